@@ -1,0 +1,28 @@
+cmake_minimum_required(VERSION 3.18)
+project(whelk VERSION 0.1.0 LANGUAGES C)
+
+include(cmake/options.cmake)
+include(cmake/dependencies.cmake)
+include(cmake/targets.cmake)
+
+# In the order of their dependencies.
+foreach(part
+    proto src/base src/config src/telemetry src/model src/sched src/repository src/api
+    src/net src/frontend src/client src/image src/cli
+    backends/kit backends/onnxruntime bench)
+  if(EXISTS ${PROJECT_SOURCE_DIR}/${part}/CMakeLists.txt)
+    add_subdirectory(${part})
+  endif()
+endforeach()
+
+# The build folder is laid out as an install.
+file(GLOB_RECURSE public_headers RELATIVE ${PROJECT_SOURCE_DIR} CONFIGURE_DEPENDS include/*.h)
+foreach(header ${public_headers})
+  configure_file(${header} ${PROJECT_BINARY_DIR}/${header} COPYONLY)
+endforeach()
+install(DIRECTORY include/ DESTINATION include)
+
+if(WHELK_TESTS)
+  enable_testing()
+  add_subdirectory(tests/unit)
+endif()

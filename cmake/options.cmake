@@ -1,0 +1,27 @@
+# What a builder may choose, and the compiler flags that follow from it.
+option(WHELK_TESTS "Build the unit tests" ON)
+option(WHELK_WERROR "Treat warnings as errors" OFF)
+set(WHELK_SANITIZE "" CACHE STRING "Sanitizers to build with: address,undefined or thread")
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
+set(CMAKE_C_FLAGS_RELEASE "-O2 -g1 -DNDEBUG")
+set(CMAKE_C_FLAGS_DEBUG "-O1 -g")
+
+add_compile_definitions(_GNU_SOURCE WHELK_VERSION="${PROJECT_VERSION}")
+add_compile_options(-Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla
+  -Wformat=2 -fno-plt -fno-semantic-interposition)
+if(WHELK_WERROR)
+  add_compile_options(-Werror)
+endif()
+if(WHELK_SANITIZE)
+  add_compile_options(-fsanitize=${WHELK_SANITIZE} -fno-sanitize-recover=all
+    -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=${WHELK_SANITIZE})
+endif()

@@ -1,0 +1,31 @@
+# The kinds of target that the parts declare.
+
+# A static library whose headers are included by their path under src/.
+function(whelk_library name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LINKS")
+  add_library(${name} STATIC ${arg_SOURCES})
+  target_include_directories(${name} PUBLIC ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR}/include)
+  target_link_libraries(${name} PUBLIC ${arg_LINKS})
+endfunction()
+
+# backends/NAME/libtriton_NAME.so. It names no libtritonserver.so: the server that opens it, whelk
+# or Triton, supplies those symbols.
+function(whelk_backend name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LINKS")
+  add_library(triton_${name} MODULE ${arg_SOURCES})
+  target_link_libraries(triton_${name} PRIVATE ${arg_LINKS})
+  set_target_properties(triton_${name} PROPERTIES
+    LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/backends/${name}
+    INSTALL_RPATH $ORIGIN/../../lib)
+  install(TARGETS triton_${name} LIBRARY DESTINATION backends/${name})
+endfunction()
+
+# whelk_unit_test(base/arena LINKS ...) builds tests/unit/base/arena_test.c as the test base_arena.
+function(whelk_unit_test path)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LINKS")
+  string(REPLACE "/" "_" name ${path})
+  add_executable(${name}_test ${PROJECT_SOURCE_DIR}/tests/unit/${path}_test.c ${arg_SOURCES})
+  target_link_libraries(${name}_test PRIVATE ${arg_LINKS} whelk_test_support)
+  add_test(NAME ${name} COMMAND ${name}_test)
+  set_tests_properties(${name} PROPERTIES TIMEOUT 120)
+endfunction()

@@ -1,0 +1,85 @@
+/* whelk.h: what whelk adds to Triton's C APIs. */
+#pragma once
+
+#include "triton/core/tritonbackend.h"
+#include "triton/core/tritonserver.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* A backend that must also load in Triton defines WHELK_OPTIONAL before it includes this file.
+ * There each function below is then a null pointer. */
+#ifdef WHELK_OPTIONAL
+#define WHELK_API __attribute__((visibility("default"), weak))
+#else
+#define WHELK_API __attribute__((visibility("default")))
+#endif
+
+/* whelk's own version, such as "0.1.0". */
+WHELK_API const char *WHELK_Version(void);
+
+/* ---- Server options ---- */
+
+/* Serves one model file, such as "resnet.onnx", as version 1 of a model that is named after the
+ * file ("resnet") and completes its own config. It needs no repository. Repeatable; copies path. */
+WHELK_API TRITONSERVER_Error *WHELK_ServerOptionsAddModelFile(TRITONSERVER_ServerOptions *options,
+                                                              const char *path);
+
+/* A model that asks for a GPU where there is none runs on the CPU with a warning. With require
+ * set, its load fails instead. */
+WHELK_API TRITONSERVER_Error *WHELK_ServerOptionsSetRequireGpu(TRITONSERVER_ServerOptions *options,
+                                                               bool require);
+
+/* ---- Running cheap models on the caller's thread ----
+ *
+ * Handing a request to another thread and hearing back can cost ten times what a small model does.
+ * An event loop avoids that by putting each turn of its work between these two calls. In a turn,
+ * TRITONSERVER_ServerInferAsync queues a request for a model that has proved cheap without waking
+ * a thread. WHELK_TurnEnd then runs those requests, in as few batches as their models allow, and
+ * their callbacks run inside it. What is slow, or exceeds the turn's time allowance, goes to the
+ * models' own threads as usual.
+ *
+ * A turn belongs to the calling thread and does not nest. Do not wait for anything in it. */
+WHELK_API void WHELK_TurnBegin(void);
+WHELK_API void WHELK_TurnEnd(void);
+
+/* For a backend, in TRITONBACKEND_ModelInitialize: promises that any thread may call execute for
+ * this model, and that execute neither waits for other requests nor calls back into the server.
+ * Executions on one instance still never overlap. */
+WHELK_API TRITONSERVER_Error *WHELK_ModelAllowAnyThread(TRITONBACKEND_Model *model);
+
+/* ---- Models ---- */
+
+/* An input or output as clients see it. A leading -1 stands for the batch if the model batches. */
+typedef struct WHELK_TensorInfo {
+    const char *name;
+    TRITONSERVER_DataType datatype;
+    const int64_t *shape;
+    uint32_t rank;
+} WHELK_TensorInfo;
+
+/* What a front end needs to know of a model on each request. Later versions may add members at
+ * the end. */
+typedef struct WHELK_ModelInfo {
+    const char *name;
+    int64_t version;
+    int32_t max_batch_size;
+    bool decoupled;
+    const WHELK_TensorInfo *inputs;
+    uint32_t input_count;
+    const WHELK_TensorInfo *outputs;
+    uint32_t output_count;
+} WHELK_ModelInfo;
+
+/* The model version that the request pins. Borrowed until the request is deleted. */
+WHELK_API const WHELK_ModelInfo *
+WHELK_InferenceRequestModel(TRITONSERVER_InferenceRequest *request);
+
+/* Takes a server off its readiness checks, so that load balancers turn away from it. It goes on
+ * serving until TRITONSERVER_ServerStop. */
+WHELK_API TRITONSERVER_Error *WHELK_ServerSetDraining(TRITONSERVER_Server *server);
+
+#ifdef __cplusplus
+}
+#endif

@@ -1,0 +1,73 @@
+/* config.h: a model's configuration, from its text or JSON form to a checked, complete message.
+ *
+ * A load goes: parse (or new), choose_backend, apply_defaults, validate, fill_instance_groups;
+ * then the backend may complete it with merge; then validate_tensors.
+ * Errors keep Triton's words first. If the config came from text, they go on to give
+ * PATH:LINE:COLUMN and the line itself. Nothing here is thread-safe or keeps state. */
+#pragma once
+
+#include "base/buf.h"
+#include "base/error.h"
+
+#include "model_config.pb-c.h"
+
+typedef struct wk_config wk_config;
+
+/* The config of a model that has no file. */
+WK_NODISCARD wk_error *wk_config_new(wk_config **out);
+
+/* Both copy their arguments. path only names the text in errors. */
+WK_NODISCARD wk_error *wk_config_parse_text(const char *path, wk_str text, wk_config **out);
+WK_NODISCARD wk_error *wk_config_parse_json(wk_str text, wk_config **out);
+
+/* Each version of a model completes a copy of its own. */
+WK_NODISCARD wk_error *wk_config_copy(const wk_config *config, wk_config **out);
+
+/* Accepts NULL. */
+void wk_config_free(wk_config *config);
+
+/* Borrowed. Everything it points to lives until wk_config_free, also after a merge. */
+const Inference__ModelConfig *wk_config_message(const wk_config *config);
+
+/* Triton's JSON form. Look at out->failed afterwards. */
+void wk_config_write_json(const wk_config *config, wk_buf *out);
+
+/* Sets default_model_filename. */
+WK_NODISCARD wk_error *wk_config_set_model_file(wk_config *config, const char *file_name);
+
+/* Fills in name, backend, platform and default_model_filename from each other, from the files in
+ * version_folder (NULL if there is none to look at), or from a name of the form MODEL.BACKEND.
+ * Fails if the config has another name than model_name. */
+WK_NODISCARD wk_error *wk_config_choose_backend(wk_config *config, const char *model_name,
+                                                const char *version_folder);
+
+/* Triton's defaults for the version policy, the schedulers and pinned memory. */
+WK_NODISCARD wk_error *wk_config_apply_defaults(wk_config *config);
+
+/* Every rule but those on inputs, outputs and instance groups. */
+WK_NODISCARD wk_error *wk_config_validate(const wk_config *config);
+
+/* An instance group that a backend prefers. A count of 0 means the default. */
+typedef struct {
+    Inference__ModelInstanceGroup__Kind kind;
+    int32_t count;
+} wk_preferred_group;
+
+typedef struct {
+    const wk_preferred_group *preferred;
+    size_t preferred_count;
+    bool require_gpu;
+} wk_placement;
+
+/* Gives every group a name, a kind and a count, and checks them. There are no GPUs to place a
+ * group on: one that asks for a GPU moves to the CPU and sets *moved_to_cpu, or with require_gpu
+ * is an error. */
+WK_NODISCARD wk_error *wk_config_fill_instance_groups(wk_config *config,
+                                                      const wk_placement *placement,
+                                                      bool *moved_to_cpu);
+
+/* TRITONBACKEND_ModelSetConfig: takes from json what a backend may complete, and fills defaults. */
+WK_NODISCARD wk_error *wk_config_merge(wk_config *config, wk_str json);
+
+/* The rules on inputs and outputs. */
+WK_NODISCARD wk_error *wk_config_validate_tensors(const wk_config *config);

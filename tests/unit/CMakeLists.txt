@@ -1,0 +1,12 @@
+whelk_library(whelk_test_support SOURCES support.c LINKS whelk_base deps::cmocka)
+target_include_directories(whelk_test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+foreach(allocator malloc calloc realloc aligned_alloc strdup)
+  target_link_options(whelk_test_support INTERFACE LINKER:--wrap=${allocator})
+endforeach()
+
+# The folders mirror the source tree.
+file(GLOB parts CONFIGURE_DEPENDS */CMakeLists.txt)
+foreach(part ${parts})
+  get_filename_component(folder ${part} DIRECTORY)
+  add_subdirectory(${folder})
+endforeach()
