@@ -3,7 +3,11 @@
 # protobuf-c 1.4 brings a compiler of its own; from 1.5 it is a plug-in of protoc.
 find_program(PROTOC_GEN_C protoc-gen-c REQUIRED)
 get_filename_component(plugin_folder ${PROTOC_GEN_C} DIRECTORY)
-find_program(PROTOC NAMES protoc protoc-c NAMES_PER_DIR HINTS ${plugin_folder} REQUIRED)
+find_program(PROTOC_COMPILER NAMES protoc protoc-c NAMES_PER_DIR HINTS ${plugin_folder} REQUIRED)
+set(generate ${PROTOC_COMPILER})
+if(NOT PROTOC_COMPILER MATCHES "protoc-c$")
+  list(APPEND generate --plugin=protoc-gen-c=${PROTOC_GEN_C})
+endif()
 
 file(GLOB schemas CONFIGURE_DEPENDS *.proto)
 
@@ -13,7 +17,7 @@ function(whelk_proto_library name)
     get_filename_component(stem ${schema} NAME_WE)
     set(generated ${CMAKE_CURRENT_BINARY_DIR}/${stem}.pb-c)
     add_custom_command(OUTPUT ${generated}.c ${generated}.h
-      COMMAND ${PROTOC} --plugin=protoc-gen-c=${PROTOC_GEN_C}
+      COMMAND ${generate}
         --proto_path=${CMAKE_CURRENT_SOURCE_DIR} --c_out=${CMAKE_CURRENT_BINARY_DIR} ${schema}
       DEPENDS ${schemas}
       VERBATIM)
