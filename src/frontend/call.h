@@ -1,0 +1,80 @@
+/* call.h: one inference, from its first byte to its last response, whatever the protocol.
+ *
+ * A protocol makes a call, opens it on a model, describes the request, submits it, receives its
+ * results, and closes it. It may close it at any point. The call itself lasts until the server has
+ * also released the request and sent FINAL, which come in either order and on any thread.
+ *
+ * Thread: the call's loop, for every function and callback here.
+ * Names and values are copied, and may not hold a NUL. After an error, close the call. */
+#pragma once
+
+#include "frontend/frontend.h"
+#include "frontend/result.h"
+
+/* Bounds on one request. */
+#define WK_CALL_MAX_TENSORS 4096 /* inputs; also requested outputs */
+#define WK_CALL_MAX_PARAMETERS 1024
+#define WK_CALL_MAX_RANK 64
+
+typedef struct wk_call wk_call;
+struct wk_loop;
+
+/* NULL without memory. Costs no malloc in the steady state. */
+wk_call *wk_call_new(const wk_frontend *frontend, struct wk_loop *loop);
+
+/* The owner is done with the call and gets no further result. A request that is still running is
+ * cancelled. Allowed inside the result callback. Accepts NULL. */
+void wk_call_close(wk_call *call);
+
+/* ---- Memory that lasts as long as the call, and so until the request is released ---- */
+
+wk_arena *wk_call_arena(wk_call *call);
+
+/* For tensor data of any size: uninitialised, and aligned to at least 16. NULL without memory. */
+void *wk_call_alloc(wk_call *call, size_t size);
+
+/* Has release(object) run on the loop when the call ends. On failure it has run already. */
+WK_NODISCARD wk_error *wk_call_hold(wk_call *call, void (*release)(void *object), void *object);
+
+/* ---- The request ---- */
+
+/* Finds the model; empty version text means the highest that is ready. Precedes all below. */
+WK_NODISCARD wk_error *wk_call_open(wk_call *call, wk_str model, wk_str version);
+
+/* Borrowed until the call is closed. */
+const WHELK_ModelInfo *wk_call_model(const wk_call *call);
+
+WK_NODISCARD wk_error *wk_call_set_id(wk_call *call, wk_str id);
+
+/* Applies sequence_id, sequence_start, sequence_end, priority and timeout (integers of either
+ * type, if not negative), refuses names that start with "triton_", and passes the rest to the
+ * backend. A protocol first takes out the names that are its own, such as binary_data_output. */
+WK_NODISCARD wk_error *wk_call_set_parameter(wk_call *call, const wk_parameter *parameter);
+
+/* Makes the header a string parameter if forward, which is not NULL, matches its name. */
+WK_NODISCARD wk_error *wk_call_forward_header(wk_call *call, const wk_forward *forward, wk_str name,
+                                              wk_str value);
+
+/* Borrows data for as long as the call lasts (see wk_call_hold), or copies it if it is misaligned
+ * for its type. The server compares it with the shape and the model on submission. */
+WK_NODISCARD wk_error *wk_call_add_input(wk_call *call, wk_str name, wk_type type,
+                                         const int64_t *shape, size_t rank, wk_str data);
+
+/* With no output added, the model gives them all. */
+WK_NODISCARD wk_error *wk_call_add_output(wk_call *call, wk_str name, wk_output_options options);
+
+/* Sets `binary` on the outputs that were not added by name. */
+void wk_call_set_binary_default(wk_call *call, bool binary);
+
+/* The error for a tensor that names a shared-memory region. */
+WK_NODISCARD wk_error *wk_call_refuse_shared_memory(wk_str tensor, wk_str region);
+
+/* ---- Running ---- */
+
+/* Takes result. Never runs inside another wk_call function. A model that is not decoupled gives
+ * exactly one result, which is final and not empty. A decoupled one gives any number, in order, and
+ * the last is final. If memory runs out the request is cancelled, and a final result says so. */
+typedef void wk_result_callback(void *owner, wk_result *result);
+
+/* At most once. On failure no result follows. */
+WK_NODISCARD wk_error *wk_call_submit(wk_call *call, wk_result_callback *on_result, void *owner);

@@ -1,0 +1,36 @@
+/* frontend.h: what the protocols of one server share. Any thread may read it. */
+#pragma once
+
+#include "base/error.h"
+#include "frontend/forward.h"
+#include "whelk/whelk.h"
+
+#include <stdatomic.h>
+
+#define WK_DEFAULT_MAX_INPUT_SIZE ((size_t)64 << 20)
+
+typedef struct {
+    size_t http_max_input_size;              /* bytes; 0 means WK_DEFAULT_MAX_INPUT_SIZE */
+    const char *http_header_forward_pattern; /* NULL or "" forwards nothing */
+    const char *grpc_header_forward_pattern;
+} wk_frontend_config;
+
+typedef struct wk_frontend {
+    TRITONSERVER_Server *server;
+    TRITONSERVER_ResponseAllocator *allocator;
+    size_t http_max_input_size;
+    wk_forward *http_forward; /* NULL if nothing is forwarded */
+    wk_forward *grpc_forward;
+    atomic_bool draining; /* relaxed: it guards no other data */
+} wk_frontend;
+
+/* Copies *config. Borrows server until wk_frontend_free. */
+WK_NODISCARD wk_error *wk_frontend_new(TRITONSERVER_Server *server,
+                                       const wk_frontend_config *config, wk_frontend **out);
+
+/* Thread: any. Turns the server unready and refuses new inference; calls in flight go on.
+ * A call ends on its loop, so the loops must run until TRITONSERVER_ServerStop has returned. */
+void wk_frontend_drain(wk_frontend *frontend);
+
+/* After the last call has ended and the loops have stopped. Accepts NULL. */
+void wk_frontend_free(wk_frontend *frontend);

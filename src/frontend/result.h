@@ -1,0 +1,43 @@
+/* result.h: one response of a model, checked and ready for a protocol to write.
+ * A result does not depend on its call, and may outlive it. It pins its model until it is freed. */
+#pragma once
+
+#include "base/arena.h"
+#include "base/tensor.h"
+#include "frontend/parameter.h"
+#include "frontend/status.h"
+
+/* How the caller wants an output. */
+typedef struct {
+    uint64_t classes; /* if not 0, this many of the highest values, as BYTES */
+    bool binary;      /* for HTTP: after the JSON rather than in it */
+} wk_output_options;
+
+/* Type, shape and data agree: data holds exactly `count` whole elements. */
+typedef struct {
+    wk_str name;
+    wk_type type;
+    const int64_t *shape;
+    size_t rank;
+    uint64_t count;
+    wk_str data; /* where the model left it, so a large one can be written without a copy */
+    bool binary;
+} wk_output;
+
+/* Everything here is borrowed until wk_result_free. */
+typedef struct wk_result {
+    bool final;      /* no result of this call follows */
+    bool empty;      /* a bare final flag: only the id and the model are set */
+    wk_error *error; /* if set, there are no parameters and no outputs */
+    wk_str id;
+    wk_str model_name;
+    int64_t model_version;
+    wk_parameter *parameters;
+    size_t parameter_count;
+    wk_output *outputs;
+    size_t output_count;
+    wk_arena arena; /* the holder may use it too */
+} wk_result;
+
+/* Thread: any. Accepts NULL. */
+void wk_result_free(wk_result *result);
