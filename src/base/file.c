@@ -87,7 +87,9 @@ wk_error *wk_folder_list(const char *path, wk_listing *out)
         free(entries[i]);
     }
     free((void *)entries);
-    if (out->names && out->count == (size_t)count)
+    if (!out->names)
+        return wk_error_no_memory();
+    if (out->count == (size_t)count)
         return NULL;
     wk_listing_fini(out);
     return wk_error_no_memory();
