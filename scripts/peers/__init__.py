@@ -1,0 +1,1 @@
+"""Launchers for the programs that whelk is compared with, shared by the tests and benchmarks."""

@@ -1,0 +1,263 @@
+"""Starts whelk or real Triton on loopback, and fails the test unless whelk ends cleanly."""
+
+import contextlib
+import functools
+import itertools
+import re
+import signal
+import subprocess
+from dataclasses import dataclass
+from typing import ClassVar
+
+import grpc
+import pytest
+import tritonclient.grpc
+import tritonclient.http
+from prometheus_client.parser import text_string_to_metric_families
+from tritonclient.grpc import service_pb2_grpc
+
+from scripts.peers.triton import LOOPBACK, Ports, free_ports, listen_flags
+
+from . import environment, wire
+from .models import repository
+from .waiting import PATIENCE_S, wait_until
+
+SERVICES = {"http": "HTTPService", "grpc": "GRPCInferenceService", "metrics": "Metrics Service"}
+SANITIZER_REPORT = re.compile(
+    r"(?:ERROR|WARNING|FATAL|SUMMARY): \w+Sanitizer|Sanitizer: ?CHECK failed|: runtime error: "
+)
+
+
+def check_sanitizers(log):
+    if SANITIZER_REPORT.search(log):
+        pytest.fail(f"a sanitizer reported:\n{log}", pytrace=False)
+
+
+@dataclass
+class Exit:
+    """A process that has ended, with its standard output and error together."""
+
+    status: int
+    log: str
+
+    @property
+    def last_line(self):
+        return self.log.rstrip().splitlines()[-1]
+
+
+class Server:
+    """A running server. Its clients are made on first use and closed by stop()."""
+
+    running: ClassVar[list] = []
+
+    def __init__(self, command, log_path, variables, is_whelk):
+        self.log_path = log_path
+        self.is_whelk = is_whelk
+        self.http_port = self.grpc_port = self.metrics_port = None
+        self._clients = contextlib.ExitStack()
+        with log_path.open("wb") as log:
+            self.process = subprocess.Popen(
+                command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, env=variables
+            )
+        Server.running.append(self)
+
+    # Its life
+
+    @property
+    def log(self):
+        return self.log_path.read_text(errors="replace")
+
+    def wait_for_log(self, pattern):
+        """Returns the pattern's first match in the log."""
+
+        def search():
+            ended = self.process.poll() is not None
+            match = re.search(pattern, self.log)
+            assert match or not ended, f"the server ended before it said {pattern!r}:\n{self.log}"
+            return match
+
+        return wait_until(search, f"{pattern!r} in {self.log_path}")
+
+    def wait_for_ports(self, services=tuple(SERVICES)):
+        for service in services:
+            match = self.wait_for_log(rf"Started {SERVICES[service]} at \S+:(\d+)\D")
+            setattr(self, f"{service}_port", int(match[1]))
+
+    def wait(self):
+        """Waits for an exit that the test has brought about, and leaves the status to the test."""
+        try:
+            self.process.wait(PATIENCE_S)
+        except subprocess.TimeoutExpired:
+            pytest.fail(f"the server did not end in {PATIENCE_S} s:\n{self.log}", pytrace=False)
+        finally:
+            self.process.kill()
+            self.process.wait()
+            Server.running.remove(self)
+            self._clients.close()
+        check_sanitizers(self.log)
+        return Exit(self.process.returncode, self.log)
+
+    def stop(self):
+        """Sends SIGTERM. whelk must exit with 0; Triton has crashes that are not ours to report."""
+        if self not in Server.running:
+            return
+        self._clients.close()
+        self.process.send_signal(signal.SIGTERM)
+        ended = self.wait()
+        if self.is_whelk and ended.status != 0:
+            pytest.fail(f"the server ended with status {ended.status}:\n{ended.log}", pytrace=False)
+
+    # NVIDIA's clients
+
+    @property
+    def http_url(self):
+        return f"{LOOPBACK}:{self.http_port}"
+
+    @property
+    def grpc_url(self):
+        return f"{LOOPBACK}:{self.grpc_port}"
+
+    @functools.cached_property
+    def http(self):
+        return self._clients.enter_context(tritonclient.http.InferenceServerClient(self.http_url))
+
+    @functools.cached_property
+    def grpc(self):
+        return self._clients.enter_context(tritonclient.grpc.InferenceServerClient(self.grpc_url))
+
+    @functools.cached_property
+    def channel(self):
+        options = [("grpc.max_receive_message_length", -1), ("grpc.enable_http_proxy", 0)]
+        return self._clients.enter_context(grpc.insecure_channel(self.grpc_url, options))
+
+    @functools.cached_property
+    def stub(self):
+        """The gRPC service itself, for messages that tritonclient would not send."""
+        return service_pb2_grpc.GRPCInferenceServiceStub(self.channel)
+
+    # Plain HTTP
+
+    def connect(self):
+        return self._clients.enter_context(wire.Connection(self.http_port))
+
+    def request(self, method, path, body=None, headers=None):
+        return wire.request(self.http_port, method, path, body, headers)
+
+    def get(self, path, headers=None):
+        return self.request("GET", path, None, headers)
+
+    def post(self, path, body=None, headers=None):
+        return self.request("POST", path, body, headers)
+
+    def infer(self, model, body, headers=None):
+        """`model` is NAME or NAME/versions/NUMBER."""
+        return self.post(f"/v2/models/{model}/infer", body, headers)
+
+    def statistics(self, model):
+        (entry,) = self.get(f"/v2/models/{model}/stats").json()["model_stats"]
+        return entry
+
+    def metric_families(self):
+        """The metrics as Prometheus's own parser reads them."""
+        reply = wire.request(self.metrics_port, "GET", "/metrics")
+        assert reply.status == 200, reply
+        return list(text_string_to_metric_families(reply.body.decode()))
+
+    def metric(self, name, **labels):
+        """The sum of the series with this name and these labels. There must be at least one."""
+        values = [
+            sample.value
+            for family in self.metric_families()
+            for sample in family.samples
+            # The parser adds "_total" to a counter's name.
+            if sample.name in (name, f"{name}_total") and labels.items() <= sample.labels.items()
+        ]
+        assert values, f"there is no series {name} with the labels {labels}"
+        return sum(values)
+
+    def wait_for_pending(self, model, count):
+        """Waits until exactly `count` of the model's requests are queued and not yet running."""
+        wait_until(
+            lambda: self.metric("nv_inference_pending_request_count", model=model) == count,
+            f"{count} pending requests of {model}",
+        )
+
+
+class Launcher:
+    """Starts servers with their files under one folder, and stops them all at the end.
+
+    Each method takes:
+      models     Models for a new repository. With none, `flags` must name what to serve.
+      flags      Put last, so they override the loopback addresses and free ports.
+      program    "whelk" (whelk serve), "tritonserver" (whelk by that name) or "triton" (NVIDIA's).
+      variables  Changes to the environment; None removes a variable.
+      wrapper    A command that executes the server in its own place, such as taskset.
+    """
+
+    def __init__(self, folder):
+        self._folder = folder
+        self._numbers = itertools.count(1)
+        self._servers = contextlib.ExitStack()
+
+    def __call__(self, *models, services=tuple(SERVICES), **options):
+        """Returns a Server that listens on `services`."""
+        server = self.spawn(*models, **options)
+        server.wait_for_ports(services)
+        return server
+
+    def failing(self, *models, **options):
+        """Runs a server that must refuse to start, with status 1, and returns its Exit."""
+        server = self.spawn(*models, **options)
+        started = re.compile("|".join(f"Started {name} at" for name in SERVICES.values()))
+        wait_until(
+            lambda: (
+                server.process.poll() is not None
+                or len(started.findall(server.log)) == len(SERVICES)
+            ),
+            "the server to give up",
+        )
+        assert server.process.poll() is not None, f"the server started:\n{server.log}"
+        ended = server.wait()
+        assert ended.status == 1, ended.log
+        return ended
+
+    def spawn(self, *models, flags=(), program=None, variables=None, wrapper=()):
+        """Returns a Server at once, before it listens."""
+        program = program or environment.DEFAULT_PROGRAM
+        folder = self._folder / f"{program}-{next(self._numbers)}"
+        folder.mkdir()
+        is_whelk = program != "triton"
+        if is_whelk:
+            command = [environment.program(program), *["serve"] * (program == "whelk")]
+            command += listen_flags(Ports(0, 0, 0))
+        else:
+            command = environment.triton_command() + listen_flags(free_ports())
+        if models:
+            command.append(f"--model-repository={repository(folder / 'models', *models)}")
+        build = environment.BUILD if is_whelk else environment.PLAIN_BUILD
+        merged = environment.variables(build) | (variables or {})
+        server = Server(
+            [str(word) for word in (*wrapper, *command, *flags)],
+            folder / "server.log",
+            {name: str(value) for name, value in merged.items() if value is not None},
+            is_whelk,
+        )
+        self._servers.callback(server.stop)
+        return server
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self._servers.close()
+
+
+def run(program, *arguments, **options):
+    """Runs the program by one of its names to its end. Returns a CompletedProcess, with text."""
+    options.setdefault("env", environment.variables())
+    command = [str(word) for word in (environment.program(program), *arguments)]
+    result = subprocess.run(
+        command, capture_output=True, text=True, timeout=PATIENCE_S, check=False, **options
+    )
+    check_sanitizers(result.stderr)
+    return result
