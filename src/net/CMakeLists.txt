@@ -2,3 +2,7 @@
 whelk_library(whelk_net
   SOURCES transport.c
   LINKS whelk_base deps::uv deps::zlib)
+
+# HTTP/2 and the gRPC server.
+target_sources(whelk_net PRIVATE grpc_wire.c)
+target_link_libraries(whelk_net PUBLIC deps::nghttp2)
