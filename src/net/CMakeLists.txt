@@ -1,6 +1,7 @@
 # Loops, connections and the HTTP/1.1 server.
 whelk_library(whelk_net
-  SOURCES transport.c
+  SOURCES address.c body.c compress.c conn.c http1.c http1_parser.c http1_reply.c listener.c
+    loop.c outbox.c transport.c
   LINKS whelk_base deps::uv deps::zlib)
 
 # HTTP/2 and the gRPC server.

@@ -33,6 +33,7 @@ typedef struct {
     const wk_transport *transport; /* NULL for plain */
     void *transport_state;
     uint64_t write_timeout_ns; /* abort if the peer takes no output for this long; 0 for never */
+    wk_task *freed;            /* optional; runs once the connection is gone, after `closed` */
 } wk_conn_config;
 
 /* Takes fd, a connected non-blocking socket, on success. Servers get theirs from a listener. */
@@ -89,5 +90,5 @@ void wk_conn_close(wk_conn *conn);
  * while, since a reset would make it miss the reply. */
 void wk_conn_linger(wk_conn *conn);
 
-/* Drops what is queued and closes. */
+/* Drops what is queued and closes. Also frees a connection that was never started. */
 void wk_conn_abort(wk_conn *conn);

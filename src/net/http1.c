@@ -1,0 +1,556 @@
+/* http1.c: see http1.h. Input is parsed straight from the loop's scratch buffer, and a large body
+ * is read straight into its place. Only what cannot be parsed yet, a partial head or a pipelined
+ * request, is kept in the session's stash. The timer runs only while a request is incomplete. */
+#include "net/http1.h"
+
+#include "base/buf.h"
+#include "base/clock.h"
+#include "base/pool.h"
+#include "net/body.h"
+#include "net/http1_reply.h"
+
+#include <assert.h>
+#include <inttypes.h>
+
+#define EXCHANGE_BLOCK_SIZE ((size_t)8 << 10)
+#define LARGEST_BODY_IN_ARENA ((size_t)2 << 10)
+#define HEAD_READ_SIZE ((size_t)16 << 10) /* what it brings of a body must be copied */
+#define BODY_READ_SIZE ((size_t)1 << 20)  /* more would hold up the loop's other connections */
+#define LARGEST_SKIPPED_BODY ((size_t)1 << 20)
+#define DRAIN_READ_TIMEOUT_NS (5 * WK_SECOND)
+
+typedef enum {
+    READING_HEAD,
+    READING_BODY,
+    READING_CHUNKS,
+    SKIPPING_BODY, /* of a request that has its reply */
+    AWAITING_REPLY,
+} session_state;
+
+typedef struct http_session http_session;
+
+typedef struct {
+    wk_exchange shown;
+    atomic_uint references; /* acquire and release on the way down, so the last sees all writes */
+    http_session *session;  /* NULL once there is a reply or the connection has closed */
+    bool gone;
+    void *large_body;
+    wk_write_mark written;
+    void (*done)(wk_exchange *exchange);
+    _Alignas(WK_ARENA_ALIGNMENT) char arena_storage[];
+} http_exchange;
+
+struct http_session {
+    const wk_http1_server *server;
+    wk_conn *conn;
+    wk_loop *loop;
+    session_state state;
+    bool parsing;
+    bool draining;
+    wk_buf stash;
+    size_t stash_start;
+    wk_timer timer;
+
+    /* The request in progress. */
+    wk_http1_scan scan;
+    wk_http1_head head;
+    http_exchange *exchange;
+    wk_http1_chunks chunks;
+    uint64_t body_left;
+};
+
+static wk_pool exchange_pool = WK_POOL_INIT(EXCHANGE_BLOCK_SIZE);
+
+/* ---- Exchanges ---- */
+
+static http_exchange *whole(const wk_exchange *shown)
+{
+    return WK_CONTAINER_OF(shown, http_exchange, shown);
+}
+
+static http_exchange *new_exchange(http_session *session)
+{
+    http_exchange *exchange = wk_pool_get(&exchange_pool);
+    if (!exchange)
+        return NULL;
+    *exchange = (http_exchange){
+        .shown = {.loop = session->loop, .max_body_size = session->server->limits.max_body_size},
+        .references = 1,
+        .session = session};
+    wk_arena_init(&exchange->shown.arena, exchange->arena_storage,
+                  EXCHANGE_BLOCK_SIZE - offsetof(http_exchange, arena_storage));
+    return exchange;
+}
+
+void wk_exchange_ref(wk_exchange *exchange)
+{
+    atomic_fetch_add_explicit(&whole(exchange)->references, 1, memory_order_relaxed);
+}
+
+void wk_exchange_unref(wk_exchange *exchange)
+{
+    http_exchange *self = whole(exchange);
+    if (atomic_fetch_sub_explicit(&self->references, 1, memory_order_acq_rel) != 1)
+        return;
+    if (exchange->dispose)
+        exchange->dispose(exchange);
+    wk_body_free(self->large_body);
+    wk_arena_fini(&exchange->arena);
+    wk_pool_put(&exchange_pool, self);
+}
+
+wk_str wk_exchange_header(const wk_exchange *exchange, wk_str name)
+{
+    for (size_t i = 0; i < exchange->header_count; i++) {
+        const wk_header *header = &exchange->headers[i];
+        if (header->name.len == name.len && wk_str_eq_nocase(header->name, name))
+            return header->value;
+    }
+    return (wk_str){0};
+}
+
+bool wk_exchange_gone(const wk_exchange *exchange)
+{
+    return whole(exchange)->gone;
+}
+
+/* ---- Replies ---- */
+
+static void on_written(wk_write_mark *mark)
+{
+    http_exchange *exchange = WK_CONTAINER_OF(mark, http_exchange, written);
+    if (exchange->done)
+        exchange->done(&exchange->shown);
+    wk_exchange_unref(&exchange->shown);
+}
+
+/* Answers the request in progress, and moves on. Returns whether pieces were borrowed. */
+static bool answer(http_session *session, const wk_reply *reply)
+{
+    bool unread = session->body_left || (session->head.chunked && !session->chunks.complete);
+    bool skippable = !session->head.chunked && !session->head.expects_continue &&
+                     session->body_left <= LARGEST_SKIPPED_BODY;
+    if (session->draining || (unread && !skippable))
+        session->head.keep_alive = false;
+    bool borrowed = wk_http1_write_reply(session->conn, &session->head, reply);
+
+    if (!session->head.keep_alive && unread)
+        wk_conn_linger(session->conn);
+    else if (!session->head.keep_alive)
+        wk_conn_close(session->conn);
+    else if (!session->parsing && session->stash.len)
+        wk_conn_want_fill(session->conn);
+
+    wk_timer_stop(session->loop, &session->timer);
+    session->state = unread ? SKIPPING_BODY : READING_HEAD;
+    session->head = (wk_http1_head){0};
+    if (session->exchange)
+        session->exchange->session = NULL;
+    session->exchange = NULL;
+    return borrowed;
+}
+
+void wk_exchange_reply(wk_exchange *exchange, const wk_reply *reply)
+{
+    assert(exchange->loop == wk_loop_current());
+    http_exchange *self = whole(exchange);
+    http_session *session = self->session;
+    self->done = reply->done;
+    self->written.done = on_written;
+    if (session && answer(session, reply))
+        wk_conn_after_write(session->conn, &self->written);
+    else
+        on_written(&self->written);
+}
+
+/* Through the exchange if there is one. */
+static void reply_error(http_session *session, http_exchange *exchange, int status, wk_str message)
+{
+    wk_buf json = {0};
+    wk_buf_add_text(&json, "{\"error\":");
+    wk_buf_add_json_string(&json, message);
+    wk_buf_add_char(&json, '}');
+    wk_str body = json.failed ? WK_STR("{\"error\":\"out of memory\"}") : wk_buf_str(&json);
+    wk_header type = {WK_STR("Content-Type"), WK_STR("application/json")};
+    wk_reply reply = {
+        .status = status, .headers = &type, .header_count = 1, .pieces = &body, .piece_count = 1};
+    if (exchange)
+        wk_exchange_reply(&exchange->shown, &reply);
+    else
+        answer(session, &reply);
+    wk_buf_fini(&json);
+}
+
+void wk_exchange_reply_error(wk_exchange *exchange, int status, wk_str message)
+{
+    reply_error(NULL, whole(exchange), status, message);
+}
+
+/* Ends the connection, since the next request's start cannot be found. */
+static WK_COLD void refuse(http_session *session, const wk_http1_refusal *refusal)
+{
+    session->head.keep_alive = false;
+    reply_error(session, session->exchange, refusal->status, wk_str_of(refusal->message));
+    wk_conn_linger(session->conn);
+}
+
+/* ---- Requests. A function that returns false has filled in the refusal. ---- */
+
+static bool lack_memory(wk_http1_refusal *refusal)
+{
+    return wk_http1_refuse(refusal, 503, "the server has no memory for the request");
+}
+
+static void skip(wk_str *input, size_t size)
+{
+    *input = (wk_str){input->ptr + size, input->len - size};
+}
+
+static void deliver(http_session *session)
+{
+    wk_timer_stop(session->loop, &session->timer);
+    session->state = AWAITING_REPLY;
+    session->server->handler->request(session->server->context, &session->exchange->shown);
+}
+
+static char *body_end(const http_exchange *exchange)
+{
+    return (char *)exchange->shown.body.ptr + exchange->shown.body.len;
+}
+
+/* Makes room for a body of this size, keeping what has come of it. */
+static bool reserve_body(http_exchange *exchange, size_t size)
+{
+    wk_exchange *shown = &exchange->shown;
+    if (!shown->chunked && size <= LARGEST_BODY_IN_ARENA) {
+        char *start = wk_arena_alloc(&shown->arena, WK_BODY_ALIGNMENT + size + WK_BODY_PADDING);
+        if (start)
+            shown->body.ptr =
+                start + -((uintptr_t)start + shown->aligned_offset) % WK_BODY_ALIGNMENT;
+        return start;
+    }
+    size_t lead = -shown->aligned_offset % WK_BODY_ALIGNMENT;
+    char *start = size <= PTRDIFF_MAX
+                      ? wk_body_grow(exchange->large_body, lead + shown->body.len, lead + size)
+                      : NULL;
+    if (!start)
+        return false;
+    exchange->large_body = start;
+    shown->body.ptr = start + lead;
+    return true;
+}
+
+/* size more bytes are in place. */
+static bool extend_body(http_session *session, size_t size, wk_http1_refusal *refusal)
+{
+    http_exchange *exchange = session->exchange;
+    exchange->shown.body.len += size;
+    wk_error *err = exchange->large_body
+                        ? wk_body_charge(exchange->large_body, exchange->shown.body.len)
+                        : NULL;
+    if (!err)
+        return true;
+    wk_http1_refuse(refusal, 503, "%s", err->message);
+    wk_error_free(err);
+    return false;
+}
+
+static bool body_arrived(http_session *session, size_t size, wk_http1_refusal *refusal)
+{
+    session->body_left -= size;
+    if (!extend_body(session, size, refusal))
+        return false;
+    if (!session->body_left)
+        deliver(session);
+    return true;
+}
+
+static bool take_body(http_session *session, wk_str *input, wk_http1_refusal *refusal)
+{
+    size_t size = (size_t)WK_MIN(session->body_left, input->len);
+    memcpy(body_end(session->exchange), input->ptr, size);
+    skip(input, size);
+    return body_arrived(session, size, refusal);
+}
+
+static bool take_chunk(http_session *session, wk_str *input, wk_http1_refusal *refusal)
+{
+    http_exchange *exchange = session->exchange;
+    wk_str data;
+    if (!wk_http1_next_chunk(&session->chunks, input, &data, refusal))
+        return false;
+    if (session->chunks.left + data.len > exchange->shown.max_body_size - exchange->shown.body.len)
+        return wk_http1_refuse(refusal, 413,
+                               "the request's body exceeds the limit of %" PRIu64 " bytes",
+                               exchange->shown.max_body_size);
+    if (!reserve_body(exchange, exchange->shown.body.len + data.len))
+        return lack_memory(refusal);
+    memcpy(body_end(exchange), data.ptr, data.len);
+    if (!extend_body(session, data.len, refusal))
+        return false;
+    if (session->chunks.complete)
+        deliver(session);
+    return true;
+}
+
+static bool skip_body(http_session *session, wk_str *input)
+{
+    size_t size = (size_t)WK_MIN(session->body_left, input->len);
+    skip(input, size);
+    session->body_left -= size;
+    if (!session->body_left) {
+        wk_timer_stop(session->loop, &session->timer);
+        session->state = READING_HEAD;
+    }
+    return true;
+}
+
+static bool open_exchange(http_session *session, wk_str text, wk_http1_refusal *refusal)
+{
+    session->exchange = new_exchange(session);
+    if (!session->exchange)
+        return lack_memory(refusal);
+    wk_exchange *shown = &session->exchange->shown;
+    wk_header *headers = wk_arena_alloc(&shown->arena, session->scan.line_count * sizeof *headers);
+    char *copy = wk_arena_copy(&shown->arena, text.ptr, text.len);
+    if (!headers || !copy)
+        return lack_memory(refusal);
+    const wk_http1_head *head = &session->head;
+    if (!wk_http1_parse_head(&session->scan, copy, headers, &session->head, refusal))
+        return false;
+    shown->method = head->method;
+    shown->path = head->path;
+    shown->query = head->query;
+    shown->headers = headers;
+    shown->header_count = head->header_count;
+    shown->chunked = head->chunked;
+    shown->content_length = head->content_length;
+    return true;
+}
+
+static bool start_body(http_session *session, bool has_begun, wk_http1_refusal *refusal)
+{
+    const wk_exchange *shown = &session->exchange->shown;
+    if (shown->content_length > shown->max_body_size)
+        return wk_http1_refuse(refusal, 413,
+                               "the request's body of %" PRIu64
+                               " bytes exceeds the limit of %" PRIu64 " bytes",
+                               shown->content_length, shown->max_body_size);
+    if (!reserve_body(session->exchange, shown->content_length))
+        return lack_memory(refusal);
+    if (!shown->chunked && !shown->content_length) {
+        deliver(session);
+        return true;
+    }
+    session->state = shown->chunked ? READING_CHUNKS : READING_BODY;
+    if (session->head.expects_continue && !has_begun) {
+        wk_str go_on = WK_STR("HTTP/1.1 100 Continue\r\n\r\n");
+        wk_conn_write(session->conn, go_on.ptr, go_on.len);
+    }
+    return true;
+}
+
+/* Leaves an incomplete head in *input. */
+static bool take_head(http_session *session, wk_str *input, wk_http1_refusal *refusal)
+{
+    while (input->len && (*input->ptr == '\r' || *input->ptr == '\n'))
+        skip(input, 1);
+    const wk_http1_server *server = session->server;
+    if (!wk_http1_scan_head(&session->scan, *input, server->limits.max_header_size, refusal))
+        return false;
+    if (!session->scan.complete)
+        return true;
+    if (!open_exchange(session, (wk_str){input->ptr, session->scan.size}, refusal))
+        return false;
+    skip(input, session->scan.size);
+    session->scan = (wk_http1_scan){0};
+    session->chunks = (wk_http1_chunks){0};
+    session->body_left = session->head.content_length;
+
+    if (server->handler->head)
+        server->handler->head(server->context, &session->exchange->shown);
+    return !session->exchange || start_body(session, input->len > 0, refusal);
+}
+
+/* ---- The connection ---- */
+
+/* Whether input has to wait for us, rather than we for input. */
+static bool is_held_up(const http_session *session)
+{
+    return session->state == AWAITING_REPLY || wk_conn_closing(session->conn) ||
+           (session->state == READING_HEAD && wk_conn_congested(session->conn));
+}
+
+static bool take(http_session *session, wk_str *input, wk_http1_refusal *refusal)
+{
+    switch (session->state) {
+    case READING_HEAD:
+        return take_head(session, input, refusal);
+    case READING_BODY:
+        return take_body(session, input, refusal);
+    case READING_CHUNKS:
+        return take_chunk(session, input, refusal);
+    default:
+        return skip_body(session, input);
+    }
+}
+
+/* Leaves in *input what cannot be used yet. */
+static void parse(http_session *session, wk_str *input)
+{
+    session->parsing = true;
+    while (input->len && !is_held_up(session)) {
+        wk_http1_refusal refusal;
+        if (!take(session, input, &refusal))
+            refuse(session, &refusal);
+        if (session->scan.size)
+            break;
+    }
+    session->parsing = false;
+}
+
+static uint64_t read_timeout_ns(const http_session *session)
+{
+    uint64_t timeout_ns = session->server->limits.read_timeout_ns;
+    if (!timeout_ns)
+        timeout_ns = WK_NEVER;
+    return session->draining ? WK_MIN(timeout_ns, DRAIN_READ_TIMEOUT_NS) : timeout_ns;
+}
+
+/* Sets the timer and the back-pressure for the wait that now begins. */
+static void settle(http_session *session)
+{
+    if (session->stash.failed)
+        wk_conn_abort(session->conn);
+    size_t stashed = session->stash.len - session->stash_start;
+    bool held_up = is_held_up(session);
+    wk_conn_pause(session->conn, held_up && stashed >= HEAD_READ_SIZE);
+    if (held_up)
+        return;
+    if (session->state != READING_HEAD ||
+        (stashed && !wk_timer_running(session->loop, &session->timer)))
+        wk_timer_start(session->loop, &session->timer,
+                       wk_time_after(wk_loop_now_ns(session->loop), 1, read_timeout_ns(session)));
+}
+
+static void parse_stash(void *owner)
+{
+    http_session *session = owner;
+    if (!session->stash.len)
+        return;
+    wk_str input = wk_buf_str(&session->stash);
+    skip(&input, session->stash_start);
+    parse(session, &input);
+    session->stash_start = session->stash.len - input.len;
+    if (!input.len && !session->stash.failed) {
+        wk_buf_fini(&session->stash);
+        session->stash_start = 0;
+    }
+    settle(session);
+}
+
+static void add_to_stash(http_session *session, wk_str input)
+{
+    wk_buf *stash = &session->stash;
+    if (session->stash_start) {
+        stash->len -= session->stash_start;
+        memmove(stash->ptr, stash->ptr + session->stash_start, stash->len);
+        session->stash_start = 0;
+    }
+    wk_buf_add_str(stash, input);
+}
+
+static void read_body_in_place(http_session *session)
+{
+    size_t size = wk_conn_read(session->conn, body_end(session->exchange),
+                               (size_t)WK_MIN(session->body_left, BODY_READ_SIZE));
+    wk_http1_refusal refusal;
+    if (!body_arrived(session, size, &refusal))
+        refuse(session, &refusal);
+    settle(session);
+}
+
+static void on_readable(void *owner)
+{
+    http_session *session = owner;
+    if (session->state == READING_BODY) {
+        read_body_in_place(session);
+        return;
+    }
+    char *scratch = wk_loop_scratch(session->loop);
+    size_t wanted = session->state == READING_CHUNKS ? WK_LOOP_SCRATCH_SIZE : HEAD_READ_SIZE;
+    wk_str input = {scratch, wk_conn_read(session->conn, scratch, wanted)};
+    if (session->stash.len) {
+        add_to_stash(session, input);
+        parse_stash(session);
+        return;
+    }
+    parse(session, &input);
+    add_to_stash(session, input);
+    settle(session);
+}
+
+static void on_timeout(wk_timer *timer)
+{
+    http_session *session = WK_CONTAINER_OF(timer, http_session, timer);
+    if (session->state == SKIPPING_BODY || wk_conn_closing(session->conn)) {
+        wk_conn_close(session->conn);
+        return;
+    }
+    wk_http1_refusal refusal;
+    wk_http1_refuse(&refusal, 408, "%s the limit of %g seconds",
+                    session->state == READING_HEAD ? "the request's headers took longer than"
+                                                   : "the request's body paused for longer than",
+                    (double)read_timeout_ns(session) / (double)WK_SECOND);
+    refuse(session, &refusal);
+}
+
+static void on_closed(void *owner)
+{
+    http_session *session = owner;
+    const wk_http1_server *server = session->server;
+    http_exchange *exchange = session->exchange;
+    bool reply_owed = session->state == AWAITING_REPLY;
+    wk_timer_stop(session->loop, &session->timer);
+    wk_buf_fini(&session->stash);
+    free(session);
+    if (!exchange)
+        return;
+    exchange->session = NULL;
+    exchange->gone = true;
+    if (!reply_owed)
+        wk_exchange_unref(&exchange->shown);
+    else if (server->handler->gone)
+        server->handler->gone(server->context, &exchange->shown);
+}
+
+static void *accept_session(void *context, wk_conn *conn)
+{
+    static const wk_conn_events events = {
+        .readable = on_readable, .fill = parse_stash, .writable = parse_stash, .closed = on_closed};
+    http_session *session = malloc(sizeof *session);
+    if (!session)
+        return NULL;
+    *session = (http_session){
+        .server = context, .conn = conn, .loop = wk_conn_loop(conn), .timer.fire = on_timeout};
+    wk_conn_start(conn, &events, session);
+    return session;
+}
+
+static bool is_busy(void *owner)
+{
+    const http_session *session = owner;
+    return session->exchange;
+}
+
+static void drain(void *owner)
+{
+    http_session *session = owner;
+    session->draining = true;
+    if (session->exchange)
+        settle(session);
+    else
+        wk_conn_close(session->conn);
+}
+
+const wk_protocol wk_http1_protocol = {.accept = accept_session, .busy = is_busy, .drain = drain};
