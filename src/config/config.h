@@ -11,6 +11,9 @@
 
 #include "model_config.pb-c.h"
 
+/* The most instances that the groups of one model may ask for together. */
+#define WK_CONFIG_MAX_INSTANCES 4096
+
 typedef struct wk_config wk_config;
 
 /* The config of a model that has no file. */
@@ -26,11 +29,16 @@ WK_NODISCARD wk_error *wk_config_copy(const wk_config *config, wk_config **out);
 /* Accepts NULL. */
 void wk_config_free(wk_config *config);
 
-/* Borrowed. Everything it points to lives until wk_config_free, also after a merge. */
+/* Borrowed. Everything it points to lives until wk_config_free, also after a merge.
+ * Enums hold only values that the schema names. Maps are sorted by key, have each key once, and
+ * have no NULL value. */
 const Inference__ModelConfig *wk_config_message(const wk_config *config);
 
 /* Triton's JSON form. Look at out->failed afterwards. */
 void wk_config_write_json(const wk_config *config, wk_buf *out);
+
+/* The text form, which wk_config_parse_text reads again. Look at out->failed afterwards. */
+void wk_config_write_text(const wk_config *config, wk_buf *out);
 
 /* Sets default_model_filename. */
 WK_NODISCARD wk_error *wk_config_set_model_file(wk_config *config, const char *file_name);

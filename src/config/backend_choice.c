@@ -1,0 +1,208 @@
+/* backend_choice.c: how a backend, a platform and a model's file name imply each other. */
+#include "base/file.h"
+#include "base/suggest.h"
+#include "config/internal.h"
+
+#define MAX_FILES_NAMED 5
+
+typedef enum {
+    FILE_OR_FOLDER,
+    FILE_ONLY,
+    FOLDER_ONLY,
+} entry_kind;
+
+typedef struct {
+    const char *backend;
+    const char *platform; /* "" if the backend has none */
+    const char *file;
+    entry_kind kind;
+    bool needs_evidence; /* the backend's name alone does not choose this row */
+} model_format;
+
+/* In the order in which a version folder is searched. */
+static const model_format formats[] = {
+    {"tensorflow", "tensorflow_graphdef", "model.graphdef", FILE_ONLY, true},
+    {"tensorflow", "tensorflow_savedmodel", "model.savedmodel", FOLDER_ONLY, true},
+    {"tensorrt", WK_TENSORRT_PLATFORM, "model.plan", FILE_ONLY, false},
+    {"onnxruntime", "onnxruntime_onnx", "model.onnx", FILE_OR_FOLDER, false},
+    {"openvino", "", "model.xml", FILE_OR_FOLDER, false},
+    {"pytorch", "pytorch_libtorch", "model.pt", FILE_ONLY, false},
+    {"pytorch", "torch_aoti", "model.pt2", FILE_ONLY, true},
+    {"python", "", "model.py", FILE_OR_FOLDER, false},
+};
+
+static bool same(const char *a, const char *b)
+{
+    return strcmp(a, b) == 0;
+}
+
+static wk_error *folder_holds(const char *folder, const model_format *format, bool *out)
+{
+    char *path = wk_strf("%s/%s", folder, format->file);
+    if (!path)
+        return wk_error_no_memory();
+    bool is_folder = wk_path_is_folder(path);
+    *out = wk_path_exists(path) && format->kind != (is_folder ? FILE_ONLY : FOLDER_ONLY);
+    free(path);
+    return NULL;
+}
+
+/* Whether the platform, else the file name, else the folder points to the format. */
+static wk_error *has_evidence(const Inference__ModelConfig *model, const char *folder,
+                              const model_format *format, bool *out)
+{
+    *out = (*model->platform && same(model->platform, format->platform)) ||
+           same(model->default_model_filename, format->file);
+    if (*model->platform || *model->default_model_filename || !folder)
+        return NULL;
+    return folder_holds(folder, format, out);
+}
+
+static wk_error *find_format(const Inference__ModelConfig *model, const char *folder,
+                             const model_format **out)
+{
+    *out = NULL;
+    for (size_t i = 0; i < WK_COUNT_OF(formats); i++) {
+        const model_format *format = &formats[i];
+        if (*model->backend && !same(model->backend, format->backend))
+            continue;
+        bool evident = false;
+        WK_TRY(has_evidence(model, folder, format, &evident));
+        if (evident || (*model->backend && !format->needs_evidence))
+            *out = format;
+        if (evident)
+            break;
+    }
+    return NULL;
+}
+
+static wk_error *add_folder_contents(const char *folder, wk_buf *out)
+{
+    wk_listing listing;
+    WK_TRY(wk_folder_list(folder, &listing));
+    wk_buf_addf(out, " %s holds %s", folder, listing.count ? "" : "nothing");
+    for (size_t i = 0; i < WK_MIN(listing.count, (size_t)MAX_FILES_NAMED); i++)
+        wk_buf_addf(out, "%s'%s'", i ? ", " : "", listing.names[i]);
+    wk_buf_add_text(out, listing.count > MAX_FILES_NAMED ? " and more." : ".");
+    wk_listing_fini(&listing);
+    return NULL;
+}
+
+static wk_error *no_backend(const wk_config *config, const char *folder)
+{
+    wk_buf found = {0};
+    if (folder) /* if it cannot be listed, the message does without */
+        wk_error_free(add_folder_contents(folder, &found));
+    else
+        wk_buf_add_text(&found, " The model has no version folder, such as '1'.");
+    wk_error *err = wk_config_fault(
+        config, config->model, NULL,
+        "Invalid model name: Could not determine backend for model '%s' with no backend in model "
+        "configuration. Expected model name of the form 'model.<backend_name>'.%s Give the model's "
+        "file its standard name, such as 1/model.onnx, or set 'backend' and "
+        "'default_model_filename' in config.pbtxt.",
+        config->model->name, wk_buf_text(&found));
+    wk_buf_fini(&found);
+    return err;
+}
+
+static wk_error *choose_by_name(wk_config *config, const char *folder)
+{
+    Inference__ModelConfig *model = config->model;
+    const char *dot = strchr(model->name, '.');
+    if (!dot || !dot[1])
+        return no_backend(config, folder);
+    WK_TRY(wk_config_put_text(config, model, "backend", dot + 1));
+    char *file = wk_strf("model%s", dot);
+    wk_error *err = file ? wk_config_set_model_file(config, file) : wk_error_no_memory();
+    free(file);
+    return err;
+}
+
+wk_error *wk_config_choose_backend(wk_config *config, const char *model_name,
+                                   const char *version_folder)
+{
+    Inference__ModelConfig *model = config->model;
+    if (!*model->name)
+        WK_TRY(wk_config_put_text(config, model, "name", model_name));
+    if (!same(model->name, model_name))
+        return wk_config_fault(config, model, "name",
+                               "unexpected directory name '%s' for model '%s', directory name must "
+                               "equal model name; rename one, or leave 'name' out",
+                               model_name, model->name);
+
+    const model_format *format;
+    WK_TRY(find_format(model, version_folder, &format));
+    if (!format) {
+        bool silent = !*model->backend && !*model->platform && !*model->default_model_filename;
+        return silent ? choose_by_name(config, version_folder) : NULL;
+    }
+    WK_TRY(wk_config_put_text(config, model, "backend", format->backend));
+    if (!*model->platform)
+        WK_TRY(wk_config_put_text(config, model, "platform", format->platform));
+    return *model->default_model_filename ? NULL : wk_config_set_model_file(config, format->file);
+}
+
+static wk_error *unknown_platform(const wk_config *config)
+{
+    const Inference__ModelConfig *model = config->model;
+    wk_suggestion suggestion = {.wrong = wk_str_of(model->platform)};
+    wk_suggestion_offer(&suggestion, WK_ENSEMBLE_PLATFORM);
+    const char *meant = NULL;
+    for (size_t i = 0; i < WK_COUNT_OF(formats); i++) {
+        if (*formats[i].platform)
+            wk_suggestion_offer(&suggestion, formats[i].platform);
+        if (*model->platform && strstr(formats[i].platform, model->platform))
+            meant = formats[i].platform;
+    }
+    if (!meant)
+        meant = wk_suggestion_likely(&suggestion);
+    const char *field = *model->platform ? "platform" : "default_model_filename";
+    if (meant)
+        return wk_config_fault(config, model, field,
+                               "unexpected platform type '%s' for %s; did you mean '%s'?",
+                               model->platform, model->name, meant);
+    return wk_config_fault(config, model, field,
+                           "unexpected platform type '%s' for %s; name the model's backend, as in "
+                           "backend: \"onnxruntime\"",
+                           model->platform, model->name);
+}
+
+/* A backend that has platforms takes only those. Any other takes any. */
+static wk_error *check_pair(const wk_config *config)
+{
+    const Inference__ModelConfig *model = config->model;
+    const char *fitting = NULL;
+    for (size_t i = 0; i < WK_COUNT_OF(formats); i++) {
+        if (!*formats[i].platform || !same(formats[i].backend, model->backend))
+            continue;
+        if (same(formats[i].platform, model->platform))
+            return NULL;
+        if (!fitting || same(model->backend, "tensorflow"))
+            fitting = formats[i].platform;
+    }
+    if (!fitting)
+        return NULL;
+    return wk_config_fault(config, model, *model->platform ? "platform" : "backend",
+                           "unexpected 'platform' and 'backend' pair, got:%s, %s; that backend "
+                           "takes a platform such as '%s'",
+                           model->platform, model->backend, fitting);
+}
+
+wk_error *wk_config_check_backend(const wk_config *config)
+{
+    const Inference__ModelConfig *model = config->model;
+    bool ensemble = same(model->platform, WK_ENSEMBLE_PLATFORM);
+    if (!*model->backend)
+        return ensemble ? NULL : unknown_platform(config);
+    if (ensemble)
+        return wk_config_fault(config, model, "backend",
+                               "Ensemble model '%s' must have platform type '%s' and empty backend "
+                               "type",
+                               model->name, model->platform);
+    if (strchr(model->backend, '/') || same(model->backend, ".."))
+        return wk_config_fault(config, model, "backend",
+                               "backend '%s' of model %s must be a name, not a path",
+                               model->backend, model->name);
+    return check_pair(config);
+}

@@ -1,0 +1,126 @@
+/* instance_groups.c: gives each instance group a name, a kind and a count, and checks it. */
+#include "config/internal.h"
+
+#define KIND_AUTO INFERENCE__MODEL_INSTANCE_GROUP__KIND__KIND_AUTO
+#define KIND_CPU INFERENCE__MODEL_INSTANCE_GROUP__KIND__KIND_CPU
+#define KIND_GPU INFERENCE__MODEL_INSTANCE_GROUP__KIND__KIND_GPU
+
+typedef Inference__ModelInstanceGroup instance_group;
+
+/* Triton gives these two instances on a CPU, and every other backend one. */
+static const char *const backends_with_two[] = {"onnxruntime", "tensorflow"};
+
+static wk_error *add_default_group(wk_config *config, const wk_placement *placement)
+{
+    wk_message *added;
+    WK_TRY(wk_config_put_message(config, config->model, "instance_group", &added));
+    instance_group *group = (instance_group *)added;
+    group->name = config->model->name;
+    for (size_t i = 0; i < placement->preferred_count; i++) {
+        if (placement->preferred[i].kind != KIND_GPU) {
+            group->kind = placement->preferred[i].kind;
+            group->count = placement->preferred[i].count;
+            break;
+        }
+    }
+    return NULL;
+}
+
+static wk_error *fill_name(wk_config *config, instance_group *group, size_t index)
+{
+    if (*group->name)
+        return NULL;
+    char *name = wk_strf("%s_%zu", config->model->name, index);
+    wk_error *err = name ? wk_config_put_text(config, group, "name", name) : wk_error_no_memory();
+    free(name);
+    return err;
+}
+
+static wk_error *fill_kind(const wk_config *config, instance_group *group, bool require_gpu,
+                           bool *moved_to_cpu)
+{
+    const char *model = config->model->name;
+    if (group->kind == KIND_GPU || (group->kind == KIND_AUTO && group->n_gpus)) {
+        if (require_gpu)
+            return wk_config_fault(config, group, group->kind == KIND_GPU ? "kind" : "gpus",
+                                   "instance group %s of model %s has kind KIND_GPU but no GPUs "
+                                   "are available; use KIND_CPU, or start without --require-gpu",
+                                   group->name, model);
+        *moved_to_cpu = true;
+        group->kind = KIND_CPU;
+        group->n_gpus = 0;
+    }
+    if (group->kind == KIND_AUTO)
+        group->kind = KIND_CPU;
+    if (!group->n_gpus)
+        return NULL;
+    const char *kind =
+        wk_enum_name(&inference__model_instance_group__kind__descriptor, group->kind);
+    return wk_config_fault(config, group, "gpus",
+                           "instance group %s of model %s has kind %s but specifies one or more "
+                           "GPUs; leave 'gpus' out",
+                           group->name, model, kind);
+}
+
+static int32_t default_count(const char *backend, const instance_group *group,
+                             const wk_placement *placement)
+{
+    for (size_t i = 0; i < placement->preferred_count; i++) {
+        if (placement->preferred[i].kind == group->kind && placement->preferred[i].count > 0)
+            return placement->preferred[i].count;
+    }
+    for (size_t i = 0; i < WK_COUNT_OF(backends_with_two); i++) {
+        if (group->kind == KIND_CPU && strcmp(backend, backends_with_two[i]) == 0)
+            return 2;
+    }
+    return 1;
+}
+
+static wk_error *check_profiles(const wk_config *config, const instance_group *group)
+{
+    const Inference__ModelConfig *model = config->model;
+    if (group->n_profile && strcmp(model->platform, WK_TENSORRT_PLATFORM) != 0)
+        return wk_config_fault(config, group, "profile",
+                               "instance group %s of model %s and platform %s specifies profile "
+                               "field which is only supported for TensorRT models",
+                               group->name, model->name, model->platform);
+    for (size_t i = 0; i < group->n_profile; i++) {
+        uint64_t index;
+        if (!wk_str_to_u64(wk_str_of(group->profile[i]), &index))
+            return wk_config_fault(
+                config, group, "profile",
+                "instance group %s of model %s and platform %s specifies invalid "
+                "profile %s; a profile is a number from 0, in quotes",
+                group->name, model->name, model->platform, group->profile[i]);
+    }
+    return NULL;
+}
+
+wk_error *wk_config_fill_instance_groups(wk_config *config, const wk_placement *placement,
+                                         bool *moved_to_cpu)
+{
+    const Inference__ModelConfig *model = config->model;
+    *moved_to_cpu = false;
+    if (model->scheduling_choice_case ==
+        INFERENCE__MODEL_CONFIG__SCHEDULING_CHOICE_ENSEMBLE_SCHEDULING)
+        return NULL;
+    if (!model->n_instance_group)
+        WK_TRY(add_default_group(config, placement));
+
+    long long total = 0;
+    for (size_t i = 0; i < model->n_instance_group; i++) {
+        instance_group *group = model->instance_group[i];
+        WK_TRY(fill_name(config, group, i));
+        WK_TRY(fill_kind(config, group, placement->require_gpu, moved_to_cpu));
+        WK_TRY(check_profiles(config, group));
+        if (group->count < 1)
+            group->count = default_count(model->backend, group, placement);
+        total += group->count;
+        if (total > WK_CONFIG_MAX_INSTANCES)
+            return wk_config_fault(config, group, "count",
+                                   "instance group %s brings model %s to %lld instances, and the "
+                                   "limit is %d",
+                                   group->name, model->name, total, WK_CONFIG_MAX_INSTANCES);
+    }
+    return NULL;
+}
