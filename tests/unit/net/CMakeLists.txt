@@ -1,0 +1,7 @@
+# Loops, connections and the HTTP/1.1 server.
+foreach(name body compress http1_parser loop outbox)
+  whelk_unit_test(net/${name} LINKS whelk_net)
+endforeach()
+foreach(name http1 listener)
+  whelk_unit_test(net/${name} SOURCES echo_server.c LINKS whelk_net)
+endforeach()
