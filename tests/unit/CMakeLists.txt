@@ -3,6 +3,8 @@ target_include_directories(whelk_test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR}
 foreach(allocator malloc calloc realloc aligned_alloc strdup)
   target_link_options(whelk_test_support INTERFACE LINKER:--wrap=${allocator})
 endforeach()
+# Also for a test that calls nothing in support.c.
+target_link_options(whelk_test_support INTERFACE LINKER:--undefined=__wrap_malloc)
 
 # The folders mirror the source tree.
 file(GLOB parts CONFIGURE_DEPENDS */CMakeLists.txt)
