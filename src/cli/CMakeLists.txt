@@ -1,0 +1,21 @@
+whelk_library(whelk_cli
+  SOURCES flag.c library.c serve.c settings.c settings_table.c stop_signal.c
+  LINKS whelk_frontend whelk_net)
+
+if(NOT TARGET tritonserver)
+  return()
+endif()
+
+add_executable(whelk main.c)
+target_link_libraries(whelk PRIVATE whelk_cli tritonserver)
+set_target_properties(whelk PROPERTIES
+  RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin
+  INSTALL_RPATH $ORIGIN/../lib)
+install(TARGETS whelk RUNTIME DESTINATION bin)
+
+# The program's other names. Each is a command with is_program in main.c.
+file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+foreach(name tritonserver)
+  file(CREATE_LINK whelk ${PROJECT_BINARY_DIR}/bin/${name} SYMBOLIC)
+  install(FILES ${PROJECT_BINARY_DIR}/bin/${name} DESTINATION bin)
+endforeach()

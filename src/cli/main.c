@@ -1,0 +1,86 @@
+/* main.c: picks the command, by the name that the program was started under or else by its first
+ * argument. */
+#include "base/file.h"
+#include "base/suggest.h"
+#include "cli/serve.h"
+#include "whelk/whelk.h"
+
+#include <signal.h>
+#include <stdio.h>
+
+typedef struct {
+    const char *name;
+    const char *summary;
+    int (*run)(int argc, char **argv); /* argv[0] is the command's name */
+    bool is_program;                   /* a link of this name in bin/ runs it too */
+} command;
+
+static const command commands[] = {
+    {.name = "serve", .summary = "Serve model files and repositories", .run = wk_serve_main},
+    {.name = "tritonserver",
+     .summary = "The same with Triton's defaults: it listens on every address",
+     .run = wk_tritonserver_main,
+     .is_program = true},
+};
+
+static const command *find(const char *name)
+{
+    for (size_t i = 0; i < WK_COUNT_OF(commands); i++)
+        if (strcmp(commands[i].name, name) == 0)
+            return &commands[i];
+    return NULL;
+}
+
+static void print_usage(FILE *out)
+{
+    fputs("Usage: whelk COMMAND [ARGUMENT...]\n"
+          "An inference server for the models and clients of NVIDIA Triton.\n\n",
+          out);
+    for (size_t i = 0; i < WK_COUNT_OF(commands); i++)
+        fprintf(out, "  %-14s%s\n", commands[i].name, commands[i].summary);
+    fputs("\nwhelk COMMAND --help describes a command, and whelk --version gives the version.\n",
+          out);
+}
+
+static void report_unknown(const char *word)
+{
+    wk_suggestion suggestion = {.wrong = wk_str_of(word)};
+    for (size_t i = 0; i < WK_COUNT_OF(commands); i++)
+        wk_suggestion_offer(&suggestion, commands[i].name);
+    const char *likely = wk_suggestion_likely(&suggestion);
+    fprintf(stderr, "error: '%s' is not a command; ", word);
+    if (likely)
+        fprintf(stderr, "did you mean '%s'?\n", likely);
+    else if (word[0] == '-' || wk_path_exists(word))
+        fprintf(stderr, "did you mean 'whelk serve %s'?\n", word);
+    else
+        fputs("whelk --help lists the commands\n", stderr);
+}
+
+int main(int argc, char **argv)
+{
+    /* A reader that goes away, of a socket or of the log, must not end the process. */
+    signal(SIGPIPE, SIG_IGN);
+
+    const command *named = argc ? find(wk_path_name(argv[0])) : NULL;
+    if (named && named->is_program)
+        return named->run(argc, argv);
+    if (argc < 2) {
+        print_usage(stderr);
+        return EXIT_FAILURE;
+    }
+
+    const char *word = argv[1];
+    named = find(word);
+    if (named)
+        return named->run(argc - 1, argv + 1);
+    if (strcmp(word, "--version") == 0) {
+        printf("whelk %s\n", WHELK_Version());
+    } else if (strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0) {
+        print_usage(stdout);
+    } else {
+        report_unknown(word);
+        return EXIT_FAILURE;
+    }
+    return EXIT_SUCCESS;
+}

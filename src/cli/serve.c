@@ -1,0 +1,320 @@
+/* serve.c: the server's life. It binds its ports, loads its models, accepts until a signal comes,
+ * and drains. The reason for a failure is the last line printed. */
+#include "cli/serve.h"
+
+#include "base/clock.h"
+#include "base/cpu.h"
+#include "cli/settings.h"
+#include "cli/stop_signal.h"
+#include "frontend/grpc_frontend.h"
+#include "frontend/http.h"
+#include "net/body.h"
+
+#include <inttypes.h>
+#include <sys/resource.h>
+#include <unistd.h>
+#include <uv.h>
+
+#define MOST_DEFAULT_LOOPS 8U
+#define METRICS_MAX_BODY_SIZE ((uint64_t)64 << 10)
+
+/* Once accepted work is done: for the other connections to close, and for the models to unload.
+ * They get this long also when the exit timeout is shorter. */
+#define CLOSING_NS (2 * WK_SECOND)
+#define UNLOADING_NS (3 * WK_SECOND)
+
+/* In the order in which Triton starts them. */
+enum {
+    GRPC,
+    HTTP,
+    METRICS,
+    ENDPOINT_COUNT,
+};
+
+static const struct {
+    const char *name;
+    const char *service;
+    const char *port_flag;
+    size_t offset;
+} endpoints[ENDPOINT_COUNT] = {
+    [GRPC] = {"GRPC", "GRPCInferenceService", "--grpc-port", offsetof(wk_settings, grpc)},
+    [HTTP] = {"HTTP", "HTTPService", "--http-port", offsetof(wk_settings, http)},
+    [METRICS] = {"Metrics", "Metrics Service", "--metrics-port", offsetof(wk_settings, metrics)},
+};
+
+typedef struct {
+    wk_settings settings;
+    wk_stop_signal *stop;
+    TRITONSERVER_Server *server;
+    wk_frontend *frontend;
+    wk_loops *loops;
+    wk_listener *listeners[ENDPOINT_COUNT]; /* NULL for one that is not allowed */
+    wk_grpc_frontend grpc;
+    wk_http1_server http;
+    wk_http1_server metrics;
+} serving;
+
+/* Takes err. Always one line, whatever the log's settings. */
+static void report(wk_error *err)
+{
+    wk_buf line = {0};
+    for (wk_str rest = wk_str_of(err->message); rest.len;) {
+        wk_buf_add_char(&line, ' ');
+        wk_buf_add_str(&line, wk_str_trim(wk_str_cut(&rest, '\n')));
+    }
+    fflush(stdout);
+    fprintf(stderr, "error:%s\n", line.failed ? err->message : wk_buf_text(&line));
+    wk_buf_fini(&line);
+    wk_error_free(err);
+}
+
+/* Nothing can be freed while a model may still be using it. */
+static _Noreturn void give_up(void *argument)
+{
+    const serving *self = argument;
+    report(wk_errorf(WK_UNAVAILABLE,
+                     "Exit timeout expired. Exiting immediately. Requests or models were still at "
+                     "work %" PRId64 " seconds after the signal (--exit-timeout-secs)",
+                     self->settings.exit_timeout_secs));
+    _exit(EXIT_FAILURE);
+}
+
+/* ---- Starting ---- */
+
+static void set_process_limits(const wk_settings *settings)
+{
+    struct rlimit files;
+    if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
+        files.rlim_cur = files.rlim_max;
+        setrlimit(RLIMIT_NOFILE, &files);
+    }
+    uint64_t memory = uv_get_total_memory();
+    uint64_t allowed = uv_get_constrained_memory();
+    if (allowed && allowed < memory)
+        memory = allowed;
+    uint64_t budget = settings->max_body_memory ? (uint64_t)settings->max_body_memory : memory / 2;
+    if (budget)
+        wk_body_set_budget(budget);
+}
+
+static void warn(const char *message)
+{
+    WK_LIBRARY_LOG(WARN, "%s", message);
+}
+
+static wk_error *endpoint_error(wk_error *err, int which)
+{
+    err = wk_error_append(err, "; %s chooses another port", endpoints[which].port_flag);
+    return wk_error_wrap(err, "failed to start %s service", endpoints[which].name);
+}
+
+static wk_error *bind_ports(serving *self)
+{
+    const wk_settings *settings = &self->settings;
+    for (int i = 0; i < ENDPOINT_COUNT; i++) {
+        const wk_endpoint_settings *endpoint =
+            (const void *)((const char *)settings + endpoints[i].offset);
+        wk_listener_config config = {
+            .address = endpoint->address,
+            .port = (uint16_t)endpoint->port,
+            .reuse_port = endpoint->reuse_port,
+            .max_connections = (unsigned)settings->max_connections,
+            .write_timeout_ns = (uint64_t)settings->write_timeout_secs * WK_SECOND,
+            .warn = warn,
+        };
+        if (endpoint->allow)
+            WK_TRY(endpoint_error(wk_listener_new(&config, &self->listeners[i]), i));
+    }
+    return NULL;
+}
+
+static unsigned loop_count(const wk_settings *settings)
+{
+    unsigned cpus = wk_cpu_budget();
+    unsigned asked = (unsigned)WK_MAX(settings->http.thread_count, settings->grpc.thread_count);
+    if (asked > cpus)
+        WK_LIBRARY_LOG(WARN,
+                       "%u threads were asked for HTTP or gRPC, but more than one per CPU would "
+                       "only slow them down: using %u",
+                       asked, cpus);
+    return WK_MIN(cpus, asked ? asked : MOST_DEFAULT_LOOPS);
+}
+
+static wk_service grpc_service(serving *self)
+{
+    static const wk_grpc_compression levels[] = {WK_GRPC_COMPRESS_NONE, WK_GRPC_COMPRESS_LOW,
+                                                 WK_GRPC_COMPRESS_MEDIUM, WK_GRPC_COMPRESS_HIGH};
+    const wk_settings *settings = &self->settings;
+    wk_grpc_settings grpc = {
+        .keepalive = {.time_ns = (uint64_t)settings->keepalive_time_ms * WK_MS,
+                      .timeout_ns = (uint64_t)settings->keepalive_timeout_ms * WK_MS,
+                      .permit_without_calls = settings->keepalive_without_calls,
+                      .max_age_ns = (uint64_t)settings->max_connection_age_ms * WK_MS,
+                      .max_age_grace_ns = (uint64_t)settings->max_connection_age_grace_ms * WK_MS},
+        .compression = levels[settings->grpc_compression],
+    };
+    return wk_grpc_frontend_init(&self->grpc, self->frontend, &grpc);
+}
+
+static wk_error *start_services(serving *self)
+{
+    const wk_settings *settings = &self->settings;
+    wk_frontend_config config = {.http_max_input_size = (size_t)settings->http_max_input_size,
+                                 .http_header_forward_pattern = settings->http.forward_pattern,
+                                 .grpc_header_forward_pattern = settings->grpc.forward_pattern};
+    WK_TRY(wk_frontend_new(self->server, &config, &self->frontend));
+    wk_turn_hooks hooks = {.begin = WHELK_TurnBegin, .end = WHELK_TurnEnd};
+    WK_TRY(wk_loops_new(loop_count(settings), &hooks, &self->loops));
+
+    wk_http1_limits limits = {
+        .max_header_size = (size_t)settings->http_max_header_size,
+        .max_body_size = (uint64_t)settings->http_max_body_size,
+        .read_timeout_ns = (uint64_t)settings->http_read_timeout_secs * WK_SECOND,
+    };
+    self->http = (wk_http1_server){&wk_http_handler, self->frontend, limits};
+    limits.max_body_size = METRICS_MAX_BODY_SIZE;
+    self->metrics = (wk_http1_server){&wk_metrics_handler, self->frontend, limits};
+    const wk_service services[ENDPOINT_COUNT] = {[GRPC] = grpc_service(self),
+                                                 [HTTP] = {&wk_http1_protocol, &self->http},
+                                                 [METRICS] = {&wk_http1_protocol, &self->metrics}};
+    for (int i = 0; i < ENDPOINT_COUNT; i++) {
+        if (!self->listeners[i])
+            continue;
+        WK_TRY(endpoint_error(wk_listener_start(self->listeners[i], self->loops, services[i]), i));
+        WK_LIBRARY_LOG(INFO, "Started %s at %s", endpoints[i].service,
+                       wk_listener_name(self->listeners[i]));
+    }
+    return NULL;
+}
+
+/* ---- Serving and stopping ---- */
+
+/* Returns when the signal came. */
+static uint64_t await_signal(serving *self)
+{
+    const wk_settings *settings = &self->settings;
+    bool polls = settings->control_mode == TRITONSERVER_MODEL_CONTROL_POLL && settings->poll_secs;
+    for (;;) {
+        uint64_t next_poll_ns = wk_now_ns() + (uint64_t)settings->poll_secs * WK_SECOND;
+        uint64_t signalled_ns = wk_stop_signal_wait(self->stop, polls ? next_poll_ns : WK_NEVER);
+        if (signalled_ns)
+            return signalled_ns;
+        wk_error *err = wk_library_error(TRITONSERVER_ServerPollModelRepository(self->server));
+        if (err)
+            WK_LIBRARY_LOG(ERROR, "failed to poll model repository: %s", err->message);
+        wk_error_free(err);
+    }
+}
+
+/* Starts every listener's drain before it waits for any. */
+static bool drain_all(serving *self, void (*drain)(wk_listener *), uint64_t deadline_ns)
+{
+    for (int i = 0; i < ENDPOINT_COUNT; i++)
+        if (self->listeners[i])
+            drain(self->listeners[i]);
+    for (int i = 0; i < ENDPOINT_COUNT; i++)
+        if (self->listeners[i] && !wk_listener_wait(self->listeners[i], deadline_ns))
+            return false;
+    return true;
+}
+
+static wk_error *run(serving *self)
+{
+    uint64_t timeout_ns = (uint64_t)self->settings.exit_timeout_secs * WK_SECOND;
+    WK_TRY(wk_stop_signal_new(timeout_ns + CLOSING_NS + UNLOADING_NS, give_up, self, &self->stop));
+    set_process_limits(&self->settings);
+    for (wk_str rest = wk_buf_str(&self->settings.warnings); rest.len;) {
+        wk_str warning = wk_str_cut(&rest, '\n');
+        WK_LIBRARY_LOG(WARN, "%.*s", WK_STR_ARG(warning));
+    }
+
+    WK_TRY(bind_ports(self));
+    WK_TRY(wk_library_error(TRITONSERVER_ServerNew(&self->server, self->settings.options)));
+    if (wk_stop_signal_wait(self->stop, 0)) {
+        WK_LIBRARY_LOG(INFO, "Signal received while loading: stopping");
+        return NULL;
+    }
+    WK_TRY(start_services(self));
+
+    uint64_t signalled_ns = await_signal(self);
+    wk_frontend_drain(self->frontend);
+    WK_LIBRARY_LOG(INFO, "Signal received: finishing the requests in progress");
+    if (!drain_all(self, wk_listener_drain_busy, signalled_ns + timeout_ns))
+        give_up(self);
+    /* What is left came after the signal. Whatever outstays this is cut off. */
+    drain_all(self, wk_listener_drain, wk_now_ns() + CLOSING_NS);
+    return NULL;
+}
+
+/* Takes err, and returns the first error. */
+static wk_error *first_of(wk_error *err, TRITONSERVER_Error *later)
+{
+    wk_error *converted = wk_error_wrap(wk_library_error(later), "failed to stop server");
+    if (!err)
+        return converted;
+    wk_error_free(converted);
+    return err;
+}
+
+/* Takes err, and returns the first error. Accepts a start that stopped anywhere. */
+static wk_error *tear_down(serving *self, wk_error *err)
+{
+    for (int i = 0; i < ENDPOINT_COUNT; i++)
+        wk_listener_free(self->listeners[i]);
+    if (self->loops) {
+        /* Requests whose callers have gone may still be running, and end on their loops. */
+        wk_error *stop_err = wk_library_error(TRITONSERVER_ServerStop(self->server));
+        if (stop_err) {
+            report(wk_error_wrap(stop_err, "failed to stop server"));
+            _exit(EXIT_FAILURE);
+        }
+        wk_loops_stop(self->loops);
+    }
+    wk_frontend_free(self->frontend);
+    if (self->server)
+        err = first_of(err, TRITONSERVER_ServerDelete(self->server));
+    wk_loops_free(self->loops);
+    wk_body_trim();
+    wk_stop_signal_free(self->stop);
+    return err;
+}
+
+static void print_help(bool as_triton)
+{
+    puts(as_triton ? "Usage: tritonserver --model-repository=DIR [OPTION...]"
+                   : "Usage: whelk serve [DIR|MODEL.onnx ...] [OPTION...]");
+    puts("Serves models over HTTP and gRPC, with the options of NVIDIA Triton.");
+    wk_settings_describe(stdout);
+}
+
+static int serve(char **arguments, bool as_triton)
+{
+    serving self = {0};
+    wk_error *err = wk_settings_parse(&self.settings, arguments, as_triton);
+    if (!err && self.settings.help)
+        print_help(as_triton);
+    else if (!err && self.settings.version)
+        printf("whelk %s\n", WHELK_Version());
+    else if (!err)
+        err = tear_down(&self, run(&self));
+
+    int status = err ? EXIT_FAILURE : EXIT_SUCCESS;
+    if (err && self.settings.log_file && *self.settings.log_file)
+        WK_LIBRARY_LOG(ERROR, "%s", err->message);
+    wk_settings_fini(&self.settings);
+    if (err)
+        report(err);
+    return status;
+}
+
+int wk_serve_main(int argc, char **argv)
+{
+    (void)argc;
+    return serve(argv + 1, false);
+}
+
+int wk_tritonserver_main(int argc, char **argv)
+{
+    (void)argc;
+    return serve(argv + 1, true);
+}

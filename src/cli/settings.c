@@ -1,0 +1,149 @@
+/* settings.c: see settings.h. Defaults and arguments take the same path, in that order. */
+#include "cli/settings_table.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <sys/stat.h>
+
+static const wk_setting *rows(void)
+{
+    return wk_settings_table.rows;
+}
+
+static wk_error *pass_on(TRITONSERVER_ServerOptions *options, const wk_setting *row,
+                         const wk_flag_value *value)
+{
+    if (row->set_bool)
+        return wk_library_error(row->set_bool(options, value->number));
+    if (row->set_count)
+        return wk_library_error(row->set_count(options, (unsigned)value->number));
+    if (row->set_text)
+        return wk_library_error(row->set_text(options, value->text));
+    return row->apply ? row->apply(options, value) : NULL;
+}
+
+static wk_error *set(wk_settings *settings, const wk_setting *row, const wk_flag_value *value)
+{
+    const char *name = row->flag.name;
+    bool asks = row->flag.kind != WK_FLAG_BOOL || value->number;
+    if (row->refused && asks)
+        return wk_errorf(WK_UNSUPPORTED, "--%s: %s", name, row->refused);
+    if (row->no_effect && asks)
+        wk_buf_addf(&settings->warnings, "--%s has no effect: %s\n", name, row->no_effect);
+
+    char *member = (char *)settings + row->offset;
+    if (row->offset && row->flag.kind == WK_FLAG_TEXT)
+        memcpy(member, &value->text, sizeof value->text);
+    else if (row->offset)
+        memcpy(member, &value->number, sizeof value->number);
+    return wk_error_wrap(pass_on(settings->options, row, value), "--%s", name);
+}
+
+static wk_error *set_defaults(wk_settings *settings, bool as_triton)
+{
+    settings->http.address = settings->grpc.address = as_triton ? "0.0.0.0" : "127.0.0.1";
+    for (const wk_setting *row = rows(); row < rows() + wk_settings_table.count; row++) {
+        if (!row->flag.initial)
+            continue;
+        wk_flag_value value;
+        WK_TRY(wk_flag_parse(&row->flag, row->flag.initial, &value));
+        WK_TRY(set(settings, row, &value));
+    }
+    return NULL;
+}
+
+static wk_error *add_path(wk_settings *settings, const char *path, bool as_triton)
+{
+    if (as_triton)
+        return wk_errorf(WK_INVALID_ARG,
+                         "Unexpected argument: %s; name a repository with --model-repository=DIR",
+                         path);
+    settings->last_repository = path;
+    bool is_remote = strstr(path, "://");
+    struct stat status;
+    if (!is_remote && stat(path, &status) != 0)
+        return wk_errorf(WK_NOT_FOUND, "cannot serve '%s': %s", path, strerror(errno));
+    if (is_remote || S_ISDIR(status.st_mode))
+        return wk_library_error(
+            TRITONSERVER_ServerOptionsSetModelRepositoryPath(settings->options, path));
+    return wk_library_error(WHELK_ServerOptionsAddModelFile(settings->options, path));
+}
+
+static wk_error *read_arguments(wk_settings *settings, char **arguments, bool as_triton)
+{
+    bool flags_ended = false;
+    while (*arguments && !settings->help && !settings->version) {
+        if (flags_ended || **arguments != '-') {
+            WK_TRY(add_path(settings, *arguments++, as_triton));
+        } else if (strcmp(*arguments, "--") == 0) {
+            flags_ended = true;
+            arguments++;
+        } else if (strcmp(*arguments, "-h") == 0) {
+            settings->help = true;
+        } else {
+            const wk_flag *flag;
+            wk_flag_value value;
+            WK_TRY(wk_flag_next(&wk_settings_table, &arguments, &flag, &value));
+            WK_TRY(set(settings, WK_CONTAINER_OF(flag, wk_setting, flag), &value));
+        }
+    }
+    return NULL;
+}
+
+/* The system would not notice if both share their port, or until after the models have loaded. */
+static wk_error *check_apart(const char *name, const wk_endpoint_settings *endpoint,
+                             const char *other_name, const wk_endpoint_settings *other)
+{
+    bool overlap = strcmp(endpoint->address, other->address) == 0 ||
+                   strcmp(endpoint->address, "0.0.0.0") == 0 ||
+                   strcmp(other->address, "0.0.0.0") == 0;
+    if (!endpoint->allow || !other->allow || !endpoint->port || endpoint->port != other->port ||
+        !overlap)
+        return NULL;
+    return wk_errorf(WK_INVALID_ARG,
+                     "The server cannot listen to %s requests and %s requests at the same address "
+                     "and port %s:%" PRId64,
+                     name, other_name, endpoint->address, endpoint->port);
+}
+
+static wk_error *complete(wk_settings *settings, bool as_triton)
+{
+    if (!settings->last_repository)
+        return wk_errorf(WK_INVALID_ARG, "--model-repository must be specified%s",
+                         as_triton ? "" : ", or a folder or model file: whelk serve model.onnx");
+    if (settings->last_startup_model &&
+        settings->control_mode != TRITONSERVER_MODEL_CONTROL_EXPLICIT)
+        return wk_errorf(WK_INVALID_ARG, "Use of '--load-model' requires setting "
+                                         "'--model-control-mode=explicit' as well");
+    if (!settings->metrics.address)
+        settings->metrics.address = settings->http.address;
+    WK_TRY(check_apart("HTTP", &settings->http, "GRPC", &settings->grpc));
+    WK_TRY(check_apart("HTTP", &settings->http, "metrics", &settings->metrics));
+    WK_TRY(check_apart("GRPC", &settings->grpc, "metrics", &settings->metrics));
+    if (!settings->disable_auto_complete)
+        return NULL;
+    return wk_library_error(
+        TRITONSERVER_ServerOptionsSetStrictModelConfig(settings->options, true));
+}
+
+wk_error *wk_settings_parse(wk_settings *settings, char **arguments, bool as_triton)
+{
+    *settings = (wk_settings){0};
+    WK_TRY(wk_library_error(TRITONSERVER_ServerOptionsNew(&settings->options)));
+    WK_TRY(set_defaults(settings, as_triton));
+    WK_TRY(read_arguments(settings, arguments, as_triton));
+    return settings->help || settings->version ? NULL : complete(settings, as_triton);
+}
+
+void wk_settings_fini(wk_settings *settings)
+{
+    if (settings->options)
+        wk_error_free(wk_library_error(TRITONSERVER_ServerOptionsDelete(settings->options)));
+    wk_buf_fini(&settings->warnings);
+}
+
+void wk_settings_describe(FILE *out)
+{
+    for (const wk_setting *row = rows(); row < rows() + wk_settings_table.count; row++)
+        wk_flag_describe(out, &row->flag, row->refused ? row->refused : row->no_effect);
+}

@@ -1,0 +1,59 @@
+/* settings.h: what the command line of `whelk serve` and `tritonserver` says. */
+#pragma once
+
+#include "base/buf.h"
+#include "cli/flag.h"
+#include "cli/library.h"
+
+/* Every value is an int64_t or text borrowed from the arguments, so that a table can fill it in. */
+typedef struct {
+    int64_t allow;
+    const char *address;
+    int64_t port;
+    int64_t reuse_port;
+    int64_t thread_count; /* 0 if not given */
+    const char *forward_pattern;
+} wk_endpoint_settings;
+
+typedef struct {
+    TRITONSERVER_ServerOptions *options; /* holds all that the library decides */
+    wk_buf warnings;                     /* one to a line, for when the log is set up */
+
+    int64_t help;
+    int64_t version;
+    int64_t exit_timeout_secs;
+    const char *log_file;
+
+    const char *last_repository; /* or model file */
+    const char *last_startup_model;
+    int64_t control_mode; /* a TRITONSERVER_ModelControlMode */
+    int64_t poll_secs;
+    int64_t disable_auto_complete;
+
+    wk_endpoint_settings http;
+    wk_endpoint_settings grpc;
+    wk_endpoint_settings metrics;
+
+    int64_t http_max_input_size;
+    int64_t http_max_body_size;
+    int64_t http_max_header_size;
+    int64_t http_read_timeout_secs;
+    int64_t write_timeout_secs;
+    int64_t max_connections;
+    int64_t max_body_memory; /* 0 if not given */
+
+    int64_t grpc_compression; /* 0 for none to 3 for high */
+    int64_t keepalive_time_ms;
+    int64_t keepalive_timeout_ms;
+    int64_t keepalive_without_calls;
+    int64_t max_connection_age_ms;
+    int64_t max_connection_age_grace_ms;
+} wk_settings;
+
+/* A NULL ends arguments. as_triton keeps Triton's defaults: every address, and no positional
+ * arguments. With help or version set, the rest is incomplete. Call wk_settings_fini also after a
+ * failure. */
+WK_NODISCARD wk_error *wk_settings_parse(wk_settings *settings, char **arguments, bool as_triton);
+void wk_settings_fini(wk_settings *settings);
+
+void wk_settings_describe(FILE *out);

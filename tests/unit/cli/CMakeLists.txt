@@ -1,0 +1,1 @@
+whelk_unit_test(cli/flag LINKS whelk_cli)
