@@ -74,7 +74,7 @@ static _Noreturn void give_up(void *argument)
     const serving *self = argument;
     report(wk_errorf(WK_UNAVAILABLE,
                      "Exit timeout expired. Exiting immediately. Requests or models were still at "
-                     "work %" PRId64 " seconds after the signal (--exit-timeout-secs)",
+                     "work %" PRId64 " s after the signal (--exit-timeout-secs)",
                      self->settings.exit_timeout_secs));
     _exit(EXIT_FAILURE);
 }
@@ -206,12 +206,15 @@ static uint64_t await_signal(serving *self)
     }
 }
 
-/* Starts every listener's drain before it waits for any. */
-static bool drain_all(serving *self, void (*drain)(wk_listener *), uint64_t deadline_ns)
+static void drain_all(serving *self, void (*drain)(wk_listener *listener))
 {
     for (int i = 0; i < ENDPOINT_COUNT; i++)
         if (self->listeners[i])
             drain(self->listeners[i]);
+}
+
+static bool await_drained(serving *self, uint64_t deadline_ns)
+{
     for (int i = 0; i < ENDPOINT_COUNT; i++)
         if (self->listeners[i] && !wk_listener_wait(self->listeners[i], deadline_ns))
             return false;
@@ -238,11 +241,13 @@ static wk_error *run(serving *self)
 
     uint64_t signalled_ns = await_signal(self);
     wk_frontend_drain(self->frontend);
+    drain_all(self, wk_listener_drain_busy);
     WK_LIBRARY_LOG(INFO, "Signal received: finishing the requests in progress");
-    if (!drain_all(self, wk_listener_drain_busy, signalled_ns + timeout_ns))
+    if (!await_drained(self, signalled_ns + timeout_ns))
         give_up(self);
     /* What is left came after the signal. Whatever outstays this is cut off. */
-    drain_all(self, wk_listener_drain, wk_now_ns() + CLOSING_NS);
+    drain_all(self, wk_listener_drain);
+    await_drained(self, wk_now_ns() + CLOSING_NS);
     return NULL;
 }
 

@@ -498,7 +498,7 @@ static void on_timeout(wk_timer *timer)
         return;
     }
     wk_http1_refusal refusal;
-    wk_http1_refuse(&refusal, 408, "%s the limit of %g seconds",
+    wk_http1_refuse(&refusal, 408, "%s the limit of %g s",
                     session->state == READING_HEAD ? "the request's headers took longer than"
                                                    : "the request's body paused for longer than",
                     (double)read_timeout_ns(session) / (double)WK_SECOND);

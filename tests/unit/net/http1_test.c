@@ -243,7 +243,7 @@ static void stalled_requests_time_out_but_idle_and_slow_ones_do_not(void **state
 
     int fd = client_open(&server);
     client_send(fd, WK_STR("GET / HTTP/1.1\r\nHost"));
-    client_expect_end(fd, "408", "headers took longer than the limit of 0.05 seconds");
+    client_expect_end(fd, "408", "headers took longer than the limit of 0.05 s");
     fd = client_open(&server);
     client_send(fd, WK_STR("POST / HTTP/1.1\r\nContent-Length: 9\r\n\r\nhalf"));
     client_expect_end(fd, "408", "body paused");
@@ -267,6 +267,42 @@ static void a_client_that_never_reads_is_dropped(void **state)
     stop(NULL);
 }
 
+static void fail_on_loop(void *index)
+{
+    fail_allocation(*(size_t *)index);
+}
+
+static void ask_whether_failed(void *failed)
+{
+    *(bool *)failed = allocation_failed();
+}
+
+static void a_failed_allocation_costs_one_connection(void **state)
+{
+    (void)state;
+    wk_loop *loop = wk_loops_at(server.loops, 0);
+    wk_buf request = {0};
+    wk_buf_addf(&request,
+                "POST / HTTP/1.1\r\nLong: %020000d\r\nTransfer-Encoding: chunked\r\n" CLOSE
+                "\r\n2\r\nok\r\n0\r\n\r\n",
+                0);
+    bool failed = true;
+    for (size_t index = 0; failed; index++) {
+        wk_loop_call(loop, fail_on_loop, &index);
+        int fd = client_open(&server);
+        char reply[256] = "";
+        if (send(fd, request.ptr, request.len, MSG_NOSIGNAL) > 0)
+            recv(fd, reply, sizeof reply - 1, MSG_WAITALL);
+        close(fd);
+        wk_loop_call(loop, ask_whether_failed, &failed);
+        if (failed)
+            assert_true(!*reply || strstr(reply, "no memory for the request"));
+        else
+            assert_true(index > 0 && strstr(reply, "\r\n\r\nok"));
+    }
+    wk_buf_fini(&request);
+}
+
 #define SERVED(test) cmocka_unit_test_setup_teardown(test, start, stop)
 
 int main(void)
@@ -281,6 +317,7 @@ int main(void)
         SERVED(an_early_error_reaches_a_client_that_is_still_sending),
         SERVED(the_handler_hears_when_its_caller_has_gone),
         SERVED(a_header_value_cannot_end_its_line),
+        SERVED(a_failed_allocation_costs_one_connection),
         SERVED(requests_wait_while_replies_are_unread),
         cmocka_unit_test(a_body_outlives_its_reply_and_its_connection),
         cmocka_unit_test(a_client_that_never_reads_is_dropped),
