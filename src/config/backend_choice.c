@@ -95,13 +95,18 @@ static wk_error *no_backend(const wk_config *config, const char *folder)
         wk_error_free(add_folder_contents(folder, &found));
     else
         wk_buf_add_text(&found, " The model has no version folder, such as '1'.");
+    const char *contents = wk_buf_text(&found);
+    if (found.failed) {
+        wk_buf_fini(&found);
+        return wk_error_no_memory();
+    }
     wk_error *err = wk_config_fault(
         config, config->model, NULL,
         "Invalid model name: Could not determine backend for model '%s' with no backend in model "
         "configuration. Expected model name of the form 'model.<backend_name>'.%s Give the model's "
         "file its standard name, such as 1/model.onnx, or set 'backend' and "
         "'default_model_filename' in config.pbtxt.",
-        config->model->name, wk_buf_text(&found));
+        config->model->name, contents);
     wk_buf_fini(&found);
     return err;
 }

@@ -329,6 +329,10 @@ wk_error *wk_message_from_text(const wk_message_type *type, const wk_source *sou
     wk_error *err = advance(&p);
     if (!err)
         err = read_fields(&p, &whole);
+    if (p.scratch.failed) { /* the error would lack its hint */
+        wk_error_free(err);
+        err = wk_error_no_memory();
+    }
     wk_buf_fini(&p.scratch);
     if (!err)
         *out = whole.message;
