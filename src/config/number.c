@@ -52,5 +52,6 @@ void wk_number_write_real(const wk_field *field, double value, wk_buf *out)
     if ((single ? strtof(text, NULL) : strtod(text, NULL)) != value)
         snprintf(text, sizeof text, "%.*g", single ? FLT_DECIMAL_DIG : DBL_DECIMAL_DIG, value);
     leave_c_locale(previous);
-    wk_buf_add_text(out, text);
+    /* A reader of JSON would take -0 for an integer, and lose the sign. */
+    wk_buf_add_text(out, strcmp(text, "-0") == 0 ? "-0.0" : text);
 }
