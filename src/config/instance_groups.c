@@ -40,6 +40,13 @@ static wk_error *fill_kind(const wk_config *config, instance_group *group, bool 
                            bool *moved_to_cpu)
 {
     const char *model = config->model->name;
+    for (size_t i = 0; i < group->n_gpus; i++) {
+        if (group->gpus[i] < 0)
+            return wk_config_fault(config, group, "gpus",
+                                   "instance group %s of model %s specifies invalid or unsupported "
+                                   "gpu id %d. GPUs are numbered from 0",
+                                   group->name, model, group->gpus[i]);
+    }
     if (group->kind == KIND_GPU || (group->kind == KIND_AUTO && group->n_gpus)) {
         if (require_gpu)
             return wk_config_fault(config, group, group->kind == KIND_GPU ? "kind" : "gpus",

@@ -53,6 +53,7 @@ static void refuses_bad_identity(void **state)
         {MODEL "instance_group { kind: KIND_CPU ^gpus: 0 }",
          "m_0 of model m has kind KIND_CPU but"},
         {MODEL "instance_group { kind: KIND_MODEL ^gpus: 0 }", "has kind KIND_MODEL but specifies"},
+        {MODEL "instance_group { kind: KIND_GPU ^gpus: -1 }", "unsupported gpu id -1"},
         {MODEL "instance_group { ^profile: '0' }", "only supported for TensorRT models"},
         {"platform: 'tensorrt_plan' instance_group { ^profile: '-1' }", "invalid profile -1"},
         {MODEL "instance_group [{ count: 4096 }, { ^count: 2147483647 }]", "2147487743 instances"},
