@@ -1,0 +1,102 @@
+"""The Makefile's targets: `python3 -m scripts TARGET [ARGUMENTS]`."""
+
+from __future__ import annotations
+
+import sys
+
+if sys.hexversion < 0x03090000:
+    sys.exit("error: the build needs Python 3.9 or later; name one, as in: make PYTHON=python3.12")
+
+import os
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple, NoReturn
+
+from scripts import build, checks, libraries, pypi
+from scripts.shell import DEPS, ROOT, SetupError
+
+
+def become(python: str | Path, module: str, arguments: list[str]) -> NoReturn:
+    """Replaces this process, so that signals go straight to the one that owns the servers."""
+    os.chdir(ROOT)
+    os.execv(python, [str(python), "-m", module, *arguments])
+
+
+def quickstart(arguments: list[str]) -> None:
+    become(sys.executable, "examples.quickstart", [f"--build={build.build()}", *arguments])
+
+
+def bench(arguments: list[str]) -> None:
+    found = [f"--build={build.build()}"]
+    reason = pypi.why_no_triton()
+    if reason:
+        raise SetupError(f"the benchmarks need real Triton, and {reason}")
+    found.append(f"--triton-env={pypi.environment('triton').parent.parent}")
+    nginx = libraries.extra("nginx", "nginx=1.31")
+    if nginx:
+        found.append(f"--nginx={nginx / 'bin' / 'nginx'}")
+    become(pypi.environment("bench"), "bench", [*found, *arguments])
+
+
+def remove(*folders: Path) -> None:
+    for folder in folders:
+        if folder.exists():
+            shutil.rmtree(folder)
+
+
+def show_help() -> None:
+    for name, target in TARGETS.items():
+        print(f"  make {name:<10} {target.summary}")
+    print()
+    for name, meaning in VARIABLES.items():
+        print(f"  {name:<15} {meaning}")
+
+
+class Target(NamedTuple):
+    summary: str
+    action: Callable[[list[str]], object]
+
+
+BUILDS = [variant.folder for variant in build.VARIANTS]
+TARGETS = {
+    "build": Target("Build into build/ (the default)", lambda _: build.build()),
+    "run": Target("Serve a ResNet-50 and classify a photo with it", quickstart),
+    "test": Target("Unit and end-to-end tests", lambda args: checks.test(build.RELEASE, args)),
+    "test-slow": Target("The tests that `make test` leaves out", checks.test_slow),
+    "test-asan": Target("Tests under ASan and UBSan", lambda args: checks.test(build.ASAN, args)),
+    "test-tsan": Target("Tests under TSan", lambda args: checks.test(build.TSAN, args)),
+    "lint": Target("clang-format, clang-tidy, ruff and mypy", lambda _: checks.lint()),
+    "format": Target("Format the C and the Python", lambda _: checks.reformat()),
+    "bench": Target("Compare with Triton and nginx; ARGS=--help lists the options", bench),
+    "install": Target("Copy the build to PREFIX", lambda _: build.install()),
+    "clean": Target("Remove the builds", lambda _: remove(*BUILDS)),
+    "distclean": Target("Remove the builds and .deps/", lambda _: remove(*BUILDS, DEPS)),
+    "help": Target("Show this list", lambda _: show_help()),
+}
+VARIABLES = {
+    "DEPS=system": "Use the system's C libraries (DEPS=conda goes back); remembered",
+    "ARGS='...'": "Options for run and bench, or for pytest",
+    "JOBS=N": "Commands at once (default: one for each CPU)",
+    "PYTHON=PATH": "The Python to use, 3.9 or later (default: python3)",
+    "WERROR=1": "Treat compiler warnings as errors",
+}
+
+
+def main(arguments: list[str]) -> int:
+    if not arguments or arguments[0] not in TARGETS:
+        show_help()
+        return 2
+    try:
+        TARGETS[arguments[0]].action(arguments[1:])
+    except (SetupError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("\nInterrupted. The same command carries on from the last finished step.")
+        return 130
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))

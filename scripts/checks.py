@@ -1,0 +1,100 @@
+"""The tests and the linters."""
+
+from __future__ import annotations
+
+import json
+import os
+import subprocess
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from scripts import build, libraries, pypi
+from scripts.shell import ROOT, SetupError, jobs, run, say
+
+C_FOLDERS = ("backends", "bench", "examples", "include", "src", "tests")
+
+
+def _pytest(variant: build.Variant, arguments: Sequence[str]) -> None:
+    env = {"WHELK_BUILD": str(variant.folder), "WHELK_SANITIZE": variant.sanitize}
+    reason = pypi.why_no_triton()
+    if reason:
+        say(f"The tests that need real Triton will be skipped: {reason}")
+    else:
+        env["WHELK_TRITON_ENV"] = str(pypi.environment("triton").parent.parent)
+    python = pypi.environment("test")
+    say("Running the end-to-end tests")
+    run([python, "-m", "pytest", *arguments], env)
+
+
+def test(variant: build.Variant, arguments: Sequence[str]) -> None:
+    """Runs the unit tests, then pytest; or pytest alone, when there are arguments for it."""
+    folder = build.build(variant, tests=True)
+    if not arguments:
+        say("Running the unit tests")
+        ctest = [libraries.tool("ctest"), "--test-dir", str(folder), f"-j{jobs()}"]
+        run([*ctest, "--output-on-failure", "--no-tests=error"])
+    _pytest(variant, ["-m", "not slow", *arguments])
+
+
+def test_slow(arguments: Sequence[str]) -> None:
+    build.build(tests=True)
+    _pytest(build.RELEASE, ["-m", "slow", *arguments])
+
+
+def _c_files() -> list[Path]:
+    files = (file for folder in C_FOLDERS for file in (ROOT / folder).rglob("*.[ch]"))
+    return sorted(file.relative_to(ROOT) for file in files)
+
+
+def _clang_tidy(program: Path) -> None:
+    build.configure(build.RELEASE, tests=True)
+    folder = build.RELEASE.folder
+    commands = json.loads((folder / "compile_commands.json").read_text())
+    compiled = {Path(command["file"]) for command in commands}
+    generated = [str(file.relative_to(folder)) for file in compiled if folder in file.parents]
+    if generated:
+        build.compile_targets(build.RELEASE, generated)  # for the headers that come with them
+
+    def passes(file: Path) -> bool:
+        command = [str(program), "--quiet", "-p", str(folder), str(file)]
+        done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=False)
+        if done.returncode != 0:
+            print(done.stdout or done.stderr, flush=True)
+        return done.returncode == 0
+
+    files = [file for file in _c_files() if ROOT / file in compiled]
+    say(f"clang-tidy on {len(files)} files")
+    with ThreadPoolExecutor(jobs()) as pool:
+        failed = [str(file) for file, passed in zip(files, pool.map(passes, files)) if not passed]
+    if failed:
+        raise SetupError(f"clang-tidy has findings in {' '.join(failed)}")
+
+
+def lint() -> None:
+    """Runs every linter, also after one has failed."""
+    tools = pypi.environment("lint").parent
+    commands: dict[str, list[str | Path]] = {
+        "clang-format": [tools / "clang-format", "--dry-run", "--Werror", *_c_files()],
+        "ruff format": [tools / "ruff", "format", "--check"],
+        "ruff check": [tools / "ruff", "check"],
+        "mypy": [tools / "mypy"],
+    }
+    failures = []
+    for name, command in commands.items():
+        say(name)
+        if subprocess.call([os.fspath(word) for word in command], cwd=ROOT) != 0:
+            failures.append(f"{name} has findings")
+    try:
+        _clang_tidy(tools / "clang-tidy")
+    except SetupError as error:
+        failures.append(str(error))
+    if failures:
+        raise SetupError("; ".join(failures))
+
+
+def reformat() -> None:
+    tools = pypi.environment("lint").parent
+    run([tools / "clang-format", "-i", *_c_files()])
+    run([tools / "ruff", "check", "--select=I", "--fix"])
+    run([tools / "ruff", "format"])
