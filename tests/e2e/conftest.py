@@ -3,6 +3,7 @@
 import pytest
 
 from harness.gate import Gate
+from harness.line import MODEL, Line
 from harness.server import Launcher, Server
 
 LOG_TAIL_LINES = 40
@@ -27,6 +28,16 @@ def gate(serve):
     """A Gate. It depends on `serve` so that it opens before the servers have to drain."""
     with Gate() as opened:
         yield opened
+
+
+@pytest.fixture
+def held(serve, gate):
+    """Starts a server with one gated model and returns its Line. Takes Gate.model's options."""
+
+    def start(config="", flags=(), **options):
+        return Line(serve(gate.model(MODEL, config, **options), flags=flags), gate)
+
+    return start
 
 
 @pytest.fixture(autouse=True)

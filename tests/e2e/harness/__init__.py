@@ -4,16 +4,20 @@
         server = serve(models.add_sub(), flags=["--id=mine"])
         assert server.get("/v2").json()["name"] == "mine"
 
-| Module      | Its job                                                                  |
-|-------------|--------------------------------------------------------------------------|
-| environment | Where the build, the engine and real Triton are, and the variables for it |
-| server      | Starts, watches and stops whelk or Triton (fixtures serve, serve_module) |
-| models      | ONNX models and their folders                                            |
-| wire        | HTTP with no client library in between, and KServe v2 bodies             |
-| gate        | A backend whose executions the test holds and releases (fixture gate)    |
-| waiting     | Waits for a condition, so that no test sleeps                            |
+environment  Where the build, the engine and real Triton are, and the variables that say so
+server       Starts, watches and stops whelk or Triton (fixtures serve and serve_module)
+models       ONNX models and their folders
+samples      Awkward values of each data type
+clients      NVIDIA's clients behind one face
+wire, rpc    HTTP and gRPC with no inference client in between
+gate         A backend whose executions the test holds and releases (fixture gate)
+line         Named requests lined up for a gated model (fixture held)
+oracle       Compares whelk's replies with real Triton's
+waiting      Waits for a condition, so that no test has to sleep
 """
 
 import pytest
 
-pytest.register_assert_rewrite("harness.gate", "harness.server", "harness.wire")
+pytest.register_assert_rewrite(
+    *(f"harness.{name}" for name in ("gate", "line", "oracle", "rpc", "server", "wire"))
+)

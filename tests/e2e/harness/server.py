@@ -175,12 +175,17 @@ class Server:
         assert values, f"there is no series {name} with the labels {labels}"
         return sum(values)
 
+    def wait_for_metric(self, value, name, **labels):
+        wait_until(lambda: self.metric(name, **labels) == value, f"{name} {labels} to be {value}")
+
     def wait_for_pending(self, model, count):
         """Waits until exactly `count` of the model's requests are queued and not yet running."""
-        wait_until(
-            lambda: self.metric("nv_inference_pending_request_count", model=model) == count,
-            f"{count} pending requests of {model}",
-        )
+        self.wait_for_metric(count, "nv_inference_pending_request_count", model=model)
+
+    def wait_for_statistics(self, model, condition):
+        """Returns the statistics once they meet the condition. They may trail the responses."""
+        wait_until(lambda: condition(self.statistics(model)), f"the statistics of {model}")
+        return self.statistics(model)
 
 
 class Launcher:
