@@ -36,8 +36,31 @@ typedef struct wk_result {
     size_t parameter_count;
     wk_output *outputs;
     size_t output_count;
-    wk_arena arena; /* the holder may use it too */
+    wk_arena arena;         /* the holder may use it too */
+    struct wk_result *next; /* for the holder to queue results with */
+    TRITONSERVER_InferenceResponse *response;
 } wk_result;
 
 /* Thread: any. Accepts NULL. */
 void wk_result_free(wk_result *result);
+
+/* ---- For call.c ---- */
+
+typedef struct wk_wanted_output {
+    struct wk_wanted_output *next;
+    wk_str name;
+    wk_output_options options;
+} wk_wanted_output;
+
+typedef struct {
+    wk_wanted_output *named;
+    wk_output_options others;
+    bool batched; /* the first dimension of every output is the batch */
+} wk_wanted;
+
+/* Thread: any. A result with nothing set, or NULL without memory. */
+wk_result *wk_result_new(void);
+
+/* Sets the parameters and outputs from result->response, or else returns the model's error or what
+ * is wrong with the response. */
+WK_NODISCARD wk_error *wk_result_read(wk_result *result, const wk_wanted *wanted);

@@ -1,0 +1,234 @@
+/* call.c: the life of a call; see call.h. The server's callbacks only queue what they are given,
+ * and everything else happens on the loop. In the usual order of events, FINAL and then the release
+ * in quick succession, one task carries both. */
+#include "frontend/call_state.h"
+
+#include "base/pool.h"
+#include "net/body.h"
+
+struct wk_call_held {
+    wk_call_held *next;
+    void (*release)(void *object);
+    void *object;
+};
+
+static wk_pool calls = WK_POOL_INIT(sizeof(wk_call));
+
+wk_call *wk_call_new(const wk_frontend *frontend, wk_loop *loop)
+{
+    wk_call *call = wk_pool_get(&calls);
+    if (!call)
+        return NULL;
+    call->state = (wk_call_state){.frontend = frontend, .loop = loop};
+    wk_arena_init(&call->arena, call->storage, sizeof call->storage);
+    return call;
+}
+
+static void destroy(wk_call *call)
+{
+    if (call->state.request)
+        wk_api_ignore(TRITONSERVER_InferenceRequestDelete(call->state.request));
+    for (wk_call_held *held = call->state.held; held; held = held->next)
+        held->release(held->object);
+    wk_arena_fini(&call->arena);
+    wk_pool_put(&calls, call);
+}
+
+void wk_call_close(wk_call *call)
+{
+    if (!call)
+        return;
+    call->state.closed = true;
+    if (!call->state.running)
+        destroy(call);
+    else if (!call->state.answered)
+        wk_api_ignore(TRITONSERVER_InferenceRequestCancel(call->state.request));
+}
+
+wk_arena *wk_call_arena(wk_call *call)
+{
+    return &call->arena;
+}
+
+wk_error *wk_call_hold(wk_call *call, void (*release)(void *object), void *object)
+{
+    wk_call_held *held = wk_arena_alloc(&call->arena, sizeof *held);
+    if (!held) {
+        release(object);
+        return wk_error_no_memory();
+    }
+    *held = (wk_call_held){.next = call->state.held, .release = release, .object = object};
+    call->state.held = held;
+    return NULL;
+}
+
+void *wk_call_alloc(wk_call *call, size_t size)
+{
+    /* Half of the arena's room stays for names and lists, which would otherwise need malloc. */
+    if (size <= call->arena.room / 2)
+        return wk_arena_alloc(&call->arena, size);
+    void *body = wk_body_new(size);
+    wk_error *err = body ? wk_call_hold(call, wk_body_free, body) : NULL;
+    if (!err)
+        return body;
+    wk_error_free(err);
+    return NULL;
+}
+
+/* ---- On the loop, once the request runs ---- */
+
+static void end_run(wk_call *call)
+{
+    call->state.running = false;
+    if (call->state.closed)
+        destroy(call);
+}
+
+static void finish(wk_task *task)
+{
+    end_run(WK_CONTAINER_OF(task, wk_call, mailbox.finish));
+}
+
+static bool copy_text(wk_arena *arena, wk_str text, wk_str *out)
+{
+    const char *copy = wk_arena_text(arena, text);
+    *out = copy ? (wk_str){copy, text.len} : WK_STR("");
+    return copy != NULL;
+}
+
+/* Takes result, and err, which replaces its contents. */
+static void hand_over(wk_call *call, wk_result *result, wk_error *err)
+{
+    const wk_call_state *state = &call->state;
+    result->error = err;
+    if (state->closed) {
+        wk_result_free(result);
+        return;
+    }
+    bool named = copy_text(&result->arena, state->id, &result->id);
+    named &= copy_text(&result->arena, wk_str_of(state->model->name), &result->model_name);
+    result->model_version = state->model->version;
+    if (!result->error && !named)
+        result->error = wk_error_no_memory();
+    if (!result->error && result->response)
+        result->error = wk_result_read(result, &state->wanted);
+    result->empty = !result->error && !result->response;
+    result->next = NULL;
+    state->on_result(state->owner, result);
+}
+
+static void receive_final(wk_call *call, wk_result *result)
+{
+    wk_call_state *state = &call->state;
+    state->answered = true;
+    if (state->only && !result->response) {
+        result->response = state->only->response;
+        state->only->response = NULL;
+    }
+    wk_result_free(state->only);
+
+    wk_error *err = NULL;
+    if (atomic_load_explicit(&call->mailbox.lost_response, memory_order_relaxed))
+        err = wk_error_no_memory();
+    else if (!state->model->decoupled && state->response_count != 1)
+        err = wk_errorf(WK_INTERNAL, "expected a single response, got %zu from model '%s'",
+                        state->response_count, state->model->name);
+    hand_over(call, result, err);
+
+    if (atomic_exchange_explicit(&call->mailbox.half_done, true, memory_order_acq_rel))
+        end_run(call);
+}
+
+static void receive(wk_call *call, wk_result *result)
+{
+    wk_call_state *state = &call->state;
+    state->response_count += result->response != NULL;
+    if (result->final)
+        receive_final(call, result);
+    else if (state->model->decoupled)
+        hand_over(call, result, NULL);
+    else if (!state->only)
+        state->only = result;
+    else
+        wk_result_free(result);
+}
+
+static void deliver(wk_task *task)
+{
+    wk_call *call = WK_CONTAINER_OF(task, wk_call, mailbox.deliver);
+    wk_result *newest =
+        atomic_exchange_explicit(&call->mailbox.arrived, NULL, memory_order_acq_rel);
+    wk_result *oldest = NULL;
+    while (newest) {
+        wk_result *result = newest;
+        newest = result->next;
+        result->next = oldest;
+        oldest = result;
+    }
+    while (oldest) {
+        wk_result *result = oldest;
+        oldest = result->next;
+        receive(call, result);
+    }
+}
+
+/* ---- The server's callbacks, on any thread ---- */
+
+static void on_response(TRITONSERVER_InferenceResponse *response, uint32_t flags, void *context)
+{
+    wk_call *call = context;
+    wk_call_mailbox *mailbox = &call->mailbox;
+    bool final = flags & TRITONSERVER_RESPONSE_COMPLETE_FINAL;
+    if (!final && !response)
+        return;
+    wk_result *result = final ? mailbox->final : wk_result_new();
+    if (!result) {
+        wk_api_ignore(TRITONSERVER_InferenceResponseDelete(response));
+        atomic_store_explicit(&mailbox->lost_response, true, memory_order_relaxed);
+        wk_api_ignore(TRITONSERVER_InferenceRequestCancel(call->state.request));
+        return;
+    }
+    result->response = response;
+    result->final = final;
+
+    wk_result *before = atomic_load_explicit(&mailbox->arrived, memory_order_relaxed);
+    do {
+        result->next = before;
+    } while (!atomic_compare_exchange_weak_explicit(&mailbox->arrived, &before, result,
+                                                    memory_order_acq_rel, memory_order_relaxed));
+    if (!before)
+        wk_loop_post(call->state.loop, &mailbox->deliver);
+}
+
+static void on_release(TRITONSERVER_InferenceRequest *request, uint32_t flags, void *context)
+{
+    (void)request;
+    wk_call *call = context;
+    if ((flags & TRITONSERVER_REQUEST_RELEASE_ALL) &&
+        atomic_exchange_explicit(&call->mailbox.half_done, true, memory_order_acq_rel))
+        wk_loop_post(call->state.loop, &call->mailbox.finish);
+}
+
+wk_error *wk_call_submit(wk_call *call, wk_result_callback *on_result, void *owner)
+{
+    wk_call_state *state = &call->state;
+    TRITONSERVER_InferenceRequest *request = state->request;
+    if (state->flags)
+        WK_TRY(wk_api(TRITONSERVER_InferenceRequestSetFlags(request, state->flags)));
+    WK_TRY(wk_api(TRITONSERVER_InferenceRequestSetReleaseCallback(request, on_release, call)));
+    WK_TRY(wk_api(TRITONSERVER_InferenceRequestSetResponseCallback(
+        request, state->frontend->allocator, NULL, on_response, call)));
+
+    wk_result *final = wk_result_new();
+    if (!final)
+        return wk_error_no_memory();
+    call->mailbox = (wk_call_mailbox){.deliver.run = deliver, .final = final, .finish.run = finish};
+    state->on_result = on_result;
+    state->owner = owner;
+
+    wk_error *err = wk_api(TRITONSERVER_ServerInferAsync(state->frontend->server, request, NULL));
+    state->running = !err;
+    if (err)
+        wk_result_free(final);
+    return err;
+}

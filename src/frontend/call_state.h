@@ -1,0 +1,58 @@
+/* call_state.h: the inside of a call, shared by call.c (its life) and call_request.c (its request).
+ * A field belongs to the call's loop unless it says otherwise. */
+#pragma once
+
+#include "frontend/call.h"
+#include "net/loop.h"
+
+#include <stdalign.h>
+
+typedef struct wk_call_held wk_call_held;
+
+typedef struct {
+    const wk_frontend *frontend;
+    wk_loop *loop;
+    wk_call_held *held;
+
+    TRITONSERVER_InferenceRequest *request; /* deleted only when the call ends */
+    const WHELK_ModelInfo *model;
+    wk_str id;
+    uint32_t flags;
+    uint32_t input_count;
+    uint32_t output_count;
+    uint32_t parameter_count;
+    wk_wanted wanted;
+    wk_wanted_output *last_wanted;
+
+    wk_result_callback *on_result;
+    void *owner;
+    bool closed;
+    bool running;    /* from submission until both FINAL and the release have been seen */
+    bool answered;   /* FINAL has reached the loop */
+    wk_result *only; /* a response that waits for FINAL, if the model is not decoupled */
+    size_t response_count;
+} wk_call_state;
+
+/* What the server's callbacks touch, on any thread. */
+typedef struct {
+    /* Newest first. Whoever pushes on an empty stack posts `deliver`. A push releases the result to
+     * the loop, and acquires the loop's last use of the task. */
+    _Atomic(wk_result *) arrived;
+    wk_task deliver;
+
+    /* Set aside at submission, so that FINAL never needs memory. */
+    wk_result *final;
+    atomic_bool lost_response; /* relaxed: FINAL's push follows it */
+
+    /* Set by the release callback, and by the loop once it has delivered FINAL. The second of the
+     * two ends the run; acquire and release, since that frees what the first was using. */
+    atomic_bool half_done;
+    wk_task finish;
+} wk_call_mailbox;
+
+struct wk_call {
+    wk_call_state state;
+    wk_call_mailbox mailbox;
+    wk_arena arena;
+    alignas(WK_ARENA_ALIGNMENT) char storage[3840];
+};

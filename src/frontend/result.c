@@ -1,0 +1,173 @@
+/* result.c: see result.h. A backend's word on an output is checked before anything relies on it. */
+#include "frontend/result.h"
+
+#include "base/pool.h"
+#include "frontend/classify.h"
+
+#include <stdalign.h>
+
+typedef struct {
+    wk_result result;
+    alignas(WK_ARENA_ALIGNMENT) char storage[1792];
+} result_block;
+
+static wk_pool blocks = WK_POOL_INIT(sizeof(result_block));
+
+wk_result *wk_result_new(void)
+{
+    result_block *block = wk_pool_get(&blocks);
+    if (!block)
+        return NULL;
+    block->result = (wk_result){0};
+    wk_arena_init(&block->result.arena, block->storage, sizeof block->storage);
+    return &block->result;
+}
+
+void wk_result_free(wk_result *result)
+{
+    if (!result)
+        return;
+    if (result->response)
+        wk_api_ignore(TRITONSERVER_InferenceResponseDelete(result->response));
+    wk_error_free(result->error);
+    wk_arena_fini(&result->arena);
+    wk_pool_put(&blocks, WK_CONTAINER_OF(result, result_block, result));
+}
+
+static wk_error *read_parameter(TRITONSERVER_InferenceResponse *response, uint32_t index,
+                                wk_parameter *out)
+{
+    const char *name;
+    TRITONSERVER_ParameterType type;
+    const void *value;
+    WK_TRY(wk_api(TRITONSERVER_InferenceResponseParameter(response, index, &name, &type, &value)));
+    switch (type) {
+    case TRITONSERVER_PARAMETER_BOOL:
+        *out = (wk_parameter){.type = WK_PARAMETER_BOOL, .as_bool = *(const bool *)value};
+        break;
+    case TRITONSERVER_PARAMETER_INT:
+        *out = (wk_parameter){.type = WK_PARAMETER_INT, .as_int = *(const int64_t *)value};
+        break;
+    case TRITONSERVER_PARAMETER_DOUBLE:
+        *out = (wk_parameter){.type = WK_PARAMETER_DOUBLE, .as_double = *(const double *)value};
+        break;
+    case TRITONSERVER_PARAMETER_STRING:
+        *out = (wk_parameter){.type = WK_PARAMETER_STRING, .as_string = wk_str_of(value)};
+        break;
+    default:
+        return wk_errorf(WK_UNSUPPORTED,
+                         "Response parameter of type 'TRITONSERVER_PARAMETER_BYTES' is not "
+                         "currently supported: the model set '%s'",
+                         name);
+    }
+    out->name = wk_str_of(name);
+    return NULL;
+}
+
+static bool data_fits_shape(const wk_output *output)
+{
+    uint64_t size;
+    if (output->type != WK_TYPE_BYTES)
+        return !__builtin_mul_overflow(output->count, wk_type_size(output->type), &size) &&
+               size == output->data.len;
+
+    wk_str rest = output->data;
+    wk_str element;
+    uint64_t count = 0;
+    while (wk_bytes_next(&rest, &element))
+        count++;
+    return count == output->count && rest.len == 0;
+}
+
+static wk_error *check_output(const wk_result *result, wk_output *output)
+{
+    const char *fault = NULL;
+    if (output->type != WK_TYPE_BYTES && wk_type_size(output->type) == 0)
+        fault = "there is no such datatype";
+    else if (!wk_shape_elements(output->shape, output->rank, &output->count))
+        fault = "no tensor can have that shape";
+    else if (!data_fits_shape(output))
+        fault = "the data does not match the shape";
+    if (!fault)
+        return NULL;
+    return wk_errorf(WK_INTERNAL, "model '%.*s' gave output '%.*s' as %s %s in %zu bytes: %s",
+                     WK_STR_ARG(result->model_name), WK_STR_ARG(output->name),
+                     wk_type_name(output->type), wk_shape_text(output->shape, output->rank).text,
+                     output->data.len, fault);
+}
+
+typedef struct {
+    TRITONSERVER_InferenceResponse *response;
+    uint32_t output;
+} label_source;
+
+static const char *find_label(void *context, size_t index)
+{
+    const label_source *source = context;
+    const char *label = NULL;
+    wk_api_ignore(TRITONSERVER_InferenceResponseOutputClassificationLabel(
+        source->response, source->output, index, &label));
+    return label;
+}
+
+static wk_output_options options_for(const wk_wanted *wanted, wk_str name)
+{
+    for (const wk_wanted_output *output = wanted->named; output; output = output->next)
+        if (wk_str_eq(output->name, name))
+            return output->options;
+    return wanted->others;
+}
+
+static wk_error *read_output(wk_result *result, uint32_t index, const wk_wanted *wanted,
+                             wk_output *out)
+{
+    const char *name;
+    TRITONSERVER_DataType type;
+    uint64_t rank;
+    const void *data;
+    size_t size;
+    TRITONSERVER_MemoryType memory;
+    int64_t memory_id;
+    void *buffer_context;
+    WK_TRY(wk_api(TRITONSERVER_InferenceResponseOutput(result->response, index, &name, &type,
+                                                       &out->shape, &rank, &data, &size, &memory,
+                                                       &memory_id, &buffer_context)));
+    out->name = wk_str_of(name);
+    out->type = (wk_type)type;
+    out->rank = rank;
+    out->data = data ? (wk_str){data, size} : WK_STR("");
+    WK_TRY(check_output(result, out));
+
+    wk_output_options options = options_for(wanted, out->name);
+    out->binary = options.binary;
+    if (!options.classes)
+        return NULL;
+    label_source labels = {result->response, index};
+    wk_classifier classifier = {.classes = options.classes,
+                                .batched = wanted->batched,
+                                .label = find_label,
+                                .context = &labels};
+    return wk_classify(&classifier, &result->arena, out);
+}
+
+wk_error *wk_result_read(wk_result *result, const wk_wanted *wanted)
+{
+    TRITONSERVER_InferenceResponse *response = result->response;
+    uint32_t parameter_count;
+    uint32_t output_count;
+    WK_TRY(wk_api(TRITONSERVER_InferenceResponseError(response)));
+    WK_TRY(wk_api(TRITONSERVER_InferenceResponseParameterCount(response, &parameter_count)));
+    WK_TRY(wk_api(TRITONSERVER_InferenceResponseOutputCount(response, &output_count)));
+
+    result->parameters = wk_arena_alloc(&result->arena, parameter_count * sizeof(wk_parameter));
+    result->outputs = wk_arena_alloc(&result->arena, output_count * sizeof(wk_output));
+    if (!result->parameters || !result->outputs)
+        return wk_error_no_memory();
+    for (uint32_t i = 0; i < parameter_count; i++)
+        WK_TRY(read_parameter(response, i, &result->parameters[i]));
+    for (uint32_t i = 0; i < output_count; i++)
+        WK_TRY(read_output(result, i, wanted, &result->outputs[i]));
+    result->parameter_count = parameter_count;
+    result->output_count = output_count;
+    return NULL;
+}
