@@ -1,4 +1,9 @@
 # What the protocols share.
 whelk_library(whelk_frontend
-  SOURCES forward.c
-  LINKS whelk_base deps::zlib)
+  SOURCES call.c call_request.c classify.c forward.c frontend.c operations.c result.c status.c
+  LINKS whelk_base whelk_net $<TARGET_NAME_IF_EXISTS:tritonserver> m)
+
+# KServe v2 over HTTP, and its JSON.
+target_sources(whelk_frontend PRIVATE
+  http.c http_body.c http_coding.c http_infer.c http_route.c
+  json_data.c json_request.c json_response.c json_scan.c number.c number_print.c powers.c)

@@ -1,0 +1,289 @@
+/* http_infer.c: see http_infer.h. The call keeps the exchange, and so the body that its inputs lie
+ * in, until the request is released. The reply keeps the result until its outputs are written. */
+#include "frontend/http_infer.h"
+
+#include "frontend/http_body.h"
+#include "frontend/http_coding.h"
+#include "frontend/json_response.h"
+#include "net/body.h"
+
+#define JSON_SIZE_HEADER "Inference-Header-Content-Length"
+
+/* Compression holds up the loop, so it is the fastest there is. */
+#define COMPRESSION_LEVEL 1
+
+struct wk_http_infer {
+    const wk_frontend *frontend;
+    wk_exchange *exchange;
+    wk_query query;
+    wk_http_coding request_coding;
+    wk_http_coding reply_coding;
+    bool has_json_size;
+    size_t json_size;
+    wk_call *call; /* while a result is awaited */
+};
+
+/* What a reply borrows from. It lives in the exchange's arena. */
+typedef struct {
+    wk_result *result;
+    void *body;
+} reply_memory;
+
+void wk_http_fail(wk_exchange *exchange, wk_error *err)
+{
+    wk_exchange_reply_error(exchange, wk_code_http_status(err->code), wk_str_of(err->message));
+    wk_error_free(err);
+}
+
+/* ---- The head ---- */
+
+static void refuse_coding(wk_exchange *exchange)
+{
+    wk_header headers[] = {{WK_STR("Accept-Encoding"), WK_STR("gzip, deflate")},
+                           {WK_STR("Content-Type"), WK_STR("application/json")}};
+    wk_str body = WK_STR("{\"error\":\"Unsupported compression type: Content-Encoding must be "
+                         "gzip, deflate or identity\"}");
+    wk_exchange_reply(exchange, &(wk_reply){.status = wk_code_http_status(WK_UNSUPPORTED),
+                                            .headers = headers,
+                                            .header_count = WK_COUNT_OF(headers),
+                                            .pieces = &body,
+                                            .piece_count = 1});
+}
+
+static wk_error *read_json_size(wk_http_infer *infer)
+{
+    wk_str text = wk_exchange_header(infer->exchange, WK_STR(JSON_SIZE_HEADER));
+    if (!text.ptr)
+        return NULL;
+    int64_t size;
+    if (!wk_str_to_i64(text, &size))
+        return wk_errorf(WK_INVALID_ARG,
+                         "Unable to parse " JSON_SIZE_HEADER ", got: %.*s; expected the size of "
+                         "the JSON in bytes",
+                         WK_STR_ARG(text));
+    infer->has_json_size = true;
+    infer->json_size = (size_t)size; /* a negative one exceeds every body */
+    return NULL;
+}
+
+/* Only binary tensors may exceed the input limit. Without them, no more than it is ever read. */
+static wk_error *limit_body(const wk_http_infer *infer)
+{
+    wk_exchange *exchange = infer->exchange;
+    size_t limit = infer->frontend->http_max_input_size;
+    if (infer->request_coding.name)
+        return NULL;
+    exchange->aligned_offset = infer->json_size % WK_BODY_ALIGNMENT;
+    if (infer->json_size > 0)
+        return NULL;
+    exchange->max_body_size = WK_MIN(exchange->max_body_size, limit);
+    return wk_http_check_size(infer->has_json_size, exchange->content_length, limit);
+}
+
+void wk_http_infer_head(const wk_frontend *frontend, wk_exchange *exchange, const wk_query *query,
+                        wk_http_infer **out)
+{
+    wk_http_infer *infer = wk_arena_alloc(&exchange->arena, sizeof *infer);
+    if (!infer) {
+        wk_http_fail(exchange, wk_error_no_memory());
+        return;
+    }
+    *infer = (wk_http_infer){.frontend = frontend, .exchange = exchange, .query = *query};
+    *out = infer;
+    infer->reply_coding =
+        wk_http_coding_accepted(wk_exchange_header(exchange, WK_STR("Accept-Encoding")));
+    if (!wk_http_coding_sent(wk_exchange_header(exchange, WK_STR("Content-Encoding")),
+                             &infer->request_coding)) {
+        refuse_coding(exchange);
+        return;
+    }
+    wk_error *err = read_json_size(infer);
+    if (!err)
+        err = limit_body(infer);
+    if (err)
+        wk_http_fail(exchange, err);
+}
+
+/* ---- The reply ---- */
+
+static void release_reply_memory(reply_memory *memory)
+{
+    wk_result_free(memory->result);
+    wk_body_free(memory->body);
+    *memory = (reply_memory){0};
+}
+
+static void reply_written(wk_exchange *exchange)
+{
+    release_reply_memory(exchange->user);
+}
+
+/* The first piece is the JSON, and the others are the binary outputs, where they are. */
+static wk_error *make_pieces(wk_arena *arena, reply_memory *memory, wk_str **out, size_t *count)
+{
+    const wk_result *result = memory->result;
+    wk_str *pieces = wk_arena_alloc(arena, (result->output_count + 1) * sizeof *pieces);
+    memory->body = wk_body_new(wk_json_response_room(result));
+    if (!pieces || !memory->body)
+        return wk_error_no_memory();
+    *out = pieces;
+    *count = 1;
+    for (size_t i = 0; i < result->output_count; i++)
+        if (result->outputs[i].binary && result->outputs[i].data.len)
+            pieces[(*count)++] = result->outputs[i].data;
+    return wk_json_write_response(result, memory->body, &pieces[0]);
+}
+
+static wk_error *compress_pieces(wk_coding coding, reply_memory *memory, wk_str *pieces,
+                                 size_t *count)
+{
+    wk_coded coded;
+    WK_TRY(wk_compress(coding, COMPRESSION_LEVEL, pieces, *count, &coded));
+    wk_body_free(memory->body);
+    memory->body = coded.body;
+    pieces[0] = coded.data;
+    *count = 1;
+    return NULL;
+}
+
+static wk_error *send_result(const wk_http_infer *infer, reply_memory *memory)
+{
+    wk_exchange *exchange = infer->exchange;
+    wk_str *pieces = NULL;
+    size_t count = 0;
+    WK_TRY(make_pieces(&exchange->arena, memory, &pieces, &count));
+
+    wk_header headers[3] = {{WK_STR("Content-Type"), WK_STR("application/json")}};
+    size_t header_count = 1;
+    char digits[WK_DECIMAL_MAX];
+    if (count > 1) {
+        wk_str json_size = {digits, (size_t)(wk_print_u64(digits, pieces[0].len) - digits)};
+        headers[0].value = WK_STR("application/octet-stream");
+        headers[header_count++] = (wk_header){WK_STR(JSON_SIZE_HEADER), json_size};
+    }
+    if (infer->reply_coding.name) {
+        WK_TRY(compress_pieces(infer->reply_coding.coding, memory, pieces, &count));
+        headers[header_count++] =
+            (wk_header){WK_STR("Content-Encoding"), wk_str_of(infer->reply_coding.name)};
+    }
+    if (count == 1) {
+        wk_result_free(memory->result); /* so that a slow reader does not pin the model */
+        memory->result = NULL;
+    }
+    exchange->user = memory;
+    wk_exchange_reply(exchange, &(wk_reply){.status = 200,
+                                            .headers = headers,
+                                            .header_count = header_count,
+                                            .pieces = pieces,
+                                            .piece_count = count,
+                                            .done = reply_written});
+    return NULL;
+}
+
+/* Takes result. */
+static wk_error *reply_with(const wk_http_infer *infer, wk_result *result)
+{
+    reply_memory *memory = wk_arena_alloc(&infer->exchange->arena, sizeof *memory);
+    if (!memory || result->error) {
+        wk_error *err = result->error ? result->error : wk_error_no_memory();
+        result->error = NULL;
+        wk_result_free(result);
+        return err;
+    }
+    *memory = (reply_memory){.result = result};
+    wk_error *err = send_result(infer, memory);
+    if (err)
+        release_reply_memory(memory);
+    return err;
+}
+
+/* Takes err, and replies with it if there is one. This may free the exchange and infer. */
+static void conclude(wk_http_infer *infer, wk_error *err)
+{
+    wk_call *call = infer->call;
+    infer->call = NULL;
+    if (err)
+        wk_http_fail(infer->exchange, err);
+    wk_call_close(call);
+}
+
+static void on_result(void *owner, wk_result *result)
+{
+    conclude(owner, reply_with(owner, result));
+}
+
+void wk_http_infer_abandon(wk_http_infer *infer)
+{
+    conclude(infer, wk_errorf(WK_CANCELLED, "the connection has closed"));
+}
+
+/* ---- The request ---- */
+
+static void release_exchange(void *exchange)
+{
+    wk_exchange_unref(exchange);
+}
+
+static wk_error *decompress_body(const wk_http_infer *infer, wk_str *body)
+{
+    size_t limit = infer->frontend->http_max_input_size;
+    wk_coded coded;
+    bool too_large = false;
+    wk_error *err = wk_decompress(infer->request_coding.coding, *body, limit,
+                                  infer->json_size % WK_BODY_ALIGNMENT, &coded, &too_large);
+    if (too_large) {
+        wk_error_free(err);
+        return wk_errorf(WK_INVALID_ARG,
+                         "Decompressed data size exceeds the maximum allowed value of %zu bytes. "
+                         "Use --http-max-input-size to increase the limit.",
+                         limit);
+    }
+    WK_TRY(err);
+    *body = coded.data;
+    return wk_call_hold(infer->call, wk_body_free, coded.body);
+}
+
+static wk_error *read_body(const wk_http_infer *infer)
+{
+    wk_str body = infer->exchange->body;
+    if (infer->request_coding.name)
+        WK_TRY(decompress_body(infer, &body));
+    size_t json_size = infer->has_json_size ? infer->json_size : body.len;
+    if (json_size > body.len)
+        return wk_errorf(WK_INVALID_ARG,
+                         "inference header size should be in range (0, %zu), got: %zd", body.len,
+                         (ssize_t)json_size);
+    size_t limit = infer->frontend->http_max_input_size;
+    return json_size ? wk_http_read_body(infer->call, body, json_size, limit)
+                     : wk_http_read_raw_body(infer->call, body, limit);
+}
+
+static wk_error *submit(wk_http_infer *infer)
+{
+    wk_exchange *exchange = infer->exchange;
+    wk_call *call = infer->call = wk_call_new(infer->frontend, exchange->loop);
+    if (!call)
+        return wk_error_no_memory();
+    wk_exchange_ref(exchange);
+    WK_TRY(wk_call_hold(call, release_exchange, exchange));
+    WK_TRY(wk_call_open(call, infer->query.model, infer->query.version));
+    if (wk_call_model(call)->decoupled)
+        return wk_errorf(WK_UNSUPPORTED,
+                         "HTTP end point doesn't support models with decoupled transaction policy: "
+                         "call '%s' on a gRPC stream",
+                         wk_call_model(call)->name);
+    WK_TRY(read_body(infer));
+
+    const wk_forward *forward = infer->frontend->http_forward;
+    for (size_t i = 0; forward && i < exchange->header_count; i++)
+        WK_TRY(wk_call_forward_header(call, forward, exchange->headers[i].name,
+                                      exchange->headers[i].value));
+    return wk_call_submit(call, on_result, infer);
+}
+
+void wk_http_infer_start(wk_http_infer *infer)
+{
+    wk_error *err = submit(infer);
+    if (err)
+        conclude(infer, err);
+}

@@ -1,0 +1,17 @@
+/* http_infer.h: one inference over HTTP. Thread: the exchange's loop. */
+#pragma once
+
+#include "frontend/http.h"
+#include "frontend/operations.h"
+
+/* The three events of an exchange whose route is infer. The first may reply; otherwise it leaves
+ * the state in *out, which lives in the exchange's arena. */
+typedef struct wk_http_infer wk_http_infer;
+
+void wk_http_infer_head(const wk_frontend *frontend, wk_exchange *exchange, const wk_query *query,
+                        wk_http_infer **out);
+void wk_http_infer_start(wk_http_infer *infer);
+void wk_http_infer_abandon(wk_http_infer *infer);
+
+/* Takes err, and replies with its status and message. */
+void wk_http_fail(wk_exchange *exchange, wk_error *err);
