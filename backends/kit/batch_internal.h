@@ -1,0 +1,97 @@
+/* batch_internal.h: what batch.c shares with the files that gather and scatter for it. */
+#pragma once
+
+#include "kit/batch.h"
+
+/* One request's share of an input. */
+typedef struct {
+    TRITONBACKEND_Input *handle; /* NULL if the request leaves it out */
+    const int64_t *shape;
+    uint64_t elements;
+    size_t size;
+    uint32_t buffer_count;
+    const void *data; /* the first buffer */
+} wk_piece;
+
+/* A request, while it is being executed. */
+typedef struct {
+    TRITONBACKEND_Request *request;
+    TRITONBACKEND_Response *response;
+    wk_error *err; /* its own failure */
+    int64_t rows;  /* 1 if the model does not batch */
+    wk_piece *pieces;
+    bool *wanted;
+} wk_member;
+
+/* What an instance keeps for one port. */
+typedef struct {
+    int64_t *shape;
+    void *scratch;
+    size_t capacity;
+    void *reply; /* a lone request's output buffer, if it was allocated before the run */
+} wk_store;
+
+struct wk_batch {
+    TRITONBACKEND_ModelInstance *instance;
+    const wk_signature *signature;
+    const wk_engine_calls *calls;
+    void *engine;
+
+    wk_arena arena; /* holds the five arrays below, and the stores' shapes */
+    wk_tensor *inputs;
+    wk_tensor *outputs;
+    wk_store *input_stores;
+    wk_store *output_stores;
+    size_t *input_order; /* the port that each of the last request's inputs went to */
+
+    wk_arena member_arena;
+    wk_member *members;
+    size_t member_capacity;
+
+    wk_buf joined;     /* a BYTES input that came in several buffers, while it is checked */
+    bool holds_excess; /* some scratch is above WK_SCRATCH_KEPT_BYTES */
+    bool foresees;     /* false once the model has broken its declared output shapes */
+};
+
+/* The requests of one run. None has failed before it. */
+typedef struct {
+    wk_member *members;
+    size_t count;
+    int64_t rows;
+} wk_run;
+
+/* The slow half of wk_store_reserve. */
+void *wk_store_grow(wk_batch *batch, wk_store *store, size_t size);
+
+/* Uninitialised scratch, aligned for any vector unit. NULL only without memory. */
+static inline void *wk_store_reserve(wk_batch *batch, wk_store *store, size_t size)
+{
+    return size < store->capacity ? store->scratch : wk_store_grow(batch, store, size);
+}
+
+static inline bool wk_suits_in_place(const wk_port *port, const void *data, size_t size)
+{
+    return size > WK_IN_PLACE_BYTES &&
+           (port->element_size == 0 || (uintptr_t)data % port->element_size == 0);
+}
+
+/* gather.c: fills in a member from its request, and checks it. */
+WK_NODISCARD wk_error *wk_member_read(wk_batch *batch, wk_member *member);
+
+/* gather.c: whether two members' inputs can be joined. */
+bool wk_members_match(const wk_signature *signature, const wk_member *a, const wk_member *b);
+
+/* gather.c: fills in batch->inputs. */
+WK_NODISCARD wk_error *wk_gather(wk_batch *batch, const wk_run *run);
+
+/* batch_input.c: fills in the input at index, which describes the run's requests. */
+WK_NODISCARD wk_error *wk_make_batch_input(wk_batch *batch, const wk_run *run, size_t index);
+
+/* scatter.c: fills in batch->outputs, and with `place` places those that are foreseen. */
+WK_NODISCARD wk_error *wk_plan_outputs(wk_batch *batch, const wk_run *run, bool place);
+
+/* scatter.c: fails if the outputs cannot be divided among the members. */
+WK_NODISCARD wk_error *wk_check_outputs(wk_batch *batch, const wk_run *run);
+
+/* scatter.c: adds the checked outputs to the responses. A failure is the member's own. */
+void wk_scatter(wk_batch *batch, const wk_run *run);

@@ -1,0 +1,74 @@
+/* model.c: the config travels as JSON, in version 1 of its form. */
+#include "kit/model.h"
+
+#include "base/file.h"
+
+#include <inttypes.h>
+
+#define CONFIG_VERSION 1
+
+static wk_error *read_config(wk_hosted_model *model)
+{
+    TRITONSERVER_Message *message = NULL;
+    WK_TRY_HOST(TRITONBACKEND_ModelConfig(model->handle, CONFIG_VERSION, &message));
+    json_decref(model->config);
+    model->config = NULL;
+    wk_error *err = wk_host_read_json(message, &model->config);
+    wk_host_log_failure(TRITONSERVER_MessageDelete(message), "delete a message");
+    return err;
+}
+
+wk_error *wk_hosted_model_init(wk_hosted_model *model, TRITONBACKEND_Model *handle)
+{
+    TRITONBACKEND_ArtifactType artifact_type;
+    model->handle = handle;
+    WK_TRY_HOST(TRITONBACKEND_ModelName(handle, &model->name));
+    WK_TRY_HOST(TRITONBACKEND_ModelVersion(handle, &model->version));
+    WK_TRY_HOST(TRITONBACKEND_ModelRepository(handle, &artifact_type, &model->folder));
+    return read_config(model);
+}
+
+void wk_hosted_model_fini(wk_hosted_model *model)
+{
+    json_decref(model->config);
+    model->config = NULL;
+}
+
+wk_error *wk_hosted_model_set_config(wk_hosted_model *model)
+{
+    char *text = json_dumps(model->config, JSON_COMPACT);
+    if (!text)
+        return wk_error_no_memory();
+    TRITONSERVER_Message *message = NULL;
+    wk_error *err =
+        wk_from_host(TRITONSERVER_MessageNewFromSerializedJson(&message, text, strlen(text)));
+    free(text);
+    WK_TRY(err);
+    err = wk_from_host(TRITONBACKEND_ModelSetConfig(model->handle, CONFIG_VERSION, message));
+    wk_host_log_failure(TRITONSERVER_MessageDelete(message), "delete a message");
+    return err ? err : read_config(model);
+}
+
+wk_error *wk_hosted_model_file(const wk_hosted_model *model, const char *usual_name, char **path)
+{
+    const char *name = wk_json_text(model->config, "default_model_filename");
+    char *file =
+        wk_strf("%s/%" PRIu64 "/%s", model->folder, model->version, *name ? name : usual_name);
+    if (file && wk_path_is_folder(file)) {
+        char *folder = file;
+        file = wk_strf("%s/%s", folder, usual_name);
+        free(folder);
+    }
+    if (!file)
+        return wk_error_no_memory();
+    if (wk_path_exists(file)) {
+        *path = file;
+        return NULL;
+    }
+    wk_error *err = wk_errorf(WK_UNAVAILABLE,
+                              "unable to find '%s' for model instance '%s'; put the model there, "
+                              "or name its file in default_model_filename",
+                              file, model->name);
+    free(file);
+    return err;
+}

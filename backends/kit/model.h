@@ -1,0 +1,36 @@
+/* model.h: a model as the server presents it to a backend. For use while the model loads. */
+#pragma once
+
+#include "kit/host.h"
+
+typedef struct {
+    TRITONBACKEND_Model *handle;
+    const char *name;   /* borrowed from the server */
+    const char *folder; /* borrowed from the server; holds the version folders */
+    uint64_t version;
+    json_t *config;
+} wk_hosted_model;
+
+/* *model starts zeroed. Call wk_hosted_model_fini also after a failure. */
+WK_NODISCARD wk_error *wk_hosted_model_init(wk_hosted_model *model, TRITONBACKEND_Model *handle);
+void wk_hosted_model_fini(wk_hosted_model *model);
+
+/* Gives the edited config to the server, and replaces it with what the server made of it. */
+WK_NODISCARD wk_error *wk_hosted_model_set_config(wk_hosted_model *model);
+
+/* The path of default_model_filename, or else of usual_name, in the version's folder. If that is
+ * a folder, the path of usual_name inside it. The caller frees *path. */
+WK_NODISCARD wk_error *wk_hosted_model_file(const wk_hosted_model *model, const char *usual_name,
+                                            char **path);
+
+/* A member of an object, or "" or 0 if there is none. Both accept a NULL object. */
+static inline const char *wk_json_text(const json_t *object, const char *key)
+{
+    const char *text = json_string_value(json_object_get(object, key));
+    return text ? text : "";
+}
+
+static inline int64_t wk_json_number(const json_t *object, const char *key)
+{
+    return json_integer_value(json_object_get(object, key));
+}

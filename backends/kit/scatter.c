@@ -1,0 +1,213 @@
+/* scatter.c: decides where the engine writes its outputs, and divides them among the responses. */
+#include "kit/batch_internal.h"
+
+#include <inttypes.h>
+
+/* Adds an output to the member's response. *buffer may be NULL for size 0. */
+static wk_error *add_output(const wk_member *member, const wk_port *port, const int64_t *shape,
+                            size_t rank, size_t size, void **buffer)
+{
+    TRITONBACKEND_Output *output = NULL;
+    TRITONSERVER_MemoryType memory = TRITONSERVER_MEMORY_CPU;
+    int64_t device = 0;
+    WK_TRY_HOST(TRITONBACKEND_ResponseOutput(member->response, &output, port->name,
+                                             (TRITONSERVER_DataType)port->type, shape,
+                                             (uint32_t)rank));
+    WK_TRY_HOST(TRITONBACKEND_OutputBuffer(output, buffer, size, &memory, &device));
+    if (size && memory == TRITONSERVER_MEMORY_GPU)
+        return wk_errorf(WK_UNSUPPORTED, "output '%s' was given GPU memory; expected host memory",
+                         port->name);
+    if (size && !*buffer)
+        return wk_errorf(WK_INTERNAL, "output '%s' was given no buffer for its %zu bytes",
+                         port->name, size);
+    return NULL;
+}
+
+/* False if the output is empty or too large to describe: the engine then deals with it. */
+static bool foresee(const wk_batch *batch, const wk_run *run, size_t index)
+{
+    const wk_port *port = &batch->signature->outputs[index];
+    int64_t *shape = batch->output_stores[index].shape;
+    wk_tensor *tensor = &batch->outputs[index];
+    tensor->shape = shape;
+    tensor->rank = port->rank;
+    tensor->size = port->element_size;
+    for (size_t i = 0; i < port->rank; i++) {
+        shape[i] = port->dims[i] < 0 ? run->rows : port->dims[i];
+        if (__builtin_mul_overflow(tensor->size, shape[i], &tensor->size))
+            return false;
+    }
+    return tensor->size > 0;
+}
+
+wk_error *wk_plan_outputs(wk_batch *batch, const wk_run *run, bool place)
+{
+    /* A response lists its outputs as they are added. So that their order is always the same, none
+     * is added early once one has to wait for the run. */
+    bool adds_early = run->count == 1;
+    for (size_t i = 0; i < batch->signature->output_count; i++) {
+        const wk_port *port = &batch->signature->outputs[i];
+        wk_store *store = &batch->output_stores[i];
+        wk_tensor *tensor = &batch->outputs[i];
+        store->reply = NULL;
+        tensor->present = false;
+        for (size_t j = 0; j < run->count && !tensor->present; j++)
+            tensor->present = run->members[j].wanted[i];
+        tensor->placed = tensor->present && place && port->foreseen && foresee(batch, run, i);
+        if (!tensor->placed) {
+            adds_early = adds_early && !tensor->present;
+            continue;
+        }
+        if (adds_early)
+            WK_TRY(add_output(run->members, port, tensor->shape, tensor->rank, tensor->size,
+                              &store->reply));
+        tensor->data = adds_early && wk_suits_in_place(port, store->reply, tensor->size)
+                           ? store->reply
+                           : wk_store_reserve(batch, store, tensor->size);
+        if (!tensor->data)
+            return wk_error_no_memory();
+    }
+    return NULL;
+}
+
+/* The member's share of a ragged output: its variable dimensions are those of the source input. */
+static bool ragged_share(const wk_port *port, const wk_member *member, int64_t *shape,
+                         uint64_t *elements)
+{
+    for (size_t i = 0; i < port->rank; i++)
+        shape[i] = port->dims[i] < 0 ? member->pieces[port->source].shape[i] : port->dims[i];
+    return wk_shape_elements(shape, port->rank, elements);
+}
+
+static wk_error *check_ragged(wk_batch *batch, const wk_run *run, size_t index)
+{
+    const wk_port *port = &batch->signature->outputs[index];
+    const wk_tensor *tensor = &batch->outputs[index];
+    uint64_t left = 0;
+    bool enough = wk_shape_elements(tensor->shape, tensor->rank, &left);
+    for (size_t i = 0; enough && i < run->count; i++) {
+        uint64_t share = 0;
+        enough = ragged_share(port, &run->members[i], batch->output_stores[index].shape, &share) &&
+                 share <= left;
+        left -= share;
+    }
+    /* With elements to spare there is no telling whose they are, unless there is one request. */
+    if (enough && (left == 0 || run->count == 1))
+        return NULL;
+    return wk_errorf(WK_INTERNAL,
+                     "model '%s' gave batch output '%s' the shape %s, which does not have the "
+                     "elements that the shape of input '%s' calls for",
+                     batch->signature->model, port->name,
+                     wk_shape_text(tensor->shape, tensor->rank).text,
+                     batch->signature->inputs[port->source].name);
+}
+
+static bool fits_dims(const wk_port *port, const wk_tensor *tensor)
+{
+    bool fits = tensor->rank == port->rank;
+    for (size_t i = 0; fits && i < port->rank; i++)
+        fits = port->dims[i] < 0 || port->dims[i] == tensor->shape[i];
+    return fits;
+}
+
+/* As in Triton, a shape other than the config's is passed on, provided that it can be divided by
+ * rows and that the server need not reshape it. */
+static wk_error *check_output(wk_batch *batch, const wk_run *run, size_t index)
+{
+    const wk_signature *signature = batch->signature;
+    const wk_port *port = &signature->outputs[index];
+    wk_tensor *tensor = &batch->outputs[index];
+    int64_t *shape = batch->output_stores[index].shape;
+    if (port->ragged)
+        return check_ragged(batch, run, index);
+    if (tensor->rank == 0) {
+        for (size_t i = 0; i < port->rank; i++)
+            shape[i] = 1;
+        tensor->shape = shape;
+        tensor->rank = port->rank;
+    }
+    bool fits = fits_dims(port, tensor) || (!port->reshaped && run->count == 1);
+    if (fits && (signature->max_batch_size <= 0 || tensor->shape[0] == run->rows))
+        return NULL;
+    wk_error *err =
+        wk_errorf(WK_INTERNAL, "model '%s' gave output '%s' the shape %s; expected %s",
+                  signature->model, port->name, wk_shape_text(tensor->shape, tensor->rank).text,
+                  wk_shape_text(port->dims, port->rank).text);
+    if (signature->max_batch_size > 0)
+        err = wk_error_append(err, " with %" PRId64 " rows, as many as the inputs have", run->rows);
+    return err;
+}
+
+wk_error *wk_check_outputs(wk_batch *batch, const wk_run *run)
+{
+    for (size_t i = 0; i < batch->signature->output_count; i++)
+        if (batch->outputs[i].present && !batch->outputs[i].placed)
+            WK_TRY(check_output(batch, run, i));
+    return NULL;
+}
+
+/* Takes that many elements off the front of a tensor's data. */
+static wk_str take(const wk_port *port, wk_str *rest, uint64_t elements)
+{
+    wk_str share = {rest->ptr, elements * port->element_size};
+    if (port->element_size) {
+        if (share.len)
+            *rest = (wk_str){rest->ptr + share.len, rest->len - share.len};
+        return share;
+    }
+    size_t before = rest->len;
+    for (wk_str element; elements && wk_bytes_next(rest, &element);)
+        elements--;
+    share.len = before - rest->len;
+    return share;
+}
+
+static void give(wk_member *member, const wk_port *port, const int64_t *shape, size_t rank,
+                 wk_str share)
+{
+    void *buffer = NULL;
+    member->err = add_output(member, port, shape, rank, share.len, &buffer);
+    if (!member->err && share.len)
+        memcpy(buffer, share.ptr, share.len);
+}
+
+static void divide_output(wk_batch *batch, const wk_run *run, size_t index)
+{
+    const wk_port *port = &batch->signature->outputs[index];
+    const wk_tensor *tensor = &batch->outputs[index];
+    int64_t *shape = batch->output_stores[index].shape;
+    wk_str rest = {tensor->data, tensor->size};
+    uint64_t row_elements = 1;
+    for (size_t i = 1; !port->ragged && i < port->rank; i++) {
+        shape[i] = tensor->shape[i];
+        row_elements *= (uint64_t)shape[i];
+    }
+    for (size_t i = 0; i < run->count; i++) {
+        wk_member *member = &run->members[i];
+        uint64_t elements = row_elements * (uint64_t)member->rows;
+        shape[0] = member->rows;
+        if (port->ragged)
+            ragged_share(port, member, shape, &elements);
+        wk_str share = take(port, &rest, elements);
+        if (member->wanted[index] && !member->err)
+            give(member, port, shape, port->rank, share);
+    }
+}
+
+void wk_scatter(wk_batch *batch, const wk_run *run)
+{
+    for (size_t i = 0; i < batch->signature->output_count; i++) {
+        const wk_port *port = &batch->signature->outputs[i];
+        const wk_tensor *tensor = &batch->outputs[i];
+        void *reply = batch->output_stores[i].reply;
+        if (!tensor->present || (reply && reply == tensor->data))
+            continue;
+        if (reply)
+            memcpy(reply, tensor->data, tensor->size);
+        else if (run->count > 1 || port->ragged)
+            divide_output(batch, run, i);
+        else if (!run->members->err)
+            give(run->members, port, tensor->shape, tensor->rank,
+                 (wk_str){tensor->data, tensor->size});
+    }
+}

@@ -1,0 +1,3 @@
+whelk_backend(onnxruntime
+  SOURCES backend.c describe.c engine.c runner.c session.c
+  LINKS whelk_kit)

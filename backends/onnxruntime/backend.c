@@ -1,0 +1,212 @@
+/* backend.c: the entry points of the ONNX Runtime backend.
+ * The backend has the engine, a model has the session, and an instance has only scratch memory. */
+#define WHELK_OPTIONAL
+#include "whelk/whelk.h"
+
+#include "kit/settings.h"
+#include "onnxruntime/runner.h"
+
+#include <limits.h>
+#include <pthread.h>
+
+typedef struct {
+    json_t *settings;
+    wk_ort_engine_config engine_config;
+    int default_max_batch_size;
+    pthread_mutex_t lock;
+    wk_ort_engine *engine; /* lock; NULL until a load has opened it */
+} backend_state;
+
+typedef struct {
+    wk_ort_session session;
+    wk_signature signature;
+} model_state;
+
+typedef struct {
+    wk_ort_runner *runner;
+    wk_batch *batch;
+} instance_state;
+
+static const wk_setting setting_table[] = {
+    {.name = "library",
+     .kind = WK_SETTING_TEXT,
+     .offset = offsetof(backend_state, engine_config.library)},
+    {.name = "enable-global-threadpool",
+     .kind = WK_SETTING_SWITCH,
+     .offset = offsetof(backend_state, engine_config.sharing)},
+    {.name = "intra_op_thread_count",
+     .kind = WK_SETTING_NUMBER,
+     .offset = offsetof(backend_state, engine_config.intra_op_threads),
+     .min = -1,
+     .max = WK_ORT_MAX_THREADS},
+    {.name = "inter_op_thread_count",
+     .kind = WK_SETTING_NUMBER,
+     .offset = offsetof(backend_state, engine_config.inter_op_threads),
+     .min = -1,
+     .max = WK_ORT_MAX_THREADS},
+    {.name = "default-max-batch-size",
+     .kind = WK_SETTING_NUMBER,
+     .offset = offsetof(backend_state, default_max_batch_size),
+     .min = -1,
+     .max = INT_MAX},
+    {0},
+};
+
+static void free_backend(backend_state *state)
+{
+    wk_ort_engine_close(state->engine);
+    pthread_mutex_destroy(&state->lock);
+    json_decref(state->settings);
+    free(state);
+}
+
+static wk_error *init_backend(TRITONBACKEND_Backend *backend)
+{
+    WK_TRY(wk_host_check_version());
+    backend_state *state = wk_zalloc(sizeof *state);
+    if (!state)
+        return wk_error_no_memory();
+    pthread_mutex_init(&state->lock, NULL);
+    state->engine_config.sharing = WK_ORT_SHARE_BY_DEFAULT;
+    wk_error *err = wk_settings_of_backend(backend, setting_table, state, &state->settings);
+    if (!err)
+        err = wk_from_host(TRITONBACKEND_BackendSetState(backend, state));
+    if (err)
+        free_backend(state);
+    return err;
+}
+
+/* Each load tries again, so an engine that was missing can be installed without a restart. */
+static wk_error *open_engine(TRITONBACKEND_Backend *backend, backend_state *state,
+                             const wk_ort_engine **out)
+{
+    TRITONBACKEND_ArtifactType artifact_type;
+    const char *folder = NULL;
+    WK_TRY_HOST(TRITONBACKEND_BackendArtifacts(backend, &artifact_type, &folder));
+    pthread_mutex_lock(&state->lock);
+    wk_error *err =
+        state->engine ? NULL : wk_ort_engine_open(&state->engine_config, folder, &state->engine);
+    *out = state->engine;
+    pthread_mutex_unlock(&state->lock);
+    return err;
+}
+
+static wk_error *load_model(model_state *state, wk_hosted_model *model, wk_graph *graph)
+{
+    TRITONBACKEND_Backend *backend = NULL;
+    backend_state *shared = NULL;
+    const wk_ort_engine *engine = NULL;
+    WK_TRY_HOST(TRITONBACKEND_ModelBackend(model->handle, &backend));
+    WK_TRY_HOST(TRITONBACKEND_BackendState(backend, (void **)&shared));
+    WK_TRY(open_engine(backend, shared, &engine));
+
+    WK_TRY(wk_ort_session_init(&state->session, engine, model));
+    WK_TRY(wk_ort_session_describe(&state->session, graph));
+    WK_TRY(wk_graph_complete(graph, model, shared->default_max_batch_size));
+    WK_TRY(wk_signature_init(&state->signature, model->name, model->config));
+    WK_TRY(wk_graph_check(graph, &state->signature));
+    return WHELK_ModelAllowAnyThread ? wk_from_host(WHELK_ModelAllowAnyThread(model->handle))
+                                     : NULL;
+}
+
+/* The finalizer runs also after a failure here, and frees the state. */
+static wk_error *init_model(TRITONBACKEND_Model *handle)
+{
+    model_state *state = wk_zalloc(sizeof *state);
+    wk_error *err =
+        state ? wk_from_host(TRITONBACKEND_ModelSetState(handle, state)) : wk_error_no_memory();
+    if (err) {
+        free(state);
+        return err;
+    }
+    wk_hosted_model model = {0};
+    wk_graph graph = {0};
+    err = wk_hosted_model_init(&model, handle);
+    if (!err)
+        err = load_model(state, &model, &graph);
+    wk_arena_fini(&graph.arena);
+    wk_hosted_model_fini(&model);
+    return err;
+}
+
+/* The finalizer runs also after a failure here, and frees the state. */
+static wk_error *init_instance(TRITONBACKEND_ModelInstance *instance)
+{
+    TRITONBACKEND_Model *handle = NULL;
+    model_state *model = NULL;
+    TRITONSERVER_InstanceGroupKind kind = TRITONSERVER_INSTANCEGROUPKIND_CPU;
+    WK_TRY_HOST(TRITONBACKEND_ModelInstanceModel(instance, &handle));
+    WK_TRY_HOST(TRITONBACKEND_ModelState(handle, (void **)&model));
+    WK_TRY_HOST(TRITONBACKEND_ModelInstanceKind(instance, &kind));
+    if (kind == TRITONSERVER_INSTANCEGROUPKIND_GPU)
+        WK_HOST_LOG(WARN, "model '%s': KIND_GPU has no effect; this backend runs on the CPU",
+                    model->signature.model);
+
+    instance_state *state = wk_zalloc(sizeof *state);
+    wk_error *err = state ? wk_from_host(TRITONBACKEND_ModelInstanceSetState(instance, state))
+                          : wk_error_no_memory();
+    if (err) {
+        free(state);
+        return err;
+    }
+    WK_TRY(wk_ort_runner_new(&model->session, &model->signature, &state->runner));
+    return wk_batch_new(instance, &model->signature, &wk_ort_runner_calls, state->runner,
+                        &state->batch);
+}
+
+TRITONSERVER_Error *TRITONBACKEND_Initialize(TRITONBACKEND_Backend *backend)
+{
+    return wk_to_host(init_backend(backend));
+}
+
+TRITONSERVER_Error *TRITONBACKEND_ModelInitialize(TRITONBACKEND_Model *model)
+{
+    return wk_to_host(init_model(model));
+}
+
+TRITONSERVER_Error *TRITONBACKEND_ModelInstanceInitialize(TRITONBACKEND_ModelInstance *instance)
+{
+    return wk_to_host(init_instance(instance));
+}
+
+TRITONSERVER_Error *TRITONBACKEND_ModelInstanceExecute(TRITONBACKEND_ModelInstance *instance,
+                                                       TRITONBACKEND_Request **requests,
+                                                       uint32_t request_count)
+{
+    instance_state *state = NULL;
+    TRITONSERVER_Error *error = TRITONBACKEND_ModelInstanceState(instance, (void **)&state);
+    return error ? error : wk_to_host(wk_batch_execute(state->batch, requests, request_count));
+}
+
+TRITONSERVER_Error *TRITONBACKEND_ModelInstanceFinalize(TRITONBACKEND_ModelInstance *instance)
+{
+    instance_state *state = NULL;
+    TRITONSERVER_Error *error = TRITONBACKEND_ModelInstanceState(instance, (void **)&state);
+    if (state) {
+        wk_batch_free(state->batch);
+        wk_ort_runner_free(state->runner);
+        free(state);
+    }
+    return error;
+}
+
+TRITONSERVER_Error *TRITONBACKEND_ModelFinalize(TRITONBACKEND_Model *model)
+{
+    model_state *state = NULL;
+    TRITONSERVER_Error *error = TRITONBACKEND_ModelState(model, (void **)&state);
+    if (state) {
+        wk_signature_fini(&state->signature);
+        wk_ort_session_fini(&state->session);
+        free(state);
+    }
+    return error;
+}
+
+TRITONSERVER_Error *TRITONBACKEND_Finalize(TRITONBACKEND_Backend *backend)
+{
+    backend_state *state = NULL;
+    TRITONSERVER_Error *error = TRITONBACKEND_BackendState(backend, (void **)&state);
+    if (state)
+        free_backend(state);
+    return error;
+}

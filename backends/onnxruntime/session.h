@@ -1,0 +1,20 @@
+/* session.h: one loaded ONNX model. All of the model's instances run it, also at the same time. */
+#pragma once
+
+#include "kit/graph.h"
+#include "onnxruntime/engine.h"
+
+typedef struct {
+    const wk_ort_engine *engine;
+    OrtSession *handle;
+    OrtRunOptions *run_options;
+} wk_ort_session;
+
+/* Loads the model's file as its config asks. *session starts zeroed, and borrows the engine. Call
+ * wk_ort_session_fini also after a failure. */
+WK_NODISCARD wk_error *wk_ort_session_init(wk_ort_session *session, const wk_ort_engine *engine,
+                                           const wk_hosted_model *model);
+void wk_ort_session_fini(wk_ort_session *session);
+
+/* *graph starts zeroed. The caller ends its arena, also after a failure. */
+WK_NODISCARD wk_error *wk_ort_session_describe(const wk_ort_session *session, wk_graph *graph);
