@@ -5,5 +5,7 @@ whelk_library(whelk_net
   LINKS whelk_base deps::uv deps::zlib)
 
 # HTTP/2 and the gRPC server.
-target_sources(whelk_net PRIVATE grpc_wire.c)
+target_sources(whelk_net PRIVATE
+  grpc_head.c grpc_inbox.c grpc_reply.c grpc_server.c grpc_wire.c
+  http2_lifetime.c http2_memory.c http2_outbox.c http2_session.c http2_stream.c)
 target_link_libraries(whelk_net PUBLIC deps::nghttp2)

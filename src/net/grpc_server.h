@@ -6,8 +6,7 @@
  * function. Deadlines, compression, flow control and broken framing are the server's business. */
 #pragma once
 
-#include "base/arena.h"
-#include "net/grpc_wire.h"
+#include "net/grpc_inbox.h"
 #include "net/http2_keepalive.h"
 #include "net/listener.h"
 
@@ -24,13 +23,6 @@ typedef struct wk_grpc_metadata {
 } wk_grpc_metadata;
 
 typedef struct wk_grpc_call wk_grpc_call;
-
-/* Its end is aligned to WK_BODY_ALIGNMENT, unless it came compressed. An array that comes last in a
- * message is thus aligned for its elements. */
-typedef struct {
-    void *body; /* the receiver frees it with wk_body_free */
-    wk_str data;
-} wk_grpc_message;
 
 typedef struct {
     /* A unary call has exactly one message, which comes after the peer has finished sending. */

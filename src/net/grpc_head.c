@@ -1,0 +1,84 @@
+/* grpc_head.c: reads the headers of a call, and refuses one that cannot be served. */
+#include "net/grpc_call.h"
+
+static wk_str keep(wk_grpc_state *state, wk_str text)
+{
+    const char *copy = wk_arena_copy(&state->arena, text.ptr, text.len);
+    if (copy)
+        return (wk_str){copy, text.len};
+    state->head.out_of_memory = true;
+    return WK_STR("");
+}
+
+static void add_metadata(wk_grpc_state *state, wk_str name, wk_str value)
+{
+    wk_grpc_head *head = &state->head;
+    wk_grpc_metadata *entry = wk_arena_alloc(&state->arena, sizeof *entry);
+    if (!entry) {
+        head->out_of_memory = true;
+        return;
+    }
+    *entry = (wk_grpc_metadata){.name = keep(state, name), .value = keep(state, value)};
+    *(head->last_metadata ? &head->last_metadata->next : &state->call.metadata) = entry;
+    head->last_metadata = entry;
+}
+
+void wk_grpc_head_add(wk_grpc_state *state, wk_str name, wk_str value)
+{
+    wk_grpc_head *head = &state->head;
+    if (wk_str_eq(name, WK_STR(":path")))
+        state->call.path = keep(state, value);
+    else if (wk_str_eq(name, WK_STR(":method")))
+        head->is_post = wk_str_eq(value, WK_STR("POST"));
+    else if (wk_str_eq(name, WK_STR("content-type")))
+        head->is_grpc = wk_grpc_is_content_type(value);
+    else if (wk_str_eq(name, WK_STR("grpc-timeout")))
+        head->timeout = keep(state, value);
+    else if (wk_str_eq(name, WK_STR("grpc-encoding")))
+        head->encoding = keep(state, value);
+    else if (wk_str_eq(name, WK_STR("grpc-accept-encoding")))
+        head->accepted = keep(state, value);
+    else if (!wk_str_starts(name, WK_STR(":")) && !wk_str_eq(name, WK_STR("te")))
+        add_metadata(state, name, value);
+}
+
+static WK_COLD bool refuse(wk_grpc_state *state, const char *http_status, wk_grpc_status status,
+                           wk_error *err)
+{
+    wk_grpc_send_status(state, http_status, status, wk_str_of(err->message));
+    wk_error_free(err);
+    return false;
+}
+
+bool wk_grpc_head_apply(wk_grpc_state *state, bool too_large, uint64_t *timeout_ns)
+{
+    const wk_grpc_head *head = &state->head;
+    if (head->out_of_memory)
+        return refuse(state, "200", WK_GRPC_UNAVAILABLE, wk_error_no_memory());
+    if (too_large)
+        return refuse(state, "200", WK_GRPC_RESOURCE_EXHAUSTED,
+                      wk_errorf(WK_INVALID_ARG,
+                                "the call's metadata exceeds the limit of %zu bytes",
+                                WK_GRPC_MAX_METADATA_SIZE));
+    if (!head->is_grpc || !head->is_post)
+        return refuse(state, head->is_grpc ? "405" : "415", WK_GRPC_INTERNAL,
+                      wk_errorf(WK_INVALID_ARG, "this port speaks gRPC: expected a POST with "
+                                                "content-type application/grpc"));
+
+    *timeout_ns = WK_NEVER;
+    if (head->timeout.ptr && !wk_grpc_timeout_parse(head->timeout, timeout_ns))
+        return refuse(state, "200", WK_GRPC_INTERNAL,
+                      wk_errorf(WK_INVALID_ARG,
+                                "grpc-timeout is '%.*s', expected digits and one of the units H, "
+                                "M, S, m, u and n",
+                                WK_STR_ARG(head->timeout)));
+
+    wk_grpc_inbox *inbox = &state->inbox;
+    inbox->has_coding = head->encoding.ptr && !wk_str_eq(head->encoding, WK_STR("identity"));
+    if (inbox->has_coding && !wk_grpc_coding_parse(head->encoding, &inbox->coding))
+        return refuse(state, "200", WK_GRPC_UNIMPLEMENTED,
+                      wk_errorf(WK_UNSUPPORTED,
+                                "grpc-encoding is '%.*s', expected identity, deflate or gzip",
+                                WK_STR_ARG(head->encoding)));
+    return true;
+}

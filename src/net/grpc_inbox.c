@@ -1,0 +1,105 @@
+/* grpc_inbox.c: see grpc_inbox.h. */
+#include "net/grpc_inbox.h"
+
+#include "net/body.h"
+
+/* The size that a peer claims gets this much address space at most; the rest follows its bytes. */
+#define FIRST_ROOM ((size_t)16 << 20)
+
+static wk_str take(wk_str *bytes, size_t wanted)
+{
+    wk_str front = {bytes->ptr, WK_MIN(wanted, bytes->len)};
+    *bytes = (wk_str){bytes->ptr + front.len, bytes->len - front.len};
+    return front;
+}
+
+static wk_error *begin_message(wk_grpc_inbox *inbox, wk_grpc_status *status)
+{
+    unsigned flag = (uint8_t)inbox->prefix[0];
+    size_t size = wk_grpc_prefix_size(inbox->prefix);
+    if (flag > 1 || (flag == 1 && !inbox->has_coding)) {
+        *status = WK_GRPC_INTERNAL;
+        return wk_errorf(WK_INVALID_ARG, "a message has the compression flag %u, expected %s", flag,
+                         inbox->has_coding ? "0 or 1" : "0, since the call has no grpc-encoding");
+    }
+    if (size > WK_GRPC_MAX_MESSAGE_SIZE) {
+        *status = WK_GRPC_RESOURCE_EXHAUSTED;
+        return wk_errorf(WK_INVALID_ARG, "Received message larger than max (%zu vs. %zu)", size,
+                         WK_GRPC_MAX_MESSAGE_SIZE);
+    }
+    inbox->end = wk_align_up(size, WK_BODY_ALIGNMENT);
+    inbox->start = inbox->next = inbox->end - size;
+    inbox->body = wk_body_new(WK_MIN(inbox->end, FIRST_ROOM));
+    return inbox->body ? NULL : wk_error_no_memory();
+}
+
+static wk_error *store(wk_grpc_inbox *inbox, wk_str part)
+{
+    size_t used = inbox->next + part.len;
+    if (used > FIRST_ROOM && used > wk_body_capacity(inbox->body)) {
+        char *grown = wk_body_grow(inbox->body, inbox->next, used);
+        if (!grown)
+            return wk_error_no_memory();
+        inbox->body = grown;
+    }
+    WK_TRY(wk_body_charge(inbox->body, used));
+    memcpy(inbox->body + inbox->next, part.ptr, part.len);
+    inbox->next = used;
+    return NULL;
+}
+
+static wk_error *end_message(wk_grpc_inbox *inbox, wk_grpc_message *out, wk_grpc_status *status)
+{
+    wk_str data = {inbox->body + inbox->start, inbox->end - inbox->start};
+    if (!inbox->prefix[0]) {
+        *out = (wk_grpc_message){inbox->body, data};
+        inbox->body = NULL;
+        inbox->prefix_size = 0;
+        return NULL;
+    }
+    wk_coded plain;
+    bool too_large = false;
+    wk_error *err =
+        wk_decompress(inbox->coding, data, WK_GRPC_MAX_MESSAGE_SIZE, 0, &plain, &too_large);
+    wk_grpc_inbox_clear(inbox);
+    if (!err)
+        *out = (wk_grpc_message){plain.body, plain.data};
+    else if (err->code == WK_INVALID_ARG)
+        *status = too_large ? WK_GRPC_RESOURCE_EXHAUSTED : WK_GRPC_INTERNAL;
+    return err;
+}
+
+wk_error *wk_grpc_inbox_read(wk_grpc_inbox *inbox, wk_str *bytes, wk_grpc_message *out,
+                             wk_grpc_status *status)
+{
+    out->body = NULL;
+    *status = WK_GRPC_UNAVAILABLE; /* for want of memory; other failures say so */
+    if (!inbox->body) {
+        wk_str part = take(bytes, WK_GRPC_PREFIX_SIZE - inbox->prefix_size);
+        memcpy(inbox->prefix + inbox->prefix_size, part.ptr, part.len);
+        inbox->prefix_size += (uint8_t)part.len;
+        if (inbox->prefix_size < WK_GRPC_PREFIX_SIZE)
+            return NULL;
+        WK_TRY(begin_message(inbox, status));
+    }
+    WK_TRY(store(inbox, take(bytes, inbox->end - inbox->next)));
+    return inbox->next == inbox->end ? end_message(inbox, out, status) : NULL;
+}
+
+wk_error *wk_grpc_inbox_end(const wk_grpc_inbox *inbox)
+{
+    if (inbox->body)
+        return wk_errorf(WK_INVALID_ARG, "the call ended after %zu bytes of a message of %zu",
+                         inbox->next - inbox->start, inbox->end - inbox->start);
+    if (inbox->prefix_size)
+        return wk_errorf(WK_INVALID_ARG, "the call ended after %u bytes of a message's prefix of 5",
+                         inbox->prefix_size);
+    return NULL;
+}
+
+void wk_grpc_inbox_clear(wk_grpc_inbox *inbox)
+{
+    wk_body_free(inbox->body);
+    inbox->body = NULL;
+    inbox->prefix_size = 0;
+}

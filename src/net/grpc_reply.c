@@ -1,0 +1,136 @@
+/* grpc_reply.c: what a call sends: headers with its first message, messages, and a status. */
+#include "net/body.h"
+#include "net/grpc_call.h"
+
+/* Below this, a compressed stream's own header eats the gain. */
+#define MIN_COMPRESSED_SIZE ((size_t)64)
+
+#define MAX_REPLY_HEADERS 6
+
+/* name is a literal. The value is copied on submission, unless it is one too. */
+static nghttp2_nv field(wk_str name, wk_str value, bool is_literal)
+{
+    uint8_t flags = NGHTTP2_NV_FLAG_NO_COPY_NAME | (is_literal ? NGHTTP2_NV_FLAG_NO_COPY_VALUE : 0);
+    return (nghttp2_nv){(uint8_t *)name.ptr, (uint8_t *)value.ptr, name.len, value.len, flags};
+}
+
+static size_t first_headers(const wk_grpc_state *state, const char *http_status, nghttp2_nv *out)
+{
+    size_t count = 0;
+    out[count++] = field(WK_STR(":status"), wk_str_of(http_status), true);
+    out[count++] = field(WK_STR("content-type"), WK_STR("application/grpc"), true);
+    /* The protocol requires this list only for a peer that compresses. */
+    if (state->head.encoding.ptr)
+        out[count++] = field(WK_STR("grpc-accept-encoding"), WK_STR("identity,deflate,gzip"), true);
+    return count;
+}
+
+static void start_reply(wk_grpc_state *state)
+{
+    wk_grpc_call *call = &state->call;
+    nghttp2_nv fields[MAX_REPLY_HEADERS];
+    size_t count = first_headers(state, "200", fields);
+    if (call->compression_level &&
+        wk_grpc_coding_choose(state->head.accepted, &state->reply_coding))
+        fields[count++] =
+            field(WK_STR("grpc-encoding"), wk_grpc_coding_name(state->reply_coding), true);
+    else
+        call->compression_level = 0;
+    state->started = true;
+    wk_http2_respond(&state->stream, (wk_http2_headers){fields, count}, true);
+}
+
+static void queue_message(wk_grpc_state *state, const wk_grpc_reply *reply, size_t size,
+                          bool compressed)
+{
+    wk_http2_outbox *outbox = &state->stream.outbox;
+    char prefix[WK_GRPC_PREFIX_SIZE];
+    wk_grpc_prefix_write(prefix, compressed, (uint32_t)size);
+    bool queued = wk_http2_outbox_copy(outbox, (wk_str){prefix, sizeof prefix});
+    if (reply->release) {
+        queued &= wk_http2_outbox_lend(outbox, reply->pieces, reply->piece_count, reply->release,
+                                       reply->object);
+    } else {
+        for (size_t i = 0; i < reply->piece_count && queued; i++)
+            queued = wk_http2_outbox_copy(outbox, reply->pieces[i]);
+    }
+    if (queued)
+        wk_http2_push(&state->stream);
+    else
+        wk_http2_abort(&state->stream);
+}
+
+/* False if the message is better sent as it is. */
+static bool queue_compressed(wk_grpc_state *state, const wk_grpc_reply *reply, size_t size)
+{
+    wk_coded coded;
+    wk_error *err = wk_compress(state->reply_coding, state->call.compression_level, reply->pieces,
+                                reply->piece_count, &coded);
+    if (err) {
+        wk_error_free(err);
+        return false;
+    }
+    if (coded.data.len >= size) {
+        wk_body_free(coded.body);
+        return false;
+    }
+    if (reply->release)
+        reply->release(reply->object);
+    queue_message(state, &(wk_grpc_reply){&coded.data, 1, wk_body_free, coded.body}, coded.data.len,
+                  true);
+    return true;
+}
+
+void wk_grpc_send(wk_grpc_call *call, const wk_grpc_reply *reply)
+{
+    wk_grpc_state *state = WK_CONTAINER_OF(call, wk_grpc_state, call);
+    if (!state->started)
+        start_reply(state);
+    size_t size = 0;
+    for (size_t i = 0; i < reply->piece_count; i++)
+        size += reply->pieces[i].len;
+    bool may_shrink = call->compression_level && size >= MIN_COMPRESSED_SIZE;
+    if (!may_shrink || !queue_compressed(state, reply, size))
+        queue_message(state, reply, size, false);
+}
+
+size_t wk_grpc_backlog(const wk_grpc_call *call)
+{
+    return WK_CONTAINER_OF(call, const wk_grpc_state, call)->stream.outbox.size;
+}
+
+/* Without memory the text is left out: the status alone still ends the call. */
+static WK_COLD size_t add_status_text(wk_grpc_state *state, wk_str text, nghttp2_nv *out)
+{
+    char encoded[WK_GRPC_MAX_STATUS_SIZE];
+    size_t size = wk_grpc_status_encode(text, encoded);
+    const char *kept = wk_arena_copy(&state->arena, encoded, size);
+    if (!kept)
+        return 0;
+    *out = field(WK_STR("grpc-message"), (wk_str){kept, size}, false);
+    out->flags |= NGHTTP2_NV_FLAG_NO_INDEX;
+    return 1;
+}
+
+void wk_grpc_send_status(wk_grpc_state *state, const char *http_status, wk_grpc_status status,
+                         wk_str text)
+{
+    static const char *const numbers[] = {"0", "1",  "2",  "3",  "4",  "5",  "6",  "7", "8",
+                                          "9", "10", "11", "12", "13", "14", "15", "16"};
+    state->over = true;
+    state->trailers[0] = field(WK_STR("grpc-status"), wk_str_of(numbers[status]), true);
+    size_t count = 1 + (text.len ? add_status_text(state, text, &state->trailers[1]) : 0);
+    if (state->started) {
+        wk_http2_finish(&state->stream, (wk_http2_headers){state->trailers, count});
+        return;
+    }
+    nghttp2_nv fields[MAX_REPLY_HEADERS];
+    size_t first = first_headers(state, http_status, fields);
+    memcpy(fields + first, state->trailers, count * sizeof *fields);
+    wk_http2_respond(&state->stream, (wk_http2_headers){fields, first + count}, false);
+}
+
+void wk_grpc_finish(wk_grpc_call *call, wk_grpc_status status, wk_str text)
+{
+    wk_grpc_send_status(WK_CONTAINER_OF(call, wk_grpc_state, call), "200", status, text);
+}

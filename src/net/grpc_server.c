@@ -1,0 +1,248 @@
+/* grpc_server.c: the life of a call, and the messages that come in. A call lasts exactly as long as
+ * its HTTP/2 stream, so it outlives the handler's part until its status has been written. */
+#include "base/pool.h"
+#include "net/body.h"
+#include "net/grpc_call.h"
+
+/* A call's block; what its state leaves over starts its arena. */
+#define BLOCK_SIZE ((size_t)1536)
+
+static wk_pool blocks = WK_POOL_INIT(BLOCK_SIZE);
+
+static wk_grpc_state *state_of(wk_http2_stream *stream)
+{
+    return WK_CONTAINER_OF(stream, wk_grpc_state, stream);
+}
+
+static bool is_unary(const wk_grpc_state *state)
+{
+    return !state->call.events->end;
+}
+
+/* Takes the call away from its handler, if it has one. */
+static void cancel(wk_grpc_state *state)
+{
+    bool has_handler = !state->over && state->call.events;
+    state->over = true;
+    if (has_handler)
+        state->call.events->cancel(&state->call);
+}
+
+/* Takes err. */
+static WK_COLD void fail(wk_grpc_state *state, wk_grpc_status status, wk_error *err)
+{
+    cancel(state);
+    wk_grpc_finish(&state->call, status, wk_str_of(err->message));
+    wk_error_free(err);
+}
+
+static void on_deadline(wk_timer *timer)
+{
+    wk_grpc_state *state = WK_CONTAINER_OF(timer, wk_grpc_state, deadline);
+    bool was_over = state->over;
+    cancel(state);
+    /* A status would have to wait behind output that the peer is not taking. */
+    if (state->stream.outbox.size)
+        wk_http2_reset(&state->stream);
+    else if (!was_over)
+        wk_grpc_finish(&state->call, WK_GRPC_DEADLINE_EXCEEDED, WK_STR("Deadline Exceeded"));
+}
+
+/* ---- Messages ---- */
+
+static WK_COLD void fail_unary(wk_grpc_state *state, const char *found)
+{
+    fail(state, WK_GRPC_UNIMPLEMENTED,
+         wk_errorf(WK_INVALID_ARG, "%.*s takes one message, but got %s",
+                   WK_STR_ARG(state->call.path), found));
+}
+
+/* If not, arranges for on_wake once that may have changed. */
+static bool can_take_message(wk_grpc_state *state)
+{
+    if (state->stream.outbox.size < WK_GRPC_HIGH_WATER)
+        return !state->paused;
+    state->stream.wake_below = WK_GRPC_HIGH_WATER / 2;
+    return false;
+}
+
+static void deliver(wk_grpc_state *state, wk_grpc_message message)
+{
+    if (!is_unary(state)) {
+        state->call.events->message(&state->call, message);
+    } else if (!state->only_message.body) {
+        state->only_message = message;
+    } else {
+        wk_body_free(message.body);
+        fail_unary(state, "more");
+    }
+}
+
+/* Returns the bytes that have to wait. Those of a call that is over are dropped. */
+static wk_str read_messages(wk_grpc_state *state, wk_str bytes)
+{
+    size_t size = bytes.len;
+    while (bytes.len && !state->over && can_take_message(state)) {
+        wk_grpc_message message;
+        wk_grpc_status status;
+        wk_error *err = wk_grpc_inbox_read(&state->inbox, &bytes, &message, &status);
+        if (err)
+            fail(state, status, err);
+        else if (message.body)
+            deliver(state, message);
+    }
+    if (state->over)
+        bytes.len = 0;
+    wk_http2_consume(&state->stream, size - bytes.len);
+    return bytes;
+}
+
+static wk_error *hold(wk_grpc_held *held, wk_str bytes)
+{
+    if (held->start > held->end - held->start) {
+        memmove(held->body, held->body + held->start, held->end - held->start);
+        *held = (wk_grpc_held){.body = held->body, .end = held->end - held->start};
+    }
+    size_t end = held->end + bytes.len;
+    if (!held->body || end > wk_body_capacity(held->body)) {
+        char *grown = wk_body_grow(held->body, held->end, end);
+        if (!grown)
+            return wk_error_no_memory();
+        held->body = grown;
+    }
+    WK_TRY(wk_body_charge(held->body, end));
+    memcpy(held->body + held->end, bytes.ptr, bytes.len);
+    held->end = end;
+    return NULL;
+}
+
+static void deliver_end(wk_grpc_state *state)
+{
+    if (!state->end_due || state->over || state->paused || state->held.body)
+        return;
+    state->end_due = false;
+    wk_grpc_message message = state->only_message;
+    wk_error *err = wk_grpc_inbox_end(&state->inbox);
+    if (err) {
+        fail(state, WK_GRPC_INTERNAL, err);
+    } else if (!is_unary(state)) {
+        state->call.events->end(&state->call);
+    } else if (!message.body) {
+        fail_unary(state, "none");
+    } else {
+        state->only_message.body = NULL;
+        state->call.events->message(&state->call, message);
+    }
+}
+
+void wk_grpc_pause(wk_grpc_call *call, bool paused)
+{
+    wk_grpc_state *state = WK_CONTAINER_OF(call, wk_grpc_state, call);
+    if (state->paused && !paused)
+        wk_http2_wake(&state->stream);
+    state->paused = paused;
+}
+
+/* ---- The stream's events ---- */
+
+static wk_http2_stream *on_begin(void *context, wk_loop *loop)
+{
+    const wk_grpc_server *server = context;
+    wk_grpc_state *state = wk_pool_get(&blocks);
+    if (!state)
+        return NULL;
+    *state = (wk_grpc_state){.call = {.loop = loop, .context = server->context, .path = WK_STR("")},
+                             .server = server};
+    size_t taken = wk_align_up(sizeof *state, WK_ARENA_ALIGNMENT);
+    wk_arena_init(&state->arena, (char *)state + taken, BLOCK_SIZE - taken);
+    return &state->stream;
+}
+
+static void on_header(wk_http2_stream *stream, wk_str name, wk_str value)
+{
+    wk_grpc_head_add(state_of(stream), name, value);
+}
+
+static void on_head(wk_http2_stream *stream, bool too_large)
+{
+    wk_grpc_state *state = state_of(stream);
+    uint64_t timeout_ns;
+    if (!wk_grpc_head_apply(state, too_large, &timeout_ns))
+        return;
+    if (timeout_ns != WK_NEVER) {
+        state->deadline.fire = on_deadline;
+        wk_timer_start(state->call.loop, &state->deadline,
+                       wk_time_after(wk_now_ns(), timeout_ns, 1));
+    }
+    state->server->open(&state->call);
+}
+
+static void on_data(wk_http2_stream *stream, wk_str bytes)
+{
+    wk_grpc_state *state = state_of(stream);
+    if (!state->held.body || state->over)
+        bytes = read_messages(state, bytes);
+    wk_error *err = bytes.len ? hold(&state->held, bytes) : NULL;
+    if (err)
+        fail(state, WK_GRPC_UNAVAILABLE, err);
+}
+
+static void on_end(wk_http2_stream *stream)
+{
+    wk_grpc_state *state = state_of(stream);
+    state->end_due = true;
+    deliver_end(state);
+}
+
+static void on_wake(wk_http2_stream *stream)
+{
+    wk_grpc_state *state = state_of(stream);
+    wk_grpc_held *held = &state->held;
+    if (held->body) {
+        wk_str bytes = {held->body + held->start, held->end - held->start};
+        held->start = held->end - read_messages(state, bytes).len;
+        if (held->start == held->end) {
+            wk_body_free(held->body);
+            *held = (wk_grpc_held){0};
+        }
+    }
+    deliver_end(state);
+}
+
+static void on_drain(wk_http2_stream *stream)
+{
+    wk_grpc_state *state = state_of(stream);
+    if (!state->over && state->call.events && !is_unary(state))
+        state->call.events->drain(&state->call);
+}
+
+static void on_closed(wk_http2_stream *stream)
+{
+    wk_grpc_state *state = state_of(stream);
+    cancel(state);
+    if (state->deadline.fire)
+        wk_timer_stop(state->call.loop, &state->deadline);
+    wk_grpc_inbox_clear(&state->inbox);
+    wk_body_free(state->held.body);
+    wk_body_free(state->only_message.body);
+    wk_arena_fini(&state->arena);
+    wk_pool_put(&blocks, state);
+}
+
+static void *accept_connection(void *context, wk_conn *conn)
+{
+    static const wk_http2_events events = {.max_header_size = WK_GRPC_MAX_METADATA_SIZE,
+                                           .begin = on_begin,
+                                           .header = on_header,
+                                           .head = on_head,
+                                           .data = on_data,
+                                           .end = on_end,
+                                           .wake = on_wake,
+                                           .drain = on_drain,
+                                           .closed = on_closed};
+    wk_grpc_server *server = context;
+    return wk_http2_accept(conn, &events, &server->keepalive, server);
+}
+
+const wk_protocol wk_grpc_protocol = {
+    .accept = accept_connection, .busy = wk_http2_busy, .drain = wk_http2_drain};

@@ -1,0 +1,59 @@
+/* http2_session.h: one HTTP/2 connection, as the three files behind http2.h share it.
+ *   http2_session.c   its bytes, in and out
+ *   http2_stream.c    its streams
+ *   http2_lifetime.c  its pings, its age and its farewell */
+#pragma once
+
+#include "net/http2.h"
+#include "net/http2_memory.h"
+
+typedef enum {
+    WK_HTTP2_GREETING, /* the peer's preface is not in, and nothing is written until it is */
+    WK_HTTP2_OPEN,
+    WK_HTTP2_WARNED,  /* a first GOAWAY asks the peer to start no more streams */
+    WK_HTTP2_LEAVING, /* the second has named the last stream that counts */
+} wk_http2_phase;
+
+struct wk_http2 {
+    wk_conn *conn;
+    wk_loop *loop;
+    nghttp2_session *session;
+    const wk_http2_events *events;
+    void *context;
+    wk_http2_phase phase;
+    bool paused;
+    bool draining;
+
+    wk_list streams;
+    wk_list waking;
+    wk_http2_stream *receiving; /* the stream whose headers are coming in */
+    wk_http2_memory memory;
+
+    const wk_keepalive *keepalive;
+    uint64_t heard_ns;  /* when the peer last sent anything */
+    uint64_t pinged_ns; /* when it was last asked to */
+    wk_timer silence;
+    wk_timer age;
+    wk_timer farewell;
+};
+
+/* Takes the result of an nghttp2_submit_* call or its like, and has what it queued written. */
+static inline void wk_http2_submitted(wk_http2 *http2, int result)
+{
+    if (result <= NGHTTP2_ERR_FATAL)
+        wk_conn_abort(http2->conn);
+    else
+        wk_conn_want_fill(http2->conn);
+}
+
+void wk_http2_set_stream_callbacks(nghttp2_session_callbacks *callbacks);
+void wk_http2_wake_streams(wk_http2 *http2);
+
+/* When the connection has closed. */
+void wk_http2_close_streams(wk_http2 *http2);
+
+void wk_http2_lifetime_init(wk_http2 *http2);
+void wk_http2_lifetime_greeted(wk_http2 *http2);
+void wk_http2_lifetime_sent_goaway(wk_http2 *http2);
+void wk_http2_lifetime_ping(wk_http2 *http2, const nghttp2_ping *ping);
+void wk_http2_lifetime_fini(wk_http2 *http2);
