@@ -295,10 +295,11 @@ static void a_failed_allocation_costs_one_connection(void **state)
             recv(fd, reply, sizeof reply - 1, MSG_WAITALL);
         close(fd);
         wk_loop_call(loop, ask_whether_failed, &failed);
-        if (failed)
-            assert_true(!*reply || strstr(reply, "no memory for the request"));
-        else
-            assert_true(index > 0 && strstr(reply, "\r\n\r\nok"));
+        /* A pool that cannot make its cache goes on without one, and the request succeeds. */
+        bool served = strstr(reply, "\r\n\r\nok");
+        bool refused = !*reply || strstr(reply, "no memory for the request");
+        assert_true(served || (failed && refused));
+        assert_true(index > 0 || refused);
     }
     wk_buf_fini(&request);
 }
