@@ -1,0 +1,247 @@
+/* grpc_stream.c: ModelStreamInfer. Each message starts an inference. Those of decoupled models are
+ * answered as their results come; all others in the order of the requests, failures included.
+ *
+ * A function that returns an error here means that the whole stream must end with it. */
+#include "base/list.h"
+#include "frontend/grpc_methods.h"
+#include "net/body.h"
+
+/* With this many requests unanswered, or this many bytes of them, no further one is read. */
+#define MAX_REQUESTS ((size_t)1024)
+#define MAX_REQUEST_BYTES ((size_t)256 << 20)
+
+/* A decoupled model cannot be made to wait, so a stream that falls this far behind it is ended. */
+#define MAX_BACKLOG ((size_t)1 << 30)
+
+typedef struct {
+    wk_grpc_call *rpc;
+    wk_list ordered;
+    wk_list decoupled;
+    size_t request_count;
+    size_t request_bytes;
+    bool errors_end_it; /* the metadata triton_grpc_error */
+    bool ended;         /* the client sends no more */
+    bool draining;
+} stream;
+
+/* One request. It lives in the arena of its call, which also holds its message. */
+typedef struct {
+    wk_list link;
+    stream *stream;
+    wk_call *call;
+    wk_grpc_request request;
+    size_t size;
+    bool decoupled;
+
+    /* The answer of an ordered one, until its turn. */
+    wk_result *result;
+    wk_error *refusal;
+} entry;
+
+static void retire(entry *e)
+{
+    e->stream->request_count--;
+    e->stream->request_bytes -= e->size;
+    wk_list_remove(&e->link);
+    wk_result_free(e->result);
+    wk_error_free(e->refusal);
+    wk_call_close(e->call);
+}
+
+static void free_stream(stream *s)
+{
+    wk_list_splice(&s->ordered, &s->decoupled);
+    for (wk_list *link; (link = wk_list_pop(&s->ordered));)
+        retire(WK_CONTAINER_OF(link, entry, link));
+    free(s);
+}
+
+/* ---- Answers ---- */
+
+static wk_error *send_notice(wk_grpc_call *rpc, const wk_grpc_notice *notice)
+{
+    _Alignas(WK_ARENA_ALIGNMENT) char storage[1024];
+    wk_arena arena;
+    wk_arena_init(&arena, storage, sizeof storage);
+    wk_grpc_pieces message;
+    wk_error *err = wk_grpc_notice_write(notice, &arena, &message);
+    if (!err)
+        wk_grpc_send(rpc, &(wk_grpc_reply){.pieces = message.pieces, .piece_count = message.count});
+    wk_arena_fini(&arena);
+    return err;
+}
+
+static wk_error *send_refusal(const entry *e)
+{
+    return send_notice(e->stream->rpc, &(wk_grpc_notice){.error = e->refusal, .id = e->request.id});
+}
+
+/* Takes result. */
+static wk_error *send_result(const entry *e, wk_result *result)
+{
+    const stream *s = e->stream;
+    const wk_grpc_request *request = &e->request;
+    wk_error *failure = NULL;
+    if (result->error) {
+        failure = wk_error_copy(result->error);
+    } else if (!result->empty) {
+        failure = wk_grpc_send_result(s->rpc, result, WK_GRPC_STREAM);
+        if (!failure)
+            return NULL;
+    }
+    wk_grpc_notice notice = {failure, request->id, request->model, request->version, result->final};
+    wk_result_free(result);
+    if (failure && s->errors_end_it)
+        return failure;
+    wk_error *err = failure || request->wants_empty_final ? send_notice(s->rpc, &notice) : NULL;
+    wk_error_free(failure);
+    return err;
+}
+
+static wk_error *send_in_order(stream *s)
+{
+    wk_list_each (link, &s->ordered) {
+        entry *e = WK_CONTAINER_OF(link, entry, link);
+        wk_result *result = e->result;
+        if (!result && !e->refusal)
+            break;
+        e->result = NULL;
+        WK_TRY(result ? send_result(e, result) : send_refusal(e));
+        retire(e);
+    }
+    return NULL;
+}
+
+/* The last step of every event, which may free the stream. Takes err. */
+static void settle(stream *s, wk_error *err)
+{
+    wk_grpc_call *rpc = s->rpc;
+    bool ended = s->ended;
+    if (!err && (s->request_count || !(ended || s->draining))) {
+        wk_grpc_pause(rpc,
+                      s->request_count >= MAX_REQUESTS || s->request_bytes >= MAX_REQUEST_BYTES);
+        return;
+    }
+    free_stream(s);
+    if (err)
+        wk_grpc_fail(rpc, err);
+    else if (ended)
+        wk_grpc_finish(rpc, WK_GRPC_OK, WK_STR(""));
+    else
+        wk_grpc_finish(
+            rpc, WK_GRPC_UNAVAILABLE,
+            WK_STR("GRPC server is shutting down and has stopped accepting new "
+                   "requests. Every request that it took from this stream is answered."));
+}
+
+static WK_COLD void give_up(stream *s)
+{
+    wk_grpc_call *rpc = s->rpc;
+    free_stream(s);
+    wk_grpc_finish(rpc, WK_GRPC_RESOURCE_EXHAUSTED,
+                   WK_STR("more than 1 GiB of responses wait on this stream; read them as they "
+                          "come, or send fewer requests at once"));
+}
+
+static void on_result(void *owner, wk_result *result)
+{
+    entry *e = owner;
+    stream *s = e->stream;
+    if (!e->decoupled) {
+        e->result = result;
+        settle(s, send_in_order(s));
+    } else if (!result->empty && wk_grpc_backlog(s->rpc) > MAX_BACKLOG) {
+        wk_result_free(result);
+        give_up(s);
+    } else {
+        bool final = result->final;
+        wk_error *err = send_result(e, result);
+        if (final)
+            retire(e);
+        settle(s, err);
+    }
+}
+
+/* ---- Requests ---- */
+
+/* The error is the request's own. */
+static wk_error *start(entry *e, wk_str message)
+{
+    const wk_grpc_call *rpc = e->stream->rpc;
+    WK_TRY(wk_grpc_request_scan(message, &e->request));
+    WK_TRY(wk_operation_admit(wk_grpc_frontend_of(rpc), WK_OP_INFER));
+    WK_TRY(wk_call_open(e->call, e->request.model, e->request.version));
+    e->decoupled = wk_call_model(e->call)->decoupled;
+    return wk_grpc_submit(rpc, &e->request, e->call, on_result, e);
+}
+
+/* Takes message. */
+static wk_error *add_request(stream *s, wk_grpc_message message)
+{
+    wk_call *call = wk_call_new(wk_grpc_frontend_of(s->rpc), s->rpc->loop);
+    entry *e = call ? wk_arena_alloc(wk_call_arena(call), sizeof *e) : NULL;
+    if (!e) {
+        wk_body_free(message.body);
+        wk_call_close(call);
+        return wk_error_no_memory();
+    }
+    wk_error *err = wk_call_hold(call, wk_body_free, message.body);
+    if (err) {
+        wk_call_close(call);
+        return err;
+    }
+    *e = (entry){.stream = s, .call = call, .size = message.data.len};
+    s->request_count++;
+    s->request_bytes += e->size;
+    e->refusal = start(e, message.data);
+    wk_list_append(e->decoupled ? &s->decoupled : &s->ordered, &e->link);
+    if (!e->refusal || !e->decoupled)
+        return send_in_order(s);
+    err = send_refusal(e);
+    retire(e);
+    return err;
+}
+
+static void on_message(wk_grpc_call *rpc, wk_grpc_message message)
+{
+    settle(rpc->user, add_request(rpc->user, message));
+}
+
+static void on_end(wk_grpc_call *rpc)
+{
+    stream *s = rpc->user;
+    s->ended = true;
+    settle(s, NULL);
+}
+
+static void on_drain(wk_grpc_call *rpc)
+{
+    stream *s = rpc->user;
+    s->draining = true;
+    settle(s, NULL);
+}
+
+static void on_cancel(wk_grpc_call *rpc)
+{
+    free_stream(rpc->user);
+}
+
+void wk_grpc_stream_open(wk_grpc_call *rpc, const wk_grpc_method *method)
+{
+    static const wk_grpc_events events = {
+        .message = on_message, .cancel = on_cancel, .end = on_end, .drain = on_drain};
+    (void)method;
+    stream *s = malloc(sizeof *s);
+    if (!s) {
+        wk_grpc_fail(rpc, wk_error_no_memory());
+        return;
+    }
+    *s = (stream){.rpc = rpc};
+    wk_list_init(&s->ordered);
+    wk_list_init(&s->decoupled);
+    for (const wk_grpc_metadata *item = rpc->metadata; item; item = item->next)
+        s->errors_end_it |= wk_str_eq(item->name, WK_STR("triton_grpc_error")) &&
+                            wk_str_eq(item->value, WK_STR("true"));
+    rpc->events = &events;
+    rpc->user = s;
+}
