@@ -9,3 +9,7 @@ target_sources(whelk_net PRIVATE
   grpc_head.c grpc_inbox.c grpc_reply.c grpc_server.c grpc_wire.c
   http2_lifetime.c http2_memory.c http2_outbox.c http2_session.c http2_stream.c)
 target_link_libraries(whelk_net PUBLIC deps::nghttp2)
+
+# The client side of both protocols.
+target_sources(whelk_net PRIVATE client_call.c client_channel.c client_endpoint.c client_grpc.c
+  client_http1.c client_reply.c)

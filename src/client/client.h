@@ -1,0 +1,97 @@
+/* client.h: a KServe v2 inference client, the same over HTTP and gRPC, for any such server.
+ * It runs on a loop that its owner lends. An error from the server keeps the server's words, which
+ * may hold any character. */
+#pragma once
+
+#include "base/arena.h"
+#include "base/tensor.h"
+#include "net/client_channel.h"
+
+#include "grpc_service.pb-c.h"
+
+#include <semaphore.h>
+
+typedef struct wk_client wk_client;
+
+typedef enum {
+    WK_CLIENT_HTTP,
+    WK_CLIENT_GRPC,
+    WK_CLIENT_GRPC_STREAM, /* every inference on one stream; each must have exactly one reply */
+} wk_client_protocol;
+
+typedef struct {
+    wk_client_protocol protocol;
+    const char *url; /* NULL for localhost. The port defaults to 8000, or 8001 for gRPC. */
+    const wk_header *headers;
+    size_t header_count;
+    uint64_t timeout_ns; /* for each request; 0 for never */
+} wk_client_config;
+
+/* Thread: not the loop's. Blocks until it is connected. Borrows loop and the headers until
+ * wk_client_free returns. */
+WK_NODISCARD wk_error *wk_client_new(wk_loop *loop, const wk_client_config *config,
+                                     wk_client **out);
+
+/* Thread: not the loop's. Inferences in flight end with WK_CANCELLED first. Accepts NULL. */
+void wk_client_free(wk_client *client);
+
+typedef struct {
+    const char *name;
+    const char *version; /* NULL or empty for the server's choice */
+} wk_model_name;
+
+/* Thread: not the loop's; both block. The whole message lives in arena. */
+WK_NODISCARD wk_error *wk_client_model_metadata(wk_client *client, wk_model_name model,
+                                                wk_arena *arena,
+                                                const Inference__ModelMetadataResponse **out);
+WK_NODISCARD wk_error *wk_client_model_config(wk_client *client, wk_model_name model,
+                                              wk_arena *arena, const Inference__ModelConfig **out);
+
+typedef struct {
+    const char *name;
+    wk_type type;
+    const int64_t *dims;
+    size_t rank;
+    wk_str data; /* as on the wire; not aligned in a reply */
+} wk_client_tensor;
+
+typedef struct {
+    const char *name;
+    uint32_t classes; /* if not 0, ask for that many top classes in place of the values */
+} wk_client_output;
+
+/* Lives inside its owner, which zeroes it and fills in the first part. That part and what it
+ * points to must stay until the inference has ended. It may then be sent again. */
+typedef struct wk_inference {
+    wk_model_name model;
+    const char *id; /* optional */
+    const wk_client_tensor *inputs;
+    size_t input_count;
+    const wk_client_output *wanted; /* none means all */
+    size_t wanted_count;
+    void (*done)(struct wk_inference *inference); /* on the loop; NULL to use wk_inference_wait */
+
+    /* The outcome, until it is sent again or wk_inference_fini. Each output's size fits its shape.
+     */
+    wk_error *error;
+    wk_client_tensor *outputs;
+    size_t output_count;
+
+    /* The client's. */
+    wk_client *client;
+    wk_transfer transfer;
+    wk_buf envelope;
+    wk_arena arena;
+    sem_t ended;
+} wk_inference;
+
+/* Thread: any. Tensors are not copied. On failure nothing was sent and done does not run. */
+WK_NODISCARD wk_error *wk_client_infer(wk_client *client, wk_inference *inference);
+
+/* Thread: not the loop's. Once for each inference that was sent without done. */
+void wk_inference_wait(wk_inference *inference);
+
+/* NULL if the reply has no output of this name. */
+const wk_client_tensor *wk_inference_output(const wk_inference *inference, const char *name);
+
+void wk_inference_fini(wk_inference *inference);

@@ -1,0 +1,40 @@
+/* dialect.h: how each protocol writes a request and reads its reply. No I/O; private to the client
+ * and its tests. */
+#pragma once
+
+#include "client/client.h"
+
+typedef enum {
+    WK_QUERY_METADATA,
+    WK_QUERY_CONFIG,
+} wk_query;
+
+typedef struct {
+    const wk_channel_kind *channel;
+    uint16_t default_port;
+
+    /* The transfer borrows from text and arena. */
+    wk_error *(*write_query)(wk_query query, wk_model_name model, wk_buf *text, wk_arena *arena,
+                             wk_transfer *transfer);
+    wk_error *(*read_query)(wk_query query, const wk_transfer *transfer, wk_arena *arena,
+                            ProtobufCMessage **out);
+
+    /* Fills in the inference's transfer, using its envelope and arena. */
+    wk_error *(*write_inference)(wk_inference *inference);
+
+    /* Fills in its outputs. */
+    wk_error *(*read_inference)(wk_inference *inference);
+} wk_dialect;
+
+extern const wk_dialect wk_http_dialect;
+extern const wk_dialect wk_grpc_dialect;
+
+static inline bool wk_has_text(const char *text)
+{
+    return text && *text;
+}
+
+static inline wk_error *wk_bad_reply(const char *what)
+{
+    return wk_errorf(WK_INTERNAL, "the server's reply is not valid: %s", what);
+}

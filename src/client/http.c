@@ -1,0 +1,238 @@
+/* http.c: KServe v2 over HTTP. Tensors travel as binary data after a JSON header, both ways. */
+#include "client/dialect.h"
+#include "config/message_json.h"
+#include "net/client_reply.h"
+
+#include <inttypes.h>
+#include <jansson.h>
+
+#define HEADER_LENGTH WK_STR("Inference-Header-Content-Length")
+
+static const struct {
+    const char *suffix;
+    const ProtobufCMessageDescriptor *reply;
+} queries[] = {
+    [WK_QUERY_METADATA] = {"", &inference__model_metadata_response__descriptor},
+    [WK_QUERY_CONFIG] = {"/config", &inference__model_config__descriptor},
+};
+
+static void add_segment(wk_buf *out, const char *text)
+{
+    static const char plain[] =
+        "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-._~";
+    while (*text) {
+        size_t size = strspn(text, plain);
+        wk_buf_add(out, text, size);
+        text += size;
+        if (*text)
+            wk_buf_addf(out, "%%%02X", (unsigned char)*text++);
+    }
+}
+
+static void add_path(wk_buf *out, wk_model_name model, const char *suffix)
+{
+    wk_buf_add_text(out, "/v2/models/");
+    add_segment(out, model.name);
+    if (wk_has_text(model.version)) {
+        wk_buf_add_text(out, "/versions/");
+        add_segment(out, model.version);
+    }
+    wk_buf_add_text(out, suffix);
+}
+
+static wk_code code_of(int status)
+{
+    switch (status) {
+    case 400:
+        return WK_INVALID_ARG;
+    case 404:
+        return WK_NOT_FOUND;
+    case 500:
+        return WK_INTERNAL;
+    case 501:
+        return WK_UNSUPPORTED;
+    case 503:
+        return WK_UNAVAILABLE;
+    default:
+        return WK_UNKNOWN;
+    }
+}
+
+static wk_error *check_status(const wk_transfer *transfer)
+{
+    if (transfer->status == 200)
+        return NULL;
+    wk_str body = wk_str_trim(wk_buf_str(&transfer->reply));
+    json_t *root = json_loadb(body.ptr, body.len, 0, NULL);
+    const char *message = json_string_value(json_object_get(root, "error"));
+    wk_code code = code_of(transfer->status);
+    wk_error *err = message ? wk_errorf(code, "%s", message)
+                            : wk_errorf(code, "the server answered with HTTP status %d%s%.*s",
+                                        transfer->status, body.len ? ": " : "", WK_STR_ARG(body));
+    json_decref(root);
+    return err;
+}
+
+static wk_error *write_query(wk_query query, wk_model_name model, wk_buf *text, wk_arena *arena,
+                             wk_transfer *transfer)
+{
+    (void)arena;
+    add_path(text, model, queries[query].suffix);
+    transfer->path = wk_buf_str(text);
+    return text->failed ? wk_error_no_memory() : NULL;
+}
+
+static wk_error *read_query(wk_query query, const wk_transfer *transfer, wk_arena *arena,
+                            ProtobufCMessage **out)
+{
+    WK_TRY(check_status(transfer));
+    if (transfer->reply.len == 0)
+        return wk_bad_reply("it is empty, as from a metrics port");
+    wk_error *err = wk_message_from_json(queries[query].reply, wk_buf_str(&transfer->reply),
+                                         WK_UNKNOWN_KEYS_SKIP, arena, out);
+    return wk_error_wrap(err, "the server's reply is not valid");
+}
+
+static void add_input(wk_buf *out, const wk_client_tensor *input)
+{
+    wk_buf_add_text(out, "{\"name\":");
+    wk_buf_add_json_string(out, wk_str_of(input->name));
+    wk_buf_addf(out, ",\"datatype\":\"%s\",\"shape\":[", wk_type_name(input->type));
+    for (size_t i = 0; i < input->rank; i++) {
+        wk_buf_add_text(out, i ? "," : "");
+        wk_buf_add_i64(out, input->dims[i]);
+    }
+    wk_buf_addf(out, "],\"parameters\":{\"binary_data_size\":%zu}}", input->data.len);
+}
+
+static void add_wanted(wk_buf *out, const wk_client_output *wanted)
+{
+    wk_buf_add_text(out, "{\"name\":");
+    wk_buf_add_json_string(out, wk_str_of(wanted->name));
+    wk_buf_add_text(out, ",\"parameters\":{\"binary_data\":true");
+    if (wanted->classes)
+        wk_buf_addf(out, ",\"classification\":%" PRIu32, wanted->classes);
+    wk_buf_add_text(out, "}}");
+}
+
+static void add_header(wk_buf *out, const wk_inference *inference)
+{
+    wk_buf_add_char(out, '{');
+    if (wk_has_text(inference->id)) {
+        wk_buf_add_text(out, "\"id\":");
+        wk_buf_add_json_string(out, wk_str_of(inference->id));
+        wk_buf_add_char(out, ',');
+    }
+    wk_buf_add_text(out, "\"inputs\":[");
+    for (size_t i = 0; i < inference->input_count; i++) {
+        wk_buf_add_text(out, i ? "," : "");
+        add_input(out, &inference->inputs[i]);
+    }
+    if (inference->wanted_count == 0) {
+        wk_buf_add_text(out, "],\"parameters\":{\"binary_data_output\":true}}");
+        return;
+    }
+    wk_buf_add_text(out, "],\"outputs\":[");
+    for (size_t i = 0; i < inference->wanted_count; i++) {
+        wk_buf_add_text(out, i ? "," : "");
+        add_wanted(out, &inference->wanted[i]);
+    }
+    wk_buf_add_text(out, "]}");
+}
+
+/* The envelope holds the JSON header, its size in digits, and the path. */
+static wk_error *write_inference(wk_inference *inference)
+{
+    wk_buf *envelope = &inference->envelope;
+    add_header(envelope, inference);
+    size_t header_end = envelope->len;
+    wk_buf_add_u64(envelope, header_end);
+    size_t digits_end = envelope->len;
+    add_path(envelope, inference->model, "/infer");
+    wk_str *pieces = wk_arena_array(&inference->arena, inference->input_count + 1, sizeof *pieces);
+    if (!pieces || envelope->failed)
+        return wk_error_no_memory();
+
+    pieces[0] = (wk_str){envelope->ptr, header_end};
+    for (size_t i = 0; i < inference->input_count; i++)
+        pieces[i + 1] = inference->inputs[i].data;
+    wk_transfer *transfer = &inference->transfer;
+    transfer->pieces = pieces;
+    transfer->piece_count = inference->input_count + 1;
+    transfer->header.name = HEADER_LENGTH;
+    transfer->header.value = (wk_str){envelope->ptr + header_end, digits_end - header_end};
+    transfer->path = (wk_str){envelope->ptr + digits_end, envelope->len - digits_end};
+    return NULL;
+}
+
+static wk_error *read_output(const json_t *item, wk_str *binary, wk_arena *arena,
+                             wk_client_tensor *out)
+{
+    const char *name = json_string_value(json_object_get(item, "name"));
+    const char *type = json_string_value(json_object_get(item, "datatype"));
+    const json_t *shape = json_object_get(item, "shape");
+    if (!name || !type || !json_is_array(shape))
+        return wk_bad_reply("an output lacks its name, datatype or shape");
+    if (json_array_size(json_object_get(item, "data")))
+        return wk_bad_reply("an output came as JSON, though binary data was asked for");
+    json_int_t size = json_integer_value(
+        json_object_get(json_object_get(item, "parameters"), "binary_data_size"));
+    if (size < 0 || (uint64_t)size > binary->len)
+        return wk_bad_reply("an output's binary_data_size goes beyond the body");
+
+    out->rank = json_array_size(shape);
+    int64_t *dims = wk_arena_array(arena, out->rank, sizeof *dims);
+    out->name = wk_arena_text(arena, wk_str_of(name));
+    if (!dims || !out->name)
+        return wk_error_no_memory();
+    for (size_t i = 0; i < out->rank; i++) {
+        const json_t *dim = json_array_get(shape, i);
+        dims[i] = json_is_integer(dim) ? json_integer_value(dim) : -1;
+    }
+    out->dims = dims;
+    out->type = wk_type_from_name(wk_str_of(type));
+    out->data = (wk_str){binary->ptr, (size_t)size};
+    *binary = (wk_str){binary->ptr + size, binary->len - (size_t)size};
+    return NULL;
+}
+
+static wk_error *read_outputs(wk_inference *inference, const json_t *items, wk_str binary)
+{
+    inference->output_count = json_array_size(items);
+    inference->outputs =
+        wk_arena_array(&inference->arena, inference->output_count, sizeof *inference->outputs);
+    if (!inference->outputs)
+        return wk_error_no_memory();
+    for (size_t i = 0; i < inference->output_count; i++)
+        WK_TRY(read_output(json_array_get(items, i), &binary, &inference->arena,
+                           &inference->outputs[i]));
+    return binary.len ? wk_bad_reply("bytes follow the last output") : NULL;
+}
+
+static wk_error *read_inference(wk_inference *inference)
+{
+    WK_TRY(check_status(&inference->transfer));
+    wk_str body = wk_buf_str(&inference->transfer.reply);
+    wk_str digits = wk_reply_header(&inference->transfer, HEADER_LENGTH);
+    uint64_t header_size = body.len;
+    if (digits.ptr && (!wk_str_to_u64(digits, &header_size) || header_size > body.len))
+        return wk_bad_reply("Inference-Header-Content-Length goes beyond the body");
+
+    json_error_t problem;
+    json_t *root = json_loadb(body.ptr, header_size, 0, &problem);
+    if (!root)
+        return wk_bad_reply(problem.text);
+    wk_error *err = read_outputs(inference, json_object_get(root, "outputs"),
+                                 (wk_str){body.ptr + header_size, body.len - header_size});
+    json_decref(root);
+    return err;
+}
+
+const wk_dialect wk_http_dialect = {
+    .channel = &wk_http1_channel,
+    .default_port = 8000,
+    .write_query = write_query,
+    .read_query = read_query,
+    .write_inference = write_inference,
+    .read_inference = read_inference,
+};

@@ -1,0 +1,68 @@
+/* client_channel.h: sends requests to one server and gathers the replies, over HTTP/1.1 or gRPC.
+ *
+ * Any number of requests may be in flight. HTTP opens a connection for each and reuses idle ones;
+ * gRPC shares one. A lost connection fails its requests, which are never sent twice, and the next
+ * request connects again. */
+#pragma once
+
+#include "base/buf.h"
+#include "base/list.h"
+#include "net/http1.h"
+
+#define WK_CHANNEL_MAX_HEAD_SIZE ((size_t)64 << 10)
+#define WK_CHANNEL_MAX_REPLY_SIZE ((size_t)INT32_MAX)
+
+typedef struct wk_channel wk_channel;
+typedef struct wk_channel_kind wk_channel_kind;
+
+extern const wk_channel_kind wk_http1_channel;
+extern const wk_channel_kind wk_grpc_channel;
+
+typedef struct {
+    const wk_channel_kind *kind;
+    const char *url; /* see wk_endpoint_init */
+    uint16_t default_port;
+    const wk_header *headers; /* for every request; "Host" replaces the URL's */
+    size_t header_count;
+    uint64_t timeout_ns; /* from sending a request to the end of its reply; 0 for never */
+} wk_channel_config;
+
+/* One request and its reply. It lives inside its owner, which zeroes it and fills in the first
+ * part. That part and what it points to must stay until done runs. */
+typedef struct wk_transfer {
+    wk_str path;
+    const wk_str *pieces; /* the body or message; over HTTP none means GET */
+    size_t piece_count;
+    wk_header header; /* HTTP: one more header, if it has a name */
+    bool streamed;    /* gRPC: use the channel's one stream, whose replies come in order. All such
+                         transfers have the same path, and one that times out fails the others. */
+    void (*done)(struct wk_transfer *transfer); /* runs once, on the loop */
+
+    /* The outcome, which the owner frees with wk_transfer_fini. */
+    wk_error *error; /* no reply came, or a gRPC status other than OK */
+    int status;      /* HTTP */
+    wk_buf head;     /* HTTP: the status line and the headers */
+    wk_buf reply;    /* the body or message */
+
+    /* The channel's. */
+    wk_channel *channel;
+    void *carrier;
+    wk_list link;
+    wk_task task;
+    wk_timer timer;
+} wk_transfer;
+
+/* Thread: not the loop's. Blocks until the server has accepted a connection. Borrows loop and the
+ * headers until wk_channel_free returns. */
+WK_NODISCARD wk_error *wk_channel_new(wk_loop *loop, const wk_channel_config *config,
+                                      wk_channel **out);
+
+/* Thread: any. Cannot fail, and done never runs inside this call. */
+void wk_channel_send(wk_channel *channel, wk_transfer *transfer);
+
+/* Thread: not the loop's. Fails what is in flight with WK_CANCELLED, and waits until that is done;
+ * a done callback must send nothing more from then on. Accepts NULL. */
+void wk_channel_free(wk_channel *channel);
+
+/* Frees the outcome, and leaves the transfer ready to be sent again. */
+void wk_transfer_fini(wk_transfer *transfer);

@@ -1,0 +1,155 @@
+/* client_http1.c: a channel's HTTP/1.1 connections, each with one request at a time.
+ * Idle connections are at the front of the channel's list. A request's body is lent to its
+ * connection, so a transfer that ends with any of it unwritten finishes only at `closed`. */
+#include "net/client_kind.h"
+#include "net/client_reply.h"
+
+typedef struct {
+    wk_line line;
+    wk_transfer *transfer; /* NULL when idle */
+    wk_reply_parser parser;
+    wk_error *failure; /* why the connection was aborted */
+} http_line;
+
+static void give_up(http_line *http, wk_error *err)
+{
+    if (http->failure)
+        wk_error_free(err);
+    else
+        http->failure = err;
+    wk_conn_abort(http->line.conn);
+}
+
+static void on_readable(void *owner)
+{
+    http_line *http = WK_CONTAINER_OF(owner, http_line, line);
+    wk_channel *channel = http->line.channel;
+    wk_conn *conn = http->line.conn;
+    char *scratch = wk_loop_scratch(channel->loop);
+    wk_str input = {scratch, wk_conn_read(conn, scratch, WK_LOOP_SCRATCH_SIZE)};
+    if (input.len == 0)
+        return;
+    wk_transfer *transfer = http->transfer;
+    if (!transfer) {
+        wk_conn_abort(conn);
+        return;
+    }
+    wk_error *err = wk_reply_parse(&http->parser, &input, transfer);
+    if (err) {
+        give_up(http, wk_error_wrap(err, "%s", channel->endpoint.authority));
+        return;
+    }
+    if (http->parser.state != WK_REPLY_DONE)
+        return;
+    if (input.len || !http->parser.keep_alive || wk_conn_backlog(conn)) {
+        wk_conn_abort(conn);
+        return;
+    }
+    http->transfer = NULL;
+    wk_list_remove(&http->line.link);
+    wk_list_prepend(&channel->lines, &http->line.link);
+    wk_transfer_finish(transfer, NULL);
+}
+
+static void on_closed(void *owner)
+{
+    http_line *http = WK_CONTAINER_OF(owner, http_line, line);
+    if (http->transfer) {
+        wk_reply_state state = http->parser.state;
+        bool whole = state == WK_REPLY_DONE ||
+                     (state == WK_REPLY_UNTIL_CLOSE && !http->line.channel->closing);
+        if (!http->failure && !whole)
+            http->failure = wk_line_lost(&http->line);
+        wk_transfer_finish(http->transfer, http->failure);
+    }
+    wk_line_closed(&http->line);
+    free(http);
+}
+
+static http_line *idle_line(const wk_channel *channel)
+{
+    wk_list_each (link, &channel->lines) {
+        http_line *http = WK_CONTAINER_OF(link, http_line, line.link);
+        if (http->transfer)
+            break;
+        if (!wk_conn_closing(http->line.conn))
+            return http;
+    }
+    return NULL;
+}
+
+static void write_str(wk_conn *conn, wk_str text)
+{
+    wk_conn_write(conn, text.ptr, text.len);
+}
+
+static void write_header(wk_conn *conn, wk_header header)
+{
+    write_str(conn, header.name);
+    write_str(conn, WK_STR(": "));
+    write_str(conn, header.value);
+    write_str(conn, WK_STR("\r\n"));
+}
+
+static void write_request(wk_conn *conn, const wk_channel *channel, const wk_transfer *transfer)
+{
+    write_str(conn, transfer->piece_count ? WK_STR("POST ") : WK_STR("GET "));
+    write_str(conn, wk_str_of(channel->endpoint.prefix));
+    write_str(conn, transfer->path);
+    write_str(conn, WK_STR(" HTTP/1.1\r\n"));
+    write_header(conn, (wk_header){WK_STR("Host"), channel->host});
+    for (size_t i = 0; i < channel->config.header_count; i++) {
+        if (!wk_header_is_host(&channel->config.headers[i]))
+            write_header(conn, channel->config.headers[i]);
+    }
+    if (transfer->header.name.len)
+        write_header(conn, transfer->header);
+    if (transfer->piece_count) {
+        char digits[WK_DECIMAL_MAX];
+        char *end = wk_print_u64(digits, wk_transfer_request_size(transfer));
+        write_header(conn, (wk_header){WK_STR("Content-Length"), {digits, (size_t)(end - digits)}});
+        write_header(conn, (wk_header){WK_STR("Content-Type"), WK_STR("application/octet-stream")});
+    }
+    write_str(conn, WK_STR("\r\n"));
+    for (size_t i = 0; i < transfer->piece_count; i++)
+        wk_conn_lend(conn, transfer->pieces[i].ptr, transfer->pieces[i].len);
+}
+
+static wk_error *send_request(wk_channel *channel, wk_transfer *transfer)
+{
+    static const wk_conn_events events = {.readable = on_readable, .closed = on_closed};
+    http_line *http = idle_line(channel);
+    if (!http) {
+        http = wk_zalloc(sizeof *http);
+        if (!http)
+            return wk_error_no_memory();
+        wk_error *err = wk_line_open(&http->line, channel, &events);
+        if (err) {
+            free(http);
+            return err;
+        }
+    }
+    wk_list_remove(&http->line.link);
+    wk_list_append(&channel->lines, &http->line.link);
+    http->transfer = transfer;
+    http->parser = (wk_reply_parser){0};
+    transfer->carrier = http;
+    write_request(http->line.conn, channel, transfer);
+    return NULL;
+}
+
+static void abandon(wk_transfer *transfer, wk_error *err)
+{
+    give_up(transfer->carrier, err);
+}
+
+static void hang_up(wk_line *line)
+{
+    wk_conn_abort(line->conn);
+}
+
+const wk_channel_kind wk_http1_channel = {
+    .send = send_request,
+    .abandon = abandon,
+    .hang_up = hang_up,
+};
