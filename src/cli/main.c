@@ -2,6 +2,7 @@
  * argument. */
 #include "base/file.h"
 #include "base/suggest.h"
+#include "cli/image_client.h"
 #include "cli/serve.h"
 #include "whelk/whelk.h"
 
@@ -20,6 +21,10 @@ static const command commands[] = {
     {.name = "tritonserver",
      .summary = "The same with Triton's defaults: it listens on every address",
      .run = wk_tritonserver_main,
+     .is_program = true},
+    {.name = "image_client",
+     .summary = "Classify image files with a model on a server",
+     .run = wk_image_client_main,
      .is_program = true},
 };
 
