@@ -47,13 +47,21 @@ static wk_error *folder_holds(const char *folder, const model_format *format, bo
     return NULL;
 }
 
+static bool has_extension_of(const char *file, const model_format *format)
+{
+    const char *extension = strrchr(file, '.');
+    return extension &&
+           wk_str_eq_nocase(wk_str_of(extension), wk_str_of(strchr(format->file, '.')));
+}
+
 /* Whether the platform, else the file name, else the folder points to the format. */
 static wk_error *has_evidence(const Inference__ModelConfig *model, const char *folder,
                               const model_format *format, bool *out)
 {
-    *out = (*model->platform && same(model->platform, format->platform)) ||
-           same(model->default_model_filename, format->file);
-    if (*model->platform || *model->default_model_filename || !folder)
+    const char *file = model->default_model_filename;
+    *out = *model->platform ? same(model->platform, format->platform) || same(file, format->file)
+                            : has_extension_of(file, format);
+    if (*model->platform || *file || !folder)
         return NULL;
     return folder_holds(folder, format, out);
 }

@@ -40,6 +40,7 @@ static void chooses_the_backend(void **state)
         {"platform: 'onnxruntime_onnx' default_model_filename: 'n'", "model.plan",
          "onnxruntime onnxruntime_onnx n"},
         {"default_model_filename: 'model.py'", "model.onnx", "python  model.py"},
+        {"default_model_filename: 'v1.2.ONNX'", "other", "onnxruntime onnxruntime_onnx v1.2.ONNX"},
         {"platform: 'ensemble'", "model.onnx", " ensemble "},
     };
     for (size_t i = 0; i < WK_COUNT_OF(examples); i++) {
