@@ -1,0 +1,3 @@
+foreach(name classify http_head json number)
+  whelk_unit_test(frontend/${name} LINKS whelk_frontend)
+endforeach()
