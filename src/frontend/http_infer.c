@@ -119,18 +119,16 @@ static void reply_written(wk_exchange *exchange)
 }
 
 /* The first piece is the JSON, and the others are the binary outputs, where they are. */
-static wk_error *make_pieces(wk_arena *arena, reply_memory *memory, wk_str **out, size_t *count)
+static wk_error *make_pieces(reply_memory *memory, wk_str *pieces, size_t *count)
 {
     const wk_result *result = memory->result;
-    wk_str *pieces = wk_arena_alloc(arena, (result->output_count + 1) * sizeof *pieces);
-    memory->body = wk_body_new(wk_json_response_room(result));
-    if (!pieces || !memory->body)
-        return wk_error_no_memory();
-    *out = pieces;
     *count = 1;
     for (size_t i = 0; i < result->output_count; i++)
         if (result->outputs[i].binary && result->outputs[i].data.len)
             pieces[(*count)++] = result->outputs[i].data;
+    memory->body = wk_body_new(wk_json_response_room(result));
+    if (!memory->body)
+        return wk_error_no_memory();
     return wk_json_write_response(result, memory->body, &pieces[0]);
 }
 
@@ -149,9 +147,11 @@ static wk_error *compress_pieces(wk_coding coding, reply_memory *memory, wk_str 
 static wk_error *send_result(const wk_http_infer *infer, reply_memory *memory)
 {
     wk_exchange *exchange = infer->exchange;
-    wk_str *pieces = NULL;
-    size_t count = 0;
-    WK_TRY(make_pieces(&exchange->arena, memory, &pieces, &count));
+    size_t count = 1 + memory->result->output_count;
+    wk_str *pieces = wk_arena_alloc(&exchange->arena, count * sizeof *pieces);
+    if (!pieces)
+        return wk_error_no_memory();
+    WK_TRY(make_pieces(memory, pieces, &count));
 
     wk_header headers[3] = {{WK_STR("Content-Type"), WK_STR("application/json")}};
     size_t header_count = 1;
