@@ -3,7 +3,7 @@
 
 #include "net/body.h"
 
-/* The size that a peer claims gets this much address space at most; the rest follows its bytes. */
+/* A peer has to fill this much before the size that it claims gets even address space. */
 #define FIRST_ROOM ((size_t)16 << 20)
 
 static wk_str take(wk_str *bytes, size_t wanted)
@@ -37,7 +37,7 @@ static wk_error *store(wk_grpc_inbox *inbox, wk_str part)
 {
     size_t used = inbox->next + part.len;
     if (used > FIRST_ROOM && used > wk_body_capacity(inbox->body)) {
-        char *grown = wk_body_grow(inbox->body, inbox->next, used);
+        char *grown = wk_body_grow(inbox->body, inbox->next, inbox->end);
         if (!grown)
             return wk_error_no_memory();
         inbox->body = grown;

@@ -10,6 +10,7 @@ models       ONNX models and their folders
 samples      Awkward values of each data type
 clients      NVIDIA's clients behind one face
 wire, rpc    HTTP and gRPC with no inference client in between
+http2        gRPC frame by frame, for what a real client would not do
 gate         A backend whose executions the test holds and releases (fixture gate)
 line         Named requests lined up for a gated model (fixture held)
 oracle       Compares whelk's replies with real Triton's

@@ -1,3 +1,6 @@
 foreach(name classify http_head json number)
   whelk_unit_test(frontend/${name} LINKS whelk_frontend)
 endforeach()
+
+# gRPC.
+whelk_unit_test(frontend/grpc_codec LINKS whelk_frontend)

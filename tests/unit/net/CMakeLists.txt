@@ -5,3 +5,6 @@ endforeach()
 foreach(name http1 listener)
   whelk_unit_test(net/${name} SOURCES echo_server.c LINKS whelk_net)
 endforeach()
+
+# HTTP/2 and gRPC.
+whelk_unit_test(net/grpc_wire LINKS whelk_net)

@@ -1,0 +1,1 @@
+whelk_unit_test(base/proto_wire LINKS whelk_base)
