@@ -2,6 +2,8 @@
  * Nested arrays are flattened, and only the number of values is compared with the shape. */
 #include "frontend/json_request.h"
 
+#include "frontend/element.h"
+
 #include <inttypes.h>
 
 #define SPECIALISED static inline __attribute__((always_inline))
@@ -78,7 +80,10 @@ SPECIALISED bool take_run(filler *f, wk_type type)
     bool stored;
     for (;;) {
         wk_number number;
-        stored = wk_number_scan(p, end, &number) && store(type, &number, f->data, count);
+        bool scanned = wk_type_is_signed(type) || wk_type_is_unsigned(type)
+                           ? wk_number_scan_integer(p, end, &number)
+                           : wk_number_scan(p, end, &number);
+        stored = scanned && store(type, &number, f->data, count);
         if (!stored)
             break;
         p += number.text.len;

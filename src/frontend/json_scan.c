@@ -243,7 +243,7 @@ bool wk_json_number(wk_json *json, wk_number *out)
 bool wk_json_unsigned(wk_json *json, uint64_t max, uint64_t *out)
 {
     wk_number number;
-    if (!wk_json_peek(json) || !wk_number_scan(json->at, json->end, &number) ||
+    if (!wk_json_peek(json) || !wk_number_scan_integer(json->at, json->end, &number) ||
         !wk_number_to_unsigned(&number, max, out))
         return false;
     json->at += number.text.len;

@@ -91,10 +91,13 @@ static const char *scan_exponent(const char *p, const char *end, wk_number *numb
     return p > first ? p : NULL;
 }
 
-bool wk_number_scan_rest(const char *at, const char *end, wk_number *number)
+bool wk_number_scan_rest(const char *end, wk_number *number)
 {
+    const char *at = number->text.ptr + number->text.len;
     if (number->digit_count == 0)
         return scan_word(at, end, number);
+    if (number->digit_count > 1 && number->text.ptr[number->negative] == '0')
+        return false;
     number->kind = WK_NUMBER_REAL;
     if (*at == '.')
         at = scan_fraction(at + 1, end, number);

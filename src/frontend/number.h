@@ -15,7 +15,7 @@ typedef enum {
 #define WK_NUMBER_SAFE_DIGITS 19
 
 /* The size of a finite number is digits * 10^exponent, unless it has more than the safe number of
- * digits; then `digits` is of no use, and the conversions go back to the text. */
+ * digits; then `digits` may have wrapped around, and the conversions go back to the text. */
 typedef struct {
     wk_str text;
     uint64_t digits;
@@ -39,12 +39,9 @@ static inline int wk_hex_value(char c)
     return letter >= 0 && letter < 6 ? letter + 10 : -1;
 }
 
-/* The slow half of wk_number_scan: goes on from `at`, which follows the sign and any digits. */
-bool wk_number_scan_rest(const char *at, const char *end, wk_number *number);
-
-/* Reads the number that the text from `at` starts with, or returns false. Beyond JSON it knows NaN,
- * Inf and Infinity. at is before end. */
-static inline bool wk_number_scan(const char *at, const char *end, wk_number *out)
+/* Reads the integer that the text from `at` starts with. For anything else it returns false, and
+ * leaves in *out the sign and the digits that it has passed. at is before end. */
+static inline bool wk_number_scan_integer(const char *at, const char *end, wk_number *out)
 {
     bool negative = *at == '-';
     const char *first = at + negative;
@@ -57,11 +54,18 @@ static inline bool wk_number_scan(const char *at, const char *end, wk_number *ou
                        .digit_count = (size_t)(p - first),
                        .kind = WK_NUMBER_INTEGER,
                        .negative = negative};
-    if (p - first > 1 && *first == '0')
+    if (p == first || (*first == '0' && p - first > 1))
         return false;
-    if (p == first || (p < end && (*p == '.' || *p == 'e' || *p == 'E')))
-        return wk_number_scan_rest(p, end, out);
-    return true;
+    return p == end || (*p != '.' && (*p | 0x20) != 'e');
+}
+
+/* Goes on where wk_number_scan_integer gave up. */
+bool wk_number_scan_rest(const char *end, wk_number *number);
+
+/* Reads any number, or returns false. Beyond JSON it knows NaN, Inf and Infinity. */
+static inline bool wk_number_scan(const char *at, const char *end, wk_number *out)
+{
+    return wk_number_scan_integer(at, end, out) || wk_number_scan_rest(end, out);
 }
 
 /* The size of an integer without its sign. False for any other number, or beyond 64 bits. */
@@ -70,8 +74,11 @@ static inline bool wk_number_magnitude(const wk_number *number, uint64_t *out)
     *out = number->digits;
     if (number->kind != WK_NUMBER_INTEGER)
         return false;
-    return number->digit_count <= WK_NUMBER_SAFE_DIGITS ||
-           wk_str_to_u64((wk_str){number->text.ptr + number->negative, number->digit_count}, out);
+    if (number->digit_count <= WK_NUMBER_SAFE_DIGITS)
+        return true;
+    wk_str max = WK_STR("18446744073709551615");
+    return number->digit_count == max.len &&
+           memcmp(number->text.ptr + number->negative, max.ptr, max.len) <= 0;
 }
 
 /* False unless the number is an integer from 0 to max. */
