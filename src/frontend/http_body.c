@@ -88,6 +88,9 @@ wk_error *wk_http_read_body(wk_call *call, wk_str body, size_t json_size, size_t
 
 /* ---- Raw bodies ---- */
 
+/* How Triton opens an error about a request that has no id, as a raw one never does. */
+#define NO_ID "[request id: <id_unknown>] "
+
 /* The batch is one item. The server refuses a size that the resulting shape does not account for.
  */
 static wk_error *deduce_shape(const WHELK_ModelInfo *model, size_t size, int64_t *shape)
@@ -101,6 +104,7 @@ static wk_error *deduce_shape(const WHELK_ModelInfo *model, size_t size, int64_t
             continue;
         if (variable)
             return wk_errorf(WK_INVALID_ARG,
+                             NO_ID
                              "The shape of the raw input '%s' can not be deduced because there are "
                              "more than one variable-sized dimension in %s",
                              input->name, wk_shape_text(input->shape, input->rank).text);
@@ -111,6 +115,7 @@ static wk_error *deduce_shape(const WHELK_ModelInfo *model, size_t size, int64_t
     bool countable = wk_shape_elements(shape, input->rank, &fixed) && fixed > 0;
     if (input->datatype == TRITONSERVER_TYPE_BYTES && (variable || fixed != 1))
         return wk_errorf(WK_INVALID_ARG,
+                         NO_ID
                          "For BYTE datatype raw input '%s', the model must have input shape [1], "
                          "not %s",
                          input->name, wk_shape_text(input->shape, input->rank).text);
@@ -136,6 +141,7 @@ wk_error *wk_http_read_raw_body(wk_call *call, wk_str body, size_t max_input_siz
     const WHELK_ModelInfo *model = wk_call_model(call);
     if (model->input_count != 1)
         return wk_errorf(WK_INVALID_ARG,
+                         NO_ID
                          "Raw request must only have 1 input (found 1) to be deduced but got "
                          "%" PRIu32 " inputs in '%s' model configuration. A request is raw if its "
                          "body is empty or its Inference-Header-Content-Length is 0; send JSON "

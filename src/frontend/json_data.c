@@ -171,16 +171,12 @@ WK_COLD static bool wrong_value(filler *f)
 WK_COLD static bool wrong_count(filler *f)
 {
     const wk_json_tensor *input = f->input;
-    return wk_json_fail(
-        f->json,
-        wk_errorf(WK_INVALID_ARG,
-                  "%s: input '%.*s' has %" PRIu64 " values, expected %" PRIu64 " for shape %s",
-                  f->count > input->count
-                      ? "Unable to parse 'data': Shape does not match true shape of 'data' "
-                        "field"
-                      : "Failed to parse 'data' field: shape does not match true shape",
-                  WK_STR_ARG(input->name), f->count, input->count,
-                  wk_shape_text(input->shape, input->rank).text));
+    return wk_json_fail(f->json, wk_errorf(WK_INVALID_ARG,
+                                           "Unable to parse 'data': Shape does not match true "
+                                           "shape of 'data' field: input '%.*s' has %" PRIu64
+                                           " values, expected %" PRIu64 " for shape %s",
+                                           WK_STR_ARG(input->name), f->count, input->count,
+                                           wk_shape_text(input->shape, input->rank).text));
 }
 
 WK_COLD static bool too_deep(filler *f)
@@ -193,7 +189,7 @@ WK_COLD static bool too_deep(filler *f)
 
 /* ---- Tensors ---- */
 
-/* Takes the whole of `data`, whose opening bracket comes next. */
+/* Takes the whole of `data`: an array, or one bare value. */
 static bool take_all(filler *f)
 {
     wk_json *json = f->json;
@@ -250,7 +246,7 @@ static bool measure_numbers(filler *f, size_t limit, size_t *size)
 
 bool wk_json_read_data(wk_json *json, const wk_json_memory *memory, wk_json_tensor *input)
 {
-    if (wk_json_peek(json) != '[')
+    if (wk_json_peek(json) != '[' && input->count != 1)
         return wk_json_fail_value(json, "an array", "Unable to parse 'data' of input '%.*s'",
                                   WK_STR_ARG(input->name));
     filler f = {.json = json, .input = input, .capacity = input->count};

@@ -96,9 +96,26 @@ static wk_error *metrics(const target *t, wk_buf *out)
     return err;
 }
 
+static const wk_error no_model_control = {
+    .code = WK_UNAVAILABLE,
+    .message = "explicit model load / unload is not allowed if polling is enabled, or, as here, "
+               "model control is off: this version of whelk loads models only when it starts"};
+static const wk_error no_generate = {
+    .code = WK_UNSUPPORTED,
+    .message = "generate is not supported by this version of whelk; use infer"};
+static const wk_error no_shared_memory = {
+    .code = WK_UNSUPPORTED,
+    .message =
+        "shared memory is not supported by this version of whelk; send tensors in the request"};
+static const wk_error no_tracing = {.code = WK_UNSUPPORTED,
+                                    .message = "tracing is not supported by this version of whelk"};
+static const wk_error no_log_settings = {
+    .code = WK_UNSUPPORTED,
+    .message = "the logging API is not supported by this version of whelk; use the --log-* flags"};
+
 static const struct {
     const char *group;
-    const char *lacking; /* why it is refused, if whelk does not have it */
+    const wk_error *refusal; /* if whelk does not have the operation */
     bool runs_model;
     wk_error *(*check)(const target *t, bool *out);
     wk_error *(*run)(const target *t, wk_buf *out);
@@ -111,26 +128,15 @@ static const struct {
     [WK_OP_MODEL_CONFIG] = {.group = "model-config", .run = model_config},
     [WK_OP_MODEL_STATISTICS] = {.group = "statistics", .run = model_statistics},
     [WK_OP_REPOSITORY_INDEX] = {.group = "model-repository", .run = repository_index},
-    [WK_OP_MODEL_LOAD] = {.group = "model-repository",
-                          .lacking = "explicit model load / unload is not supported by this "
-                                     "version of whelk; restart the server to load a model"},
-    [WK_OP_MODEL_UNLOAD] = {.group = "model-repository",
-                            .lacking = "explicit model load / unload is not supported by this "
-                                       "version of whelk; restart the server without the model"},
+    [WK_OP_MODEL_LOAD] = {.group = "model-repository", .refusal = &no_model_control},
+    [WK_OP_MODEL_UNLOAD] = {.group = "model-repository", .refusal = &no_model_control},
     [WK_OP_INFER] = {.group = "inference", .runs_model = true},
-    [WK_OP_GENERATE] = {.group = "inference",
-                        .runs_model = true,
-                        .lacking = "generate is not supported by this version of whelk; use infer"},
+    [WK_OP_GENERATE] = {.group = "inference", .runs_model = true, .refusal = &no_generate},
     [WK_OP_SHARED_MEMORY_STATUS] = {.group = "shared-memory", .run = shared_memory_status},
-    [WK_OP_SHARED_MEMORY_REGISTER] = {.group = "shared-memory",
-                                      .lacking = "shared memory is not supported by this version "
-                                                 "of whelk; send tensors in the request"},
+    [WK_OP_SHARED_MEMORY_REGISTER] = {.group = "shared-memory", .refusal = &no_shared_memory},
     [WK_OP_SHARED_MEMORY_UNREGISTER] = {.group = "shared-memory"},
-    [WK_OP_TRACE_SETTINGS] = {.group = "trace",
-                              .lacking = "tracing is not supported by this version of whelk"},
-    [WK_OP_LOG_SETTINGS] = {.group = "logging",
-                            .lacking = "the logging API is not supported by this version of "
-                                       "whelk; use the --log-* flags"},
+    [WK_OP_TRACE_SETTINGS] = {.group = "trace", .refusal = &no_tracing},
+    [WK_OP_LOG_SETTINGS] = {.group = "logging", .refusal = &no_log_settings},
     [WK_OP_METRICS] = {.group = "statistics", .run = metrics},
 };
 
@@ -141,8 +147,8 @@ const char *wk_operation_group(wk_operation operation)
 
 wk_error *wk_operation_admit(const wk_frontend *frontend, wk_operation operation)
 {
-    if (operations[operation].lacking)
-        return wk_errorf(WK_UNSUPPORTED, "%s", operations[operation].lacking);
+    if (operations[operation].refusal)
+        return wk_error_copy(operations[operation].refusal);
     if (operations[operation].runs_model &&
         atomic_load_explicit(&frontend->draining, memory_order_relaxed))
         return wk_errorf(WK_UNAVAILABLE,

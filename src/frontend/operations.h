@@ -31,8 +31,7 @@ typedef enum {
 const char *wk_operation_group(wk_operation operation);
 
 /* Every request passes here before any work is done for it; a stream does so for each message.
- * Refuses an operation that whelk lacks (WK_UNSUPPORTED), and inference while the server drains
- * (WK_UNAVAILABLE). */
+ * Refuses an operation that whelk lacks, and inference while the server drains. */
 WK_NODISCARD wk_error *wk_operation_admit(const wk_frontend *frontend, wk_operation operation);
 
 #define WK_ANY_VERSION INT64_C(-1)

@@ -191,7 +191,7 @@ static void mistakes_are_named(void **state)
         {DATA("FP32", "[-1]", "[1]"), "'shape' of input 'x': expected a dimension from 0 to"},
         {DATA("FP32", "[9223372036854775808]", "[]"), "found 9223372036854775808"},
         {DATA("FP32", "[4294967296,4294967296]", "[]"), "causes total element count to exceed"},
-        {DATA("FP32", "[1]", "1"), "'data' of input 'x': expected an array, found 1"},
+        {DATA("FP32", "[2]", "1"), "'data' of input 'x': expected an array, found 1"},
         {DATA("FP32", "[2]", "[1]"), "input 'x' has 1 values, expected 2 for shape [2]"},
         {DATA("FP32", "[2]", "[1,2,3,[4]]"), "input 'x' has 4 values, expected 2"},
         {DATA("BYTES", "[1]", "['a','b']"), "has 2 values, expected 1"},
