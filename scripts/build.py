@@ -43,7 +43,7 @@ def check_path(path: Path) -> None:
 
 def _toolchain_options(variant: Variant) -> list[str]:
     """The options that CMake cannot change without starting afresh."""
-    options = ["-GNinja", f"-S{ROOT}", f"-B{variant.folder}", "--no-warn-unused-cli"]
+    options = ["-GNinja", f"-S{ROOT}", f"-B{variant.folder}"]
     prefix = libraries.conda_prefix()
     if prefix:
         options += [

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import shutil
 import subprocess
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -29,6 +30,8 @@ def _pytest(variant: build.Variant, arguments: Sequence[str]) -> None:
 
 def test(variant: build.Variant, arguments: Sequence[str]) -> None:
     """Runs the unit tests, then pytest; or pytest alone, when there are arguments for it."""
+    if variant.sanitize:
+        build.build(tests=True)  # Real Triton cannot load a sanitized backend, and gets this one.
     folder = build.build(variant, tests=True)
     if not arguments:
         say("Running the unit tests")
@@ -47,7 +50,17 @@ def _c_files() -> list[Path]:
     return sorted(file.relative_to(ROOT) for file in files)
 
 
-def _clang_tidy(program: Path) -> None:
+def _find_clang_tidy() -> str:
+    """Version 14, since others judge differently. Its wheel lacks the compiler's own headers."""
+    prefix = libraries.extra("clang", "clang-tools=14.0.6", "clang-14=14.0.6")
+    program = str(prefix / "bin" / "clang-tidy") if prefix else shutil.which("clang-tidy-14")
+    if not program:
+        raise SetupError("clang-tidy 14 is missing: sudo apt install clang-tidy-14")
+    return program
+
+
+def _clang_tidy() -> None:
+    program = _find_clang_tidy()
     build.configure(build.RELEASE, tests=True)
     folder = build.RELEASE.folder
     commands = json.loads((folder / "compile_commands.json").read_text())
@@ -57,7 +70,7 @@ def _clang_tidy(program: Path) -> None:
         build.compile_targets(build.RELEASE, generated)  # for the headers that come with them
 
     def passes(file: Path) -> bool:
-        command = [str(program), "--quiet", "-p", str(folder), str(file)]
+        command = [program, "--quiet", "-p", str(folder), str(file)]
         done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=False)
         if done.returncode != 0:
             print(done.stdout or done.stderr, flush=True)
@@ -86,7 +99,7 @@ def lint() -> None:
         if subprocess.call([os.fspath(word) for word in command], cwd=ROOT) != 0:
             failures.append(f"{name} has findings")
     try:
-        _clang_tidy(tools / "clang-tidy")
+        _clang_tidy()
     except SetupError as error:
         failures.append(str(error))
     if failures:

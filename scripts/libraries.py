@@ -114,14 +114,14 @@ def conda_prefix() -> Path | None:
     return prefix
 
 
-def extra(name: str, spec: str, only: str | None = None) -> Path | None:
+def extra(name: str, *specs: str, only: str | None = None) -> Path | None:
     """The prefix of a package that a target can do without; None if it is not to be had."""
     if not conda_prefix():
         return None
     try:
-        return conda_packages(name, [spec], only)
+        return conda_packages(name, list(specs), only)
     except SetupError as error:
-        say(f"Going on without {spec}: {error}")
+        say(f"Going on without {specs[0]} from conda-forge: {error}")
         return None
 
 

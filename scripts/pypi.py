@@ -27,7 +27,7 @@ ENVIRONMENTS = {
     "models": [REQUIREMENTS / "models.txt"],
     "digits": [REQUIREMENTS / "models.txt", REQUIREMENTS / "digits.txt"],
     "bench": [REQUIREMENTS / "models.txt", REQUIREMENTS / "bench.txt"],
-    "lint": [REQUIREMENTS / "models.txt", REQUIREMENTS / "lint.txt"],
+    "lint": [REQUIREMENTS / "conda.txt", REQUIREMENTS / "models.txt", REQUIREMENTS / "lint.txt"],
     "test": [ROOT / "tests" / "requirements.txt"],
     "triton": [REQUIREMENTS / "triton.txt"],
 }
