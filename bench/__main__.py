@@ -1,0 +1,143 @@
+"""Measures whelk beside its peers, prints a table and draws a chart."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import platform
+import re
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+
+import onnxruntime
+
+from bench import chart, report
+from bench.rig import Rig
+from bench.workloads import WORKLOADS, Workload
+from examples.quickstart import hub
+from scripts import process
+from scripts.peers.triton import TritonMissingError
+from scripts.shell import ROOT, SetupError, say
+
+MAX_SECONDS = 300
+
+
+def parse_options() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="make bench ARGS=", description=__doc__)
+    add = parser.add_argument
+    add("rows", nargs="*", metavar="ROW", help=f"any of: {' '.join(WORKLOADS)} (default: all)")
+    add("--rounds", type=int, default=5, help="turns that each side gets (default: 5)")
+    add("--seconds", type=float, default=2, help="the measured time of a turn (default: 2)")
+    add("--triton-backends", type=Path, metavar="DIR", help="holds onnxruntime/ (default: whelk's)")
+    add("--output", type=Path, metavar="DIR", help="for the table and chart (default: build/bench)")
+    add("--build", type=Path, metavar="DIR", default=ROOT / "build", help="set by make")
+    add("--triton-env", type=Path, metavar="DIR", required=True, help="set by make")
+    add("--nginx", type=Path, metavar="FILE", help="set by make (default: the system's)")
+    options = parser.parse_args()
+    for row in options.rows:
+        if row not in WORKLOADS:
+            parser.error(f"there is no row '{row}'; the rows are {' '.join(WORKLOADS)}")
+    if options.rounds < 1 or not 0 < options.seconds <= MAX_SECONDS:
+        parser.error(f"--rounds must be positive, and --seconds above 0 and at most {MAX_SECONDS}")
+    return options
+
+
+def system_nginx() -> Path | None:
+    found = shutil.which("nginx") or shutil.which("/usr/sbin/nginx")
+    if not found:
+        say("nginx is left out. To have it: sudo apt install nginx-light")
+    return Path(found) if found else None
+
+
+def choose_cpus() -> tuple[int, int]:
+    """One for the server and one for the load; not two threads of a core, if there is a choice."""
+    load, *others = sorted(os.sched_getaffinity(0))
+    if not others:
+        raise SetupError("the benchmarks need two CPUs: one for the server and one for the load")
+
+    def core(cpu: int) -> str:
+        siblings = Path(f"/sys/devices/system/cpu/cpu{cpu}/topology/thread_siblings_list")
+        return siblings.read_text() if siblings.exists() else str(cpu)
+
+    return next((cpu for cpu in others if core(cpu) != core(load)), others[0]), load
+
+
+def measure(workload: Workload, rig: Rig, rounds: int) -> report.Result:
+    """Sides take turns, in an order that reverses each round, so drift hits them alike."""
+    turns = [
+        (trial, report.Series(trial.side, trial.setting, []))
+        for trial in workload.measure.trials(rig)
+    ]
+    for index in range(rounds):
+        for trial, series in turns[:: -1 if index % 2 else 1]:
+            series.figures.append(trial.run())
+        latest = (f"{series.side} {report.number(series.figures[-1].value)}" for _, series in turns)
+        print(f"    round {index + 1}: {', '.join(latest)}", flush=True)
+    return report.Result(workload, [series for _, series in turns])
+
+
+def caption(options: argparse.Namespace) -> list[str]:
+    names = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    processor = names[0] if names else platform.machine()
+    backend = "its own" if options.triton_backends else "whelk's"
+    library = (options.build / "backends" / "onnxruntime" / "libonnxruntime.so").resolve()
+    engine = library.name.removeprefix("libonnxruntime.so.")
+    lines = [
+        f"Each server on one core of {processor}, with ONNX Runtime {engine}.",
+        f"Triton 2.51 with {backend} ONNX backend. "
+        f"Median and range of {options.rounds} x {options.seconds:g} s; every reply checked.",
+    ]
+    if onnxruntime.__version__ != engine:
+        lines.append(f"The bare engine is another version, {onnxruntime.__version__}.")
+    return lines
+
+
+def run(options: argparse.Namespace, scratch: Path) -> None:
+    server_cpu, load_cpu = choose_cpus()
+    os.sched_setaffinity(0, {load_cpu})
+    rig = Rig(
+        build=options.build.resolve(),
+        triton_env=options.triton_env.resolve(),
+        triton_backends=(options.triton_backends or options.build / "backends").resolve(),
+        nginx_program=options.nginx or system_nginx(),
+        server_cpu=server_cpu,
+        load_cpu=load_cpu,
+        seconds=options.seconds,
+        scratch=scratch,
+    )
+    results = []
+    for row in options.rows or WORKLOADS:
+        say(f"{WORKLOADS[row].title} ({WORKLOADS[row].measure.unit})")
+        try:
+            results.append(measure(WORKLOADS[row], rig, options.rounds))
+        except hub.HubError as error:
+            say(f"Left out, since the Hugging Face hub cannot be reached ({error})")
+
+    notes = caption(options)
+    text = "\n".join([report.table(results), "", *notes, ""])
+    output = options.output or options.build / "bench"
+    output.mkdir(parents=True, exist_ok=True)
+    (output / "results.md").write_text(text)
+    (output / "chart.svg").write_text(chart.svg(results, notes))
+    print(f"\n{text}")
+    say(f"Wrote results.md and chart.svg in {output}")
+
+
+def main() -> int:
+    options = parse_options()
+    process.interrupt_on_termination()
+    try:
+        with tempfile.TemporaryDirectory(prefix="whelk-bench-") as scratch:
+            run(options, Path(scratch))
+    except (SetupError, TritonMissingError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

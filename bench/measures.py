@@ -1,0 +1,160 @@
+"""The kinds of measurement. Each yields its sides as trials, which start a fresh server a time."""
+
+from __future__ import annotations
+
+import functools
+import os
+import re
+import time
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple, Protocol
+
+from bench import calls, models
+from bench.rig import WARMUP_SHARE, Rig, Server
+from scripts import process
+
+WHELK, TRITON, NGINX, ENGINE = "whelk", "Triton", "nginx", "engine"
+Start = Callable[..., AbstractContextManager[Server]]
+
+
+class Figure(NamedTuple):
+    value: float
+    server_busy: float | None = None  # set where the load is meant to saturate the server
+
+
+class Trial(NamedTuple):
+    """One side under one of its settings. A side with several is credited with its best."""
+
+    side: str
+    run: Callable[[], Figure]
+    setting: str = ""
+
+
+class Measure(Protocol):
+    @property
+    def unit(self) -> str: ...
+
+    @property
+    def more_is_better(self) -> bool: ...
+
+    def trials(self, rig: Rig) -> Iterator[Trial]: ...
+
+
+@dataclass(frozen=True)
+class Throughput:
+    model: str
+    encoding: str  # one of calls.ENCODINGS
+    connections: int
+    streams: int = 1
+    also: tuple[str, ...] = ()  # NGINX, ENGINE
+    unit = "requests/s"
+    more_is_better = True
+
+    @property
+    def _is_concurrent(self) -> bool:
+        return self.connections * self.streams > 1
+
+    def _traffic(self, rig: Rig, server: Server) -> calls.Traffic:
+        return calls.ENCODINGS[self.encoding](server.ports, rig.model(self.model))
+
+    def _load(self, rig: Rig, server: Server, traffic: calls.Traffic) -> Figure:
+        load = rig.load(server, traffic, (self.connections, self.streams))
+        return Figure(load.calls_per_second, load.server_busy if self._is_concurrent else None)
+
+    def _served(self, rig: Rig, start: Start) -> Figure:
+        with start(self.model) as server:
+            return self._load(rig, server, self._traffic(rig, server))
+
+    def _fixed_reply(self, rig: Rig) -> Figure:
+        with rig.whelk(self.model) as server:
+            exchange = self._traffic(rig, server).exchanges[0]
+        with rig.nginx(exchange.reply) as server:
+            return self._load(rig, server, calls.Traffic("http", [exchange]))
+
+    def _bare_engine(self, rig: Rig) -> Figure:
+        model = rig.model(self.model)
+
+        def rate(seconds: float) -> float:
+            count, started = 0, time.perf_counter()
+            while not count or time.perf_counter() - started < seconds:
+                engine.run(None, model.samples[count % len(model.samples)].inputs)
+                count += 1
+            return count / (time.perf_counter() - started)
+
+        os.sched_setaffinity(0, {rig.server_cpu})
+        try:
+            engine = models.session(model.file)
+            for sample in model.samples:  # as a server has run them, to have its answers checked
+                engine.run(None, sample.inputs)
+            rate(rig.seconds * WARMUP_SHARE)
+            return Figure(rate(rig.seconds))
+        finally:
+            os.sched_setaffinity(0, {rig.load_cpu})
+
+    def trials(self, rig: Rig) -> Iterator[Trial]:
+        yield Trial(WHELK, lambda: self._served(rig, rig.whelk))
+        yield Trial(TRITON, lambda: self._served(rig, rig.triton), "no batching")
+        if self._is_concurrent:
+            batching = functools.partial(rig.triton, batching=True)
+            yield Trial(TRITON, lambda: self._served(rig, batching), "dynamic batching")
+        if NGINX in self.also and rig.nginx_program:
+            yield Trial(NGINX, lambda: self._fixed_reply(rig))
+        if ENGINE in self.also:
+            yield Trial(ENGINE, lambda: self._bare_engine(rig))
+
+
+@dataclass(frozen=True)
+class Cost:
+    """Something that is read off a server which has just started with `models`."""
+
+    models: tuple[str, ...]
+    read: Callable[[Rig, Server], float]
+    unit: str
+    more_is_better = False
+
+    def _run(self, rig: Rig, start: Start) -> Figure:
+        with start(*self.models) as server:
+            for name in self.models:
+                calls.ENCODINGS["binary"](server.ports, rig.model(name))
+            return Figure(self.read(rig, server))
+
+    def trials(self, rig: Rig) -> Iterator[Trial]:
+        yield Trial(WHELK, lambda: self._run(rig, rig.whelk))
+        yield Trial(TRITON, lambda: self._run(rig, rig.triton))
+
+
+def start_ms(_: Rig, server: Server) -> float:
+    return 1e3 * server.start_seconds
+
+
+def resident_mb(_: Rig, server: Server) -> float:
+    status = Path(f"/proc/{server.process.pid}/status").read_text()
+    return int(re.findall(r"VmRSS:\s*(\d+) kB", status)[0]) * 1024 / 1e6
+
+
+def idle_cpu_us_per_second(rig: Rig, server: Server) -> float:
+    time.sleep(rig.seconds * WARMUP_SHARE)
+    before = process.cpu_seconds(server.process)
+    time.sleep(rig.seconds)
+    return 1e6 * (process.cpu_seconds(server.process) - before) / rig.seconds
+
+
+def _p99_ms_beside_slow(rig: Rig, server: Server, traffic: calls.Traffic) -> float:
+    """One caller's latency, while the slow model always has a request running and one waiting."""
+    slow = calls.ENCODINGS["binary"](server.ports, rig.model("slow"))
+    with rig.loading(server, slow, (2, 1), rig.seconds * (1 + WARMUP_SHARE)) as finish:
+        probe = rig.load(server, traffic)
+        finish()
+    return 1e3 * probe.p99_seconds
+
+
+def fast_model_p99_ms(rig: Rig, server: Server) -> float:
+    fast = calls.ENCODINGS["json"](server.ports, rig.model("add_sub"))
+    return _p99_ms_beside_slow(rig, server, fast)
+
+
+def health_p99_ms(rig: Rig, server: Server) -> float:
+    return _p99_ms_beside_slow(rig, server, calls.health(server.ports))

@@ -1,0 +1,128 @@
+"""The models that are served, their inputs, and the engine's own answers to them.
+
+Where requests may be batched, weights and inputs are small integers. The arithmetic is then exact,
+so a reply has the same bytes in whichever batch it was computed.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import onnx
+import onnxruntime
+from numpy.typing import NDArray
+from tritonclient.utils import np_to_triton_dtype
+
+from examples.quickstart import demos
+from examples.quickstart.classifier import Graph, batch_of
+
+Tensors = dict[str, NDArray[Any]]
+MAX_BATCH = 64
+SAMPLES = 4
+
+
+class Sample(NamedTuple):
+    inputs: Tensors
+    outputs: Tensors
+
+
+class Model(NamedTuple):
+    name: str
+    file: Path
+    samples: list[Sample]
+
+    def write_repository(self, repository: Path, settings: str) -> None:
+        """Adds the model to a repository, with `settings` at the end of its config."""
+        lines = ['backend: "onnxruntime"', f"max_batch_size: {MAX_BATCH}"]
+        for kind, tensors in zip(("input", "output"), self.samples[0]):
+            for name, tensor in tensors.items():
+                data_type = f"TYPE_{np_to_triton_dtype(tensor.dtype)}"
+                dims = list(tensor.shape[1:])
+                lines.append(f'{kind} {{ name: "{name}" data_type: {data_type} dims: {dims} }}')
+        version = repository / self.name / "1"
+        version.mkdir(parents=True)
+        (version / "model.onnx").symlink_to(self.file)
+        (version.parent / "config.pbtxt").write_text("\n".join([*lines, settings]))
+
+
+def add_sub() -> onnx.ModelProto:
+    graph = Graph()
+    graph.add("Add", "INPUT0", "INPUT1", output="OUTPUT0")
+    graph.add("Sub", "INPUT0", "INPUT1", output="OUTPUT1")
+    inputs, outputs = (
+        [batch_of(f"{side}{index}", [16], onnx.TensorProto.INT32) for index in (0, 1)]
+        for side in ("INPUT", "OUTPUT")
+    )
+    return graph.model(inputs, outputs)
+
+
+def mlp() -> onnx.ModelProto:
+    graph, random = Graph(), np.random.default_rng(0)
+
+    def dense(x: str, rows: int, columns: int, output: str = "") -> str:
+        weights, bias = (
+            graph.constant(random.integers(-1, 2, shape).astype(np.float32))
+            for shape in ((rows, columns), (columns,))
+        )
+        return graph.add("Gemm", x, weights, bias, output=output)
+
+    hidden = graph.add("Relu", dense("features", 64, 256))
+    hidden = graph.add("Relu", dense(hidden, 256, 128))
+    dense(hidden, 128, 1, output="score")
+    return graph.model([batch_of("features", [64])], [batch_of("score", [1])])
+
+
+def slow() -> onnx.ModelProto:
+    """Five billion floating-point operations on a small input."""
+    graph = Graph()
+    x = graph.add("Expand", "x", graph.constant(np.array([1, 1024, 256], np.int64)))
+    shift = graph.constant(np.roll(np.eye(256, dtype=np.float32), 1, axis=0))
+    for _ in range(40):
+        x = graph.add("MatMul", x, shift)
+    graph.add("ReduceMax", x, output="y", axes=[1], keepdims=0)
+    return graph.model([batch_of("x", [1, 256])], [batch_of("y", [256])])
+
+
+def resnet50() -> onnx.ModelProto:
+    return onnx.load(demos.resnet().folder / "models" / "resnet50" / "1" / "model.onnx")
+
+
+class Recipe(NamedTuple):
+    build: Callable[[], onnx.ModelProto]
+    inputs_below: int
+
+
+RECIPES = {
+    "add_sub": Recipe(add_sub, 100),
+    "mlp": Recipe(mlp, 4),
+    "resnet50": Recipe(resnet50, 2),
+    "slow": Recipe(slow, 100),
+}
+
+
+def session(file: Path) -> Any:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = options.inter_op_num_threads = 1
+    return onnxruntime.InferenceSession(str(file), options, providers=["CPUExecutionProvider"])
+
+
+@functools.cache
+def load(name: str, folder: Path) -> Model:
+    """Writes one of RECIPES into `folder` and runs it on a few inputs. May raise hub.HubError."""
+    file = folder / f"{name}.onnx"
+    onnx.save(RECIPES[name].build(), file)
+    engine, random = session(file), np.random.default_rng(1)
+    types = {"tensor(float)": np.float32, "tensor(int32)": np.int32}
+    samples = []
+    for _ in range(SAMPLES):
+        inputs = {}
+        for wanted in engine.get_inputs():
+            values = random.integers(RECIPES[name].inputs_below, size=[1, *wanted.shape[1:]])
+            inputs[wanted.name] = values.astype(types[wanted.type])
+        names = [output.name for output in engine.get_outputs()]
+        samples.append(Sample(inputs, dict(zip(names, engine.run(names, inputs)))))
+    return Model(name, file, samples)

@@ -1,0 +1,159 @@
+"""Starts each side on the server's CPU, and the load generator on the other."""
+
+from __future__ import annotations
+
+import contextlib
+import filecmp
+import json
+import re
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from bench import models
+from bench.calls import Traffic
+from scripts import process
+from scripts.peers.triton import LOOPBACK, Ports, Triton, free_ports, listen_flags
+from scripts.shell import SetupError
+
+WARMUP_SHARE = 0.25
+LOG_TAIL = 2000
+
+# Triton's defaults suit a large machine. On one core these are its best settings. Completing a
+# config would turn dynamic batching on, which is tried separately.
+TRITON_FLAGS = ("--http-thread-count=2", "--disable-auto-complete-config")
+TRITON_SETTINGS = """\
+instance_group { kind: KIND_CPU count: 1 }
+parameters { key: "intra_op_thread_count" value { string_value: "1" } }
+parameters { key: "inter_op_thread_count" value { string_value: "1" } }
+"""
+
+NGINX_CONFIG = """\
+daemon off;
+master_process off;
+user root; # without a master no user is changed, but root must name one that exists
+pid nginx.pid;
+events {{ worker_connections 2048; }}
+http {{
+    access_log off;
+    keepalive_requests 1000000000;
+    client_body_temp_path .; proxy_temp_path .; fastcgi_temp_path .;
+    uwsgi_temp_path .; scgi_temp_path .;
+    default_type application/json;
+    server {{ listen {address}; return 200 "{reply}"; }}
+}}
+"""
+
+
+class Server(NamedTuple):
+    process: subprocess.Popen[bytes]
+    ports: Ports
+    start_seconds: float
+
+
+class Load(NamedTuple):
+    calls_per_second: float
+    p99_seconds: float
+    server_busy: float  # the share of its CPU that the server used
+
+
+@dataclass(frozen=True)
+class Rig:
+    build: Path
+    triton_env: Path
+    triton_backends: Path
+    nginx_program: Path | None
+    server_cpu: int
+    load_cpu: int
+    seconds: float
+    scratch: Path
+
+    def model(self, name: str) -> models.Model:
+        return models.load(name, self.scratch)
+
+    def _folder(self) -> Path:
+        return Path(tempfile.mkdtemp(dir=self.scratch))
+
+    @contextlib.contextmanager
+    def _serve(self, command: Sequence[str | Path], ports: Ports, path: str) -> Iterator[Server]:
+        log = self._folder() / "log"
+        with log.open("wb") as output, process.child(command, self.server_cpu, output) as server:
+            started = time.perf_counter()
+            try:
+                process.wait_until_served(server, ports.http, path)
+                yield Server(server, ports, time.perf_counter() - started)
+            except SetupError as error:
+                tail = log.read_text(errors="replace")[-LOG_TAIL:]
+                raise SetupError(f"the log of {command[0]} ends:\n{tail}\n{error}") from None
+
+    @contextlib.contextmanager
+    def _serve_models(
+        self, command: Sequence[str | Path], names: Sequence[str], settings: str
+    ) -> Iterator[Server]:
+        repository, ports = self._folder(), free_ports()
+        for name in names:
+            self.model(name).write_repository(repository, settings)
+        command = [*command, f"--model-repository={repository}", *listen_flags(ports)]
+        with self._serve(command, ports, "/v2/health/ready") as server:
+            self._check_engine(server)
+            yield server
+
+    def _check_engine(self, server: Server) -> None:
+        ours = self.build / "backends" / "onnxruntime" / "libonnxruntime.so"
+        maps = Path(f"/proc/{server.process.pid}/maps").read_text()
+        loaded = set(re.findall(r"/.*/libonnxruntime\.so.*", maps))
+        if not loaded or not all(filecmp.cmp(file, ours, shallow=False) for file in loaded):
+            raise SetupError(f"both sides must run {ours}, but this one has {sorted(loaded)}")
+
+    def whelk(self, *names: str) -> contextlib.AbstractContextManager[Server]:
+        return self._serve_models([self.build / "bin" / "whelk", "serve"], names, "")
+
+    def triton(
+        self, *names: str, batching: bool = False
+    ) -> contextlib.AbstractContextManager[Server]:
+        command = Triton(self.triton_env).server_command(self.triton_backends, TRITON_FLAGS)
+        settings = TRITON_SETTINGS + ("dynamic_batching {}" if batching else "")
+        return self._serve_models(command, names, settings)
+
+    def nginx(self, reply: bytes) -> contextlib.AbstractContextManager[Server]:
+        """Answers every request with `reply`, which is JSON."""
+        folder, ports = self._folder(), free_ports()
+        quoted = reply.decode().replace("\\", "\\\\").replace('"', '\\"')
+        config = folder / "nginx.conf"
+        config.write_text(NGINX_CONFIG.format(address=f"{LOOPBACK}:{ports.http}", reply=quoted))
+        command = [str(self.nginx_program), "-p", str(folder), "-c", str(config), "-e", "stderr"]
+        return self._serve(command, ports, "/")
+
+    @contextlib.contextmanager
+    def loading(
+        self, server: Server, traffic: Traffic, shape: tuple[int, int], seconds: float
+    ) -> Iterator[Callable[[], Load]]:
+        """Starts load of `shape`, connections by streams. Gives a function that awaits its end."""
+        folder, files = self._folder(), []
+        for index, exchange in enumerate(traffic.exchanges):
+            for part, content in exchange._asdict().items():
+                files.append(folder / f"{part}{index}")
+                files[-1].write_bytes(content)
+        times_ms = [max(1, round(1000 * seconds * share)) for share in (WARMUP_SHARE, 1)]
+        numbers = map(str, [getattr(server.ports, traffic.protocol), *shape, *times_ms])
+        command = [self.build / "bench" / "load", traffic.protocol, *numbers, *files]
+        started, used = time.perf_counter(), process.cpu_seconds(server.process)
+
+        def finish() -> Load:
+            output, problem = generator.communicate()
+            if generator.returncode != 0:
+                raise SetupError(f"under load: {problem.decode(errors='replace').strip()}")
+            busy = (process.cpu_seconds(server.process) - used) / (time.perf_counter() - started)
+            result = json.loads(output)
+            return Load(1e9 * result["calls"] / result["elapsed_ns"], result["p99_ns"] / 1e9, busy)
+
+        with process.child(list(map(str, command)), self.load_cpu, subprocess.PIPE) as generator:
+            yield finish
+
+    def load(self, server: Server, traffic: Traffic, shape: tuple[int, int] = (1, 1)) -> Load:
+        with self.loading(server, traffic, shape, self.seconds) as finish:
+            return finish()

@@ -1,0 +1,55 @@
+"""The rows of the benchmark."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from bench import measures
+from bench.measures import ENGINE, NGINX, TRITON, Cost, Measure, Throughput
+
+
+class Workload(NamedTuple):
+    title: str
+    measure: Measure
+    # For a peer, the least ratio of whelk's figure to its own; the greatest, where less is better.
+    targets: dict[str, float]
+
+
+WORKLOADS = {
+    "json": Workload(
+        "add_sub, JSON, 64 connections",
+        Throughput("add_sub", "json", connections=64, also=(NGINX,)),
+        {TRITON: 6, NGINX: 0.75},
+    ),
+    "grpc": Workload(
+        "add_sub, gRPC, 64 streams",
+        Throughput("add_sub", "grpc", connections=8, streams=8),
+        {TRITON: 10},
+    ),
+    "mlp": Workload(
+        "mlp, one row, 64 connections", Throughput("mlp", "binary", connections=64), {TRITON: 4}
+    ),
+    "single": Workload(
+        "add_sub, JSON, one caller", Throughput("add_sub", "json", connections=1), {TRITON: 3}
+    ),
+    "resnet": Workload(
+        "ResNet-50, one caller",
+        Throughput("resnet50", "binary", connections=1, also=(ENGINE,)),
+        {ENGINE: 0.97},
+    ),
+    "start": Workload("Start to ready", Cost(("mlp",), measures.start_ms, "ms"), {TRITON: 1 / 2}),
+    "memory": Workload(
+        "Resident memory", Cost(("mlp",), measures.resident_mb, "MB"), {TRITON: 2 / 3}
+    ),
+    "idle": Workload(
+        "CPU time when idle", Cost(("mlp",), measures.idle_cpu_us_per_second, "us/s"), {}
+    ),
+    "beside": Workload(
+        "add_sub beside a slow model, p99",
+        Cost(("add_sub", "slow"), measures.fast_model_p99_ms, "ms"),
+        {},
+    ),
+    "health": Workload(
+        "Health check beside a slow model, p99", Cost(("slow",), measures.health_p99_ms, "ms"), {}
+    ),
+}

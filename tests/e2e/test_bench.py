@@ -1,0 +1,85 @@
+"""The benchmarks run, and notice a wrong answer. No test here looks at a speed."""
+
+import dataclasses
+import os
+import subprocess
+import sys
+from xml.etree import ElementTree
+
+import pytest
+
+from bench import calls, report
+from bench.measures import Figure
+from bench.rig import Rig
+from bench.workloads import WORKLOADS
+from harness import environment
+from scripts.shell import SetupError
+
+SHAPES = {"json": (4, 1), "binary": (4, 1), "grpc": (2, 4)}
+
+
+@pytest.fixture
+def rig(tmp_path, monkeypatch):
+    if not (environment.BUILD / "backends/onnxruntime/libonnxruntime.so").exists():
+        pytest.skip("this build was not made by the Makefile, so it has no engine of its own")
+    for name, value in environment.variables().items():
+        monkeypatch.setenv(name, value)
+    cpus = sorted(os.sched_getaffinity(0))
+    return Rig(environment.BUILD, None, None, None, cpus[0], cpus[-1], 0.1, tmp_path)
+
+
+@pytest.mark.parametrize("encoding", SHAPES)
+def test_the_load_generator_accepts_right_replies_only(rig, encoding):
+    with rig.whelk("mlp") as server:
+        traffic = calls.ENCODINGS[encoding](server.ports, rig.model("mlp"))
+        assert len({exchange.reply for exchange in traffic.exchanges}) == len(traffic.exchanges)
+        assert rig.load(server, traffic, SHAPES[encoding]).calls_per_second > 0
+
+        first, *others = traffic.exchanges
+        for wrong in (others[0].reply, first.reply + b"!", first.reply[:-1]):
+            spoilt = traffic._replace(exchanges=[*others, first._replace(reply=wrong)])
+            with pytest.raises(SetupError, match="wrong reply"):
+                dataclasses.replace(rig, seconds=60).load(server, spoilt, SHAPES[encoding])
+
+
+@pytest.mark.parametrize("encoding", SHAPES)
+def test_a_wrong_answer_is_noticed_before_the_load(rig, encoding):
+    model = rig.model("add_sub")
+    crossed = model._replace(samples=[model.samples[0]._replace(outputs=model.samples[1].outputs)])
+    with (
+        rig.whelk("add_sub") as server,
+        pytest.raises(SetupError, match="wrong answer for OUTPUT0"),
+    ):
+        calls.ENCODINGS[encoding](server.ports, crossed)
+
+
+def test_a_peer_is_credited_with_its_best_median():
+    def series(side, setting, *values, busy=1.0):
+        return report.Series(side, setting, [Figure(value, busy) for value in values])
+
+    sides = [
+        series("whelk", "", 500, 900, 600, busy=0.5),
+        series("Triton", "plain", 100, 100, 400),
+        series("Triton", "batching", 120, 110, 130),
+    ]
+    table = " ".join(report.table([report.Result(WORKLOADS["json"], sides)]).split())
+    assert "600 (500 to 900) | Triton, batching | 120 (110 to 130) | 5.00x" in table
+    assert "at least 6x: MISSED" in table
+    assert "nginx | not run" in table
+    assert "whelk had only 50% of its CPU" in table
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(600)
+def test_every_row_runs(tmp_path):
+    environment.triton_command()  # skips if there is no Triton
+    if len(os.sched_getaffinity(0)) < 2:
+        pytest.skip("the benchmarks need two CPUs")
+    flags = [f"--build={environment.BUILD}", f"--triton-env={os.environ['WHELK_TRITON_ENV']}"]
+    flags += [f"--output={tmp_path}", "--rounds=1", "--seconds=0.2"]
+    subprocess.run([sys.executable, "-m", "bench", *flags], cwd=environment.ROOT, check=True)
+    table = (tmp_path / "results.md").read_text()
+    assert all(row.title in table for name, row in WORKLOADS.items() if name != "resnet")
+    assert WORKLOADS["grpc"].title in "".join(
+        ElementTree.parse(tmp_path / "chart.svg").getroot().itertext()
+    )
