@@ -75,14 +75,26 @@ wk_error *wk_channel_new(wk_loop *loop, const wk_channel_config *config, wk_chan
     return NULL;
 }
 
+/* The channel may be gone when this returns. */
+static void check_closed(wk_channel *channel)
+{
+    if (channel->closing && wk_list_empty(&channel->lines) &&
+        atomic_load_explicit(&channel->posted, memory_order_relaxed) == 0)
+        sem_post(&channel->closed);
+}
+
+static wk_error *cancelled(void)
+{
+    return wk_errorf(WK_CANCELLED, "the client was closed before the reply came");
+}
+
 static void start_closing(void *argument)
 {
     wk_channel *channel = argument;
     channel->closing = true;
     wk_list_each (link, &channel->lines)
         channel->config.kind->hang_up(WK_CONTAINER_OF(link, wk_line, link));
-    if (wk_list_empty(&channel->lines))
-        sem_post(&channel->closed);
+    check_closed(channel);
 }
 
 void wk_channel_free(wk_channel *channel)
@@ -115,14 +127,13 @@ wk_error *wk_line_open(wk_line *line, wk_channel *channel, const wk_conn_events 
 void wk_line_closed(wk_line *line)
 {
     wk_list_remove(&line->link);
-    if (line->channel->closing && wk_list_empty(&line->channel->lines))
-        sem_post(&line->channel->closed);
+    check_closed(line->channel);
 }
 
 wk_error *wk_line_lost(const wk_line *line)
 {
     if (line->channel->closing)
-        return wk_errorf(WK_CANCELLED, "the client was closed before the reply came");
+        return cancelled();
     return wk_errorf(WK_UNAVAILABLE, "the connection to %s ended before the reply did",
                      line->channel->endpoint.authority);
 }
@@ -141,12 +152,14 @@ static void start_transfer(wk_task *task)
 {
     wk_transfer *transfer = WK_CONTAINER_OF(task, wk_transfer, task);
     wk_channel *channel = transfer->channel;
-    wk_error *err = channel->config.kind->send(channel, transfer);
+    atomic_fetch_sub_explicit(&channel->posted, 1, memory_order_relaxed);
+    wk_error *err = channel->closing ? cancelled() : channel->config.kind->send(channel, transfer);
     if (err)
         wk_transfer_finish(transfer, err);
     else if (channel->config.timeout_ns)
         wk_timer_start(channel->loop, &transfer->timer,
                        wk_time_after(wk_now_ns(), channel->config.timeout_ns, 1));
+    check_closed(channel);
 }
 
 void wk_channel_send(wk_channel *channel, wk_transfer *transfer)
@@ -154,6 +167,7 @@ void wk_channel_send(wk_channel *channel, wk_transfer *transfer)
     transfer->channel = channel;
     transfer->task.run = start_transfer;
     transfer->timer.fire = time_out;
+    atomic_fetch_add_explicit(&channel->posted, 1, memory_order_relaxed);
     wk_loop_post(channel->loop, &transfer->task);
 }
 

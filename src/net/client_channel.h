@@ -60,8 +60,8 @@ WK_NODISCARD wk_error *wk_channel_new(wk_loop *loop, const wk_channel_config *co
 /* Thread: any. Cannot fail, and done never runs inside this call. */
 void wk_channel_send(wk_channel *channel, wk_transfer *transfer);
 
-/* Thread: not the loop's. Fails what is in flight with WK_CANCELLED, and waits until that is done;
- * a done callback must send nothing more from then on. Accepts NULL. */
+/* Thread: not the loop's. Fails what is in flight with WK_CANCELLED, and what those done callbacks
+ * send, and waits until they have stopped sending. Accepts NULL. */
 void wk_channel_free(wk_channel *channel);
 
 /* Frees the outcome, and leaves the transfer ready to be sent again. */

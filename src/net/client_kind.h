@@ -5,6 +5,7 @@
 #include "net/client_endpoint.h"
 
 #include <semaphore.h>
+#include <stdatomic.h>
 
 struct wk_channel {
     wk_channel_config config; /* but for url */
@@ -13,7 +14,8 @@ struct wk_channel {
     wk_str host;   /* for the header of that name */
     wk_list lines; /* of wk_line, in the protocol's order */
     bool closing;
-    sem_t closed; /* posted once closing and without lines */
+    atomic_size_t posted; /* transfers on their way to the loop; its mailbox gives the ordering */
+    sem_t closed;         /* posted once it is closing and has neither lines nor posted transfers */
 };
 
 /* One of a channel's connections; lives inside the protocol's state for it. */
