@@ -1,0 +1,3 @@
+foreach(name channel dialect wire)
+  whelk_unit_test(client/${name} LINKS whelk_client)
+endforeach()
