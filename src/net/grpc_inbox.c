@@ -13,7 +13,7 @@ static wk_str take(wk_str *bytes, size_t wanted)
     return front;
 }
 
-static wk_error *begin_message(wk_grpc_inbox *inbox, wk_grpc_status *status)
+static wk_error *read_prefix(wk_grpc_inbox *inbox, wk_grpc_status *status)
 {
     unsigned flag = (uint8_t)inbox->prefix[0];
     size_t size = wk_grpc_prefix_size(inbox->prefix);
@@ -29,8 +29,7 @@ static wk_error *begin_message(wk_grpc_inbox *inbox, wk_grpc_status *status)
     }
     inbox->end = wk_align_up(size, WK_BODY_ALIGNMENT);
     inbox->start = inbox->next = inbox->end - size;
-    inbox->body = wk_body_new(WK_MIN(inbox->end, FIRST_ROOM));
-    return inbox->body ? NULL : wk_error_no_memory();
+    return NULL;
 }
 
 static wk_error *store(wk_grpc_inbox *inbox, wk_str part)
@@ -80,7 +79,10 @@ wk_error *wk_grpc_inbox_read(wk_grpc_inbox *inbox, wk_str *bytes, wk_grpc_messag
         inbox->prefix_size += (uint8_t)part.len;
         if (inbox->prefix_size < WK_GRPC_PREFIX_SIZE)
             return NULL;
-        WK_TRY(begin_message(inbox, status));
+        WK_TRY(read_prefix(inbox, status));
+        inbox->body = wk_body_new(WK_MIN(inbox->end, FIRST_ROOM));
+        if (!inbox->body)
+            return wk_error_no_memory();
     }
     WK_TRY(store(inbox, take(bytes, inbox->end - inbox->next)));
     return inbox->next == inbox->end ? end_message(inbox, out, status) : NULL;
