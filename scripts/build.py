@@ -66,7 +66,6 @@ def _project_options(variant: Variant, tests: bool) -> list[str]:
         "WHELK_SANITIZE": variant.sanitize,
         "WHELK_TESTS": "ON" if tests else "OFF",
         "WHELK_WERROR": "OFF" if os.environ.get("WERROR", "") in ("", "0") else "ON",
-        "WHELK_ONNXRUNTIME_INCLUDE_DIR": "",
     }
     if tests:
         headers = libraries.extra("headers", "onnxruntime-cpp=1.24.2=*cpu", only="onnxruntime-cpp")

@@ -201,7 +201,7 @@ static wk_error *drive(load *run)
     run->poller = epoll_create1(0);
     if (run->poller < 0)
         return system_error("epoll");
-    run->connections = calloc(run->connection_count, sizeof *run->connections);
+    run->connections = calloc(MAX_CONNECTIONS, sizeof *run->connections);
     if (!run->connections)
         return wk_error_no_memory();
     while (run->opened < run->connection_count)
