@@ -41,28 +41,3 @@ void wk_host_log_failure(TRITONSERVER_Error *error, const char *what)
     WK_HOST_LOG(ERROR, "failed to %s: %s", what, TRITONSERVER_ErrorMessage(error));
     TRITONSERVER_ErrorDelete(error);
 }
-
-wk_error *wk_host_check_version(void)
-{
-    uint32_t major = 0;
-    uint32_t minor = 0;
-    WK_TRY_HOST(TRITONBACKEND_ApiVersion(&major, &minor));
-    if (major == TRITONBACKEND_API_VERSION_MAJOR && minor >= TRITONBACKEND_API_VERSION_MINOR)
-        return NULL;
-    return wk_errorf(WK_UNSUPPORTED, "the server has backend API %u.%u; this backend needs %d.%d",
-                     major, minor, TRITONBACKEND_API_VERSION_MAJOR,
-                     TRITONBACKEND_API_VERSION_MINOR);
-}
-
-wk_error *wk_host_read_json(TRITONSERVER_Message *message, json_t **out)
-{
-    const char *text = NULL;
-    size_t size = 0;
-    WK_TRY_HOST(TRITONSERVER_MessageSerializeToJson(message, &text, &size));
-    json_error_t failure;
-    *out = size ? json_loadb(text, size, JSON_ALLOW_NUL, &failure) : json_object();
-    if (*out)
-        return NULL;
-    return size ? wk_errorf(WK_INTERNAL, "cannot read the server's JSON: %s", failure.text)
-                : wk_error_no_memory();
-}

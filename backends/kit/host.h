@@ -6,8 +6,6 @@
 
 #include "triton/core/tritonbackend.h"
 
-#include <jansson.h>
-
 /* The slow half of wk_from_host. */
 WK_NODISCARD WK_COLD wk_error *wk_host_error_take(TRITONSERVER_Error *error);
 
@@ -30,9 +28,3 @@ void wk_host_log(TRITONSERVER_LogLevel level, const char *file, int line, const 
 
 /* Takes an error that there is nobody to return to, and logs it. Accepts NULL. */
 void wk_host_log_failure(TRITONSERVER_Error *error, const char *what);
-
-/* Fails unless the server has the backend API that these headers describe. */
-WK_NODISCARD wk_error *wk_host_check_version(void);
-
-/* Borrows the message. The caller owns *out. */
-WK_NODISCARD wk_error *wk_host_read_json(TRITONSERVER_Message *message, json_t **out);

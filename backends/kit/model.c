@@ -7,6 +7,19 @@
 
 #define CONFIG_VERSION 1
 
+wk_error *wk_host_read_json(TRITONSERVER_Message *message, json_t **out)
+{
+    const char *text = NULL;
+    size_t size = 0;
+    WK_TRY_HOST(TRITONSERVER_MessageSerializeToJson(message, &text, &size));
+    json_error_t failure;
+    *out = size ? json_loadb(text, size, JSON_ALLOW_NUL, &failure) : json_object();
+    if (*out)
+        return NULL;
+    return size ? wk_errorf(WK_INTERNAL, "cannot read the server's JSON: %s", failure.text)
+                : wk_error_no_memory();
+}
+
 static wk_error *read_config(wk_hosted_model *model)
 {
     TRITONSERVER_Message *message = NULL;

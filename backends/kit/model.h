@@ -3,6 +3,8 @@
 
 #include "kit/host.h"
 
+#include <jansson.h>
+
 typedef struct {
     TRITONBACKEND_Model *handle;
     const char *name;   /* borrowed from the server */
@@ -22,6 +24,9 @@ WK_NODISCARD wk_error *wk_hosted_model_set_config(wk_hosted_model *model);
  * a folder, the path of usual_name inside it. The caller frees *path. */
 WK_NODISCARD wk_error *wk_hosted_model_file(const wk_hosted_model *model, const char *usual_name,
                                             char **path);
+
+/* Borrows the message. The caller owns *out. */
+WK_NODISCARD wk_error *wk_host_read_json(TRITONSERVER_Message *message, json_t **out);
 
 /* A member of an object, or "" or 0 if there is none. Both accept a NULL object. */
 static inline const char *wk_json_text(const json_t *object, const char *key)

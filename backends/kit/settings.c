@@ -71,11 +71,24 @@ static wk_error *read_all(json_t *object, const wk_setting *table, void *values,
     return NULL;
 }
 
+static wk_error *check_version(void)
+{
+    uint32_t major = 0;
+    uint32_t minor = 0;
+    WK_TRY_HOST(TRITONBACKEND_ApiVersion(&major, &minor));
+    if (major == TRITONBACKEND_API_VERSION_MAJOR && minor >= TRITONBACKEND_API_VERSION_MINOR)
+        return NULL;
+    return wk_errorf(WK_UNSUPPORTED, "the server has backend API %u.%u; this backend needs %d.%d",
+                     major, minor, TRITONBACKEND_API_VERSION_MAJOR,
+                     TRITONBACKEND_API_VERSION_MINOR);
+}
+
 wk_error *wk_settings_of_backend(TRITONBACKEND_Backend *backend, const wk_setting *table,
                                  void *values, json_t **json)
 {
     const char *name = NULL;
     TRITONSERVER_Message *message = NULL;
+    WK_TRY(check_version());
     WK_TRY_HOST(TRITONBACKEND_BackendName(backend, &name));
     WK_TRY_HOST(TRITONBACKEND_BackendConfig(backend, &message));
     WK_TRY(wk_host_read_json(message, json));

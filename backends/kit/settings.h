@@ -19,7 +19,8 @@ typedef struct {
     int max;
 } wk_setting;
 
-/* The caller owns *json, also on failure, and keeps it for as long as it uses the texts. */
+/* Fails also if the server's backend API is older than our headers'. The caller owns *json, also on
+ * failure, and keeps it for as long as it uses the texts. */
 WK_NODISCARD wk_error *wk_settings_of_backend(TRITONBACKEND_Backend *backend,
                                               const wk_setting *table, void *values, json_t **json);
 

@@ -62,7 +62,6 @@ static void free_backend(backend_state *state)
 
 static wk_error *init_backend(TRITONBACKEND_Backend *backend)
 {
-    WK_TRY(wk_host_check_version());
     backend_state *state = wk_zalloc(sizeof *state);
     if (!state)
         return wk_error_no_memory();
@@ -113,8 +112,9 @@ static wk_error *load_model(model_state *state, wk_hosted_model *model, wk_graph
 static wk_error *init_model(TRITONBACKEND_Model *handle)
 {
     model_state *state = wk_zalloc(sizeof *state);
-    wk_error *err =
-        state ? wk_from_host(TRITONBACKEND_ModelSetState(handle, state)) : wk_error_no_memory();
+    if (!state)
+        return wk_error_no_memory();
+    wk_error *err = wk_from_host(TRITONBACKEND_ModelSetState(handle, state));
     if (err) {
         free(state);
         return err;
@@ -143,8 +143,9 @@ static wk_error *init_instance(TRITONBACKEND_ModelInstance *instance)
                     model->signature.model);
 
     instance_state *state = wk_zalloc(sizeof *state);
-    wk_error *err = state ? wk_from_host(TRITONBACKEND_ModelInstanceSetState(instance, state))
-                          : wk_error_no_memory();
+    if (!state)
+        return wk_error_no_memory();
+    wk_error *err = wk_from_host(TRITONBACKEND_ModelInstanceSetState(instance, state));
     if (err) {
         free(state);
         return err;

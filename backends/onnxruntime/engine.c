@@ -57,28 +57,13 @@ static uint32_t api_of_release(const char *release)
     return minor >= WK_ORT_OLDEST_API ? WK_ORT_OLDEST_API : 0;
 }
 
-static wk_error *bind_calls(wk_ort_api *api, const wk_library *library)
+static void bind_calls(wk_ort_api *api, void *const *slots, uint32_t version)
 {
-    const wk_ort_base *(*get_base)(void) =
-        (const wk_ort_base *(*)(void))dlsym(library->handle, "OrtGetApiBase");
-    if (!get_base)
-        return wk_errorf(WK_UNAVAILABLE, "'%s' is not ONNX Runtime: it has no OrtGetApiBase",
-                         library->path);
-    const char *release = get_base()->GetVersionString();
-    uint32_t version = api_of_release(release);
-    void *const *slots = version ? get_base()->GetApi(version) : NULL;
-    if (!slots)
-        return wk_errorf(WK_UNAVAILABLE,
-                         "'%s' is ONNX Runtime %s; expected 1.%d or later. Install it with `%s`",
-                         library->path, release, WK_ORT_OLDEST_API, library_spec.installer);
-
 #define BIND(slot, result, name, parameters) memcpy(&api->name, &slots[slot], sizeof api->name);
     WK_ORT_CALLS(BIND)
     if (version == WK_ORT_NEWEST_API) {
         WK_ORT_NEWER_CALLS(BIND)
     }
-    WK_HOST_LOG(INFO, "using ONNX Runtime %s from %s", release, library->path);
-    return NULL;
 }
 
 static void forward_log(void *param, wk_ort_enum severity, const char *category, const char *log_id,
@@ -131,12 +116,33 @@ static wk_error *start(wk_ort_engine *engine, const wk_ort_engine_config *config
                                               &engine->host_memory));
 }
 
+static wk_error *bind_and_start(wk_ort_engine *engine, const wk_ort_engine_config *config,
+                                const wk_library *library)
+{
+    const wk_ort_base *(*get_base)(void) =
+        (const wk_ort_base *(*)(void))dlsym(library->handle, "OrtGetApiBase");
+    if (!get_base)
+        return wk_errorf(WK_UNAVAILABLE, "'%s' is not ONNX Runtime: it has no OrtGetApiBase",
+                         library->path);
+    const char *release = get_base()->GetVersionString();
+    uint32_t version = api_of_release(release);
+    void *const *slots = version ? get_base()->GetApi(version) : NULL;
+    if (!slots)
+        return wk_errorf(WK_UNAVAILABLE,
+                         "'%s' is ONNX Runtime %s; expected 1.%d or later. Install it with `%s`",
+                         library->path, release, WK_ORT_OLDEST_API, library_spec.installer);
+    WK_HOST_LOG(INFO, "using ONNX Runtime %s from %s", release, library->path);
+    bind_calls(&engine->api, slots, version);
+    return start(engine, config);
+}
+
 wk_error *wk_ort_engine_open(const wk_ort_engine_config *config, const char *backend_folder,
                              wk_ort_engine **out)
 {
     /* Recent engines start their uploader with the environment, before any call could stop it. */
-    wk_ort_engine *engine =
-        setenv("ORT_DISABLE_TELEMETRY", "1", 0) == 0 ? wk_zalloc(sizeof *engine) : NULL;
+    if (setenv("ORT_DISABLE_TELEMETRY", "1", 0) != 0)
+        return wk_error_no_memory();
+    wk_ort_engine *engine = wk_zalloc(sizeof *engine);
     if (!engine)
         return wk_error_no_memory();
     engine->sharing = config->sharing;
@@ -145,10 +151,8 @@ wk_error *wk_ort_engine_open(const wk_ort_engine_config *config, const char *bac
     wk_library library = {0};
     wk_error *err = wk_library_open(&library_spec, config->library, backend_folder, &library);
     if (!err)
-        err = bind_calls(&engine->api, &library);
+        err = bind_and_start(engine, config, &library);
     free(library.path);
-    if (!err)
-        err = start(engine, config);
     if (err) {
         wk_ort_engine_close(engine);
         return err;
