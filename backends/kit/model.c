@@ -65,8 +65,10 @@ wk_error *wk_hosted_model_set_config(wk_hosted_model *model)
 wk_error *wk_hosted_model_file(const wk_hosted_model *model, const char *usual_name, char **path)
 {
     const char *name = wk_json_text(model->config, "default_model_filename");
-    char *file =
-        wk_strf("%s/%" PRIu64 "/%s", model->folder, model->version, *name ? name : usual_name);
+    name = *name ? name : usual_name;
+    char *file = WHELK_ModelVersionFolder
+                     ? wk_strf("%s/%s", WHELK_ModelVersionFolder(model->handle), name)
+                     : wk_strf("%s/%" PRIu64 "/%s", model->folder, model->version, name);
     if (file && wk_path_is_folder(file)) {
         char *folder = file;
         file = wk_strf("%s/%s", folder, usual_name);

@@ -51,6 +51,10 @@ WHELK_API TRITONSERVER_Error *WHELK_ModelAllowAnyThread(TRITONBACKEND_Model *mod
 
 /* ---- Models ---- */
 
+/* For a backend: the folder that holds the model's file, borrowed from the model. In a repository
+ * that is MODEL/VERSION; for WHELK_ServerOptionsAddModelFile it is wherever the file lies. */
+WHELK_API const char *WHELK_ModelVersionFolder(TRITONBACKEND_Model *model);
+
 /* An input or output as clients see it. A leading -1 stands for the batch if the model batches. */
 typedef struct WHELK_TensorInfo {
     const char *name;

@@ -1,6 +1,8 @@
 /* arena.c: see arena.h. `room` is always a multiple of the alignment. */
 #include "base/arena.h"
 
+#include "base/buf.h"
+
 #include <stdalign.h>
 
 #define CHUNK_SIZE ((size_t)8192)
@@ -76,4 +78,28 @@ char *wk_arena_text(wk_arena *arena, wk_str text)
         memcpy(copy, text.ptr, text.len);
     copy[text.len] = '\0';
     return copy;
+}
+
+char *wk_arena_textf(wk_arena *arena, const char *format, ...)
+{
+    wk_buf text = {0};
+    va_list args;
+    va_start(args, format);
+    wk_buf_vaddf(&text, format, args);
+    va_end(args);
+    char *copy = text.failed ? NULL : wk_arena_text(arena, wk_buf_str(&text));
+    wk_buf_fini(&text);
+    return copy;
+}
+
+void *wk_arena_double(wk_arena *arena, const void *items, size_t item_size, uint32_t *capacity)
+{
+    uint32_t doubled = WK_MAX(*capacity * 2, 4U);
+    void *grown = *capacity <= UINT32_MAX / 2 ? wk_arena_alloc(arena, doubled * item_size) : NULL;
+    if (!grown)
+        return NULL;
+    if (*capacity)
+        memcpy(grown, items, *capacity * item_size);
+    *capacity = doubled;
+    return grown;
 }

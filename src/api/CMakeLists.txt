@@ -1,0 +1,13 @@
+add_library(tritonserver SHARED
+  backend_model.c backend_request.c backend_response.c memory.c options.c request.c response.c
+  server.c values.c)
+target_include_directories(tritonserver INTERFACE ${PROJECT_SOURCE_DIR}/include)
+target_link_libraries(tritonserver PRIVATE whelk_repository)
+
+# Threads keep pooled memory until they end, which needs this library's code: it is never unloaded.
+target_link_options(tritonserver PRIVATE
+  LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map LINKER:-z,nodelete)
+set_target_properties(tritonserver PROPERTIES
+  LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib
+  INSTALL_RPATH $ORIGIN)
+install(TARGETS tritonserver LIBRARY DESTINATION lib)

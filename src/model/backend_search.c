@@ -1,0 +1,111 @@
+/* backend_search.c: where a model's backend library is, and what to do when there is none. */
+#include "model/backend.h"
+
+#include "base/file.h"
+#include "base/suggest.h"
+#include "model/model.h"
+
+#include <dlfcn.h>
+
+#define TRITON_BACKEND_FOLDER "/opt/tritonserver/backends"
+
+static const struct {
+    const char *backend;
+    const char *advice;
+} ways_forward[] = {
+    {"tensorrt", "whelk cannot run a TensorRT plan, which is code for one kind of GPU. Serve the "
+                 "ONNX model that the plan was built from"},
+    {"pytorch", "whelk has no PyTorch backend. Export the model with torch.onnx.export"},
+    {"tensorflow", "whelk has no TensorFlow backend. Convert the model with tf2onnx"},
+    {"openvino", "whelk has no OpenVINO backend. Serve the ONNX model that it was converted from"},
+    {"fil", "whelk has no FIL backend. Convert the forest with onnxmltools"},
+    {"python", "whelk has no Python backend. If the model is a network, export it to ONNX"},
+};
+
+wk_error *wk_backends_settle_folder(wk_options *options)
+{
+    /* Programs written for Triton pass its default whether or not it exists. */
+    const char *given = options->backend_folder;
+    if (*given && (strcmp(given, TRITON_BACKEND_FOLDER) != 0 || wk_path_is_folder(given)))
+        return NULL;
+    Dl_info self;
+    char *library = dladdr(ways_forward, &self) ? realpath(self.dli_fname, NULL) : NULL;
+    if (!library)
+        return wk_options_set_text(options, &options->backend_folder, TRITON_BACKEND_FOLDER);
+    for (int level = 0; level < 2 && strrchr(library, '/'); level++)
+        *strrchr(library, '/') = '\0'; /* PREFIX/lib/libtritonserver.so */
+    char *folder = wk_strf("%s/backends", library);
+    wk_error *err = folder ? wk_options_set_text(options, &options->backend_folder, folder)
+                           : wk_error_no_memory();
+    free(folder);
+    free(library);
+    return err;
+}
+
+static wk_error *add_installed(wk_error *err, const char *backend, const char *folder)
+{
+    wk_listing installed;
+    wk_error_free(wk_folder_list(folder, &installed));
+    wk_suggestion suggestion = {.wrong = wk_str_of(backend)};
+    for (size_t i = 0; i < installed.count; i++) {
+        wk_suggestion_offer(&suggestion, installed.names[i]);
+        err = wk_error_append(err, "%s%s", i ? ", " : " Installed backends: ", installed.names[i]);
+    }
+    if (!installed.count)
+        err = wk_error_append(err, " No backend is installed there; see --backend-directory");
+    else if (wk_suggestion_likely(&suggestion) && suggestion.distance)
+        err = wk_error_append(err, ". Did you mean '%s'?", suggestion.nearest);
+    wk_listing_fini(&installed);
+    return err;
+}
+
+static wk_error *not_found(const wk_model *model, const char *file)
+{
+    const char *backend = wk_model_config(model)->backend;
+    const char *folder = model->runtime->options->backend_folder;
+    wk_error *err =
+        wk_errorf(WK_INVALID_ARG, "unable to find backend library for backend '%s' to run '%s'.",
+                  backend, wk_model_config(model)->default_model_filename);
+    for (size_t i = 0; i < WK_COUNT_OF(ways_forward); i++)
+        if (strcmp(backend, ways_forward[i].backend) == 0)
+            return wk_error_append(err,
+                                   " %s: put that in the version folder as model.onnx, and set "
+                                   "backend: \"onnxruntime\" in place of the platform and backend",
+                                   ways_forward[i].advice);
+    err = wk_error_append(err, " %s is neither in the model's folder nor in %s/%s.", file, folder,
+                          backend);
+    return add_installed(err, backend, folder);
+}
+
+wk_error *wk_backend_search(const wk_model *model, char **path)
+{
+    const Inference__ModelConfig *config = wk_model_config(model);
+    *path = NULL;
+    if (strchr(config->backend, '/') || strchr(config->runtime, '/') || config->backend[0] == '.')
+        return wk_errorf(WK_INVALID_ARG,
+                         "backend '%s' and runtime '%s' must be plain names, not paths",
+                         config->backend, config->runtime);
+    char *file =
+        *config->runtime ? strdup(config->runtime) : wk_strf("libtriton_%s.so", config->backend);
+    if (!file)
+        return wk_error_no_memory();
+
+    char *places[] = {
+        wk_strf("%s/%s", model->version_folder, file),
+        wk_strf("%s/%s", model->folder, file),
+        wk_strf("%s/%s/%s", model->runtime->options->backend_folder, config->backend, file),
+    };
+    bool has_memory = true;
+    for (size_t i = 0; i < WK_COUNT_OF(places); i++) {
+        has_memory = has_memory && places[i];
+        /* A single file may lie anywhere, such as among downloads: run no code from beside it. */
+        bool is_trusted = !model->is_single_file || i == WK_COUNT_OF(places) - 1;
+        if (has_memory && is_trusted && !*path && wk_path_exists(places[i]))
+            *path = places[i];
+        else
+            free(places[i]);
+    }
+    wk_error *err = *path ? NULL : has_memory ? not_found(model, file) : wk_error_no_memory();
+    free(file);
+    return err;
+}

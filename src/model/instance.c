@@ -1,0 +1,55 @@
+/* instance.c: see instance.h. */
+#include "model/instance.h"
+
+#include "model/backend.h"
+#include "model/document.h"
+#include "model/model.h"
+#include "model/request.h"
+#include "telemetry/log.h"
+
+wk_error *wk_instance_init(wk_instance *instance, wk_model *model,
+                           const Inference__ModelInstanceGroup *group, int32_t number)
+{
+    bool is_cpu = group->kind != INFERENCE__MODEL_INSTANCE_GROUP__KIND__KIND_MODEL;
+    *instance = (wk_instance){.model = model,
+                              .group = group,
+                              .kind = is_cpu ? TRITONSERVER_INSTANCEGROUPKIND_CPU
+                                             : TRITONSERVER_INSTANCEGROUPKIND_MODEL};
+    instance->name = wk_arena_textf(&model->arena, "%s_%d", group->name, number);
+    if (!instance->name)
+        return wk_error_no_memory();
+
+    const char *policy = *group->host_policy ? group->host_policy : is_cpu ? "cpu" : "model";
+    WK_TRY(wk_host_policy_read(model->runtime->options, policy, &instance->host_policy,
+                               &instance->host_policy_json));
+    if (*group->host_policy && !instance->host_policy.has_cores && !instance->host_policy.has_node)
+        WK_LOG_WARNING("instance '%s': host_policy '%s' has no effect: no --host-policy sets it",
+                       instance->name, policy);
+
+    instance->needs_finalize = true;
+    if (!model->backend->initialize_instance)
+        return NULL;
+    return wk_error_in(model->backend->initialize_instance(instance));
+}
+
+void wk_instance_fini(wk_instance *instance)
+{
+    const wk_backend *backend = instance->model->backend;
+    if (instance->needs_finalize && backend->finalize_instance)
+        WK_LOG_FAILURE(wk_error_in(backend->finalize_instance(instance)),
+                       "failed finalizing model instance");
+    wk_document_free(instance->host_policy_json);
+}
+
+void wk_instance_execute(wk_instance *instance, wk_request **requests, uint32_t count)
+{
+    wk_model *model = instance->model;
+    wk_stats_count_pending(&model->stats, -(int64_t)count);
+    wk_error *err =
+        wk_error_in(model->backend->execute(instance, (TRITONBACKEND_Request **)requests, count));
+    if (!err)
+        return;
+    for (uint32_t i = 0; i < count; i++)
+        wk_request_fail(requests[i], err, WK_FAILURE_BACKEND);
+    wk_error_free(err);
+}

@@ -1,0 +1,97 @@
+/* model.c: a model's life, from its config to its last reference. */
+#include "model/model.h"
+
+#include "model/backend.h"
+#include "model/instance.h"
+#include "telemetry/log.h"
+
+void wk_model_free(wk_model *model)
+{
+    if (!model)
+        return;
+    if (model->scheduler)
+        model->scheduler->kind->free(model->scheduler);
+    for (uint32_t i = model->instance_count; i-- > 0;)
+        wk_instance_fini(&model->instances[i]);
+    if (model->needs_finalize && model->backend->finalize_model)
+        WK_LOG_FAILURE(wk_error_in(model->backend->finalize_model(model)),
+                       "failed finalizing model");
+    wk_runtime *runtime = model->runtime;
+    if (model->load_ns)
+        WK_LOG_INFO("successfully unloaded '%s' version %lld", model->info.name,
+                    (long long)model->info.version);
+    wk_stats_fini(&model->stats);
+    wk_config_free(model->config);
+    wk_arena_fini(&model->arena);
+    free(model);
+    wk_runtime_forget_model(runtime);
+}
+
+static void destroy(wk_timer *timer)
+{
+    wk_model_free(WK_CONTAINER_OF(timer, wk_model, destroyer));
+}
+
+void wk_model_unref(wk_model *model)
+{
+    /* Acquire and release: every use of the model precedes its destruction. */
+    if (model && atomic_fetch_sub_explicit(&model->references, 1, memory_order_acq_rel) == 1)
+        wk_timer_arm(model->runtime->reaper, &model->destroyer, 0);
+}
+
+static wk_error *copy_source(wk_model *model, const wk_model_source *source)
+{
+    WK_TRY(wk_stats_init(&model->stats, &model->runtime->stats_settings,
+                         wk_config_message(source->config)));
+    WK_TRY(wk_config_copy(source->config, &model->config));
+    model->info.name = wk_model_config(model)->name;
+    model->info.version = source->version;
+    model->is_single_file = source->is_single_file;
+    model->folder = wk_arena_text(&model->arena, wk_str_of(source->folder));
+    model->version_folder =
+        source->is_single_file
+            ? model->folder
+            : wk_arena_textf(&model->arena, "%s/%lld", source->folder, (long long)source->version);
+    return model->folder && model->version_folder ? NULL : wk_error_no_memory();
+}
+
+wk_error *wk_model_new(wk_runtime *runtime, const wk_model_source *source, wk_model **out)
+{
+    *out = NULL;
+    wk_model *model = wk_zalloc(sizeof *model);
+    if (!model)
+        return wk_error_no_memory();
+    model->runtime = runtime;
+    model->references = 1;
+    model->destroyer.fire = destroy;
+    wk_runtime_count_model(runtime);
+    wk_error *err = copy_source(model, source);
+    if (err)
+        wk_model_free(model);
+    else
+        *out = model;
+    return err;
+}
+
+const char *wk_model_parameter(const wk_model *model, const char *key)
+{
+    const Inference__ModelConfig *config = wk_model_config(model);
+    for (size_t i = 0; i < config->n_parameters; i++)
+        if (strcmp(config->parameters[i]->key, key) == 0)
+            return config->parameters[i]->value ? config->parameters[i]->value->string_value : "";
+    return NULL;
+}
+
+bool wk_model_is_ready(wk_model *model)
+{
+    for (uint32_t i = 0; i < model->instance_count && model->backend->is_instance_ready; i++) {
+        wk_error *err = wk_error_in(model->backend->is_instance_ready(&model->instances[i]));
+        if (err) {
+            WK_LOG_VERBOSE("instance '%s' is not ready: %s", model->instances[i].name,
+                           err->message);
+            wk_error_free(err);
+            return false;
+        }
+    }
+    return true;
+}

@@ -1,0 +1,85 @@
+/* model.h: one loaded version of a model. After its load, only its statistics change.
+ * The repository, each request and each response hold a reference, so a model that is unloaded
+ * lives until its last answer is gone. */
+#pragma once
+
+#include "model/port.h"
+#include "model/runtime.h"
+#include "model/scheduler.h"
+
+/* "false" keeps a model on its own threads, however cheap it is. */
+#define WK_INLINE_PARAMETER "whelk.inline"
+
+struct TRITONBACKEND_Model {
+    WHELK_ModelInfo info;
+    wk_ports inputs;
+    wk_ports outputs;
+    uint32_t required_input_count;
+    const char **output_names; /* sorted */
+    wk_scheduler *scheduler;
+
+    wk_runtime *runtime;
+    wk_arena arena;
+    const char *folder;
+    const char *version_folder;
+    bool is_single_file; /* it is in no repository, and both folders are the one that holds it */
+    wk_config *config;
+    wk_backend *backend;
+    void *state;            /* the backend's */
+    bool needs_finalize;    /* the backend has seen it */
+    bool allows_any_thread; /* WHELK_ModelAllowAnyThread */
+    bool moved_to_cpu;      /* it asked for a GPU */
+    wk_instance *instances;
+    uint32_t instance_count;
+    uint64_t load_ns;
+
+    atomic_size_t references;
+    wk_timer destroyer;
+    wk_stats stats;
+};
+
+/* What to load. All of it is copied. */
+typedef struct {
+    const char *folder; /* the model's, which holds the version's */
+    bool is_single_file;
+    int64_t version;
+    const wk_config *config; /* valid, with its defaults */
+} wk_model_source;
+
+typedef wk_error *wk_scheduler_maker(wk_model *model, wk_scheduler **out);
+
+/* Blocks while the backend loads the model. The caller gets the first reference. */
+WK_NODISCARD wk_error *wk_model_load(wk_runtime *runtime, const wk_model_source *source,
+                                     wk_scheduler_maker *make_scheduler, wk_model **out);
+
+/* A model with its config and one reference, and nothing else. */
+WK_NODISCARD wk_error *wk_model_new(wk_runtime *runtime, const wk_model_source *source,
+                                    wk_model **out);
+
+/* Destroys a model that failed to load, at once. Accepts NULL. */
+void wk_model_free(wk_model *model);
+
+/* Thread: any. Relaxed: the caller's own reference keeps the model alive. */
+static inline wk_model *wk_model_ref(wk_model *model)
+{
+    atomic_fetch_add_explicit(&model->references, 1, memory_order_relaxed);
+    return model;
+}
+
+/* Thread: any; never blocks. Accepts NULL. */
+void wk_model_unref(wk_model *model);
+
+static inline const Inference__ModelConfig *wk_model_config(const wk_model *model)
+{
+    return wk_config_message(model->config);
+}
+
+/* The string_value of an entry of the config's `parameters`, or NULL. */
+const char *wk_model_parameter(const wk_model *model, const char *key);
+
+/* Thread: any. Asks the backend about each instance. */
+bool wk_model_is_ready(wk_model *model);
+
+/* Refuses a config that asks for what whelk lacks and a model cannot do without, and logs a warning
+ * for each other setting that will have no effect. */
+WK_NODISCARD wk_error *wk_model_check_unused(const wk_model *model);

@@ -1,0 +1,26 @@
+/* parameter.h: the named values that requests and responses carry. */
+#pragma once
+
+#include "base/arena.h"
+#include "model/types.h"
+
+struct TRITONSERVER_Parameter {
+    const char *name;
+    TRITONSERVER_ParameterType type;
+    const void *value; /* the characters of a string, or a pointer to the number or boolean */
+};
+
+typedef struct {
+    wk_parameter *items;
+    uint32_t count;
+    uint32_t capacity;
+} wk_parameters;
+
+/* Copies name and value into the arena. The type is not BYTES. */
+WK_NODISCARD wk_error *wk_parameters_add(wk_parameters *parameters, wk_arena *arena,
+                                         const char *name, TRITONSERVER_ParameterType type,
+                                         const void *value);
+
+WK_NODISCARD wk_error *wk_parameters_get(const wk_parameters *parameters, uint32_t index,
+                                         const char **name, TRITONSERVER_ParameterType *type,
+                                         const void **value);

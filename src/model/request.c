@@ -1,0 +1,313 @@
+/* request.c: a request and each of its inputs start a pooled block, and their arenas have the rest.
+ */
+#include "model/request.h"
+
+#include "base/clock.h"
+#include "base/pool.h"
+#include "model/model.h"
+
+#define REQUEST_BYTES 1024
+#define INPUT_BYTES 320
+#define MAX_RANK 1024
+
+static wk_pool requests = WK_POOL_INIT(REQUEST_BYTES);
+static wk_pool inputs = WK_POOL_INIT(INPUT_BYTES);
+
+wk_error *wk_request_new(wk_model *model, wk_request **out)
+{
+    wk_request *request = *out = wk_pool_get(&requests);
+    if (!request) {
+        wk_model_unref(model);
+        return wk_error_no_memory();
+    }
+    static const wk_request blank; /* copying it is faster than the string store that zeroes */
+    *request = blank;
+    request->model = model;
+    wk_arena_init_after(&request->arena, request, sizeof *request, REQUEST_BYTES);
+    return NULL;
+}
+
+void wk_request_free(wk_request *request)
+{
+    wk_model *model = request->model;
+    wk_request_clear_inputs(request);
+    wk_request_clear_outputs(request);
+    wk_factory_unref(request->factory);
+    wk_arena_fini(&request->arena);
+    wk_pool_put(&requests, request);
+    wk_model_unref(model);
+}
+
+wk_error *wk_request_set_text(wk_request *request, wk_text_slot *slot, const char *text)
+{
+    size_t size = strlen(text) + 1;
+    if (size > slot->capacity) {
+        size_t capacity = WK_MAX(size, slot->capacity * 2);
+        char *room = wk_arena_alloc(&request->arena, capacity);
+        if (!room)
+            return wk_error_no_memory();
+        *slot = (wk_text_slot){.text = room, .capacity = capacity};
+    }
+    memmove(slot->text, text, size);
+    return NULL;
+}
+
+wk_error *wk_request_errorf(const wk_request *request, wk_code code, const char *format, ...)
+{
+    wk_buf text = {0};
+    va_list args;
+    va_start(args, format);
+    wk_buf_vaddf(&text, format, args);
+    va_end(args);
+    wk_str id = wk_str_of(wk_text_slot_get(&request->id));
+    if (!id.len)
+        id = WK_STR("<id_unknown>");
+    wk_error *err =
+        text.failed ? wk_error_no_memory()
+                    : wk_errorf(code, "[request id: %.*s] %s", WK_STR_ARG(id), wk_buf_text(&text));
+    wk_buf_fini(&text);
+    return err;
+}
+
+static void input_free(wk_input *input)
+{
+    wk_arena_fini(&input->arena);
+    wk_pool_put(&inputs, input);
+}
+
+/* Adds an input with room for its shapes, but sets neither. */
+static wk_error *add_input(wk_request *request, const char *name, const wk_port *port,
+                           uint32_t rank, wk_input **out)
+{
+    wk_input **all = (wk_input **)wk_arena_make_room(&request->arena, (void *)request->inputs,
+                                                     sizeof(wk_input *), request->input_count,
+                                                     &request->input_capacity);
+    if (!all)
+        return wk_error_no_memory();
+    request->inputs = all;
+    wk_input *input = wk_pool_get(&inputs);
+    if (!input)
+        return wk_error_no_memory();
+    wk_arena_init_after(&input->arena, input, sizeof *input, INPUT_BYTES);
+    input->name = port && name == port->name ? name : wk_arena_text(&input->arena, wk_str_of(name));
+    input->port = port;
+    input->rank = input->inner_rank = rank;
+    input->dims = input->inner_dims = wk_arena_alloc(&input->arena, rank * sizeof(int64_t));
+    if (port && port->reshapes) {
+        input->inner_rank = port->inner.rank;
+        input->inner_dims = wk_arena_alloc(&input->arena, port->inner.rank * sizeof(int64_t));
+    }
+    input->buffers = &input->first_buffer;
+    input->buffer_count = 0;
+    input->buffer_capacity = 1;
+    input->byte_size = 0;
+    input->is_raw = false;
+    if (!input->name || !input->dims || !input->inner_dims) {
+        input_free(input);
+        return wk_error_no_memory();
+    }
+    *out = all[request->input_count++] = input;
+    return NULL;
+}
+
+wk_error *wk_request_add_input(wk_request *request, const char *name, wk_type type,
+                               const int64_t *dims, uint64_t rank)
+{
+    const wk_port *port = wk_ports_find(&request->model->inputs, name, request->input_count);
+    for (uint32_t i = 0; i < request->input_count; i++) {
+        const wk_input *other = request->inputs[i];
+        if (other->port == port && strcmp(other->name, name) == 0)
+            return wk_request_errorf(request, WK_INVALID_ARG,
+                                     "input '%s' already exists in request", name);
+    }
+    if (rank > MAX_RANK)
+        return wk_request_errorf(request, WK_INVALID_ARG,
+                                 "input '%s' has %llu dimensions, but the limit is %d", name,
+                                 (unsigned long long)rank, MAX_RANK);
+    wk_input *input;
+    WK_TRY(add_input(request, port ? port->name : name, port, (uint32_t)rank, &input));
+    input->type = type;
+    for (uint32_t i = 0; i < rank; i++)
+        input->dims[i] = dims[i];
+    return NULL;
+}
+
+wk_error *wk_request_add_raw_input(wk_request *request, const char *name)
+{
+    if (request->input_count)
+        return wk_request_errorf(request, WK_INVALID_ARG,
+                                 "raw input '%s' can't be added to request with other inputs",
+                                 name);
+    const wk_ports *ports = &request->model->inputs;
+    const wk_port *port = ports->count == 1 ? ports->items : NULL;
+    wk_input *input;
+    WK_TRY(add_input(request, name, port, port ? port->outer.rank : 0, &input));
+    input->type = port ? port->type : WK_TYPE_INVALID;
+    input->is_raw = true;
+    wk_input_clear(input);
+    return NULL;
+}
+
+/* From the back: data usually goes to the input that was added last. */
+static wk_error *find_input(const wk_request *request, const char *name, uint32_t *index)
+{
+    for (*index = request->input_count; (*index)-- > 0;) {
+        const wk_input *input = request->inputs[*index];
+        if (strcmp(input->name, name) == 0 ||
+            (input->is_raw && input->port && strcmp(input->port->name, name) == 0))
+            return NULL;
+    }
+    return wk_request_errorf(request, WK_INVALID_ARG, "input '%s' does not exist in request", name);
+}
+
+wk_error *wk_request_find_input(const wk_request *request, const char *name, wk_input **out)
+{
+    uint32_t index;
+    WK_TRY(find_input(request, name, &index));
+    *out = request->inputs[index];
+    return NULL;
+}
+
+wk_error *wk_request_remove_input(wk_request *request, const char *name)
+{
+    uint32_t index;
+    WK_TRY(find_input(request, name, &index));
+    input_free(request->inputs[index]);
+    request->inputs[index] = request->inputs[--request->input_count];
+    return NULL;
+}
+
+void wk_request_clear_inputs(wk_request *request)
+{
+    while (request->input_count)
+        input_free(request->inputs[--request->input_count]);
+}
+
+wk_error *wk_input_append(wk_input *input, const void *data, wk_memory memory)
+{
+    if (memory.size == 0)
+        return NULL;
+    if (memory.type != TRITONSERVER_MEMORY_CPU && memory.type != TRITONSERVER_MEMORY_CPU_PINNED)
+        return wk_errorf(WK_UNSUPPORTED, "input '%s' is in GPU memory, but whelk does not use GPUs",
+                         input->name);
+    if (!data || memory.size > INT64_MAX - input->byte_size)
+        return wk_errorf(WK_INVALID_ARG, "input '%s' cannot have %zu more bytes at address %p",
+                         input->name, memory.size, data);
+    wk_input_buffer *buffers = wk_arena_make_room(&input->arena, input->buffers, sizeof *buffers,
+                                                  input->buffer_count, &input->buffer_capacity);
+    if (!buffers)
+        return wk_error_no_memory();
+    input->buffers = buffers;
+    buffers[input->buffer_count++] = (wk_input_buffer){.data = data, .memory = memory};
+    input->byte_size += memory.size;
+    return NULL;
+}
+
+void wk_input_clear(wk_input *input)
+{
+    bool has_prefix = input->is_raw && input->type == WK_TYPE_BYTES;
+    input->buffer_count = has_prefix;
+    input->byte_size = has_prefix ? sizeof input->raw_length : 0;
+    input->buffers[0] =
+        (wk_input_buffer){.data = &input->raw_length, .memory.size = sizeof input->raw_length};
+}
+
+wk_error *wk_request_add_output(wk_request *request, const char *name)
+{
+    const char **names = (const char **)wk_arena_make_room(
+        &request->arena, (void *)request->output_names, sizeof(char *), request->output_count,
+        &request->output_capacity);
+    if (!names)
+        return wk_error_no_memory();
+    request->output_names = names;
+
+    uint32_t place = request->output_count;
+    for (int order; place > 0 && (order = strcmp(names[place - 1], name)) >= 0; place--)
+        if (order == 0)
+            return wk_request_errorf(request, WK_INVALID_ARG,
+                                     "output '%s' already exists in request", name);
+    const wk_port *port = wk_ports_find(&request->model->outputs, name, request->output_count);
+    const char *kept = port ? port->name : strdup(name);
+    if (!kept)
+        return wk_error_no_memory();
+    request->unknown_output_count += !port;
+    for (uint32_t i = request->output_count++; i > place; i--)
+        names[i] = names[i - 1];
+    names[place] = kept;
+    return NULL;
+}
+
+static void forget_output(wk_request *request, const char *name)
+{
+    if (request->unknown_output_count && !wk_ports_find(&request->model->outputs, name, 0)) {
+        request->unknown_output_count--;
+        free((char *)name);
+    }
+}
+
+void wk_request_remove_output(wk_request *request, const char *name)
+{
+    const char **names = request->output_names;
+    uint32_t at = 0;
+    while (at < request->output_count && strcmp(names[at], name) != 0)
+        at++;
+    if (at == request->output_count)
+        return;
+    forget_output(request, names[at]);
+    for (request->output_count--; at < request->output_count; at++)
+        names[at] = names[at + 1];
+}
+
+void wk_request_clear_outputs(wk_request *request)
+{
+    while (request->output_count)
+        forget_output(request, request->output_names[--request->output_count]);
+}
+
+wk_error *wk_request_submit(wk_request *request)
+{
+    if (!request->receiver.complete || !request->receiver.allocator)
+        return wk_request_errorf(request, WK_INVALID_ARG,
+                                 "the request has no response callback or no allocator: call "
+                                 "TRITONSERVER_InferenceRequestSetResponseCallback first");
+    WK_TRY(wk_request_validate(request));
+    wk_model *model = request->model;
+    wk_factory *factory = wk_factory_new(model, &request->receiver, wk_text_slot_get(&request->id));
+    if (!factory)
+        return wk_error_no_memory();
+    factory->submitted_ns = wk_now_ns();
+    wk_factory_unref(request->factory);
+    request->factory = factory;
+
+    wk_stats_count_pending(&model->stats, 1);
+    wk_error *err = model->scheduler->kind->submit(model->scheduler, request);
+    if (err) {
+        wk_stats_count_pending(&model->stats, -1);
+        wk_stats_count_failure(&model->stats, WK_FAILURE_REJECTED, factory->submitted_ns);
+    }
+    return err;
+}
+
+wk_error *wk_request_cancel(wk_request *request)
+{
+    if (!request->factory)
+        return wk_errorf(WK_INTERNAL, "It is not possible to cancel an inference request before "
+                                      "calling TRITONSERVER_InferAsync.");
+    wk_scheduler *scheduler = request->model->scheduler;
+    atomic_store_explicit(&request->factory->is_cancelled, true, memory_order_relaxed);
+    scheduler->kind->cancel(scheduler, request);
+    return NULL;
+}
+
+void wk_request_release(wk_request *request)
+{
+    if (request->release)
+        request->release(request, TRITONSERVER_REQUEST_RELEASE_ALL, request->release_data);
+}
+
+void wk_request_fail(wk_request *request, const wk_error *err, wk_failure reason)
+{
+    wk_stats_count_failure(&request->model->stats, reason, request->factory->submitted_ns);
+    wk_factory_fail(request->factory, err);
+    wk_request_release(request);
+}

@@ -1,0 +1,189 @@
+/* response.c: a factory or a response starts a pooled block, and its arena has the rest. */
+#include "model/response.h"
+
+#include "base/pool.h"
+#include "model/model.h"
+#include "telemetry/log.h"
+
+#define FACTORY_BYTES 256
+#define RESPONSE_BYTES 1024
+
+static wk_pool factories = WK_POOL_INIT(FACTORY_BYTES);
+static wk_pool responses = WK_POOL_INIT(RESPONSE_BYTES);
+
+wk_factory *wk_factory_new(wk_model *model, const wk_receiver *receiver, const char *id)
+{
+    wk_factory *factory = wk_pool_get(&factories);
+    if (!factory)
+        return NULL;
+    atomic_init(&factory->references, 1);
+    atomic_init(&factory->is_cancelled, false);
+    atomic_init(&factory->has_responded, false);
+    factory->model = wk_model_ref(model);
+    factory->receiver = *receiver;
+    factory->detour = NULL;
+    wk_arena_init_after(&factory->arena, factory, sizeof *factory, FACTORY_BYTES);
+    factory->id = *id ? wk_arena_text(&factory->arena, wk_str_of(id)) : "";
+    if (factory->id)
+        return factory;
+    wk_factory_unref(factory);
+    return NULL;
+}
+
+void wk_factory_unref(wk_factory *factory)
+{
+    /* Acquire and release: every use of the factory precedes its reuse. */
+    if (!factory || atomic_fetch_sub_explicit(&factory->references, 1, memory_order_acq_rel) > 1)
+        return;
+    wk_model *model = factory->model;
+    wk_arena_fini(&factory->arena);
+    wk_pool_put(&factories, factory);
+    wk_model_unref(model);
+}
+
+void wk_factory_deliver(wk_factory *factory, wk_response *response, uint32_t flags)
+{
+    wk_stats *stats = &factory->model->stats;
+    if (stats->first_response.counts && response && !atomic_exchange(&factory->has_responded, true))
+        wk_stats_count_first_response(stats, factory->submitted_ns);
+    factory->receiver.complete(response, flags, factory->receiver.complete_data);
+}
+
+void wk_factory_send(wk_factory *factory, wk_response *response, uint32_t flags)
+{
+    if (factory->detour)
+        factory->detour->take(factory->detour, factory, response, flags);
+    else
+        wk_factory_deliver(factory, response, flags);
+}
+
+static wk_response *make_response(wk_factory *factory)
+{
+    wk_response *response = wk_pool_get(&responses);
+    if (!response)
+        return NULL;
+    response->factory = wk_factory_ref(factory);
+    response->error = NULL;
+    response->outputs = NULL;
+    response->output_count = response->output_capacity = 0;
+    response->parameters = (wk_parameters){0};
+    wk_arena_init_after(&response->arena, response, sizeof *response, RESPONSE_BYTES);
+    return response;
+}
+
+void wk_factory_fail(wk_factory *factory, const wk_error *err)
+{
+    /* Without memory even for this, the final flag alone at least ends the caller's wait. */
+    wk_response *response = make_response(factory);
+    if (response)
+        response->error = wk_error_copy(err);
+    wk_factory_send(factory, response, TRITONSERVER_RESPONSE_COMPLETE_FINAL);
+}
+
+wk_error *wk_response_new(wk_factory *factory, wk_response **out)
+{
+    *out = make_response(factory);
+    if (!*out)
+        return wk_error_no_memory();
+    const wk_receiver *receiver = &factory->receiver;
+    if (!receiver->allocator->start)
+        return NULL;
+    wk_error *err =
+        wk_error_in(receiver->allocator->start(receiver->allocator, receiver->allocator_data));
+    if (err) {
+        wk_response_free(*out);
+        *out = NULL;
+    }
+    return err;
+}
+
+void wk_response_free(wk_response *response)
+{
+    wk_factory *factory = response->factory;
+    wk_allocator *allocator = factory->receiver.allocator;
+    for (uint32_t i = 0; i < response->output_count; i++) {
+        const wk_output *output = response->outputs[i];
+        if (!output->data)
+            continue;
+        wk_error *err = wk_error_in(
+            allocator->release(allocator, output->data, output->allocator_data, output->memory.size,
+                               output->memory.type, output->memory.type_id));
+        if (err)
+            WK_LOG_FAILURE(err, "failed to release an output buffer");
+    }
+    wk_error_free(response->error);
+    wk_arena_fini(&response->arena);
+    wk_pool_put(&responses, response);
+    wk_factory_unref(factory);
+}
+
+wk_error *wk_response_add_output(wk_response *response, const char *name, wk_type type,
+                                 const int64_t *dims, uint32_t rank, wk_output **out)
+{
+    *out = NULL;
+    const wk_model *model = response->factory->model;
+    const wk_port *port = wk_ports_find(&model->outputs, name, response->output_count);
+    if (!port)
+        return wk_ports_unknown(model, &model->outputs, name);
+    if (port->reshapes && !wk_shape_allows(port->inner, dims, rank))
+        return wk_errorf(WK_INTERNAL,
+                         "model '%s' gave output '%s' the shape %s, but its reshape is %s",
+                         model->info.name, name, wk_shape_text(dims, rank).text,
+                         wk_shape_text(port->inner.dims, port->inner.rank).text);
+
+    wk_output **outputs = (wk_output **)wk_arena_make_room(
+        &response->arena, (void *)response->outputs, sizeof(wk_output *), response->output_count,
+        &response->output_capacity);
+    if (!outputs)
+        return wk_error_no_memory();
+    response->outputs = outputs;
+    uint32_t outer_rank = port->reshapes ? port->outer.rank : rank;
+    wk_output *output =
+        wk_arena_alloc(&response->arena, sizeof *output + outer_rank * sizeof *dims);
+    if (!output)
+        return wk_error_no_memory();
+
+    int64_t *outer_dims = (int64_t *)(output + 1);
+    if (port->reshapes)
+        wk_shape_convert(port->inner, dims, port->outer, outer_dims);
+    else
+        for (uint32_t i = 0; i < rank; i++)
+            outer_dims[i] = dims[i];
+    *output = (wk_output){
+        .response = response, .port = port, .type = type, .rank = outer_rank, .dims = outer_dims};
+    *out = outputs[response->output_count++] = output;
+    return NULL;
+}
+
+wk_error *wk_response_output(const wk_response *response, uint32_t index, const wk_output **out)
+{
+    if (index >= response->output_count)
+        return wk_errorf(WK_INVALID_ARG, "out of bounds index %u: response has %u outputs", index,
+                         response->output_count);
+    *out = response->outputs[index];
+    return NULL;
+}
+
+wk_error *wk_output_allocate(wk_output *output, wk_memory wanted)
+{
+    const char *name = output->port->name;
+    if (output->is_allocated)
+        return wk_errorf(WK_ALREADY_EXISTS, "allocated buffer for output '%s' already exists",
+                         name);
+    const wk_receiver *receiver = &output->response->factory->receiver;
+    wk_allocator *allocator = receiver->allocator;
+    wk_memory actual = wanted;
+    void *data = NULL;
+    WK_TRY(wk_error_in(allocator->allocate(
+        allocator, name, wanted.size, wanted.type, wanted.type_id, receiver->allocator_data, &data,
+        &output->allocator_data, &actual.type, &actual.type_id)));
+    output->is_allocated = true;
+    output->data = data;
+    output->memory = actual;
+    if (!allocator->describe)
+        return NULL;
+    wk_error *err = wk_error_in(allocator->describe(
+        allocator, name, &actual, receiver->allocator_data, output->allocator_data));
+    output->memory.cuda_ipc_handle = actual.cuda_ipc_handle;
+    return err;
+}

@@ -1,0 +1,53 @@
+/* runtime.c: see runtime.h. */
+#include "model/runtime.h"
+
+#include "base/thread.h"
+#include "model/backend.h"
+
+wk_error *wk_runtime_init(wk_runtime *runtime, wk_server *server, const wk_options *options)
+{
+    *runtime = (wk_runtime){.server = server, .lock = PTHREAD_MUTEX_INITIALIZER};
+    wk_cond_init(&runtime->model_gone);
+    wk_backends_hold();
+    WK_TRY(wk_options_copy(options, &runtime->options));
+    WK_TRY(wk_backends_settle_folder(runtime->options));
+    WK_TRY(wk_stats_settings_read(options, &runtime->stats_settings));
+    WK_TRY(wk_timers_new("whelk-timer", &runtime->timers));
+    return wk_timers_new("whelk-unload", &runtime->reaper);
+}
+
+void wk_runtime_fini(wk_runtime *runtime)
+{
+    wk_timers_free(runtime->reaper);
+    wk_timers_free(runtime->timers);
+    wk_backends_release();
+    wk_options_free(runtime->options);
+    pthread_cond_destroy(&runtime->model_gone);
+    pthread_mutex_destroy(&runtime->lock);
+}
+
+void wk_runtime_count_model(wk_runtime *runtime)
+{
+    pthread_mutex_lock(&runtime->lock);
+    runtime->model_count++;
+    pthread_mutex_unlock(&runtime->lock);
+}
+
+void wk_runtime_forget_model(wk_runtime *runtime)
+{
+    pthread_mutex_lock(&runtime->lock);
+    runtime->model_count--;
+    pthread_cond_broadcast(&runtime->model_gone);
+    pthread_mutex_unlock(&runtime->lock);
+}
+
+size_t wk_runtime_await_models(wk_runtime *runtime, uint64_t deadline_ns)
+{
+    pthread_mutex_lock(&runtime->lock);
+    bool in_time = true;
+    while (runtime->model_count && in_time)
+        in_time = wk_cond_wait_until(&runtime->model_gone, &runtime->lock, deadline_ns);
+    size_t left = runtime->model_count;
+    pthread_mutex_unlock(&runtime->lock);
+    return left;
+}

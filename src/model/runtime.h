@@ -1,0 +1,34 @@
+/* runtime.h: what the models of one server share. It outlives them all. */
+#pragma once
+
+#include "model/options.h"
+#include "model/stats.h"
+#include "model/timer.h"
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+typedef struct {
+    wk_server *server; /* only handed on to backends */
+    wk_options *options;
+    wk_stats_settings stats_settings;
+    wk_timers *timers; /* for schedulers; its callbacks must be quick */
+    wk_timers *reaper; /* destroys models, as the last reference may drop on a model's own thread */
+    pthread_mutex_t lock;
+    pthread_cond_t model_gone;
+    size_t model_count; /* lock */
+} wk_runtime;
+
+/* Copies options. After a failure too, wk_runtime_fini cleans up. */
+WK_NODISCARD wk_error *wk_runtime_init(wk_runtime *runtime, wk_server *server,
+                                       const wk_options *options);
+
+/* No model may be left. */
+void wk_runtime_fini(wk_runtime *runtime);
+
+/* Thread: any. */
+void wk_runtime_count_model(wk_runtime *runtime);
+void wk_runtime_forget_model(wk_runtime *runtime);
+
+/* Waits until every model is destroyed or the deadline passes. Returns how many are left. */
+size_t wk_runtime_await_models(wk_runtime *runtime, uint64_t deadline_ns);

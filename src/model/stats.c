@@ -1,0 +1,207 @@
+/* stats.c: see stats.h. A backend's times are not trusted to be in order. */
+#include "model/stats.h"
+
+#include "base/clock.h"
+#include "telemetry/log.h"
+#include "telemetry/prometheus.h"
+
+#include <locale.h>
+
+static bool read_fraction(wk_str text, double *out)
+{
+    char digits[32] = {0};
+    text = wk_str_trim(text);
+    locale_t plain = newlocale(LC_NUMERIC_MASK, "C", (locale_t)0);
+    char *end = digits;
+    if (plain && text.len > 0 && text.len < sizeof digits)
+        *out = strtod_l(memcpy(digits, text.ptr, text.len), &end, plain);
+    if (plain)
+        freelocale(plain);
+    return end > digits && !*end && *out >= 0 && *out <= 1;
+}
+
+static wk_error *read_quantiles(const char *text, wk_stats_settings *out)
+{
+    out->quantile_count = 0;
+    for (wk_str rest = wk_str_of(text); rest.len;) {
+        wk_str pair = wk_str_cut(&rest, ',');
+        double allowed_error; /* always met: ranks are exact */
+        if (out->quantile_count == WK_MAX_QUANTILES ||
+            !read_fraction(wk_str_cut(&pair, ':'), &out->quantiles[out->quantile_count++]) ||
+            !read_fraction(pair, &allowed_error))
+            return wk_errorf(WK_INVALID_ARG,
+                             "metrics setting summary_quantiles: expected up to %d pairs "
+                             "QUANTILE:ERROR from 0 to 1, such as 0.5:0.05,0.99:0.001, got '%s'",
+                             WK_MAX_QUANTILES, text);
+    }
+    return NULL;
+}
+
+static wk_error *read_setting(const wk_setting *setting, wk_stats_settings *out)
+{
+    if (strcmp(setting->key, "summary_quantiles") == 0)
+        return read_quantiles(setting->value, out);
+    bool *flag = strcmp(setting->key, "counter_latencies") == 0     ? &out->counters
+                 : strcmp(setting->key, "summary_latencies") == 0   ? &out->summaries
+                 : strcmp(setting->key, "histogram_latencies") == 0 ? &out->histograms
+                                                                    : NULL;
+    if (!flag)
+        WK_LOG_WARNING("metrics setting '%s' has no effect: the settings are counter_latencies, "
+                       "summary_latencies, summary_quantiles and histogram_latencies",
+                       setting->key);
+    else if (!wk_str_to_bool(wk_str_of(setting->value), flag))
+        return wk_errorf(WK_INVALID_ARG, "metrics setting %s: expected true or false, got '%s'",
+                         setting->key, setting->value);
+    return NULL;
+}
+
+wk_error *wk_stats_settings_read(const wk_options *options, wk_stats_settings *out)
+{
+    *out = (wk_stats_settings){
+        .counters = true, .quantiles = {0.5, 0.9, 0.95, 0.99, 0.999}, .quantile_count = 5};
+    for (const wk_setting *at = NULL; (at = wk_options_next(options, WK_SETTING_METRICS, at));)
+        WK_TRY(read_setting(at, out));
+    return NULL;
+}
+
+static wk_error *init_histogram(wk_stats *stats, const Inference__ModelConfig *config)
+{
+    static const double standard_bounds_ms[] = {100, 500, 2000, 5000};
+    const double *bounds_ms = standard_bounds_ms;
+    size_t count = WK_COUNT_OF(standard_bounds_ms);
+    for (size_t i = 0; config->model_metrics && i < config->model_metrics->n_metric_control; i++) {
+        const Inference__ModelMetrics__MetricControl *control =
+            config->model_metrics->metric_control[i];
+        const char *family = control->metric_identifier->family;
+        if (strcmp(family, WK_FIRST_RESPONSE_FAMILY) == 0) {
+            bounds_ms = control->histogram_options->buckets;
+            count = control->histogram_options->n_buckets;
+        } else {
+            WK_LOG_WARNING("model '%s': model_metrics for '%s' has no effect: the only histogram "
+                           "is " WK_FIRST_RESPONSE_FAMILY,
+                           config->name, family);
+        }
+    }
+    for (size_t i = 1; i < count; i++)
+        if (!(bounds_ms[i - 1] < bounds_ms[i]))
+            return wk_errorf(WK_INVALID_ARG, "model_metrics: buckets must rise, but %g follows %g",
+                             bounds_ms[i], bounds_ms[i - 1]);
+    wk_histogram *histogram = &stats->first_response;
+    histogram->bound_count = count;
+    histogram->bounds_ms = wk_arena_copy(&stats->arena, bounds_ms, count * sizeof *bounds_ms);
+    histogram->counts = wk_arena_array(&stats->arena, count + 1, sizeof *histogram->counts);
+    return histogram->bounds_ms && histogram->counts ? NULL : wk_error_no_memory();
+}
+
+wk_error *wk_stats_init(wk_stats *stats, const wk_stats_settings *settings,
+                        const Inference__ModelConfig *config)
+{
+    *stats = (wk_stats){.lock = PTHREAD_MUTEX_INITIALIZER};
+    for (size_t i = 0; i < config->n_metric_tags; i++)
+        if (!wk_tag_name_is_valid(config->metric_tags[i]->key))
+            return wk_errorf(WK_INVALID_ARG,
+                             "metric_tags key '%s' cannot be a Prometheus label: expected letters, "
+                             "digits and underscores, and no underscore first",
+                             config->metric_tags[i]->key);
+    if (settings->summaries) {
+        stats->summaries = wk_arena_array(&stats->arena, WK_PHASE_COUNT, sizeof(wk_summary));
+        if (!stats->summaries)
+            return wk_error_no_memory();
+    }
+    return settings->histograms ? init_histogram(stats, config) : NULL;
+}
+
+void wk_stats_fini(wk_stats *stats)
+{
+    wk_arena_fini(&stats->arena);
+    pthread_mutex_destroy(&stats->lock);
+}
+
+static uint64_t between(uint64_t start_ns, uint64_t end_ns)
+{
+    return end_ns > start_ns ? end_ns - start_ns : 0;
+}
+
+static void add_execution(uint64_t *phase_ns, const wk_execution_times *times)
+{
+    phase_ns[WK_PHASE_INPUT] += between(times->start_ns, times->compute_start_ns);
+    phase_ns[WK_PHASE_INFER] += between(times->compute_start_ns, times->compute_end_ns);
+    phase_ns[WK_PHASE_OUTPUT] += between(times->compute_end_ns, times->end_ns);
+}
+
+void wk_stats_count_success(wk_stats *stats, uint64_t batch_size, uint64_t submitted_ns,
+                            const wk_execution_times *times)
+{
+    uint64_t end_ns = times->end_ns > submitted_ns ? times->end_ns : wk_now_ns();
+    uint64_t phase_ns[WK_PHASE_COUNT] = {[WK_PHASE_REQUEST] = end_ns - submitted_ns,
+                                         [WK_PHASE_QUEUE] = between(submitted_ns, times->start_ns)};
+    add_execution(phase_ns, times);
+
+    pthread_mutex_lock(&stats->lock);
+    wk_totals *totals = &stats->totals;
+    totals->successes++;
+    totals->inferences += WK_MAX(batch_size, 1);
+    totals->last_inference_ns = WK_MAX(totals->last_inference_ns, submitted_ns);
+    for (int phase = 0; phase < WK_PHASE_COUNT; phase++)
+        totals->phase_ns[phase] += phase_ns[phase];
+    for (int phase = 0; stats->summaries && phase < WK_PHASE_COUNT; phase++)
+        wk_summary_observe(&stats->summaries[phase], phase_ns[phase] / WK_US, end_ns);
+    pthread_mutex_unlock(&stats->lock);
+}
+
+void wk_stats_count_failure(wk_stats *stats, wk_failure reason, uint64_t submitted_ns)
+{
+    uint64_t duration_ns = wk_now_ns() - submitted_ns;
+    pthread_mutex_lock(&stats->lock);
+    stats->totals.failures[reason]++;
+    stats->totals.failure_ns += duration_ns;
+    pthread_mutex_unlock(&stats->lock);
+}
+
+/* NULL without memory for a new size: the execution is then missing from this list only. */
+static wk_batch_totals *totals_of_size(wk_stats *stats, uint64_t batch_size)
+{
+    uint32_t low = 0;
+    for (uint32_t high = stats->batch_count; low < high;) {
+        uint32_t middle = low + (high - low) / 2;
+        if (stats->batches[middle].batch_size == batch_size)
+            return &stats->batches[middle];
+        if (stats->batches[middle].batch_size < batch_size)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    wk_batch_totals *batches = wk_arena_make_room(&stats->arena, stats->batches, sizeof *batches,
+                                                  stats->batch_count, &stats->batch_capacity);
+    if (!batches)
+        return NULL;
+    stats->batches = batches;
+    memmove(batches + low + 1, batches + low, (stats->batch_count++ - low) * sizeof *batches);
+    batches[low] = (wk_batch_totals){.batch_size = batch_size};
+    return &batches[low];
+}
+
+void wk_stats_count_execution(wk_stats *stats, uint64_t batch_size, const wk_execution_times *times)
+{
+    pthread_mutex_lock(&stats->lock);
+    stats->totals.executions++;
+    wk_batch_totals *totals = totals_of_size(stats, batch_size);
+    if (totals) {
+        totals->count++;
+        add_execution(totals->phase_ns, times);
+    }
+    pthread_mutex_unlock(&stats->lock);
+}
+
+void wk_stats_count_first_response(wk_stats *stats, uint64_t submitted_ns)
+{
+    wk_histogram *histogram = &stats->first_response;
+    double duration_ms = (double)(wk_now_ns() - submitted_ns) / (double)WK_MS;
+    size_t bucket = 0;
+    while (bucket < histogram->bound_count && duration_ms > histogram->bounds_ms[bucket])
+        bucket++;
+    pthread_mutex_lock(&stats->lock);
+    histogram->counts[bucket]++;
+    histogram->sum_ms += duration_ms;
+    pthread_mutex_unlock(&stats->lock);
+}

@@ -1,0 +1,103 @@
+/* stats.h: what a model has done since its load. The statistics API and the metrics both read this
+ * one record. Thread: any. Its lock is taken last. */
+#pragma once
+
+#include "config/config.h"
+#include "model/options.h"
+#include "telemetry/summary.h"
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+#define WK_MAX_QUANTILES 32
+#define WK_FIRST_RESPONSE_FAMILY "nv_inference_first_response_histogram_ms"
+
+/* --metrics-config. */
+typedef struct {
+    bool counters;
+    bool summaries;
+    bool histograms;
+    double quantiles[WK_MAX_QUANTILES];
+    size_t quantile_count;
+} wk_stats_settings;
+
+WK_NODISCARD wk_error *wk_stats_settings_read(const wk_options *options, wk_stats_settings *out);
+
+typedef enum {
+    WK_FAILURE_REJECTED,
+    WK_FAILURE_CANCELED,
+    WK_FAILURE_BACKEND,
+    WK_FAILURE_OTHER,
+    WK_FAILURE_COUNT,
+} wk_failure;
+
+typedef enum {
+    WK_PHASE_REQUEST, /* the whole of it */
+    WK_PHASE_QUEUE,
+    WK_PHASE_INPUT,
+    WK_PHASE_INFER,
+    WK_PHASE_OUTPUT,
+    WK_PHASE_COUNT,
+} wk_phase;
+
+/* What a backend reports of an execution, on the monotonic clock. */
+typedef struct {
+    uint64_t start_ns;
+    uint64_t compute_start_ns;
+    uint64_t compute_end_ns;
+    uint64_t end_ns;
+} wk_execution_times;
+
+typedef struct {
+    uint64_t successes;
+    uint64_t phase_ns[WK_PHASE_COUNT]; /* of the successes */
+    uint64_t failures[WK_FAILURE_COUNT];
+    uint64_t failure_ns;
+    uint64_t inferences; /* items of batches */
+    uint64_t executions;
+    uint64_t last_inference_ns;
+} wk_totals;
+
+typedef struct {
+    uint64_t batch_size;
+    uint64_t count;
+    uint64_t phase_ns[WK_PHASE_COUNT]; /* the three of an execution */
+} wk_batch_totals;
+
+typedef struct {
+    const double *bounds_ms;
+    size_t bound_count;
+    uint64_t *counts; /* one more than bounds; NULL when histograms are off */
+    double sum_ms;
+} wk_histogram;
+
+typedef struct {
+    atomic_int_fast64_t pending; /* accepted and not yet executing; relaxed, as it is only shown */
+    pthread_mutex_t lock;        /* for the rest */
+    wk_totals totals;
+    wk_batch_totals *batches; /* by rising size */
+    uint32_t batch_count;
+    uint32_t batch_capacity;
+    wk_summary *summaries; /* microseconds of each phase; NULL when they are off */
+    wk_histogram first_response;
+    wk_arena arena;
+} wk_stats;
+
+/* After a failure too, wk_stats_fini cleans up. */
+WK_NODISCARD wk_error *wk_stats_init(wk_stats *stats, const wk_stats_settings *settings,
+                                     const Inference__ModelConfig *config);
+void wk_stats_fini(wk_stats *stats);
+
+static inline void wk_stats_count_pending(wk_stats *stats, int64_t change)
+{
+    atomic_fetch_add_explicit(&stats->pending, change, memory_order_relaxed);
+}
+
+void wk_stats_count_success(wk_stats *stats, uint64_t batch_size, uint64_t submitted_ns,
+                            const wk_execution_times *times);
+void wk_stats_count_failure(wk_stats *stats, wk_failure reason, uint64_t submitted_ns);
+void wk_stats_count_execution(wk_stats *stats, uint64_t batch_size,
+                              const wk_execution_times *times);
+
+/* Only when histograms are on. */
+void wk_stats_count_first_response(wk_stats *stats, uint64_t submitted_ns);

@@ -1,0 +1,169 @@
+/* describe.c: metadata, the repository index and the table of models. */
+#include "repository/describe.h"
+
+#include "telemetry/log.h"
+
+#define MAX_STATUS_WIDTH 100
+
+void wk_describe_server(const wk_server *server, wk_buf *out)
+{
+    /* In Triton's order, and only those that whelk has. */
+    static const char *const extensions[] = {
+        "classification",     "model_repository", "schedule_policy", "model_configuration",
+        "binary_tensor_data", "parameters",       "statistics"};
+    wk_buf_add_text(out, "{\"name\":");
+    wk_buf_add_json_string(out, wk_str_of(server->runtime.options->server_id));
+    wk_buf_add_text(out, ",\"version\":\"" WHELK_VERSION "\",\"extensions\":[");
+    for (size_t i = 0; i < WK_COUNT_OF(extensions); i++)
+        wk_buf_addf(out, "%s\"%s\"", i ? "," : "", extensions[i]);
+    wk_buf_add_text(out, "]}");
+}
+
+static void add_ports(wk_buf *out, const char *key, const wk_ports *ports)
+{
+    wk_buf_addf(out, ",\"%s\":[", key);
+    for (const wk_port *port = ports->items; port < ports->items + ports->count; port++) {
+        wk_buf_add_text(out, port > ports->items ? ",{\"name\":" : "{\"name\":");
+        wk_buf_add_json_string(out, wk_str_of(port->name));
+        wk_buf_addf(out, ",\"datatype\":\"%s\",\"shape\":[", wk_type_name(port->type));
+        for (uint32_t i = 0; i < port->outer.rank; i++)
+            wk_buf_addf(out, "%s%lld", i ? "," : "", (long long)port->outer.dims[i]);
+        wk_buf_add_text(out, "]}");
+    }
+    wk_buf_add_char(out, ']');
+}
+
+wk_error *wk_describe_model(wk_server *server, const char *name, int64_t version, wk_buf *out)
+{
+    wk_model *model;
+    WK_TRY(wk_server_acquire(server, name, version, &model));
+    wk_models versions;
+    wk_error *err = wk_catalog_collect(&server->catalog, name, &versions);
+
+    wk_buf_add_text(out, "{\"name\":");
+    wk_buf_add_json_string(out, wk_str_of(name));
+    wk_buf_add_text(out, ",\"versions\":[");
+    for (size_t i = 0, listed = 0; i < versions.count; i++)
+        if (version == WK_ANY_VERSION || versions.items[i] == model)
+            wk_buf_addf(out, "%s\"%lld\"", listed++ ? "," : "",
+                        (long long)versions.items[i]->info.version);
+    const Inference__ModelConfig *config = wk_model_config(model);
+    wk_buf_add_text(out, "],\"platform\":");
+    wk_buf_add_json_string(out, wk_str_of(*config->platform ? config->platform : config->backend));
+    add_ports(out, "inputs", &model->inputs);
+    add_ports(out, "outputs", &model->outputs);
+    wk_buf_add_char(out, '}');
+
+    wk_models_fini(&versions);
+    wk_model_unref(model);
+    return err;
+}
+
+static const char *state_name(const wk_entry *entry)
+{
+    static const char *const names[] = {[WK_STATE_LOADING] = "LOADING",
+                                        [WK_STATE_READY] = "READY",
+                                        [WK_STATE_FAILED] = "UNAVAILABLE"};
+    return names[entry->state];
+}
+
+static void add_reason(wk_buf *out, const wk_error *reason)
+{
+    wk_buf_addf(out, "%s: %s", wk_code_name(reason->code), reason->message);
+}
+
+typedef struct {
+    wk_buf *out;
+    bool only_ready;
+    size_t count;
+} index_writer;
+
+static void add_index_entry(const wk_entry *entry, void *context)
+{
+    index_writer *writer = context;
+    wk_buf *out = writer->out;
+    if (writer->only_ready && entry->state != WK_STATE_READY)
+        return;
+    wk_buf_add_text(out, writer->count++ ? ",{\"name\":" : "{\"name\":");
+    wk_buf_add_json_string(out, wk_str_of(entry->name));
+    if (entry->version != WK_ANY_VERSION)
+        wk_buf_addf(out, ",\"version\":\"%lld\"", (long long)entry->version);
+    wk_buf_addf(out, ",\"state\":\"%s\"", state_name(entry));
+    if (entry->reason) {
+        wk_buf reason = {0};
+        add_reason(&reason, entry->reason);
+        wk_buf_add_text(out, ",\"reason\":");
+        wk_buf_add_json_string(out, wk_buf_str(&reason));
+        out->failed |= reason.failed;
+        wk_buf_fini(&reason);
+    }
+    wk_buf_add_char(out, '}');
+}
+
+void wk_describe_index(wk_catalog *catalog, bool only_ready, wk_buf *out)
+{
+    wk_buf_add_char(out, '[');
+    wk_catalog_each(catalog, add_index_entry,
+                    &(index_writer){.out = out, .only_ready = only_ready});
+    wk_buf_add_char(out, ']');
+}
+
+enum {
+    COLUMNS = 3
+};
+
+typedef struct {
+    wk_buf text; /* stays empty while the widths are measured */
+    bool is_measured;
+    size_t widths[COLUMNS];
+} table;
+
+static void add_row(table *self, const wk_str *cells)
+{
+    for (int i = 0; i < COLUMNS; i++) {
+        if (self->is_measured)
+            wk_buf_addf(&self->text, "| %-*.*s %s", (int)self->widths[i], (int)cells[i].len,
+                        cells[i].ptr, i == COLUMNS - 1 ? "|\n" : "");
+        else
+            self->widths[i] = WK_MAX(self->widths[i], WK_MIN(cells[i].len, MAX_STATUS_WIDTH));
+    }
+}
+
+static void add_rule(table *self)
+{
+    for (int i = 0; i < COLUMNS; i++)
+        for (size_t at = 0; at < self->widths[i] + 3; at++)
+            wk_buf_add_char(&self->text, at ? '-' : '+');
+    wk_buf_add_text(&self->text, "+\n");
+}
+
+static void add_model_row(const wk_entry *entry, void *context)
+{
+    char version[WK_DECIMAL_MAX];
+    char *end = entry->version == WK_ANY_VERSION ? version : wk_print_i64(version, entry->version);
+    wk_buf status = {0};
+    wk_buf_addf(&status, "%s%s", state_name(entry), entry->reason ? ": " : "");
+    if (entry->reason)
+        add_reason(&status, entry->reason);
+    wk_str lines = wk_buf_str(&status);
+    add_row(context, (wk_str[]){wk_str_of(entry->name),
+                                {version, (size_t)(end - version)},
+                                wk_str_cut(&lines, '\n')});
+    wk_buf_fini(&status);
+}
+
+void wk_log_model_table(wk_catalog *catalog)
+{
+    const wk_str heading[COLUMNS] = {WK_STR("Model"), WK_STR("Version"), WK_STR("Status")};
+    table models = {0};
+    add_row(&models, heading);
+    wk_catalog_each(catalog, add_model_row, &models);
+    models.is_measured = true;
+    add_rule(&models);
+    add_row(&models, heading);
+    add_rule(&models);
+    wk_catalog_each(catalog, add_model_row, &models);
+    add_rule(&models);
+    WK_LOG_INFO("Models:\n%s", wk_buf_text(&models.text));
+    wk_buf_fini(&models.text);
+}

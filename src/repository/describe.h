@@ -1,0 +1,21 @@
+/* describe.h: what a server says of itself and its models, in Triton's forms. Thread: any.
+ * Each adds text to out; look at out->failed afterwards. */
+#pragma once
+
+#include "repository/server.h"
+
+/* JSON. */
+void wk_describe_server(const wk_server *server, wk_buf *out);
+WK_NODISCARD wk_error *wk_describe_model(wk_server *server, const char *name, int64_t version,
+                                         wk_buf *out);
+void wk_describe_index(wk_catalog *catalog, bool only_ready, wk_buf *out);
+
+/* JSON. An empty name means every model, and WK_ANY_VERSION every version. */
+WK_NODISCARD wk_error *wk_describe_statistics(wk_server *server, const char *name, int64_t version,
+                                              wk_buf *out);
+
+/* Prometheus's text format. */
+WK_NODISCARD wk_error *wk_describe_metrics(wk_server *server, wk_buf *out);
+
+/* Logs the table of Model, Version and Status that scripts look for after a start. */
+void wk_log_model_table(wk_catalog *catalog);

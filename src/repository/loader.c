@@ -1,0 +1,95 @@
+/* loader.c: the calling thread loads too, so one model starts no thread. */
+#include "repository/loader.h"
+
+#include "base/thread.h"
+#include "repository/plan.h"
+#include "sched/batcher.h"
+#include "telemetry/log.h"
+
+#define MAX_THREADS 64U
+
+typedef struct {
+    wk_runtime *runtime;
+    wk_catalog *catalog;
+    const wk_locations *locations;
+    atomic_uint next;          /* only hands out indexes */
+    _Atomic(wk_error *) error; /* the first; read after the threads are joined */
+} loader;
+
+static wk_error *load_version(loader *self, const wk_location *location, const wk_plan *plan,
+                              int64_t version)
+{
+    WK_TRY(wk_catalog_add(self->catalog, location->name, version));
+    WK_LOG_INFO("loading: %s:%lld", location->name, (long long)version);
+    wk_model_source source = {.folder = location->folder,
+                              .is_single_file = location->file != NULL,
+                              .version = version,
+                              .config = plan->config};
+    wk_model *model = NULL;
+    wk_error *failure = NULL;
+    for (uint64_t tries = 0; !model && tries <= self->runtime->options->load_retry_count; tries++) {
+        wk_error_free(failure);
+        failure = wk_model_load(self->runtime, &source, wk_batcher_new, &model);
+        if (failure)
+            WK_LOG_ERROR("failed to load '%s' version %lld: %s: %s", location->name,
+                         (long long)version, wk_code_name(failure->code), failure->message);
+    }
+    if (model)
+        WK_LOG_INFO("successfully loaded '%s'", location->name);
+    wk_catalog_settle(self->catalog, location->name, version, model, failure);
+    return NULL;
+}
+
+static wk_error *keep_failure(loader *self, const char *name, wk_error *failure)
+{
+    WK_LOG_ERROR("Poll failed for model directory '%s': %s", name, failure->message);
+    wk_error *err = wk_catalog_add(self->catalog, name, WK_ANY_VERSION);
+    if (err)
+        wk_error_free(failure);
+    else
+        wk_catalog_settle(self->catalog, name, WK_ANY_VERSION, NULL, failure);
+    return err;
+}
+
+static wk_error *load_model(loader *self, const wk_location *location)
+{
+    wk_plan plan;
+    wk_error *failure = wk_plan_make(self->runtime->options, location, &plan);
+    wk_error *err = NULL;
+    for (size_t i = 0; !failure && !err && i < plan.version_count; i++)
+        err = load_version(self, location, &plan, plan.versions[i]);
+    wk_plan_fini(&plan);
+    return failure ? keep_failure(self, location->name, failure) : err;
+}
+
+static void *run(void *argument)
+{
+    loader *self = argument;
+    for (unsigned i; (i = atomic_fetch_add(&self->next, 1)) < self->locations->count;) {
+        wk_error *err = load_model(self, &self->locations->items[i]);
+        wk_error *none = NULL;
+        if (err && !atomic_compare_exchange_strong(&self->error, &none, err))
+            wk_error_free(err);
+    }
+    return NULL;
+}
+
+wk_error *wk_load_models(wk_runtime *runtime, wk_catalog *catalog, const wk_locations *locations)
+{
+    loader self = {.runtime = runtime, .catalog = catalog, .locations = locations};
+    unsigned wanted = WK_MIN(runtime->options->load_thread_count, locations->count);
+    pthread_t helpers[MAX_THREADS];
+    unsigned helper_count = 0;
+    while (helper_count + 1 < WK_MIN(wanted, MAX_THREADS)) {
+        wk_error *err = wk_thread_start(&helpers[helper_count], "whelk-load", run, &self);
+        if (err) {
+            WK_LOG_FAILURE(err, "loading with fewer threads");
+            break;
+        }
+        helper_count++;
+    }
+    run(&self);
+    while (helper_count)
+        pthread_join(helpers[--helper_count], NULL);
+    return self.error;
+}

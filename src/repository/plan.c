@@ -1,0 +1,179 @@
+/* plan.c: see plan.h. */
+#include "repository/plan.h"
+
+#include "base/file.h"
+#include "telemetry/log.h"
+
+#define MAX_CONFIG_BYTES ((size_t)64 << 20)
+#define VERSION_RULE "a version is a folder named by a whole number with no sign or leading zero"
+
+static int by_value(const void *a, const void *b)
+{
+    int64_t left = *(const int64_t *)a;
+    int64_t right = *(const int64_t *)b;
+    return (left > right) - (left < right);
+}
+
+static wk_error *consider_version(const char *folder, const char *name, wk_plan *plan)
+{
+    static const char *const other_folders[] = {"configs", "warmup", "initial_state"};
+    for (size_t i = 0; i < WK_COUNT_OF(other_folders); i++)
+        if (strcmp(name, other_folders[i]) == 0)
+            return NULL;
+    char *path = wk_strf("%s/%s", folder, name);
+    if (!path)
+        return wk_error_no_memory();
+    if (wk_path_is_folder(path) && !wk_folder_is_stray(name)) {
+        int64_t version;
+        if (wk_str_to_i64(wk_str_of(name), &version) && name[0] != '-' &&
+            (name[0] != '0' || !name[1]))
+            plan->versions[plan->version_count++] = version;
+        else
+            WK_LOG_WARNING("ignore version directory '%s': " VERSION_RULE, path);
+    }
+    free(path);
+    return NULL;
+}
+
+static wk_error *list_versions(const char *folder, wk_plan *plan)
+{
+    wk_listing listing;
+    WK_TRY(wk_folder_list(folder, &listing));
+    plan->versions = calloc(listing.count + 1, sizeof *plan->versions);
+    wk_error *err = plan->versions ? NULL : wk_error_no_memory();
+    for (size_t i = 0; i < listing.count && plan->versions && !err; i++)
+        err = consider_version(folder, listing.names[i], plan);
+    wk_listing_fini(&listing);
+    if (plan->version_count)
+        qsort(plan->versions, plan->version_count, sizeof *plan->versions, by_value);
+    return err;
+}
+
+static bool contains(const int64_t *versions, size_t count, int64_t version)
+{
+    for (size_t i = 0; i < count; i++)
+        if (versions[i] == version)
+            return true;
+    return false;
+}
+
+static void apply_version_policy(wk_plan *plan)
+{
+    const Inference__ModelConfig *config = wk_config_message(plan->config);
+    const Inference__ModelVersionPolicy *policy = config->version_policy;
+    bool is_latest =
+        policy->policy_choice_case == INFERENCE__MODEL_VERSION_POLICY__POLICY_CHOICE_LATEST;
+    bool is_specific =
+        policy->policy_choice_case == INFERENCE__MODEL_VERSION_POLICY__POLICY_CHOICE_SPECIFIC;
+    for (size_t i = 0; is_specific && i < policy->specific->n_versions; i++)
+        if (!contains(plan->versions, plan->version_count, policy->specific->versions[i]))
+            WK_LOG_ERROR("version %lld is specified for model '%s', but the version directory is "
+                         "not present",
+                         (long long)policy->specific->versions[i], config->name);
+
+    size_t kept = 0;
+    for (size_t i = 0; i < plan->version_count; i++) {
+        bool is_picked = true;
+        if (is_latest)
+            is_picked = plan->version_count - i <= policy->latest->num_versions;
+        else if (is_specific)
+            is_picked = contains(policy->specific->versions, policy->specific->n_versions,
+                                 plan->versions[i]);
+        if (is_picked)
+            plan->versions[kept++] = plan->versions[i];
+    }
+    plan->version_count = kept;
+}
+
+/* The file that --model-config-name picks, if the model has it, or else config.pbtxt. */
+static char *config_path(const wk_options *options, const char *folder)
+{
+    if (*options->config_name) {
+        char *path = wk_strf("%s/configs/%s.pbtxt", folder, options->config_name);
+        if (!path || wk_path_exists(path))
+            return path;
+        free(path);
+    }
+    return wk_strf("%s/config.pbtxt", folder);
+}
+
+static wk_error *read_config(const wk_options *options, const char *folder, wk_config **out)
+{
+    char *path = config_path(options, folder);
+    if (!path)
+        return wk_error_no_memory();
+    wk_buf text = {0};
+    wk_error *err = wk_file_read(path, MAX_CONFIG_BYTES, &text);
+    if (!err) {
+        err = wk_config_parse_text(path, wk_buf_str(&text), out);
+    } else if (err->code == WK_NOT_FOUND && options->auto_complete) {
+        wk_error_free(err);
+        err = wk_config_new(out);
+    } else if (err->code == WK_NOT_FOUND) {
+        err = wk_error_append(err, ". With auto-complete switched off, each model needs a config");
+    }
+    wk_buf_fini(&text);
+    free(path);
+    return err;
+}
+
+static wk_error *no_version(const wk_location *location, const char *cause)
+{
+    return wk_errorf(WK_INVALID_ARG,
+                     "at least one version must be available under the version policy of model "
+                     "'%s': %s '%s'; " VERSION_RULE ", such as '1', and holds the model's file",
+                     location->name, cause, location->folder);
+}
+
+static wk_error *plan_folder(const wk_options *options, const wk_location *location, wk_plan *plan)
+{
+    WK_TRY(read_config(options, location->folder, &plan->config));
+    WK_TRY(list_versions(location->folder, plan));
+    if (plan->version_count == 0)
+        return no_version(location, "there is no version in");
+    char *first = wk_strf("%s/%lld", location->folder, (long long)plan->versions[0]);
+    wk_error *err = first ? wk_config_choose_backend(plan->config, location->name, first)
+                          : wk_error_no_memory();
+    free(first);
+    return err;
+}
+
+/* The file's extension picks the backend. */
+static wk_error *plan_file(const wk_location *location, wk_plan *plan)
+{
+    plan->versions = malloc(sizeof *plan->versions);
+    if (!plan->versions)
+        return wk_error_no_memory();
+    plan->versions[plan->version_count++] = 1;
+    WK_TRY(wk_config_new(&plan->config));
+    WK_TRY(wk_config_set_model_file(plan->config, location->file));
+    WK_TRY(wk_config_choose_backend(plan->config, location->name, NULL));
+    if (!*wk_config_message(plan->config)->backend)
+        return wk_errorf(WK_INVALID_ARG,
+                         "cannot tell what kind of model '%s/%s' is: expected a name that ends in "
+                         ".onnx, or the folder of a model repository",
+                         location->folder, location->file);
+    return NULL;
+}
+
+wk_error *wk_plan_make(const wk_options *options, const wk_location *location, wk_plan *out)
+{
+    *out = (wk_plan){0};
+    if (location->other_place)
+        return wk_errorf(WK_INVALID_ARG, "model appears in two or more repositories: '%s' and '%s'",
+                         location->folder, location->other_place);
+    WK_TRY(location->file ? plan_file(location, out) : plan_folder(options, location, out));
+    WK_TRY(wk_config_apply_defaults(out->config));
+    WK_TRY(wk_config_validate(out->config));
+    apply_version_policy(out);
+    if (out->version_count == 0)
+        return no_version(location, "the policy picks none of the versions in");
+    return NULL;
+}
+
+void wk_plan_fini(wk_plan *plan)
+{
+    wk_config_free(plan->config);
+    free(plan->versions);
+    *plan = (wk_plan){0};
+}

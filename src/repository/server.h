@@ -1,0 +1,40 @@
+/* server.h: a server is a catalog of models and what they share. Thread: any. */
+#pragma once
+
+#include "repository/catalog.h"
+#include "telemetry/host.h"
+
+typedef enum {
+    WK_SERVING,
+    WK_DRAINING, /* still serving, but not ready */
+    WK_STOPPED,  /* takes no more requests */
+} wk_server_phase;
+
+struct TRITONSERVER_Server {
+    wk_runtime runtime;
+    wk_catalog catalog;
+    wk_host_metrics host_metrics;
+    _Atomic wk_server_phase phase; /* only moves on; publishes nothing */
+    atomic_uint exit_timeout_s;
+};
+
+/* Returns when the models have loaded. With exit_on_error, one that did not is an error. */
+WK_NODISCARD wk_error *wk_server_new(const wk_options *options, wk_server **out);
+
+/* Stops the server first. If that fails, models still use it, so it is not freed. */
+WK_NODISCARD wk_error *wk_server_free(wk_server *server);
+
+WK_NODISCARD wk_error *wk_server_drain(wk_server *server);
+
+/* Takes no more requests, and waits until those in flight are done and the models are gone. Fails
+ * once the exit timeout has passed. */
+WK_NODISCARD wk_error *wk_server_stop(wk_server *server);
+
+/* Fails once the server has stopped. */
+WK_NODISCARD wk_error *wk_server_check_running(wk_server *server);
+
+WK_NODISCARD wk_error *wk_server_is_ready(wk_server *server, bool *out);
+
+/* A new reference to a version that is ready, or for WK_ANY_VERSION the highest. */
+WK_NODISCARD wk_error *wk_server_acquire(wk_server *server, const char *name, int64_t version,
+                                         wk_model **out);

@@ -1,0 +1,177 @@
+/* batcher.c: a queue as a dispatcher's source, and one timer for what cannot wait for an instance:
+ * the end of a queue delay, timeouts, and answering requests that will not run. */
+#include "sched/batcher.h"
+
+#include "base/clock.h"
+#include "model/model.h"
+#include "sched/batch.h"
+#include "sched/dispatcher.h"
+#include "sched/order.h"
+
+typedef struct {
+    wk_scheduler scheduler;
+    wk_batch_source source;
+    wk_model *model;
+    wk_dispatcher *dispatcher;
+    bool preserves_order;
+    wk_order order;
+    wk_timer timer;
+    uint32_t max_requests;
+
+    /* Under the dispatcher's lock. */
+    wk_batch_rules rules;
+    wk_queue queue;
+    wk_list dropped; /* timed out or cancelled, and yet to be answered */
+    uint64_t timer_due_ns;
+} batcher;
+
+static void wake_by(batcher *self, uint64_t due_ns)
+{
+    if (due_ns < self->timer_due_ns) {
+        self->timer_due_ns = due_ns;
+        wk_timer_arm(self->model->runtime->timers, &self->timer, due_ns);
+    }
+}
+
+static void expire(batcher *self, uint64_t now_ns)
+{
+    if (wk_queue_next_deadline(&self->queue) > now_ns)
+        return;
+    wk_queue_expire(&self->queue, now_ns, &self->dropped);
+    wake_by(self, 0);
+}
+
+static void take(wk_batch_source *source, uint64_t now_ns, wk_batch *batch)
+{
+    batcher *self = WK_CONTAINER_OF(source, batcher, source);
+    expire(self, now_ns);
+    uint64_t due_ns;
+    uint32_t count = wk_batch_measure(&self->rules, &self->queue, now_ns, &due_ns);
+    wake_by(self, due_ns);
+    while (batch->count < WK_MIN(count, self->max_requests)) {
+        wk_request *request = wk_queue_first(&self->queue);
+        wk_queue_remove(&self->queue, request);
+        if (self->preserves_order)
+            wk_order_enrol(&self->order, request->factory);
+        batch->requests[batch->count++] = request;
+        batch->input_bytes += request->byte_size;
+    }
+}
+
+static void answer_dropped(wk_request *request)
+{
+    wk_model *model = request->model;
+    bool is_cancelled = wk_request_is_cancelled(request);
+    unsigned long long waited_us = (wk_now_ns() - request->factory->submitted_ns) / WK_US;
+    wk_error *err = is_cancelled
+                        ? wk_errorf(WK_CANCELLED, "Cancelled")
+                        : wk_errorf(WK_UNAVAILABLE,
+                                    "Request timeout expired: it waited %llu microseconds in the "
+                                    "queue of model '%s'",
+                                    waited_us, model->info.name);
+    wk_stats_count_pending(&model->stats, -1);
+    wk_request_fail(request, err, is_cancelled ? WK_FAILURE_CANCELED : WK_FAILURE_REJECTED);
+    wk_error_free(err);
+}
+
+static void on_timer(wk_timer *timer)
+{
+    batcher *self = WK_CONTAINER_OF(timer, batcher, timer);
+    wk_list dropped;
+    wk_list_init(&dropped);
+
+    wk_dispatcher_lock(self->dispatcher);
+    uint64_t now_ns = wk_now_ns();
+    self->timer_due_ns = WK_NEVER;
+    wk_queue_expire(&self->queue, now_ns, &self->dropped);
+    wk_list_splice(&dropped, &self->dropped);
+    wk_dispatcher_assign(self->dispatcher, now_ns);
+    wake_by(self, wk_queue_next_deadline(&self->queue));
+    wk_dispatcher_unlock(self->dispatcher);
+
+    for (wk_list *link; (link = wk_list_pop(&dropped));)
+        answer_dropped(WK_CONTAINER_OF(link, wk_request, queued.link));
+}
+
+static wk_error *submit(wk_scheduler *scheduler, wk_request *request)
+{
+    batcher *self = WK_CONTAINER_OF(scheduler, batcher, scheduler);
+    wk_dispatcher_lock(self->dispatcher);
+    if (wk_queue_is_full(&self->queue, request)) {
+        /* Requests that are overdue, or only wait for the end of a turn, must not count. */
+        expire(self, request->factory->submitted_ns);
+        wk_dispatcher_assign(self->dispatcher, request->factory->submitted_ns);
+    }
+    wk_error *err = wk_queue_push(&self->queue, request);
+    if (!err) {
+        wk_dispatcher_offer(self->dispatcher, request);
+        wake_by(self, wk_queue_next_deadline(&self->queue));
+    }
+    wk_dispatcher_unlock(self->dispatcher);
+    return err;
+}
+
+static void cancel(wk_scheduler *scheduler, wk_request *request)
+{
+    batcher *self = WK_CONTAINER_OF(scheduler, batcher, scheduler);
+    wk_dispatcher_lock(self->dispatcher);
+    if (request->queued.level) {
+        wk_queue_remove(&self->queue, request);
+        wk_list_append(&self->dropped, &request->queued.link);
+        wake_by(self, 0);
+    }
+    wk_dispatcher_unlock(self->dispatcher);
+}
+
+static void drain(wk_scheduler *scheduler)
+{
+    batcher *self = WK_CONTAINER_OF(scheduler, batcher, scheduler);
+    wk_dispatcher_lock(self->dispatcher);
+    self->rules.max_delay_us = 0;
+    wk_dispatcher_assign(self->dispatcher, wk_now_ns());
+    wk_dispatcher_unlock(self->dispatcher);
+}
+
+static void batcher_free(wk_scheduler *scheduler)
+{
+    batcher *self = WK_CONTAINER_OF(scheduler, batcher, scheduler);
+    /* With the queue empty, nothing arms the timer again. */
+    wk_timer_stop(self->model->runtime->timers, &self->timer);
+    wk_dispatcher_free(self->dispatcher);
+    wk_order_fini(&self->order);
+    free(self);
+}
+
+wk_error *wk_batcher_new(wk_model *model, wk_scheduler **out)
+{
+    static const wk_scheduler_kind kind = {
+        .submit = submit, .cancel = cancel, .drain = drain, .free = batcher_free};
+    const Inference__ModelConfig *whole = wk_model_config(model);
+    const Inference__ModelDynamicBatching *config =
+        whole->scheduling_choice_case == INFERENCE__MODEL_CONFIG__SCHEDULING_CHOICE_DYNAMIC_BATCHING
+            ? whole->dynamic_batching
+            : NULL;
+
+    *out = NULL;
+    batcher *self = malloc(sizeof *self);
+    if (!self)
+        return wk_error_no_memory();
+    *self = (batcher){.scheduler.kind = &kind,
+                      .source.take = take,
+                      .model = model,
+                      .preserves_order = config && config->preserve_ordering,
+                      .timer.fire = on_timer,
+                      .timer_due_ns = WK_NEVER};
+    wk_order_init(&self->order);
+    wk_batch_rules_init(&self->rules, model, config);
+    wk_queue_init(&self->queue, config);
+    wk_list_init(&self->dropped);
+    self->max_requests = (uint32_t)WK_MIN(self->rules.max_size, WK_MAX_BATCH_REQUESTS);
+
+    wk_error *err = wk_dispatcher_new(model, &self->source, self->max_requests, &self->dispatcher);
+    if (err)
+        batcher_free(&self->scheduler);
+    else
+        *out = &self->scheduler;
+    return err;
+}

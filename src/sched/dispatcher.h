@@ -1,0 +1,43 @@
+/* dispatcher.h: brings batches and a model's instances together, with no thread in between.
+ *
+ * Each instance has a thread. Whoever holds the lock and finds an instance idle forms a batch for
+ * it; an instance that comes free takes its next batch itself; and a thread in a turn may borrow an
+ * idle instance to run a cheap batch. What a batch is, is up to the source, whose state the
+ * dispatcher's lock also guards. Lock order: dispatcher, then order, then timers. */
+#pragma once
+
+#include "model/instance.h"
+#include "model/request.h"
+
+#define WK_MAX_BATCH_REQUESTS 65536U
+
+typedef struct {
+    wk_request **requests; /* room for the dispatcher's max_requests */
+    uint32_t count;
+    uint64_t input_bytes;
+} wk_batch;
+
+typedef struct wk_batch_source {
+    /* Under the lock. Adds the requests that should run now, if any, to an empty batch. */
+    void (*take)(struct wk_batch_source *source, uint64_t now_ns, wk_batch *batch);
+} wk_batch_source;
+
+typedef struct wk_dispatcher wk_dispatcher;
+
+/* Starts a thread for each instance of the model that is not passive. Borrows model and source. */
+WK_NODISCARD wk_error *wk_dispatcher_new(wk_model *model, wk_batch_source *source,
+                                         uint32_t max_requests, wk_dispatcher **out);
+
+/* The source has no requests left. Waits for the threads. Accepts NULL. */
+void wk_dispatcher_free(wk_dispatcher *dispatcher);
+
+/* Thread: any. Unlocking wakes the instances that were given a batch meanwhile. */
+void wk_dispatcher_lock(wk_dispatcher *dispatcher);
+void wk_dispatcher_unlock(wk_dispatcher *dispatcher);
+
+/* Under the lock. Gives each idle instance a batch, for as long as the source has one. */
+void wk_dispatcher_assign(wk_dispatcher *dispatcher, uint64_t now_ns);
+
+/* Under the lock, after the source got this request. The same, but if the request is cheap and
+ * this thread is in a turn, not until the turn ends. */
+void wk_dispatcher_offer(wk_dispatcher *dispatcher, const wk_request *request);

@@ -1,0 +1,25 @@
+/* turn.h: work that a thread has put off until the end of its turn (WHELK_TurnBegin). Every
+ * function concerns the calling thread alone. */
+#pragma once
+
+#include "base/clock.h"
+
+/* How long a turn may spend running models before the rest goes to their own threads. */
+#define WK_TURN_ALLOWANCE_NS (2 * WK_MS)
+
+/* Past until_ns, the work is to be handed on rather than done. */
+typedef void wk_turn_work(void *subject, uint64_t until_ns);
+
+typedef enum {
+    WK_TURN_REFUSED, /* no turn is open, or it has enough to do */
+    WK_TURN_ADDED,
+    WK_TURN_ALREADY_ADDED,
+} wk_turn_answer;
+
+void wk_turn_begin(void);
+
+/* If added, work runs once in wk_turn_end, and subject must live until then. */
+wk_turn_answer wk_turn_add(wk_turn_work *work, void *subject);
+
+/* Also runs the work that is added meanwhile. */
+void wk_turn_end(void);

@@ -1,0 +1,3 @@
+whelk_library(whelk_telemetry
+  SOURCES host.c log.c prometheus.c summary.c
+  LINKS whelk_base m)

@@ -1,0 +1,142 @@
+/* log.c: an entry is built in memory and written with one call, so entries never interleave. */
+#include "telemetry/log.h"
+
+#include "base/clock.h"
+#include "base/file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <unistd.h>
+
+/* Settings are independent of each other, so their ordering does not matter. */
+static atomic_bool enabled[] = {[TRITONSERVER_LOG_INFO] = true,
+                                [TRITONSERVER_LOG_WARN] = true,
+                                [TRITONSERVER_LOG_ERROR] = true,
+                                [TRITONSERVER_LOG_VERBOSE] = false};
+static atomic_bool iso8601;
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static int output = STDERR_FILENO; /* lock */
+
+void wk_log_enable(TRITONSERVER_LogLevel level, bool on)
+{
+    enabled[level] = on;
+}
+
+bool wk_log_is_enabled(TRITONSERVER_LogLevel level)
+{
+    return (size_t)level < WK_COUNT_OF(enabled) && enabled[level];
+}
+
+void wk_log_set_format(TRITONSERVER_LogFormat format)
+{
+    iso8601 = format == TRITONSERVER_LOG_ISO8601;
+}
+
+wk_error *wk_log_set_file(const char *path)
+{
+    int fd = *path ? open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666) : STDERR_FILENO;
+    if (fd < 0)
+        return wk_errorf(WK_INTERNAL, "Failed to open log file '%s': %s", path, strerror(errno));
+    pthread_mutex_lock(&lock);
+    if (output != STDERR_FILENO)
+        close(output);
+    output = fd;
+    pthread_mutex_unlock(&lock);
+    return NULL;
+}
+
+static void add_printable(wk_buf *entry, wk_str text)
+{
+    for (size_t i = 0; i < text.len; i++) {
+        unsigned char c = (unsigned char)text.ptr[i];
+        bool is_control = (c < ' ' && c != '\t') || c == 0x7f;
+        wk_buf_add(entry, is_control ? "?" : text.ptr + i, 1);
+    }
+}
+
+static void add_preamble(wk_buf *entry, TRITONSERVER_LogLevel level, const char *file, int line)
+{
+    static const char letters[] = {[TRITONSERVER_LOG_INFO] = 'I',
+                                   [TRITONSERVER_LOG_WARN] = 'W',
+                                   [TRITONSERVER_LOG_ERROR] = 'E',
+                                   [TRITONSERVER_LOG_VERBOSE] = 'I'};
+    uint64_t now_ns = wk_unix_ns();
+    struct tm utc;
+    gmtime_r(&(time_t){(time_t)(now_ns / WK_SECOND)}, &utc);
+    char time[32];
+    if (iso8601) {
+        strftime(time, sizeof time, "%Y-%m-%dT%H:%M:%SZ", &utc);
+        wk_buf_addf(entry, "%s %c", time, letters[level]);
+    } else {
+        strftime(time, sizeof time, "%m%d %H:%M:%S", &utc);
+        wk_buf_addf(entry, "%c%s.%06u", letters[level], time,
+                    (unsigned)(now_ns % WK_SECOND / WK_US));
+    }
+    wk_buf_addf(entry, " %d ", (int)getpid());
+    add_printable(entry, wk_str_of(wk_path_name(file)));
+    wk_buf_addf(entry, ":%d] ", line);
+}
+
+static void write_all(wk_str text)
+{
+    pthread_mutex_lock(&lock);
+    while (text.len) {
+        ssize_t count = write(output, text.ptr, text.len);
+        if (count < 0 && errno != EINTR)
+            break;
+        if (count > 0)
+            text = (wk_str){text.ptr + count, text.len - (size_t)count};
+    }
+    pthread_mutex_unlock(&lock);
+}
+
+static void write_entry(TRITONSERVER_LogLevel level, const char *file, int line, wk_str message,
+                        wk_str details)
+{
+    wk_buf entry = {0};
+    add_preamble(&entry, level, file, line);
+    const char *escape = getenv("TRITON_SERVER_ESCAPE_LOG_MESSAGES");
+    if (escape && strcmp(escape, "0") == 0)
+        wk_buf_add_str(&entry, message);
+    else
+        wk_buf_add_json_string(&entry, message);
+    wk_buf_add_char(&entry, '\n');
+    while (details.len) {
+        wk_buf_add_text(&entry, "  ");
+        add_printable(&entry, wk_str_cut(&details, '\n'));
+        wk_buf_add_char(&entry, '\n');
+    }
+    write_all(entry.failed ? WK_STR("a log entry was lost: out of memory\n") : wk_buf_str(&entry));
+    wk_buf_fini(&entry);
+}
+
+void wk_log_write(TRITONSERVER_LogLevel level, const char *file, int line, const char *message)
+{
+    if (wk_log_is_enabled(level))
+        write_entry(level, file, line, wk_str_of(message), WK_STR(""));
+}
+
+void wk_log_format(TRITONSERVER_LogLevel level, const char *file, int line, const char *format, ...)
+{
+    if (!wk_log_is_enabled(level))
+        return;
+    wk_buf text = {0};
+    va_list args;
+    va_start(args, format);
+    wk_buf_vaddf(&text, format, args);
+    va_end(args);
+    wk_str details = text.failed ? wk_str_of(format) : wk_buf_str(&text);
+    wk_str message = wk_str_cut(&details, '\n');
+    write_entry(level, file, line, message, details);
+    wk_buf_fini(&text);
+}
+
+void wk_log_failure(wk_error *err, const char *file, int line, const char *context)
+{
+    if (err)
+        wk_log_format(TRITONSERVER_LOG_ERROR, file, line, "%s: %s", context, err->message);
+    wk_error_free(err);
+}
