@@ -1,7 +1,9 @@
 /* model.c: the config travels as JSON, in version 1 of its form. */
+#define WHELK_OPTIONAL
 #include "kit/model.h"
 
 #include "base/file.h"
+#include "whelk/whelk.h"
 
 #include <inttypes.h>
 
