@@ -76,29 +76,33 @@ static void free_set(image_set *set)
     free(set->tensors);
 }
 
-static wk_error *reserve_set(const run *r, image_set *set)
+static bool reserve_set(const run *r, image_set *set)
 {
     if (!set->tensors)
         set->tensors = calloc(r->options.batch_size, r->model.recipe.tensor_size);
     if (!set->paths)
         set->paths = calloc(r->options.batch_size, sizeof *set->paths);
-    return set->tensors && set->paths ? NULL : wk_error_no_memory();
+    return set->tensors && set->paths;
 }
 
 /* Counts in the image whose tensor is already in the set's next place. */
-static wk_error *add_path(image_set *set, const char *path)
+static bool add_path(image_set *set, const char *path)
 {
-    set->paths[set->count] = strdup(path);
-    if (!set->paths[set->count])
-        return wk_error_no_memory();
-    set->count++;
-    return NULL;
+    char *copy = strdup(path);
+    if (copy)
+        set->paths[set->count++] = copy;
+    return copy != NULL;
 }
 
-static wk_error *copy_image(const run *r, image_set *to, const image_set *from, size_t index)
+/* Adds from's images in turn until `to` is full. from is full, or is `to`, which then repeats. */
+static bool fill_up(const run *r, image_set *to, const image_set *from)
 {
-    memcpy(tensor_at(r, to, to->count), tensor_at(r, from, index), r->model.recipe.tensor_size);
-    return add_path(to, from->paths[index]);
+    for (size_t i = 0; to->count < r->options.batch_size; i++) {
+        memcpy(tensor_at(r, to, to->count), tensor_at(r, from, i), r->model.recipe.tensor_size);
+        if (!add_path(to, from->paths[i]))
+            return false;
+    }
+    return true;
 }
 
 static wk_error *dump(const char *path, const char *tensor, size_t size)
@@ -115,25 +119,23 @@ static wk_error *dump(const char *path, const char *tensor, size_t size)
 static wk_error *fill(run *r, image_set *set)
 {
     clear_set(set);
-    WK_TRY(reserve_set(r, set));
+    if (!reserve_set(r, set) || !reserve_set(r, &r->openers))
+        return wk_error_no_memory();
     while (set->count < r->options.batch_size) {
         const char *path = wk_image_files_next(&r->files, tensor_at(r, set, set->count));
         if (!path)
             break;
-        WK_TRY(add_path(set, path));
+        if (!add_path(set, path))
+            return wk_error_no_memory();
     }
     if (set->count == 0)
         return NULL;
-    if (r->openers.count == 0) {
-        WK_TRY(reserve_set(r, &r->openers));
-        for (size_t i = 0; i < set->count; i++)
-            WK_TRY(copy_image(r, &r->openers, set, i));
-        if (r->options.dump_path)
-            WK_TRY(dump(r->options.dump_path, set->tensors, r->model.recipe.tensor_size));
-    }
-    for (size_t i = 0; set->count < r->options.batch_size; i = i + 1 < r->openers.count ? i + 1 : 0)
-        WK_TRY(copy_image(r, set, &r->openers, i));
-    return NULL;
+    bool is_first = r->sent == 0;
+    if (is_first && r->options.dump_path)
+        WK_TRY(dump(r->options.dump_path, set->tensors, r->model.recipe.tensor_size));
+    bool filled = is_first ? fill_up(r, set, set) && fill_up(r, &r->openers, set)
+                           : fill_up(r, set, &r->openers);
+    return filled ? NULL : wk_error_no_memory();
 }
 
 static wk_error *send_batch(run *r, batch *b)

@@ -147,7 +147,10 @@ def test_many_large_requests_are_printed_in_order(either, tmp_path, mode):
     assert printed[2::3] == [f"    0 (red) = {number + 1}" for number in range(30)]
 
 
-def test_one_image_fills_a_batch(either, photos):
+def test_few_images_repeat_to_fill_a_batch(either, photos):
+    names = ["blue", "green", "red", "blue"]
+    printed = lines(classify(either, "nchw", "-b4", photos))
+    assert printed[1:] == [line for name in names for line in image_lines(photos, name)]
     printed = lines(classify(either, "nchw", "-b4", photos / "red.png"))
     assert printed == ["Request 0, batch size 4", *image_lines(photos, "red") * 4]
 
