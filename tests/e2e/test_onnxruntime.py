@@ -415,7 +415,7 @@ def test_a_model_that_breaks_its_declared_shape_is_still_served(server):
 def test_an_output_with_the_wrong_rows_is_an_error(server):
     reply = server.infer("doubling", floats(x=[[1, 2], [3, 4]]))
     assert reply.status == 500
-    assert "output 'y' the shape [4,2]; expected [-1,2] with 2 rows" in reply.error
+    assert "output 'y' the shape [4,2]; expected [-1,2] with 2 rows" in reply.json()["error"]
 
 
 # Batches
@@ -445,7 +445,7 @@ def test_a_request_that_fails_in_the_engine_fails_alone(server):
     first, bad, last = as_one_batch(server, "batched_lookup", *requests)
     assert (first.outputs(), last.outputs()) == ({"OUTPUT0": [10]}, {"OUTPUT0": [30]})
     assert bad.status == 400
-    assert "onnx runtime error" in bad.error
+    assert "onnx runtime error" in bad.json()["error"]
     counts = server.statistics("batched_lookup")["inference_stats"]
     assert (counts["success"]["count"], counts["fail"]["count"]) == (2, 1)
     assert "out of data bounds" not in server.log
@@ -456,7 +456,7 @@ def test_each_request_of_a_batch_keeps_its_own_scalar(server):
     replies = as_one_batch(server, "scaled", *requests)
     assert [reply.outputs()["y"] for reply in replies] == [[2, 4], [3, 6]]
     reply = server.infer("scaled", floats(x=[[1, 2], [3, 4]], factor=[[2], [3]]))
-    assert "input 'factor' is a scalar in the model" in reply.error
+    assert "input 'factor' is a scalar in the model" in reply.json()["error"]
 
 
 def ragged(kind, datatype):

@@ -152,7 +152,7 @@ def test_the_graph_level_reaches_the_engine(serve):
     )
     request = wire.inputs(x=np.ones((1, 2), np.float32), w=np.ones((3, 1), np.float32))
     for level, operator in operators.items():
-        assert operator in server.infer(f"level{level}", request).body.decode()
+        assert operator in server.infer(f"level{level}", request).json()["error"]
 
 
 def test_whatever_has_no_effect_is_named(serve):
