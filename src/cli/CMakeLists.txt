@@ -7,10 +7,6 @@ target_sources(whelk_cli PRIVATE image_client.c image_client_files.c image_clien
   image_client_options.c image_client_print.c)
 target_link_libraries(whelk_cli PUBLIC whelk_client whelk_image)
 
-if(NOT TARGET tritonserver)
-  return()
-endif()
-
 add_executable(whelk main.c)
 target_link_libraries(whelk PRIVATE whelk_cli tritonserver)
 set_target_properties(whelk PROPERTIES
