@@ -3,6 +3,7 @@
 #include "kit/model.h"
 
 #include "base/file.h"
+#include "config/json_tree.h"
 #include "whelk/whelk.h"
 
 #include <inttypes.h>
@@ -14,12 +15,8 @@ wk_error *wk_host_read_json(TRITONSERVER_Message *message, json_t **out)
     const char *text = NULL;
     size_t size = 0;
     WK_TRY_HOST(TRITONSERVER_MessageSerializeToJson(message, &text, &size));
-    json_error_t failure;
-    *out = size ? json_loadb(text, size, JSON_ALLOW_NUL, &failure) : json_object();
-    if (*out)
-        return NULL;
-    return size ? wk_errorf(WK_INTERNAL, "cannot read the server's JSON: %s", failure.text)
-                : wk_error_no_memory();
+    wk_error *err = wk_json_parse(size ? (wk_str){text, size} : WK_STR("{}"), out);
+    return wk_error_wrap(err, "cannot read the server's JSON");
 }
 
 static wk_error *read_config(wk_hosted_model *model)

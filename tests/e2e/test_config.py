@@ -78,7 +78,7 @@ def test_a_mistake_is_shown_in_its_line(serve, line, column, advice):
     log = serve.failing(model).log
     assert f"add_sub/config.pbtxt:{number}:{column}" in log
     assert advice in log
-    assert f"\n    {line}\n    {'^':>{column}}" in log
+    assert f"\n      {line}\n      {'^':>{column}}" in log
 
 
 def test_files_as_editors_save_them_load_alike(serve):
