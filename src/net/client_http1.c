@@ -39,6 +39,7 @@ static void on_readable(void *owner)
         give_up(http, wk_error_wrap(err, "%s", channel->endpoint.authority));
         return;
     }
+    channel->heard_http1 = true;
     if (http->parser.state != WK_REPLY_DONE)
         return;
     if (input.len || !http->parser.keep_alive || wk_conn_backlog(conn)) {
@@ -51,6 +52,16 @@ static void on_readable(void *owner)
     wk_transfer_finish(transfer, NULL);
 }
 
+static wk_error *why_closed(const wk_line *line)
+{
+    if (line->channel->heard_http1 || line->channel->closing)
+        return wk_line_lost(line);
+    return wk_errorf(WK_UNAVAILABLE,
+                     "%s does not answer in HTTP; if that is the server's gRPC port, use its HTTP "
+                     "port (8000 by default), or choose gRPC",
+                     line->channel->endpoint.authority);
+}
+
 static void on_closed(void *owner)
 {
     http_line *http = WK_CONTAINER_OF(owner, http_line, line);
@@ -59,7 +70,7 @@ static void on_closed(void *owner)
         bool whole = state == WK_REPLY_DONE ||
                      (state == WK_REPLY_UNTIL_CLOSE && !http->line.channel->closing);
         if (!http->failure && !whole)
-            http->failure = wk_line_lost(&http->line);
+            http->failure = why_closed(&http->line);
         wk_transfer_finish(http->transfer, http->failure);
     }
     wk_line_closed(&http->line);

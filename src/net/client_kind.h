@@ -11,8 +11,9 @@ struct wk_channel {
     wk_channel_config config; /* but for url */
     wk_loop *loop;
     wk_endpoint endpoint;
-    wk_str host;   /* for the header of that name */
-    wk_list lines; /* of wk_line, in the protocol's order */
+    wk_str host;      /* for the header of that name */
+    wk_list lines;    /* of wk_line, in the protocol's order */
+    bool heard_http1; /* the server has been seen to speak it */
     bool closing;
     atomic_size_t posted; /* transfers on their way to the loop; its mailbox gives the ordering */
     sem_t closed;         /* posted once it is closing and has neither lines nor posted transfers */
