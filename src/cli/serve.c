@@ -232,6 +232,8 @@ static wk_error *run(serving *self)
     }
 
     WK_TRY(bind_ports(self));
+    WK_TRY(wk_library_error(TRITONSERVER_ServerOptionsSetExitTimeout(
+        self->settings.options, (unsigned)(WK_MAX(timeout_ns, UNLOADING_NS) / WK_SECOND))));
     WK_TRY(wk_library_error(TRITONSERVER_ServerNew(&self->server, self->settings.options)));
     if (wk_stop_signal_wait(self->stop, 0)) {
         WK_LIBRARY_LOG(INFO, "Signal received while loading: stopping");

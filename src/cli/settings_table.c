@@ -169,7 +169,7 @@ static const wk_setting settings[] = {
      .set_text = TRITONSERVER_ServerOptionsSetServerId},
     {FLAG("exit-timeout-secs", INTEGER, .initial = "30",
           .help = "How long accepted requests may take after SIGTERM or SIGINT."),
-     KEEP(exit_timeout_secs), .set_count = TRITONSERVER_ServerOptionsSetExitTimeout},
+     KEEP(exit_timeout_secs)},
     {FLAG("exit-on-error", BOOL, .initial = "true",
           .help = "Exit if a model fails to load at the start."),
      .set_bool = TRITONSERVER_ServerOptionsSetExitOnError},
