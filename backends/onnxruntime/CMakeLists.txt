@@ -1,3 +1,3 @@
 whelk_backend(onnxruntime
-  SOURCES backend.c describe.c engine.c runner.c session.c
+  SOURCES backend.c control_flow.c describe.c engine.c runner.c session.c
   LINKS whelk_kit)

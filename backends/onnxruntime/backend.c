@@ -104,8 +104,10 @@ static wk_error *load_model(model_state *state, wk_hosted_model *model, wk_graph
     WK_TRY(wk_graph_complete(graph, model, shared->default_max_batch_size));
     WK_TRY(wk_signature_init(&state->signature, model->name, model->config));
     WK_TRY(wk_graph_check(graph, &state->signature));
-    return WHELK_ModelAllowAnyThread ? wk_from_host(WHELK_ModelAllowAnyThread(model->handle))
-                                     : NULL;
+    /* Past runs say nothing of the next one of a model that loops, and it could stall a caller. */
+    if (!WHELK_ModelAllowAnyThread || !state->session.runs_straight)
+        return NULL;
+    return wk_from_host(WHELK_ModelAllowAnyThread(model->handle));
 }
 
 /* The finalizer runs also after a failure here, and frees the state. */

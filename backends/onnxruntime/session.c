@@ -3,6 +3,7 @@
 
 #include "base/file.h"
 #include "kit/settings.h"
+#include "onnxruntime/control_flow.h"
 
 #include <inttypes.h>
 #include <malloc.h>
@@ -213,6 +214,8 @@ static wk_error *load(wk_ort_session *session, const wk_hosted_model *model,
     wk_error *err = WK_ORT(engine, CreateSession(engine->env, path, options, &session->handle));
     if (err)
         err = explain_failed_load(err, path);
+    else
+        session->runs_straight = wk_onnx_runs_straight(path);
     free(path);
     malloc_trim(0); /* loading frees several copies of the weights, which malloc would keep */
     return err;

@@ -8,6 +8,7 @@ typedef struct {
     const wk_ort_engine *engine;
     OrtSession *handle;
     OrtRunOptions *run_options;
+    bool runs_straight; /* see control_flow.h */
 } wk_ort_session;
 
 /* Loads the model's file as its config asks. *session starts zeroed, and borrows the engine. Call
