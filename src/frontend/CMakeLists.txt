@@ -1,7 +1,7 @@
 # What the protocols share.
 whelk_library(whelk_frontend
   SOURCES call.c call_request.c classify.c forward.c frontend.c operations.c result.c status.c
-  LINKS whelk_base whelk_net $<TARGET_NAME_IF_EXISTS:tritonserver> m)
+  LINKS whelk_base whelk_net tritonserver m)
 
 # KServe v2 over HTTP, and its JSON.
 target_sources(whelk_frontend PRIVATE
