@@ -250,7 +250,7 @@ bool wk_json_read_data(wk_json *json, const wk_json_memory *memory, wk_json_tens
         return wk_json_fail_value(json, "an array", "Unable to parse 'data' of input '%.*s'",
                                   WK_STR_ARG(input->name));
     filler f = {.json = json, .input = input, .capacity = input->count};
-    size_t size;
+    size_t size = 0;
     if (input->type == WK_TYPE_BYTES ? !measure_strings(&f, memory->max_tensor_size, &size)
                                      : !measure_numbers(&f, memory->max_tensor_size, &size))
         return false;
