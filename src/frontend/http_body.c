@@ -91,8 +91,7 @@ wk_error *wk_http_read_body(wk_call *call, wk_str body, size_t json_size, size_t
 /* How Triton opens an error about a request that has no id, as a raw one never does. */
 #define NO_ID "[request id: <id_unknown>] "
 
-/* The batch is one item. The server refuses a size that the resulting shape does not account for.
- */
+/* The batch is one item. */
 static wk_error *deduce_shape(const WHELK_ModelInfo *model, size_t size, int64_t *shape)
 {
     const WHELK_TensorInfo *input = &model->inputs[0];
@@ -119,9 +118,20 @@ static wk_error *deduce_shape(const WHELK_ModelInfo *model, size_t size, int64_t
                          "For BYTE datatype raw input '%s', the model must have input shape [1], "
                          "not %s",
                          input->name, wk_shape_text(input->shape, input->rank).text);
-    if (variable && countable)
-        *variable = (int64_t)(size / fixed / wk_type_size((wk_type)input->datatype));
-    return NULL;
+    uint64_t step = fixed * wk_type_size((wk_type)input->datatype);
+    if (!countable || step == 0)
+        return NULL; /* BYTES, or a shape that the server will judge */
+    uint64_t steps = variable ? size / step : 1;
+    if (variable)
+        *variable = (int64_t)steps;
+    if (steps * step == size)
+        return NULL;
+    return wk_errorf(
+        WK_INVALID_ARG,
+        NO_ID "input byte size mismatch for input 'raw_input' for model '%s'. Expected %" PRIu64
+              ", got %zu: a raw body is the data of input '%s', %s %s",
+        model->name, steps * step, size, input->name, wk_type_name((wk_type)input->datatype),
+        wk_shape_text(input->shape, input->rank).text);
 }
 
 static wk_error *add_length_prefix(wk_call *call, wk_str *data)

@@ -4,6 +4,7 @@
 #include "base/pool.h"
 #include "frontend/classify.h"
 
+#include <inttypes.h>
 #include <stdalign.h>
 
 typedef struct {
@@ -64,36 +65,48 @@ static wk_error *read_parameter(TRITONSERVER_InferenceResponse *response, uint32
     return NULL;
 }
 
-static bool data_fits_shape(const wk_output *output)
+static wk_error *check_strings(const wk_output *output)
 {
-    uint64_t size;
-    if (output->type != WK_TYPE_BYTES)
-        return !__builtin_mul_overflow(output->count, wk_type_size(output->type), &size) &&
-               size == output->data.len;
-
     wk_str rest = output->data;
     wk_str element;
     uint64_t count = 0;
     while (wk_bytes_next(&rest, &element))
         count++;
-    return count == output->count && rest.len == 0;
+    if (count == output->count && rest.len == 0)
+        return NULL;
+    return wk_errorf(WK_INTERNAL,
+                     "expected %" PRIu64 " strings with length prefixes, found %" PRIu64
+                     " and %zu bytes more",
+                     output->count, count, rest.len);
+}
+
+/* Sets the count. */
+static wk_error *check_tensor(wk_output *output)
+{
+    uint64_t element_size = wk_type_size(output->type);
+    uint64_t size;
+    if (output->type != WK_TYPE_BYTES && element_size == 0)
+        return wk_errorf(WK_INTERNAL, "there is no datatype number %d", (int)output->type);
+    if (!wk_shape_elements(output->shape, output->rank, &output->count) ||
+        __builtin_mul_overflow(output->count, element_size, &size))
+        return wk_errorf(WK_INTERNAL, "no tensor can have that shape");
+    if (output->type == WK_TYPE_BYTES)
+        return check_strings(output);
+    if (size != output->data.len)
+        return wk_errorf(WK_INTERNAL, "expected %" PRIu64 " bytes, found %zu", size,
+                         output->data.len);
+    return NULL;
 }
 
 static wk_error *check_output(const wk_result *result, wk_output *output)
 {
-    const char *fault = NULL;
-    if (output->type != WK_TYPE_BYTES && wk_type_size(output->type) == 0)
-        fault = "there is no such datatype";
-    else if (!wk_shape_elements(output->shape, output->rank, &output->count))
-        fault = "no tensor can have that shape";
-    else if (!data_fits_shape(output))
-        fault = "the data does not match the shape";
-    if (!fault)
+    wk_error *err = check_tensor(output);
+    if (!err)
         return NULL;
-    return wk_errorf(WK_INTERNAL, "model '%.*s' gave output '%.*s' as %s %s in %zu bytes: %s",
-                     WK_STR_ARG(result->model_name), WK_STR_ARG(output->name),
-                     wk_type_name(output->type), wk_shape_text(output->shape, output->rank).text,
-                     output->data.len, fault);
+    return wk_error_wrap(err, "model '%.*s' gave output '%.*s' as %s %s",
+                         WK_STR_ARG(result->model_name), WK_STR_ARG(output->name),
+                         wk_type_name(output->type),
+                         wk_shape_text(output->shape, output->rank).text);
 }
 
 typedef struct {
