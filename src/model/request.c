@@ -124,6 +124,11 @@ wk_error *wk_request_add_input(wk_request *request, const char *name, wk_type ty
         return wk_request_errorf(request, WK_INVALID_ARG,
                                  "input '%s' has %llu dimensions, but the limit is %d", name,
                                  (unsigned long long)rank, MAX_RANK);
+    /* A config can only say [1] for a scalar. A caller may say it plainly. */
+    if (rank == 0 && port && port->outer.rank == 1 && port->outer.dims[0] == 1) {
+        dims = port->outer.dims;
+        rank = 1;
+    }
     wk_input *input;
     WK_TRY(add_input(request, port ? port->name : name, port, (uint32_t)rank, &input));
     input->type = type;
