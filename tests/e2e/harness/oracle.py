@@ -66,6 +66,11 @@ class Differs(NamedTuple):
     whelk: tuple
 
 
+def reworded(status, shared, triton, whelk):
+    """The same refusal, in which both say `shared` and then each goes on in its own way."""
+    return Differs("it names the cause", (status, shared + triton), (status, shared + whelk))
+
+
 def compare(triton, whelk, difference=None):
     if difference:
         assert triton.shows(*difference.triton), f"Triton: {triton}"

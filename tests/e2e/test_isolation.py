@@ -1,0 +1,88 @@
+"""A busy model holds up nothing else, and an idle server does nothing at all."""
+
+import re
+import select
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from harness import environment, models, wire
+from harness.line import MODEL, Line
+from harness.waiting import wait_until
+
+# Longer than Triton's default interval for metrics.
+QUIET_S = 2.5
+
+
+def assert_all_else_answers(server):
+    # Enough connections that every event loop gets some.
+    for _ in range(16):
+        assert server.get("/v2/health/ready").status == 200
+        assert server.infer("add_sub", wire.add_sub_request()).outputs()["OUTPUT0"][0] == 1
+    assert server.grpc.is_server_ready()
+    assert server.metric("nv_inference_pending_request_count", model="add_sub") == 0
+
+
+def test_a_blocked_model_delays_neither_another_model_nor_health(serve, gate):
+    line = Line(serve(gate.model(MODEL, instances=2), models.add_sub()), gate)
+    line.occupy()
+    line.run("occupant2")
+    for number in range(20):
+        line.queue(f"r{number}")
+    assert_all_else_answers(line.server)
+    assert line.server.get(f"/v2/models/{MODEL}/ready").status == 200
+    assert line.pending == 20
+
+
+def test_a_model_that_suddenly_turns_slow_delays_nothing_else(serve):
+    """Its inputs keep their size, so its quick runs must not earn it a place on the event loop."""
+    server = serve(models.counter(), models.add_sub())
+    connection = server.connect()
+
+    def send(steps):
+        connection.send("POST", "/v2/models/counter/infer", wire.inputs(INPUT0=np.array([steps])))
+
+    for steps in [1] * 300:
+        send(steps)
+        assert connection.receive().outputs() == {"OUTPUT0": [steps]}
+
+    # Were the run on the loop, no length of it would let the other requests finish first.
+    for steps in (100_000, 500_000, 2_500_000):
+        send(steps)
+        assert_all_else_answers(server)
+        overtaken = not select.select([connection.socket], [], [], 0)[0]
+        assert connection.receive().outputs() == {"OUTPUT0": [steps]}
+        if overtaken:
+            return
+    pytest.fail("the other requests always waited for the slow model")
+
+
+def context_switches(pid):
+    return {
+        status.parent.name: re.findall(r"ctxt_switches:\s+(\d+)", status.read_text())
+        for status in Path(f"/proc/{pid}/task").glob("*/status")
+    }
+
+
+@pytest.mark.skipif("thread" in environment.SANITIZE, reason="TSan has a thread that polls")
+def test_an_idle_server_never_wakes(serve):
+    config = """dynamic_batching { max_queue_delay_microseconds: 100
+        default_queue_policy { default_timeout_microseconds: 60000000 } }"""
+    server = serve(models.add_sub(config=config), models.counter())
+    assert_all_else_answers(server)
+    assert server.infer("counter", wire.inputs(INPUT0=np.array([9]))).outputs() == {"OUTPUT0": [9]}
+
+    def settled():
+        before = context_switches(server.process.pid)
+        time.sleep(0.1)
+        return before if context_switches(server.process.pid) == before else None
+
+    def quiet():
+        before = wait_until(settled, "the last request's work to end")
+        time.sleep(QUIET_S)
+        return context_switches(server.process.pid) == before
+
+    # A timer that a request left behind may fire once; one that repeats spoils every window.
+    assert any(quiet() for _ in range(3))
