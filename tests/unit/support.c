@@ -52,7 +52,7 @@ static bool fails_now(void)
 /* NOLINTBEGIN: the linker chooses these names. */
 #define WRAP(name, parameters, arguments)                                                          \
     void *__real_##name parameters;                                                                \
-    void *__wrap_##name parameters;                                                                \
+    __attribute__((visibility("default"))) void *__wrap_##name parameters;                         \
     void *__wrap_##name parameters                                                                 \
     {                                                                                              \
         return fails_now() ? NULL : __real_##name arguments;                                       \
