@@ -6,6 +6,8 @@
 
 #include <dlfcn.h>
 
+#define TELEMETRY_VARIABLE "ORT_DISABLE_TELEMETRY"
+
 static const wk_library_spec library_spec = {
     .title = "ONNX Runtime",
     .backend = "onnxruntime",
@@ -140,7 +142,8 @@ wk_error *wk_ort_engine_open(const wk_ort_engine_config *config, const char *bac
                              wk_ort_engine **out)
 {
     /* Recent engines start their uploader with the environment, before any call could stop it. */
-    if (setenv("ORT_DISABLE_TELEMETRY", "1", 0) != 0)
+    const char *disabled = getenv(TELEMETRY_VARIABLE);
+    if ((!disabled || strcmp(disabled, "1") != 0) && setenv(TELEMETRY_VARIABLE, "1", 1) != 0)
         return wk_error_no_memory();
     wk_ort_engine *engine = wk_zalloc(sizeof *engine);
     if (!engine)
