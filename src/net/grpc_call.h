@@ -16,6 +16,7 @@ typedef struct {
     wk_str timeout; /* ptr is NULL where a header is absent */
     wk_str encoding;
     wk_str accepted;
+    wk_str invalid; /* the name of a header with a byte that HTTP/2 forbids */
     wk_grpc_metadata *last_metadata;
 } wk_grpc_head;
 

@@ -13,6 +13,11 @@ static wk_str keep(wk_grpc_state *state, wk_str text)
 static void add_metadata(wk_grpc_state *state, wk_str name, wk_str value)
 {
     wk_grpc_head *head = &state->head;
+    if (!nghttp2_check_header_name((const uint8_t *)name.ptr, name.len) ||
+        !nghttp2_check_header_value((const uint8_t *)value.ptr, value.len)) {
+        head->invalid = keep(state, name);
+        return;
+    }
     wk_grpc_metadata *entry = wk_arena_alloc(&state->arena, sizeof *entry);
     if (!entry) {
         head->out_of_memory = true;
@@ -38,7 +43,8 @@ void wk_grpc_head_add(wk_grpc_state *state, wk_str name, wk_str value)
         head->encoding = keep(state, value);
     else if (wk_str_eq(name, WK_STR("grpc-accept-encoding")))
         head->accepted = keep(state, value);
-    else if (!wk_str_starts(name, WK_STR(":")) && !wk_str_eq(name, WK_STR("te")))
+    else if (!wk_str_starts(name, WK_STR(":")) && !wk_str_eq(name, WK_STR("te")) &&
+             !wk_str_eq(name, WK_STR("content-length")))
         add_metadata(state, name, value);
 }
 
@@ -64,6 +70,12 @@ bool wk_grpc_head_apply(wk_grpc_state *state, bool too_large, uint64_t *timeout_
         return refuse(state, head->is_grpc ? "405" : "415", WK_GRPC_INTERNAL,
                       wk_errorf(WK_INVALID_ARG, "this port speaks gRPC: expected a POST with "
                                                 "content-type application/grpc"));
+    if (head->invalid.ptr)
+        return refuse(state, "200", WK_GRPC_INTERNAL,
+                      wk_errorf(WK_INVALID_ARG,
+                                "metadata '%.*s' is not valid: expected a token in lower case, and "
+                                "a value without control characters",
+                                WK_STR_ARG(head->invalid)));
 
     *timeout_ns = WK_NEVER;
     if (head->timeout.ptr && !wk_grpc_timeout_parse(head->timeout, timeout_ns))

@@ -44,6 +44,9 @@ typedef struct {
 
     /* A request begins. NULL without memory. */
     wk_http2_stream *(*begin)(void *context, wk_loop *loop);
+
+    /* Unchecked: it may hold any byte, and any may be missing or repeated. Checking every byte of
+     * headers that are only compared with constants would add a fifth to nghttp2's work. */
     void (*header)(wk_http2_stream *stream, wk_str name, wk_str value);
     void (*head)(wk_http2_stream *stream, bool too_large);
     void (*data)(wk_http2_stream *stream, wk_str bytes);

@@ -96,6 +96,7 @@ static bool new_session(wk_http2 *http2)
         wk_http2_set_stream_callbacks(callbacks);
         nghttp2_option_set_no_auto_window_update(option, 1);
         nghttp2_option_set_no_closed_streams(option, 1);
+        nghttp2_option_set_no_http_messaging(option, 1); /* see `header` in http2.h */
         if (set_reset_limit)
             set_reset_limit(option, RESETS_PER_SECOND, RESETS_PER_SECOND);
         if (set_glitch_limit)

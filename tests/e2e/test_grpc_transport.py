@@ -116,6 +116,7 @@ REFUSED_AT_ONCE = {
     "verb": ({":method": "PUT"}, b"", "405", StatusCode.INTERNAL, "POST"),
     "timeout": ({"grpc-timeout": "5s"}, b"", "200", StatusCode.INTERNAL, "'5s'"),
     "coding": ({"grpc-encoding": "zstd"}, b"", "200", StatusCode.UNIMPLEMENTED, "'zstd'"),
+    "control character": ({"key": "a\x01b"}, b"", "200", StatusCode.INTERNAL, "metadata 'key'"),
     "metadata": (
         {f"key{i}": "v" * 7000 for i in range(10)},
         b"",
@@ -161,6 +162,15 @@ def test_http1_is_closed_without_a_reply(server):
 def test_the_standard_health_check(server):
     check = server.channel.unary_unary("/grpc.health.v1.Health/Check")
     assert check(b"\x0a\x03any", timeout=PATIENCE_S) == b"\x08\x01"
+
+
+def test_metadata_are_forwarded_by_pattern(held, gate):
+    line = held(flags=["--grpc-header-forward-pattern=^tenant"])
+    metadata = [("tenant-id", "seven"), ("other", "eight")]
+    reply = line.server.stub.ModelInfer.future(line.message("one"), PATIENCE_S, metadata)
+    gate.next().answer()
+    parameters = reply.result().parameters
+    assert {key: parameters[key].string_param for key in parameters} == {"tenant-id": "seven"}
 
 
 # Size and compression
