@@ -33,6 +33,12 @@ def check_sanitizers(log):
         pytest.fail(f"a sanitizer reported:\n{log}", pytrace=False)
 
 
+def is_listening(port):
+    with contextlib.suppress(ConnectionRefusedError), wire.Connection(port):
+        return True
+    return False
+
+
 @dataclass
 class Exit:
     """A process that has ended, with its standard output and error together."""
@@ -82,6 +88,8 @@ class Server:
         for service in services:
             match = self.wait_for_log(rf"Started {SERVICES[service]} at \S+:(\d+)\D")
             setattr(self, f"{service}_port", int(match[1]))
+            if not self.is_whelk:  # Triton says so a moment before it listens
+                wait_until(functools.partial(is_listening, int(match[1])), f"its {service} port")
 
     def wait(self):
         """Waits for an exit that the test has brought about, and leaves the status to the test."""
