@@ -73,8 +73,10 @@ def measure(workload: Workload, rig: Rig, rounds: int) -> report.Result:
     for index in range(rounds):
         for trial, series in turns[:: -1 if index % 2 else 1]:
             series.figures.append(trial.run())
-        latest = (f"{series.side} {report.number(series.figures[-1].value)}" for _, series in turns)
-        print(f"    round {index + 1}: {', '.join(latest)}", flush=True)
+        latest = (
+            f"{series.name}: {report.number(series.figures[-1].value)}" for _, series in turns
+        )
+        print(f"    {index + 1}/{rounds}  {'; '.join(latest)}", flush=True)
     return report.Result(workload, [series for _, series in turns])
 
 

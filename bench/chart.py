@@ -9,7 +9,7 @@ from bench.measures import TRITON, WHELK
 from bench.report import Result, number
 
 COLUMNS, PANEL_WIDTH, MARGIN = 2, 420, 20
-LABEL_WIDTH, BAR_WIDTH, LINE = 52, 250, 22
+LABEL_WIDTH, BAR_WIDTH, LINE = 52, 230, 22
 INK, FAINT = "#1f2328", "#59636e"
 COLOURS = {WHELK: "#0969da", TRITON: "#8c959f"}
 OTHER_COLOUR = "#c8d1da"

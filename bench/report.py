@@ -20,6 +20,10 @@ class Series(NamedTuple):
     figures: list[Figure]
 
     @property
+    def name(self) -> str:
+        return ", ".join(filter(None, [self.side, self.setting]))
+
+    @property
     def values(self) -> list[float]:
         return sorted(figure.value for figure in self.figures)
 
@@ -67,9 +71,8 @@ def _rows(result: Result) -> Iterator[list[str]]:
     ours = [result.workload.title, result.workload.measure.unit, _spread(best.pop(WHELK))]
     for peer, series in best.items():
         ratio = result.ratio(peer)
-        name = ", ".join(filter(None, [peer, series.setting]))
         shown = "" if ratio is None else f"{ratio:.2f}x"
-        yield [*ours, name, _spread(series), shown, _verdict(result, peer)]
+        yield [*ours, series.name, _spread(series), shown, _verdict(result, peer)]
         ours = [""] * len(ours)
     for peer in result.workload.targets.keys() - best.keys():
         yield [*ours, peer, "not run", "", ""]

@@ -79,7 +79,7 @@ def quickstart(port, *flags):
 
 def best_class(output):
     """The first result that image_client printed."""
-    return re.search(r"^ +[\d.e-]+ \(\d+\) = (.*)$", output, re.MULTILINE)[1]
+    return re.search(r"^ +\d+ \((.*)\) = ", output, re.MULTILINE)[1]
 
 
 def best_class_by_curl(output):
