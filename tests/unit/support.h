@@ -9,6 +9,8 @@
 
 #include <cmocka.h>
 
+#undef stop /* a macro of cmocka 2 alone, with a name that tests want */
+
 /* Both take the error. */
 #define assert_ok(err) check_ok(err, __FILE__, __LINE__)
 #define assert_error(err, code, part) check_error(err, code, part, __FILE__, __LINE__)
