@@ -1,10 +1,11 @@
 /* ort_api_test.c: our declarations of ONNX Runtime's API against its makers' header. */
+
+/* Without the header this file is not built, and linters pass over it. */
+#if __has_include(<onnxruntime_c_api.h>)
 #include "support.h"
 
 #include "onnxruntime/ort_api.h"
 
-/* Without the header this file is not built, and linters pass over it. */
-#if __has_include(<onnxruntime_c_api.h>)
 #include <onnxruntime_c_api.h>
 
 static void check(bool holds, const char *what)
