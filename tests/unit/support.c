@@ -4,6 +4,7 @@
 #include "base/str.h"
 
 #include <ftw.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <sys/stat.h>
 
@@ -41,8 +42,16 @@ bool allocation_failed(void)
     return reached;
 }
 
+static atomic_size_t allocations; /* relaxed, so that counting hides no race from TSan */
+
+size_t allocation_count(void)
+{
+    return atomic_load_explicit(&allocations, memory_order_relaxed);
+}
+
 static bool fails_now(void)
 {
+    atomic_fetch_add_explicit(&allocations, 1, memory_order_relaxed);
     if (countdown == 0 || --countdown > 0)
         return false;
     reached = true;

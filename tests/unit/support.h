@@ -24,6 +24,16 @@ void fail_allocation(size_t index);
 /* Ends fail_allocation, and says whether that allocation was reached. */
 bool allocation_failed(void);
 
+/* How many allocations statically linked code has made, on all threads. */
+size_t allocation_count(void);
+
+/* Under ASan a pool allocates every block anew. */
+#if defined(__SANITIZE_ADDRESS__)
+#define POOLS_RECYCLE false
+#else
+#define POOLS_RECYCLE true
+#endif
+
 /* A folder that is removed when the test program ends. */
 const char *scratch_folder(void);
 
