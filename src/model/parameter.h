@@ -4,11 +4,11 @@
 #include "base/arena.h"
 #include "model/types.h"
 
-struct TRITONSERVER_Parameter {
+typedef struct {
     const char *name;
     TRITONSERVER_ParameterType type;
     const void *value; /* the characters of a string, or a pointer to the number or boolean */
-};
+} wk_parameter;
 
 typedef struct {
     wk_parameter *items;
