@@ -1,8 +1,11 @@
-add_library(tritonserver SHARED
+add_library(whelk_api OBJECT
   backend_model.c backend_request.c backend_response.c memory.c options.c request.c response.c
   server.c values.c)
+target_link_libraries(whelk_api PUBLIC whelk_repository)
+
+add_library(tritonserver SHARED)
 target_include_directories(tritonserver INTERFACE ${PROJECT_SOURCE_DIR}/include)
-target_link_libraries(tritonserver PRIVATE whelk_repository)
+target_link_libraries(tritonserver PRIVATE whelk_api)
 
 # Threads keep pooled memory until they end, which needs this library's code: it is never unloaded.
 target_link_options(tritonserver PRIVATE

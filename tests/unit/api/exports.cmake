@@ -1,0 +1,20 @@
+# The library exports the functions that include/ declares for it, and nothing else.
+file(GLOB_RECURSE headers ${INCLUDE}/*.h)
+foreach(header ${headers})
+  file(READ ${header} text)
+  string(REGEX MATCHALL "\n(TRITON[A-Z]+_DECLSPEC|WHELK_API) [^(]+" declarations "${text}")
+  list(TRANSFORM declarations REPLACE ".*[ *\n]" "")
+  list(APPEND declared ${declarations})
+endforeach()
+
+execute_process(COMMAND ${NM} --dynamic --defined-only ${LIBRARY} OUTPUT_VARIABLE symbols)
+string(REGEX MATCHALL "[^ \n]+\n" exported "${symbols}")
+list(TRANSFORM exported STRIP)
+
+set(missing ${declared})
+set(extra ${exported})
+list(REMOVE_ITEM missing ${exported})
+list(REMOVE_ITEM extra ${declared})
+if(missing OR extra OR NOT declared)
+  message(FATAL_ERROR "declared but not exported: ${missing}\nexported but not declared: ${extra}")
+endif()
