@@ -3,12 +3,8 @@
 
 #include <stdio.h>
 
-wk_error *wk_error_no_memory(void)
-{
-    static const wk_error no_memory = {
-        .code = WK_UNAVAILABLE, .is_static = true, .message = "out of memory"};
-    return (wk_error *)&no_memory;
-}
+const wk_error wk_no_memory = {
+    .code = WK_UNAVAILABLE, .is_static = true, .message = "out of memory"};
 
 wk_error *wk_verrorf(wk_code code, const char *format, va_list args)
 {

@@ -30,8 +30,13 @@ WK_NODISCARD WK_COLD wk_error *wk_verrorf(wk_code code, const char *format, va_l
     WK_PRINTF(2, 0);
 WK_NODISCARD WK_COLD wk_error *wk_error_copy(const wk_error *err);
 
-/* Static, so it cannot fail; freeing it does nothing. Its code is WK_UNAVAILABLE. */
-WK_NODISCARD WK_COLD wk_error *wk_error_no_memory(void);
+/* Static, so it cannot fail; freeing it does nothing. Its code is WK_UNAVAILABLE.
+ * Inline, so that an analyzer sees that it is not NULL. */
+WK_NODISCARD static inline wk_error *wk_error_no_memory(void)
+{
+    extern const wk_error wk_no_memory;
+    return (wk_error *)&wk_no_memory;
+}
 
 /* Takes err and returns it as "CONTEXT: message". NULL stays NULL. */
 WK_NODISCARD wk_error *wk_error_wrap(wk_error *err, const char *format, ...) WK_PRINTF(2, 3);

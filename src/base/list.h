@@ -67,6 +67,6 @@ static inline void wk_list_splice(wk_list *to, wk_list *from)
 /* Declares `link` and visits each member with it. The body may remove that member. */
 // NOLINTBEGIN(bugprone-macro-parentheses): `link` is a name being declared
 #define wk_list_each(link, head)                                                                   \
-    for (wk_list *link = (head)->next, *link##_next = (link)->next; (link) != (head);              \
+    for (wk_list * (link) = (head)->next, *link##_next = (link)->next; (link) != (head);           \
          (link) = link##_next, link##_next = (link)->next)
 // NOLINTEND(bugprone-macro-parentheses)

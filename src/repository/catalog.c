@@ -152,7 +152,7 @@ wk_error *wk_catalog_collect(wk_catalog *catalog, const char *name, wk_models *o
     pthread_rwlock_rdlock(&catalog->lock);
     size_t start = name ? end_of(catalog, name, INT64_MIN) : 0;
     size_t end = name ? end_of(catalog, name, INT64_MAX) : catalog->count;
-    *out = (wk_models){.items = (wk_model **)calloc(end - start + 1, sizeof(wk_model *))};
+    *out = (wk_models){.items = (wk_model **)calloc(WK_MAX(end - start, 1), sizeof(wk_model *))};
     for (size_t i = start; i < end && out->items; i++)
         if (catalog->entries[i].model)
             out->items[out->count++] = wk_model_ref(catalog->entries[i].model);
