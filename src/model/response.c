@@ -57,44 +57,34 @@ void wk_factory_send(wk_factory *factory, wk_response *response, uint32_t flags)
         wk_factory_deliver(factory, response, flags);
 }
 
-static wk_response *make_response(wk_factory *factory)
+wk_error *wk_response_new(wk_factory *factory, wk_response **out)
 {
-    wk_response *response = wk_pool_get(&responses);
+    wk_response *response = *out = wk_pool_get(&responses);
     if (!response)
-        return NULL;
+        return wk_error_no_memory();
     response->factory = wk_factory_ref(factory);
     response->error = NULL;
     response->outputs = NULL;
     response->output_count = response->output_capacity = 0;
     response->parameters = (wk_parameters){0};
     wk_arena_init_after(&response->arena, response, sizeof *response, RESPONSE_BYTES);
-    return response;
+
+    /* A failure is only logged: a backend without a response could not send the final flag. */
+    wk_allocator *allocator = factory->receiver.allocator;
+    if (allocator->start)
+        WK_LOG_FAILURE(wk_error_in(allocator->start(allocator, factory->receiver.allocator_data)),
+                       "response allocation start failed");
+    return NULL;
 }
 
 void wk_factory_fail(wk_factory *factory, const wk_error *err)
 {
     /* Without memory even for this, the final flag alone at least ends the caller's wait. */
-    wk_response *response = make_response(factory);
+    wk_response *response;
+    wk_error_free(wk_response_new(factory, &response));
     if (response)
         response->error = wk_error_copy(err);
     wk_factory_send(factory, response, TRITONSERVER_RESPONSE_COMPLETE_FINAL);
-}
-
-wk_error *wk_response_new(wk_factory *factory, wk_response **out)
-{
-    *out = make_response(factory);
-    if (!*out)
-        return wk_error_no_memory();
-    const wk_receiver *receiver = &factory->receiver;
-    if (!receiver->allocator->start)
-        return NULL;
-    wk_error *err =
-        wk_error_in(receiver->allocator->start(receiver->allocator, receiver->allocator_data));
-    if (err) {
-        wk_response_free(*out);
-        *out = NULL;
-    }
-    return err;
 }
 
 void wk_response_free(wk_response *response)

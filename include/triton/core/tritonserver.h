@@ -147,7 +147,7 @@ TRITONSERVER_MessageSerializeToJson(TRITONSERVER_Message *message, const char **
  * The caller supplies the memory of output tensors. The callbacks run on any thread, and an error
  * that they return is taken. An allocator must outlive the responses made with it. */
 
-/* Runs when a response is created. Optional. */
+/* Runs when a response is created, also one for an error. A failure is only logged. Optional. */
 typedef TRITONSERVER_Error *(*TRITONSERVER_ResponseAllocatorStartFn_t)(
     TRITONSERVER_ResponseAllocator *allocator, void *userp);
 

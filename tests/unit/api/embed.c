@@ -48,8 +48,10 @@ TRITONSERVER_Server *embed_start(const char *settings)
 static TRITONSERVER_Error *start_response(TRITONSERVER_ResponseAllocator *allocator, void *data)
 {
     (void)allocator;
-    ((call *)data)->starts++;
-    return NULL;
+    call *self = data;
+    self->starts++;
+    return self->fails_to_start ? TRITONSERVER_ErrorNew(TRITONSERVER_ERROR_INTERNAL, "on purpose")
+                                : NULL;
 }
 
 static TRITONSERVER_Error *allocate(TRITONSERVER_ResponseAllocator *allocator, const char *name,

@@ -25,6 +25,7 @@ typedef struct call {
     TRITONSERVER_ResponseAllocator *allocator;
     int32_t value;
     bool keeps_response;
+    bool fails_to_start;
     bool (*on_release)(struct call *self); /* true if it submitted the request again */
 
     sem_t released;

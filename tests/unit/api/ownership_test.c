@@ -156,6 +156,23 @@ static void the_allocator_decides_on_buffers(void **state)
     assert_api_ok(TRITONSERVER_ServerDelete(server));
 }
 
+static void start_runs_for_every_response_and_stops_none(void **state)
+{
+    (void)state;
+    TRITONSERVER_Server *server = embed_start("");
+    call one;
+    must(call_init(&one, server, PROBE_REFUSE));
+    one.fails_to_start = true;
+    must(call_submit(&one));
+    assert_api_error(call_await(&one), WK_UNSUPPORTED, "the probe refused");
+    assert_int_equal(one.starts, 1);
+    one.value = 1;
+    must(call_submit(&one));
+    call_finish(&one);
+    assert_int_equal(one.starts, 2);
+    assert_api_ok(TRITONSERVER_ServerDelete(server));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -164,6 +181,7 @@ int main(void)
         cmocka_unit_test_setup(cancelling_concerns_one_submission, probe_reset),
         cmocka_unit_test_setup(a_timeout_does_not_wait_for_an_instance, probe_reset),
         cmocka_unit_test_setup(the_allocator_decides_on_buffers, probe_reset),
+        cmocka_unit_test_setup(start_runs_for_every_response_and_stops_none, probe_reset),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
