@@ -17,6 +17,7 @@ void wk_model_free(wk_model *model)
         WK_LOG_FAILURE(wk_error_in(model->backend->finalize_model(model)),
                        "failed finalizing model");
     wk_runtime *runtime = model->runtime;
+    bool was_retired = model->references == 0;
     if (model->load_ns)
         WK_LOG_INFO("successfully unloaded '%s' version %lld", model->info.name,
                     (long long)model->info.version);
@@ -24,7 +25,7 @@ void wk_model_free(wk_model *model)
     wk_config_free(model->config);
     wk_arena_fini(&model->arena);
     free(model);
-    wk_runtime_forget_model(runtime);
+    wk_runtime_forget_model(runtime, was_retired);
 }
 
 static void destroy(wk_timer *timer)
@@ -35,8 +36,10 @@ static void destroy(wk_timer *timer)
 void wk_model_unref(wk_model *model)
 {
     /* Acquire and release: every use of the model precedes its destruction. */
-    if (model && atomic_fetch_sub_explicit(&model->references, 1, memory_order_acq_rel) == 1)
-        wk_timer_arm(model->runtime->reaper, &model->destroyer, 0);
+    if (!model || atomic_fetch_sub_explicit(&model->references, 1, memory_order_acq_rel) > 1)
+        return;
+    wk_runtime_retire_model(model->runtime);
+    wk_timer_arm(model->runtime->reaper, &model->destroyer, 0);
 }
 
 static wk_error *copy_source(wk_model *model, const wk_model_source *source)

@@ -1,8 +1,11 @@
 /* runtime.c: see runtime.h. */
 #include "model/runtime.h"
 
+#include "base/clock.h"
 #include "base/thread.h"
 #include "model/backend.h"
+
+#define FINALIZING_NS (5 * WK_SECOND)
 
 wk_error *wk_runtime_init(wk_runtime *runtime, wk_server *server, const wk_options *options)
 {
@@ -33,10 +36,18 @@ void wk_runtime_count_model(wk_runtime *runtime)
     pthread_mutex_unlock(&runtime->lock);
 }
 
-void wk_runtime_forget_model(wk_runtime *runtime)
+void wk_runtime_retire_model(wk_runtime *runtime)
+{
+    pthread_mutex_lock(&runtime->lock);
+    runtime->retired_count++;
+    pthread_mutex_unlock(&runtime->lock);
+}
+
+void wk_runtime_forget_model(wk_runtime *runtime, bool was_retired)
 {
     pthread_mutex_lock(&runtime->lock);
     runtime->model_count--;
+    runtime->retired_count -= was_retired;
     pthread_cond_broadcast(&runtime->model_gone);
     pthread_mutex_unlock(&runtime->lock);
 }
@@ -44,6 +55,10 @@ void wk_runtime_forget_model(wk_runtime *runtime)
 size_t wk_runtime_await_models(wk_runtime *runtime, uint64_t deadline_ns)
 {
     pthread_mutex_lock(&runtime->lock);
+    if (runtime->retired_count == runtime->model_count) {
+        uint64_t finalized_ns = wk_now_ns() + FINALIZING_NS;
+        deadline_ns = WK_MAX(deadline_ns, finalized_ns);
+    }
     bool in_time = true;
     while (runtime->model_count && in_time)
         in_time = wk_cond_wait_until(&runtime->model_gone, &runtime->lock, deadline_ns);

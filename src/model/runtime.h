@@ -16,7 +16,8 @@ typedef struct {
     wk_timers *reaper; /* destroys models, as the last reference may drop on a model's own thread */
     pthread_mutex_t lock;
     pthread_cond_t model_gone;
-    size_t model_count; /* lock */
+    size_t model_count;   /* lock */
+    size_t retired_count; /* lock; of those, the ones that only wait to be destroyed */
 } wk_runtime;
 
 /* Copies options. After a failure too, wk_runtime_fini cleans up. */
@@ -28,7 +29,9 @@ void wk_runtime_fini(wk_runtime *runtime);
 
 /* Thread: any. */
 void wk_runtime_count_model(wk_runtime *runtime);
-void wk_runtime_forget_model(wk_runtime *runtime);
+void wk_runtime_retire_model(wk_runtime *runtime);
+void wk_runtime_forget_model(wk_runtime *runtime, bool was_retired);
 
-/* Waits until every model is destroyed or the deadline passes. Returns how many are left. */
+/* Waits until every model is destroyed or the deadline passes. Returns how many are left.
+ * If all are retired, they get five seconds at least. */
 size_t wk_runtime_await_models(wk_runtime *runtime, uint64_t deadline_ns);

@@ -141,6 +141,16 @@ static void two_servers_share_only_the_backend(void **state)
     assert_string_equal(probe.stages, "BMIMIimimb");
 }
 
+static void an_idle_server_stops_within_any_exit_timeout(void **state)
+{
+    (void)state;
+    for (int round = 0; round < 10; round++) {
+        TRITONSERVER_Server *server = embed_start(TWO_INSTANCES);
+        must(TRITONSERVER_ServerSetExitTimeout(server, 0));
+        assert_api_ok(TRITONSERVER_ServerDelete(server));
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -149,6 +159,7 @@ int main(void)
         cmocka_unit_test_setup(a_factory_outlives_its_request_and_delays_finalizing, probe_reset),
         cmocka_unit_test_setup(stopping_finishes_the_work_in_flight, probe_reset),
         cmocka_unit_test_setup(two_servers_share_only_the_backend, probe_reset),
+        cmocka_unit_test_setup(an_idle_server_stops_within_any_exit_timeout, probe_reset),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
