@@ -37,8 +37,8 @@ WHELK_API TRITONSERVER_Error *WHELK_ServerOptionsSetRequireGpu(TRITONSERVER_Serv
  * An event loop avoids that by putting each turn of its work between these two calls. In a turn,
  * TRITONSERVER_ServerInferAsync queues a request for a model that has proved cheap without waking
  * a thread. WHELK_TurnEnd then runs those requests, in as few batches as their models allow, and
- * their callbacks run inside it. What is slow, or exceeds the turn's time allowance, goes to the
- * models' own threads as usual.
+ * their callbacks run inside it. What is slow, is within 50 ms of its queue timeout, or exceeds the
+ * turn's time allowance, goes to the models' own threads as usual.
  *
  * A turn belongs to the calling thread and does not nest. Do not wait for anything in it. */
 WHELK_API void WHELK_TurnBegin(void);

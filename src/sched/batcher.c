@@ -8,6 +8,9 @@
 #include "sched/dispatcher.h"
 #include "sched/order.h"
 
+/* A timeout this near could pass during a turn, with an instance idle all the while. */
+#define PRESSING_NS (50 * WK_MS)
+
 typedef struct {
     wk_scheduler scheduler;
     wk_batch_source source;
@@ -104,7 +107,11 @@ static wk_error *submit(wk_scheduler *scheduler, wk_request *request)
     }
     wk_error *err = wk_queue_push(&self->queue, request);
     if (!err) {
-        wk_dispatcher_offer(self->dispatcher, request);
+        uint64_t now_ns = request->factory->submitted_ns;
+        if (wk_queue_next_deadline(&self->queue) < now_ns + PRESSING_NS)
+            wk_dispatcher_assign(self->dispatcher, now_ns);
+        else
+            wk_dispatcher_offer(self->dispatcher, request);
         wake_by(self, wk_queue_next_deadline(&self->queue));
     }
     wk_dispatcher_unlock(self->dispatcher);

@@ -89,6 +89,24 @@ static void waiting_for_the_turn_takes_no_place_in_the_queue(void **state)
     assert_api_ok(TRITONSERVER_ServerDelete(server));
 }
 
+static void a_request_does_not_time_out_beside_an_idle_instance(void **state)
+{
+    (void)state;
+    TRITONSERVER_Server *server = embed_start(
+        "dynamic_batching { default_queue_policy { default_timeout_microseconds: 60000000 "
+        "allow_timeout_override: true } }");
+    call one;
+    run_until_inline(server, &one, 1);
+    must(call_init(&one, server, 1));
+    must(TRITONSERVER_InferenceRequestSetTimeoutMicroseconds(one.request, 1));
+    WHELK_TurnBegin();
+    must(call_submit(&one));
+    nanosleep(&(struct timespec){.tv_nsec = 10000}, NULL); /* the rest of the turn's work */
+    WHELK_TurnEnd();
+    call_finish(&one);
+    assert_api_ok(TRITONSERVER_ServerDelete(server));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -96,6 +114,7 @@ int main(void)
         cmocka_unit_test_setup(backend_and_config_can_each_forbid_it, probe_reset),
         cmocka_unit_test_setup(a_slow_run_sends_the_model_back_to_its_thread, probe_reset),
         cmocka_unit_test_setup(waiting_for_the_turn_takes_no_place_in_the_queue, probe_reset),
+        cmocka_unit_test_setup(a_request_does_not_time_out_beside_an_idle_instance, probe_reset),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
