@@ -10,6 +10,9 @@
 #define INPUT_BYTES 320
 #define MAX_RANK 1024
 
+/* Wrong names are kept for validation to report, but each new name is compared with them all. */
+#define MAX_UNKNOWN_NAMES 256
+
 static wk_pool requests = WK_POOL_INIT(REQUEST_BYTES);
 static wk_pool inputs = WK_POOL_INIT(INPUT_BYTES);
 
@@ -114,6 +117,8 @@ wk_error *wk_request_add_input(wk_request *request, const char *name, wk_type ty
                                const int64_t *dims, uint64_t rank)
 {
     const wk_port *port = wk_ports_find(&request->model->inputs, name, request->input_count);
+    if (!port && request->input_count >= request->model->inputs.count + MAX_UNKNOWN_NAMES)
+        return wk_ports_unknown(request->model, &request->model->inputs, name);
     for (uint32_t i = 0; i < request->input_count; i++) {
         const wk_input *other = request->inputs[i];
         if (other->port == port && strcmp(other->name, name) == 0)
@@ -232,6 +237,8 @@ wk_error *wk_request_add_output(wk_request *request, const char *name)
             return wk_request_errorf(request, WK_INVALID_ARG,
                                      "output '%s' already exists in request", name);
     const wk_port *port = wk_ports_find(&request->model->outputs, name, request->output_count);
+    if (!port && request->unknown_output_count == MAX_UNKNOWN_NAMES)
+        return wk_ports_unknown(request->model, &request->model->outputs, name);
     const char *kept = port ? port->name : strdup(name);
     if (!kept)
         return wk_error_no_memory();

@@ -155,6 +155,25 @@ static void a_raw_input_takes_its_shape_from_its_size(void **state)
     }
 }
 
+static void names_that_the_model_lacks_are_limited(void **state)
+{
+    (void)state;
+    wk_request *request = bare_request(bare_model(INPUT("INT8", "dims: 1") OUTPUT));
+    for (int i = 0; i < 256; i++) {
+        char *name = wk_strf("n%d", i);
+        assert_ok(wk_request_add_input(request, name, WK_TYPE_INT8, NULL, 0));
+        assert_ok(wk_request_add_output(request, name));
+        free(name);
+    }
+    assert_ok(wk_request_add_input(request, "x", WK_TYPE_INT8, NULL, 0));
+    assert_ok(wk_request_add_output(request, "y"));
+    assert_error(wk_request_add_input(request, "z", WK_TYPE_INT8, NULL, 0), WK_INVALID_ARG,
+                 "unexpected inference input 'z'");
+    assert_error(wk_request_add_output(request, "z"), WK_INVALID_ARG,
+                 "unexpected inference output 'z'");
+    wk_request_free(request);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -162,6 +181,7 @@ int main(void)
         cmocka_unit_test(reshapes_carry_variable_sizes),
         cmocka_unit_test(strings_are_checked_wherever_buffers_split_them),
         cmocka_unit_test(a_raw_input_takes_its_shape_from_its_size),
+        cmocka_unit_test(names_that_the_model_lacks_are_limited),
     };
     return cmocka_run_group_tests(tests, bare_setup, bare_teardown);
 }
