@@ -5,6 +5,7 @@
 
 #include "base/buf.h"
 
+#include <errno.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <time.h>
@@ -142,9 +143,27 @@ int client_open(const echo_server *server)
     return fd;
 }
 
+/* Newer libuv gives each loop an io_uring, whose teardown interrupts a later blocking call of the
+ * thread that made it. So sends and receives carry on after EINTR. */
 void client_send(int fd, wk_str bytes)
 {
-    assert_int_equal(send(fd, bytes.ptr, bytes.len, MSG_NOSIGNAL), bytes.len);
+    for (size_t done = 0; done < bytes.len;) {
+        ssize_t sent = send(fd, bytes.ptr + done, bytes.len - done, MSG_NOSIGNAL);
+        assert_true(sent > 0 || errno == EINTR);
+        done += (size_t)WK_MAX(sent, 0);
+    }
+}
+
+ssize_t client_receive(int fd, char *buffer, size_t size)
+{
+    size_t done = 0;
+    while (done < size) {
+        ssize_t got = recv(fd, buffer + done, size - done, 0);
+        if (got == 0 || (got < 0 && errno != EINTR))
+            return done ? (ssize_t)done : got;
+        done += (size_t)WK_MAX(got, 0);
+    }
+    return (ssize_t)done;
 }
 
 void client_expect(int fd, wk_str bytes)
@@ -152,7 +171,7 @@ void client_expect(int fd, wk_str bytes)
     if (!bytes.len)
         return;
     wk_buf got = {0};
-    assert_int_equal(recv(fd, wk_buf_reserve(&got, bytes.len), bytes.len, MSG_WAITALL), bytes.len);
+    assert_int_equal(client_receive(fd, wk_buf_reserve(&got, bytes.len), bytes.len), bytes.len);
     got.len = bytes.len;
     if (!wk_str_eq(wk_buf_str(&got), bytes))
         fail_msg("expected '%.*s', got '%.*s'", WK_STR_ARG(bytes), WK_STR_ARG(got));
@@ -172,7 +191,7 @@ void client_expect_echo(int fd, const char *extra, wk_str body)
 void client_expect_end(int fd, const char *part, const char *later_part)
 {
     char text[2048] = "";
-    assert_in_range(recv(fd, text, sizeof text - 1, MSG_WAITALL), 0, sizeof text - 2);
+    assert_in_range(client_receive(fd, text, sizeof text - 1), 0, sizeof text - 2);
     const char *found = strstr(text, part);
     if (!found || !strstr(found, later_part) || (!*part && *text))
         fail_msg("expected '%s' and '%s', got '%s'", part, later_part, text);

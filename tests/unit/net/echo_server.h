@@ -36,6 +36,9 @@ void client_connect(int fd, const echo_server *server);
 int client_open(const echo_server *server);
 void client_send(int fd, wk_str bytes);
 
+/* Reads until the buffer is full, the stream ends or it fails. Returns as recv does. */
+ssize_t client_receive(int fd, char *buffer, size_t size);
+
 /* Reads exactly these bytes. */
 void client_expect(int fd, wk_str bytes);
 

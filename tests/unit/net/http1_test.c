@@ -292,7 +292,7 @@ static void a_failed_allocation_costs_one_connection(void **state)
         int fd = client_open(&server);
         char reply[256] = "";
         if (send(fd, request.ptr, request.len, MSG_NOSIGNAL) > 0)
-            recv(fd, reply, sizeof reply - 1, MSG_WAITALL);
+            client_receive(fd, reply, sizeof reply - 1);
         close(fd);
         wk_loop_call(loop, ask_whether_failed, &failed);
         /* A pool that cannot make its cache goes on without one, and the request succeeds. */
