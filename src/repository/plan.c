@@ -41,10 +41,10 @@ static wk_error *list_versions(const char *folder, wk_plan *plan)
     WK_TRY(wk_folder_list(folder, &listing));
     plan->versions = calloc(listing.count + 1, sizeof *plan->versions);
     wk_error *err = plan->versions ? NULL : wk_error_no_memory();
-    for (size_t i = 0; i < listing.count && plan->versions && !err; i++)
+    for (size_t i = 0; i < listing.count && !err; i++)
         err = consider_version(folder, listing.names[i], plan);
     wk_listing_fini(&listing);
-    if (plan->version_count)
+    if (!err)
         qsort(plan->versions, plan->version_count, sizeof *plan->versions, by_value);
     return err;
 }
