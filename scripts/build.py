@@ -118,7 +118,7 @@ def _place_libraries(prefix: Path, tests: bool) -> None:
     if not conda:
         return
     linked = {(conda / "lib" / f"lib{lib.name}.so").resolve() for lib in libraries.needed(tests)}
-    for file in (conda / "lib").glob("lib*.so.*"):
+    for file in (conda / "lib").glob("lib*.so*"):  # protobuf-c's name has no number
         if file.resolve() in linked:
             _place(file, prefix / "lib")
 

@@ -10,6 +10,7 @@ import sys
 import pytest
 
 from harness import environment
+from scripts.libraries import LIBRARIES
 from scripts.peers.triton import LOOPBACK
 from scripts.shell import provide
 
@@ -63,6 +64,20 @@ def test_the_build_needs_no_cpp_library_and_no_fixed_path(name):
     assert not [needed for needed in dynamic_entries(file, "NEEDED") if "stdc++" in needed]
     (run_path,) = dynamic_entries(file, "R(?:UN)?PATH")
     assert all(entry.startswith("$ORIGIN") for entry in run_path.split(":")), run_path
+
+
+@pytest.mark.parametrize("name", INSTALLED)
+def test_the_build_brings_each_library_that_it_took_from_conda_forge(name):
+    """The system's own copy, where there is one, would hide that one is missing."""
+    record = environment.BUILD / "configured-with.txt"
+    if not record.exists() or "CMAKE_FIND_ROOT_PATH" not in record.read_text():
+        pytest.skip("this build does not use conda-forge's libraries")
+    ours = tuple(f"lib{library.name}" for library in LIBRARIES)
+    needed = [
+        lib for lib in dynamic_entries(environment.BUILD / name, "NEEDED") if lib.startswith(ours)
+    ]
+    assert needed
+    assert [lib for lib in needed if not (environment.BUILD / "lib" / lib).exists()] == []
 
 
 def test_missing_system_packages_are_named_in_an_apt_line(tmp_path):
