@@ -24,6 +24,7 @@ install(DIRECTORY include/ DESTINATION include)
 
 if(WHELK_TESTS)
   enable_testing()
+  add_link_options(${WHELK_TEST_LINK_OPTIONS})
   add_subdirectory(tests/unit)
   add_subdirectory(tests/e2e/backends)
 endif()

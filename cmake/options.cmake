@@ -17,6 +17,13 @@ set(CMAKE_C_FLAGS_DEBUG "-O1 -g")
 add_compile_definitions(_GNU_SOURCE WHELK_VERSION="${PROJECT_VERSION}")
 add_compile_options(-Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla
   -Wformat=2 -fno-plt -fno-semantic-interposition)
+# A request crosses many small functions in many files, so what ships is optimised as a whole.
+# The objects also hold ordinary code, which is what the unit tests link.
+if(CMAKE_C_COMPILER_ID STREQUAL "GNU" AND CMAKE_BUILD_TYPE STREQUAL "Release")
+  add_compile_options(-flto -ffat-lto-objects)
+  add_link_options(-flto=auto)
+  set(WHELK_TEST_LINK_OPTIONS -fno-lto)
+endif()
 if(WHELK_WERROR)
   add_compile_options(-Werror)
 endif()

@@ -70,7 +70,8 @@ def _clang_tidy() -> None:
         build.compile_targets(build.RELEASE, generated)  # for the headers that come with them
 
     def passes(file: Path) -> bool:
-        command = [program, "--quiet", "-p", str(folder), str(file)]
+        gcc_only = "--extra-arg=-Wno-ignored-optimization-argument"
+        command = [program, "--quiet", gcc_only, "-p", str(folder), str(file)]
         done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=False)
         if done.returncode != 0:
             print(done.stdout or done.stderr, flush=True)

@@ -102,6 +102,7 @@ void *wk_pool_get(wk_pool *pool)
         return aligned_alloc(WK_POOL_ALIGNMENT, wk_align_up(pool->block_size, WK_POOL_ALIGNMENT));
     wk_pool_block *block = cache->open;
     cache->open = block->next;
+    __builtin_prefetch(cache->open, 1);
     cache->open_count--;
     return block;
 }
