@@ -114,36 +114,30 @@ static const wk_error no_log_settings = {
     .message = "the logging API is not supported by this version of whelk; use the --log-* flags"};
 
 static const struct {
-    const char *group;
     const wk_error *refusal; /* if whelk does not have the operation */
     bool runs_model;
     wk_error *(*check)(const target *t, bool *out);
     wk_error *(*run)(const target *t, wk_buf *out);
 } operations[WK_OP_COUNT] = {
-    [WK_OP_SERVER_LIVE] = {.group = "health", .check = server_live},
-    [WK_OP_SERVER_READY] = {.group = "health", .check = server_ready},
-    [WK_OP_MODEL_READY] = {.group = "health", .check = model_ready},
-    [WK_OP_SERVER_METADATA] = {.group = "metadata", .run = server_metadata},
-    [WK_OP_MODEL_METADATA] = {.group = "metadata", .run = model_metadata},
-    [WK_OP_MODEL_CONFIG] = {.group = "model-config", .run = model_config},
-    [WK_OP_MODEL_STATISTICS] = {.group = "statistics", .run = model_statistics},
-    [WK_OP_REPOSITORY_INDEX] = {.group = "model-repository", .run = repository_index},
-    [WK_OP_MODEL_LOAD] = {.group = "model-repository", .refusal = &no_model_control},
-    [WK_OP_MODEL_UNLOAD] = {.group = "model-repository", .refusal = &no_model_control},
-    [WK_OP_INFER] = {.group = "inference", .runs_model = true},
-    [WK_OP_GENERATE] = {.group = "inference", .runs_model = true, .refusal = &no_generate},
-    [WK_OP_SHARED_MEMORY_STATUS] = {.group = "shared-memory", .run = shared_memory_status},
-    [WK_OP_SHARED_MEMORY_REGISTER] = {.group = "shared-memory", .refusal = &no_shared_memory},
-    [WK_OP_SHARED_MEMORY_UNREGISTER] = {.group = "shared-memory"},
-    [WK_OP_TRACE_SETTINGS] = {.group = "trace", .refusal = &no_tracing},
-    [WK_OP_LOG_SETTINGS] = {.group = "logging", .refusal = &no_log_settings},
-    [WK_OP_METRICS] = {.group = "statistics", .run = metrics},
+    [WK_OP_SERVER_LIVE] = {.check = server_live},
+    [WK_OP_SERVER_READY] = {.check = server_ready},
+    [WK_OP_MODEL_READY] = {.check = model_ready},
+    [WK_OP_SERVER_METADATA] = {.run = server_metadata},
+    [WK_OP_MODEL_METADATA] = {.run = model_metadata},
+    [WK_OP_MODEL_CONFIG] = {.run = model_config},
+    [WK_OP_MODEL_STATISTICS] = {.run = model_statistics},
+    [WK_OP_REPOSITORY_INDEX] = {.run = repository_index},
+    [WK_OP_MODEL_LOAD] = {.refusal = &no_model_control},
+    [WK_OP_MODEL_UNLOAD] = {.refusal = &no_model_control},
+    [WK_OP_INFER] = {.runs_model = true},
+    [WK_OP_GENERATE] = {.runs_model = true, .refusal = &no_generate},
+    [WK_OP_SHARED_MEMORY_STATUS] = {.run = shared_memory_status},
+    [WK_OP_SHARED_MEMORY_REGISTER] = {.refusal = &no_shared_memory},
+    [WK_OP_SHARED_MEMORY_UNREGISTER] = {0},
+    [WK_OP_TRACE_SETTINGS] = {.refusal = &no_tracing},
+    [WK_OP_LOG_SETTINGS] = {.refusal = &no_log_settings},
+    [WK_OP_METRICS] = {.run = metrics},
 };
-
-const char *wk_operation_group(wk_operation operation)
-{
-    return operations[operation].group;
-}
 
 wk_error *wk_operation_admit(const wk_frontend *frontend, wk_operation operation)
 {

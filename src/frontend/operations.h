@@ -27,9 +27,6 @@ typedef enum {
     WK_OP_COUNT,
 } wk_operation;
 
-/* The API group by which Triton's flags restrict the operation, such as "model-config". */
-const char *wk_operation_group(wk_operation operation);
-
 /* Every request passes here before any work is done for it; a stream does so for each message.
  * Refuses an operation that whelk lacks, and inference while the server drains. */
 WK_NODISCARD wk_error *wk_operation_admit(const wk_frontend *frontend, wk_operation operation);

@@ -3,7 +3,7 @@
 import grpc
 import pytest
 
-from harness import rpc
+from harness import rpc, wire
 from harness.line import MODEL, Line
 
 DECOUPLED = "model_transaction_policy { decoupled: true }"
@@ -130,3 +130,16 @@ def test_a_model_that_is_not_decoupled_may_not_end_without_a_response(held):
     reply = line.reply("a")
     assert reply.status == 500
     assert "response" in reply.error
+
+
+def test_headers_are_forwarded_by_pattern(held, gate):
+    connection = held(flags=["--http-header-forward-pattern=^tenant|timeout"]).server.connect()
+    path = f"/v2/models/{MODEL}/infer"
+    body = {"inputs": [wire.tensor("INPUT0", "INT32", [1, 1], [7])]}
+    connection.send("POST", path, body, {"Tenant-Id": 'se"ven', "Other": "eight"})
+    gate.next().answer()
+    assert connection.receive().json()["parameters"] == {"Tenant-Id": 'se"ven'}
+
+    reserved = connection.request("POST", path, body, {"timeout": "1"})
+    assert reserved.status == 400
+    assert "timeout" in reserved.error

@@ -237,8 +237,6 @@ static void draining_refuses_only_inference(void **state)
     assert_error(wk_operation_admit(&draining, WK_OP_INFER), WK_UNAVAILABLE, "shutting down");
     assert_ok(wk_operation_admit(&draining, WK_OP_SERVER_READY));
     assert_ok(wk_operation_admit(&draining, WK_OP_METRICS));
-    for (wk_operation operation = 0; operation < WK_OP_COUNT; operation++)
-        assert_non_null(wk_operation_group(operation));
 }
 
 int main(void)
