@@ -44,6 +44,10 @@ WHELK_API TRITONSERVER_Error *WHELK_ServerOptionsSetRequireGpu(TRITONSERVER_Serv
 WHELK_API void WHELK_TurnBegin(void);
 WHELK_API void WHELK_TurnEnd(void);
 
+/* Whether no model of this process is running on a thread of its own. An event loop that would
+ * poll rather than sleep asks first, so that it takes no CPU from a model. It costs one load. */
+WHELK_API bool WHELK_ModelThreadsAreIdle(void);
+
 /* For a backend, in TRITONBACKEND_ModelInitialize: promises that any thread may call execute for
  * this model, and that execute neither waits for other requests nor calls back into the server.
  * Executions on one instance still never overlap. */

@@ -3,6 +3,7 @@
 
 #include "model/request.h"
 #include "repository/describe.h"
+#include "sched/dispatcher.h"
 #include "sched/turn.h"
 
 TRITONSERVER_Error *TRITONSERVER_ServerNew(TRITONSERVER_Server **server,
@@ -31,13 +32,6 @@ TRITONSERVER_Error *TRITONSERVER_ServerSetExitTimeout(TRITONSERVER_Server *serve
 {
     server->exit_timeout_s = timeout;
     return NULL;
-}
-
-TRITONSERVER_Error *TRITONSERVER_ServerPollModelRepository(TRITONSERVER_Server *server)
-{
-    (void)server;
-    return API_ERROR(WK_UNSUPPORTED, "polling is not supported: whelk reads its repositories once, "
-                                     "at start. Restart it to serve changed models");
 }
 
 TRITONSERVER_Error *TRITONSERVER_ServerIsLive(TRITONSERVER_Server *server, bool *live)
@@ -178,4 +172,9 @@ void WHELK_TurnBegin(void)
 void WHELK_TurnEnd(void)
 {
     wk_turn_end();
+}
+
+bool WHELK_ModelThreadsAreIdle(void)
+{
+    return wk_dispatchers_are_idle();
 }

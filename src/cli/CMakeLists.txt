@@ -1,5 +1,5 @@
 whelk_library(whelk_cli
-  SOURCES flag.c library.c serve.c settings.c settings_table.c stop_signal.c
+  SOURCES flag.c library.c process.c serve.c settings.c settings_table.c stop_signal.c
   LINKS whelk_frontend whelk_net)
 
 # image_client.

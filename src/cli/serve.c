@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "base/cpu.h"
+#include "cli/process.h"
 #include "cli/settings.h"
 #include "cli/stop_signal.h"
 #include "frontend/grpc_frontend.h"
@@ -11,9 +12,7 @@
 #include "net/body.h"
 
 #include <inttypes.h>
-#include <sys/resource.h>
 #include <unistd.h>
-#include <uv.h>
 
 #define MOST_DEFAULT_LOOPS 8U
 #define METRICS_MAX_BODY_SIZE ((uint64_t)64 << 10)
@@ -81,18 +80,12 @@ static _Noreturn void give_up(void *argument)
 
 /* ---- Starting ---- */
 
-static void set_process_limits(const wk_settings *settings)
+static void prepare_process(const wk_settings *settings)
 {
-    struct rlimit files;
-    if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
-        files.rlim_cur = files.rlim_max;
-        setrlimit(RLIMIT_NOFILE, &files);
-    }
-    uint64_t memory = uv_get_total_memory();
-    uint64_t allowed = uv_get_constrained_memory();
-    if (allowed && allowed < memory)
-        memory = allowed;
-    uint64_t budget = settings->max_body_memory ? (uint64_t)settings->max_body_memory : memory / 2;
+    wk_process_allow_files();
+    wk_process_prepare_heap();
+    uint64_t budget = settings->max_body_memory ? (uint64_t)settings->max_body_memory
+                                                : wk_process_memory_limit() / 2;
     if (budget)
         wk_body_set_budget(budget);
 }
@@ -163,7 +156,10 @@ static wk_error *start_services(serving *self)
                                  .http_header_forward_pattern = settings->http.forward_pattern,
                                  .grpc_header_forward_pattern = settings->grpc.forward_pattern};
     WK_TRY(wk_frontend_new(self->server, &config, &self->frontend));
-    wk_turn_hooks hooks = {.begin = WHELK_TurnBegin, .end = WHELK_TurnEnd};
+    wk_turn_hooks hooks = {.begin = WHELK_TurnBegin,
+                           .end = WHELK_TurnEnd,
+                           .may_poll = WHELK_ModelThreadsAreIdle,
+                           .poll_ns = (uint64_t)settings->busy_poll_us * WK_US};
     WK_TRY(wk_loops_new(loop_count(settings), &hooks, &self->loops));
 
     wk_http1_limits limits = {
@@ -189,23 +185,6 @@ static wk_error *start_services(serving *self)
 
 /* ---- Serving and stopping ---- */
 
-/* Returns when the signal came. */
-static uint64_t await_signal(serving *self)
-{
-    const wk_settings *settings = &self->settings;
-    bool polls = settings->control_mode == TRITONSERVER_MODEL_CONTROL_POLL && settings->poll_secs;
-    for (;;) {
-        uint64_t next_poll_ns = wk_now_ns() + (uint64_t)settings->poll_secs * WK_SECOND;
-        uint64_t signalled_ns = wk_stop_signal_wait(self->stop, polls ? next_poll_ns : WK_NEVER);
-        if (signalled_ns)
-            return signalled_ns;
-        wk_error *err = wk_library_error(TRITONSERVER_ServerPollModelRepository(self->server));
-        if (err)
-            WK_LIBRARY_LOG(ERROR, "failed to poll model repository: %s", err->message);
-        wk_error_free(err);
-    }
-}
-
 static void drain_all(serving *self, void (*drain)(wk_listener *listener))
 {
     for (int i = 0; i < ENDPOINT_COUNT; i++)
@@ -225,7 +204,7 @@ static wk_error *run(serving *self)
 {
     uint64_t timeout_ns = (uint64_t)self->settings.exit_timeout_secs * WK_SECOND;
     WK_TRY(wk_stop_signal_new(timeout_ns + CLOSING_NS + UNLOADING_NS, give_up, self, &self->stop));
-    set_process_limits(&self->settings);
+    prepare_process(&self->settings);
     for (wk_str rest = wk_buf_str(&self->settings.warnings); rest.len;) {
         wk_str warning = wk_str_cut(&rest, '\n');
         WK_LIBRARY_LOG(WARN, "%.*s", WK_STR_ARG(warning));
@@ -241,7 +220,7 @@ static wk_error *run(serving *self)
     }
     WK_TRY(start_services(self));
 
-    uint64_t signalled_ns = await_signal(self);
+    uint64_t signalled_ns = wk_stop_signal_wait(self->stop, WK_NEVER);
     wk_frontend_drain(self->frontend);
     drain_all(self, wk_listener_drain_busy);
     WK_LIBRARY_LOG(INFO, "Signal received: finishing the requests in progress");

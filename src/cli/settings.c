@@ -115,6 +115,9 @@ static wk_error *complete(wk_settings *settings, bool as_triton)
         settings->control_mode != TRITONSERVER_MODEL_CONTROL_EXPLICIT)
         return wk_errorf(WK_INVALID_ARG, "Use of '--load-model' requires setting "
                                          "'--model-control-mode=explicit' as well");
+    if (settings->control_mode == TRITONSERVER_MODEL_CONTROL_POLL)
+        wk_buf_add_text(&settings->warnings,
+                        "--model-control-mode=poll has no effect: " WK_NO_POLLING "\n");
     if (!settings->metrics.address)
         settings->metrics.address = settings->http.address;
     WK_TRY(check_apart("HTTP", &settings->http, "GRPC", &settings->grpc));

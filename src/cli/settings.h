@@ -27,7 +27,6 @@ typedef struct {
     const char *last_repository; /* or model file */
     const char *last_startup_model;
     int64_t control_mode; /* a TRITONSERVER_ModelControlMode */
-    int64_t poll_secs;
     int64_t disable_auto_complete;
 
     wk_endpoint_settings http;
@@ -40,6 +39,7 @@ typedef struct {
     int64_t http_read_timeout_secs;
     int64_t write_timeout_secs;
     int64_t max_connections;
+    int64_t busy_poll_us;
     int64_t max_body_memory; /* 0 if not given */
 
     int64_t grpc_compression; /* 0 for none to 3 for high */

@@ -157,7 +157,7 @@ static const char no_vertex[] = "whelk has no Vertex AI endpoint";
 static const char no_certificate[] = "whelk has no TLS";
 static const char no_tracing[] = "whelk has no tracing";
 static const char no_cache[] = "whelk has no response cache";
-static const char no_gpu_pools[] = "whelk leaves GPUs and their memory to each model's engine";
+static const char no_gpu_pools[] = "whelk does not use GPUs";
 static const char no_grpc_pools[] = "whelk sizes its gRPC pools by itself";
 static const char no_ping_policy[] = "whelk answers every ping, and holds none against a client";
 
@@ -183,13 +183,10 @@ static const wk_setting settings[] = {
     {FLAG("model-store", TEXT, .form = "DIR", .help = "The same as --model-repository."),
      KEEP(last_repository), .set_text = TRITONSERVER_ServerOptionsSetModelRepositoryPath},
     {FLAG("model-control-mode", CHOICE, .form = "none|poll|explicit", .initial = "none",
-          .help = "Load every model at the start, also watch for changes, or load on request."),
+          .help = "Every model loads at the start: poll does no more, and explicit is refused."),
      KEEP(control_mode), .apply = control_mode},
-    {FLAG("repository-poll-secs", INTEGER, .initial = "15",
-          .help = "The time between looks in poll mode; 0 for none."),
-     KEEP(poll_secs)},
-    {FLAG("load-model", TEXT, .form = "NAME",
-          .help = "A model to load at the start in explicit mode, or * for all. Repeatable."),
+    {UNUSED("repository-poll-secs", INTEGER), .no_effect = WK_NO_POLLING},
+    {FLAG("load-model", TEXT, .form = "NAME", .help = "For the explicit mode, which is refused."),
      KEEP(last_startup_model), .set_text = TRITONSERVER_ServerOptionsSetStartupModel},
     {FLAG("disable-auto-complete-config", SWITCH, .help = "Require a complete config.pbtxt."),
      KEEP(disable_auto_complete)},
@@ -300,6 +297,9 @@ static const wk_setting settings[] = {
     {OURS("write-timeout-secs", INTEGER, .initial = "60",
           .help = "How long a client may leave its reply unread; 0 for no limit."),
      KEEP(write_timeout_secs)},
+    {OURS("busy-poll-us", INTEGER, .initial = "100", .max = 10000,
+          .help = "How long a loop stays awake for a caller that has been quick; 0 for never."),
+     KEEP(busy_poll_us)},
 
     HEADING("Metrics"),
     {FLAG("allow-metrics", BOOL, .initial = "true", .help = "Serve Prometheus metrics."),

@@ -4,6 +4,8 @@
 #include "cli/settings.h"
 
 /* A flag's value goes to each place that its row names. */
+#define WK_NO_POLLING "whelk reads its repositories once; restart it to serve changed models"
+
 typedef struct {
     wk_flag flag;
     size_t offset; /* of a member of wk_settings; 0 for none */

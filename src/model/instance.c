@@ -7,6 +7,9 @@
 #include "model/request.h"
 #include "telemetry/log.h"
 
+#include <errno.h>
+#include <unistd.h>
+
 wk_error *wk_instance_init(wk_instance *instance, wk_model *model,
                            const Inference__ModelInstanceGroup *group, int32_t number)
 {
@@ -39,6 +42,28 @@ void wk_instance_fini(wk_instance *instance)
         WK_LOG_FAILURE(wk_error_in(backend->finalize_instance(instance)),
                        "failed finalizing model instance");
     wk_document_free(instance->host_policy_json);
+}
+
+/* By default a model yields to the threads that serve, so that on a busy core a long run does not
+ * delay health checks and cheap models. On Linux, niceness belongs to the thread. */
+static int niceness_of(const Inference__ModelOptimizationPolicy *policy)
+{
+    if (policy &&
+        policy->priority == INFERENCE__MODEL_OPTIMIZATION_POLICY__MODEL_PRIORITY__PRIORITY_MAX)
+        return 0;
+    if (policy &&
+        policy->priority == INFERENCE__MODEL_OPTIMIZATION_POLICY__MODEL_PRIORITY__PRIORITY_MIN)
+        return 19;
+    return 5;
+}
+
+wk_error *wk_instance_adopt_thread(const wk_instance *instance)
+{
+    errno = 0;
+    if (nice(niceness_of(wk_model_config(instance->model)->optimization)) == -1 && errno)
+        WK_LOG_WARNING("instance '%s' keeps the server's priority: %s", instance->name,
+                       strerror(errno));
+    return wk_host_policy_apply(&instance->host_policy);
 }
 
 void wk_instance_execute(wk_instance *instance, wk_request **requests, uint32_t count)

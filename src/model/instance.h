@@ -21,5 +21,8 @@ WK_NODISCARD wk_error *wk_instance_init(wk_instance *instance, wk_model *model,
                                         const Inference__ModelInstanceGroup *group, int32_t number);
 void wk_instance_fini(wk_instance *instance);
 
+/* Prepares the calling thread to be the instance's own: its host policy and its priority. */
+WK_NODISCARD wk_error *wk_instance_adopt_thread(const wk_instance *instance);
+
 /* Takes the requests, but not their array. The model may lose its last reference in this call. */
 void wk_instance_execute(wk_instance *instance, wk_request **requests, uint32_t count);

@@ -70,7 +70,6 @@ static wk_error *check_optimization(const wk_model *model,
                                     const Inference__ModelOptimizationPolicy *policy)
 {
     const unused_setting settings[] = {
-        {policy->priority != 0, false, "optimization.priority", NO_GPU},
         {policy->cuda != NULL, false, "optimization.cuda", NO_GPU},
         {policy->gather_kernel_buffer_threshold != 0, false,
          "optimization.gather_kernel_buffer_threshold", NO_GPU},

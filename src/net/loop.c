@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "base/thread.h"
+#include "net/pace.h"
 
 #include <assert.h>
 #include <errno.h>
@@ -32,6 +33,7 @@ struct wk_loop {
     _Alignas(CACHE_LINE) task_queue posted;
     task_queue deferred;
     wk_turn_hooks hooks;
+    wk_pace pace;
     bool in_turn;
     bool stopping;
     uint64_t now_ns;
@@ -265,10 +267,38 @@ static bool fall_asleep(wk_loop *loop)
            newest == &asleep;
 }
 
+static bool poll_until(wk_loop *loop, uint64_t end_ns)
+{
+    do {
+        uv_run(&loop->uv, UV_RUN_NOWAIT);
+        if (loop->in_turn || has_tasks(loop))
+            return true;
+    } while (loop->hooks.may_poll() && wk_now_ns() < end_ns);
+    return false;
+}
+
+static void await_events(wk_loop *loop)
+{
+    uint64_t poll_ns = loop->hooks.poll_ns;
+    bool learns = poll_ns && loop->hooks.may_poll && loop->hooks.may_poll();
+    uint64_t start_ns = learns ? wk_now_ns() : 0;
+    if (learns && wk_pace_is_brisk(&loop->pace)) {
+        bool found = poll_until(loop, start_ns + poll_ns);
+        wk_pace_note(&loop->pace, found, true);
+        if (found)
+            return;
+        learns = false;
+    }
+    uv_run(&loop->uv, fall_asleep(loop) ? UV_RUN_ONCE : UV_RUN_NOWAIT);
+    /* A sleep also holds the time to wake up, which a poll would not have needed. */
+    if (learns && loop->in_turn)
+        wk_pace_note(&loop->pace, loop->now_ns < start_ns + poll_ns + poll_ns / 2, false);
+}
+
 static void take_turn(wk_loop *loop)
 {
     set_alarm(loop);
-    uv_run(&loop->uv, fall_asleep(loop) ? UV_RUN_ONCE : UV_RUN_NOWAIT);
+    await_events(loop);
     if (loop->in_turn)
         call_hook(loop->hooks.end);
 

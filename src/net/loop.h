@@ -14,10 +14,15 @@
 typedef struct wk_loop wk_loop;
 typedef struct wk_loops wk_loops;
 
-/* Either may be NULL. They run on the loop's thread, always in pairs. */
+/* The functions run on the loop's thread, and each may be NULL. */
 typedef struct {
-    void (*begin)(void);
+    void (*begin)(void); /* always in a pair with end */
     void (*end)(void);
+
+    /* While events follow each other closely (see pace.h) and may_poll agrees, a loop polls for up
+     * to poll_ns before it sleeps. */
+    bool (*may_poll)(void);
+    uint64_t poll_ns;
 } wk_turn_hooks;
 
 /* ---- A group of loops. Thread: one that is not among them. ---- */

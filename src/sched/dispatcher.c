@@ -36,6 +36,14 @@ struct wk_dispatcher {
     worker workers[];
 };
 
+/* Relaxed: it is only a hint. Batches that run in a turn never touch it. */
+static atomic_uint busy_threads;
+
+bool wk_dispatchers_are_idle(void)
+{
+    return atomic_load_explicit(&busy_threads, memory_order_relaxed) == 0;
+}
+
 void wk_dispatcher_lock(wk_dispatcher *dispatcher)
 {
     pthread_mutex_lock(&dispatcher->lock);
@@ -86,6 +94,7 @@ static void make_idle(worker *freed)
 
 static void send_to_thread(worker *claimed)
 {
+    atomic_fetch_add_explicit(&busy_threads, 1, memory_order_relaxed);
     claimed->next = claimed->dispatcher->to_wake;
     claimed->dispatcher->to_wake = claimed;
 }
@@ -149,7 +158,7 @@ static void *run_worker(void *argument)
 {
     worker *self = argument;
     wk_dispatcher *dispatcher = self->dispatcher;
-    self->start_error = wk_host_policy_apply(&self->instance->host_policy);
+    self->start_error = wk_instance_adopt_thread(self->instance);
     wk_dispatcher_lock(dispatcher);
     make_idle(self);
     wk_dispatcher_unlock(dispatcher);
@@ -164,6 +173,7 @@ static void *run_worker(void *argument)
                 make_idle(self);
             wk_dispatcher_unlock(dispatcher);
         }
+        atomic_fetch_sub_explicit(&busy_threads, 1, memory_order_relaxed);
     }
     return NULL;
 }

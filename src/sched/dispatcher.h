@@ -41,3 +41,6 @@ void wk_dispatcher_assign(wk_dispatcher *dispatcher, uint64_t now_ns);
 /* Under the lock, after the source got this request. The same, but if the request is cheap and
  * this thread is in a turn, not until the turn ends. */
 void wk_dispatcher_offer(wk_dispatcher *dispatcher, const wk_request *request);
+
+/* Thread: any. Whether no instance in the process has a batch on its own thread. */
+bool wk_dispatchers_are_idle(void);

@@ -1,5 +1,7 @@
 """What whelk lacks is refused or reported in words, as docs/compatibility.md says."""
 
+import re
+
 import grpc
 import pytest
 from tritonclient.grpc import service_pb2
@@ -15,6 +17,16 @@ ROUTES = [
     ("GET", "/v2/logging"),
 ]
 METHODS = ["SystemSharedMemoryRegister", "CudaSharedMemoryRegister", "TraceSetting", "LogSettings"]
+WITHOUT_EFFECT = {
+    "response_cache": "response_cache { enable: true }",
+    "rate_limiter": "instance_group { rate_limiter { priority: 2 } }",
+    "optimization.cuda": "optimization { cuda { graphs: true } }",
+    "priority_queue_policy": "dynamic_batching { priority_queue_policy { key: 1 value {} } }",
+    "whelk.inlined": 'parameters { key: "whelk.inlined" value { string_value: "false" } }',
+    "model_warmup": """model_warmup { name: "zeros" batch_size: 1
+        inputs { key: "INPUT0" value { data_type: TYPE_INT32 dims: 16 zero_data: true } }
+        inputs { key: "INPUT1" value { data_type: TYPE_INT32 dims: 16 zero_data: true } } }""",
+}
 ENSEMBLE = """
 platform: "ensemble"
 input { name: "IN" data_type: TYPE_FP32 dims: -1 }
@@ -26,7 +38,7 @@ ensemble_scheduling { step { model_name: "identity_fp32" model_version: -1
 
 @pytest.fixture(scope="module")
 def server(serve_module):
-    return serve_module(models.add_sub(config="response_cache { enable: true }"))
+    return serve_module(models.add_sub(config="\n".join(WITHOUT_EFFECT.values())))
 
 
 @pytest.mark.parametrize(("method", "path"), ROUTES)
@@ -56,10 +68,19 @@ def test_a_tensor_in_shared_memory(server):
     assert "mine" in reply.error
 
 
-def test_a_setting_without_effect_is_reported(server):
-    assert [
-        line for line in server.log.splitlines() if line[:1] == "W" and "response_cache" in line
-    ]
+@pytest.mark.parametrize("setting", WITHOUT_EFFECT)
+def test_a_setting_without_effect_is_reported(server, setting):
+    assert re.search(rf"^W.*{setting}.* has no effect", server.log, re.MULTILINE)
+
+
+def test_repository_agents(serve):
+    agents = 'model_repository_agents { agents { name: "checksum" } }'
+    assert "repository agents" in serve.failing(models.add_sub(config=agents)).last_line
+
+
+def test_cloud_storage(serve):
+    ended = serve.failing(flags=["--model-repository=s3://bucket/models"])
+    assert "'s3://bucket/models': whelk reads local folders only" in ended.last_line
 
 
 def test_ensemble(serve):
@@ -81,5 +102,6 @@ def test_explicit_model_control(serve):
 def test_polling_serves_what_was_there_at_start(serve):
     flags = ["--model-control-mode=poll", "--repository-poll-secs=1"]
     server = serve(models.add_sub(), flags=flags)
-    server.wait_for_log("polling is not supported")
+    assert "--model-control-mode=poll has no effect" in server.log
+    assert "--repository-poll-secs has no effect" in server.log
     assert server.infer("add_sub", wire.add_sub_request()).status == 200

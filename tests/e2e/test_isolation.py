@@ -1,7 +1,7 @@
 """A busy model holds up nothing else, and an idle server does nothing at all."""
 
+import os
 import re
-import select
 import time
 from pathlib import Path
 
@@ -11,9 +11,11 @@ import pytest
 from harness import environment, models, wire
 from harness.line import MODEL, Line
 from harness.waiting import wait_until
+from scripts.process import cpu_seconds
 
 # Longer than Triton's default interval for metrics.
 QUIET_S = 2.5
+QUICK_RUNS = 300
 
 
 def assert_all_else_answers(server):
@@ -38,31 +40,39 @@ def test_a_blocked_model_delays_neither_another_model_nor_health(serve, gate):
 
 def test_a_model_that_suddenly_turns_slow_delays_nothing_else(serve):
     """Its inputs keep their size, so its quick runs must not earn it a place on the event loop."""
-    server = serve(models.counter(), models.add_sub())
+    server = serve(models.counter(), models.add_sub(), flags=["--http-thread-count=1"])
     connection = server.connect()
 
     def send(steps):
         connection.send("POST", "/v2/models/counter/infer", wire.inputs(INPUT0=np.array([steps])))
 
-    for steps in [1] * 300:
-        send(steps)
-        assert connection.receive().outputs() == {"OUTPUT0": [steps]}
+    for _ in range(QUICK_RUNS):
+        send(1)
+        assert connection.receive().outputs() == {"OUTPUT0": [1]}
 
-    # Were the run on the loop, no length of it would let the other requests finish first.
-    for steps in (100_000, 500_000, 2_500_000):
-        send(steps)
-        assert_all_else_answers(server)
-        overtaken = not select.select([connection.socket], [], [], 0)[0]
-        assert connection.receive().outputs() == {"OUTPUT0": [steps]}
-        if overtaken:
-            return
-    pytest.fail("the other requests always waited for the slow model")
+    send(1_500_000)
+    assert server.get("/v2/health/ready").status == 200
+    assert server.infer("add_sub", wire.add_sub_request()).status == 200
+    assert server.statistics("counter")["execution_count"] == QUICK_RUNS
+    assert connection.receive().outputs() == {"OUTPUT0": [1_500_000]}
 
 
-def context_switches(pid):
-    return {
+@pytest.mark.parametrize(("priority", "added"), [("DEFAULT", 5), ("MAX", 0), ("MIN", 19)])
+def test_instances_yield_to_the_event_loops_as_their_priority_says(serve, priority, added):
+    server = serve(models.add_sub(config=f"optimization {{ priority: PRIORITY_{priority} }}"))
+    niceness = {
+        name.read_text().strip(): os.getpriority(os.PRIO_PROCESS, int(name.parent.name))
+        for name in Path(f"/proc/{server.process.pid}/task").glob("*/comm")
+    }
+    assert niceness["whelk-loop-0"] == os.nice(0)
+    assert niceness["add_sub_0"] == niceness["add_sub_1"] == min(os.nice(0) + added, 19)
+
+
+def activity(process):
+    """Changes if any thread wakes, or if one never went to sleep."""
+    return cpu_seconds(process), {
         status.parent.name: re.findall(r"ctxt_switches:\s+(\d+)", status.read_text())
-        for status in Path(f"/proc/{pid}/task").glob("*/status")
+        for status in Path(f"/proc/{process.pid}/task").glob("*/status")
     }
 
 
@@ -70,19 +80,20 @@ def context_switches(pid):
 def test_an_idle_server_never_wakes(serve):
     config = """dynamic_batching { max_queue_delay_microseconds: 100
         default_queue_policy { default_timeout_microseconds: 60000000 } }"""
-    server = serve(models.add_sub(config=config), models.counter())
+    # The longest poll, so that even this slow caller earns it.
+    server = serve(models.add_sub(config=config), models.counter(), flags=["--busy-poll-us=10000"])
     assert_all_else_answers(server)
     assert server.infer("counter", wire.inputs(INPUT0=np.array([9]))).outputs() == {"OUTPUT0": [9]}
 
     def settled():
-        before = context_switches(server.process.pid)
+        before = activity(server.process)
         time.sleep(0.1)
-        return before if context_switches(server.process.pid) == before else None
+        return before if activity(server.process) == before else None
 
     def quiet():
         before = wait_until(settled, "the last request's work to end")
         time.sleep(QUIET_S)
-        return context_switches(server.process.pid) == before
+        return activity(server.process) == before
 
     # A timer that a request left behind may fire once; one that repeats spoils every window.
     assert any(quiet() for _ in range(3))

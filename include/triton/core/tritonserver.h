@@ -579,12 +579,6 @@ TRITONSERVER_ServerInferAsync(TRITONSERVER_Server *server,
                               TRITONSERVER_InferenceRequest *inference_request,
                               TRITONSERVER_InferenceTrace *trace);
 
-/* ---- Model control ---- */
-
-/* Fails as UNSUPPORTED: the repositories are read once, at start. */
-TRITONSERVER_DECLSPEC TRITONSERVER_Error *
-TRITONSERVER_ServerPollModelRepository(TRITONSERVER_Server *server);
-
 /* ---- Reading metrics ---- */
 
 typedef enum tritonserver_metricformat_enum {

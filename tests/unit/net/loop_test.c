@@ -138,7 +138,7 @@ static void work_runs_between_the_hooks_and_none_is_left_over(void **state)
     turn.completion.run = complete;
     sem_init(&turn.done, 0, 0);
     wk_loops *loops;
-    assert_ok(wk_loops_new(1, &(wk_turn_hooks){begin_turn, end_turn}, &loops));
+    assert_ok(wk_loops_new(1, &(wk_turn_hooks){.begin = begin_turn, .end = end_turn}, &loops));
     wk_loop_call(wk_loops_at(loops, 0), start_submit_timer, NULL);
     sem_wait(&turn.done);
     wk_loops_free(loops);

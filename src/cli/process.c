@@ -1,0 +1,38 @@
+/* process.c: see process.h. */
+#include "cli/process.h"
+
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <uv.h>
+
+#define HUGE_PAGE_BYTES ((size_t)2 << 20)
+#define PREPARED_BYTES (5 * HUGE_PAGE_BYTES)
+
+void wk_process_allow_files(void)
+{
+    struct rlimit files;
+    if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
+        files.rlim_cur = files.rlim_max;
+        setrlimit(RLIMIT_NOFILE, &files);
+    }
+}
+
+void wk_process_prepare_heap(void)
+{
+    /* glibc maps the first block of such a size by itself. Once that is freed, it takes the next
+     * from the heap, and keeps the room when that is freed too (M_MMAP_THRESHOLD in mallopt(3)). */
+    char *volatile block = malloc(PREPARED_BYTES);
+    free(block);
+    block = malloc(PREPARED_BYTES);
+    if (block)
+        madvise(block + -(uintptr_t)block % HUGE_PAGE_BYTES, PREPARED_BYTES - HUGE_PAGE_BYTES,
+                MADV_HUGEPAGE);
+    free(block);
+}
+
+uint64_t wk_process_memory_limit(void)
+{
+    uint64_t memory = uv_get_total_memory();
+    uint64_t allowed = uv_get_constrained_memory();
+    return allowed && allowed < memory ? allowed : memory;
+}

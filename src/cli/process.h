@@ -1,0 +1,16 @@
+/* process.h: settings of the whole process that suit a server. They are the program's to make,
+ * never the library's. Each is a wish: where the system refuses, the server works without it. */
+#pragma once
+
+#include "base/defs.h"
+
+/* Raises the limit on open files to the hard one. */
+void wk_process_allow_files(void);
+
+/* Backs the next megabytes of the heap with huge pages. An engine fills that much with small
+ * objects as it starts, and faulting them in page by page takes a seventh of a small server's
+ * start. */
+void wk_process_prepare_heap(void);
+
+/* The machine's memory or the cgroup's, whichever is less. 0 if neither is known. */
+uint64_t wk_process_memory_limit(void);
