@@ -8,7 +8,7 @@ import re
 import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
@@ -50,6 +50,7 @@ class Throughput:
     connections: int
     streams: int = 1
     also: tuple[str, ...] = ()  # NGINX, ENGINE
+    caller_stays_awake: bool = False
     unit = "requests/s"
     more_is_better = True
 
@@ -61,6 +62,7 @@ class Throughput:
         return calls.ENCODINGS[self.encoding](server.ports, rig.model(self.model))
 
     def _load(self, rig: Rig, server: Server, traffic: calls.Traffic) -> Figure:
+        rig = replace(rig, load_stays_awake=self.caller_stays_awake)
         load = rig.load(server, traffic, (self.connections, self.streams))
         return Figure(load.calls_per_second, load.server_busy if self._is_concurrent else None)
 
@@ -95,11 +97,12 @@ class Throughput:
             os.sched_setaffinity(0, {rig.load_cpu})
 
     def trials(self, rig: Rig) -> Iterator[Trial]:
-        yield Trial(WHELK, lambda: self._served(rig, rig.whelk))
-        yield Trial(TRITON, lambda: self._served(rig, rig.triton), "no batching")
-        if self._is_concurrent:
-            batching = functools.partial(rig.triton, batching=True)
-            yield Trial(TRITON, lambda: self._served(rig, batching), "dynamic batching")
+        for side, start in ((WHELK, rig.whelk), (TRITON, rig.triton)):
+            for batching in (False, True) if self._is_concurrent else (False,):
+                run = functools.partial(
+                    self._served, rig, functools.partial(start, batching=batching)
+                )
+                yield Trial(side, run, "batching" if batching else "")
         if NGINX in self.also and rig.nginx_program:
             yield Trial(NGINX, lambda: self._fixed_reply(rig))
         if ENGINE in self.also:

@@ -68,7 +68,9 @@ def _verdict(result: Result, peer: str) -> str:
 
 def _rows(result: Result) -> Iterator[list[str]]:
     best = result.best()
-    ours = [result.workload.title, result.workload.measure.unit, _spread(best.pop(WHELK))]
+    whelk = best.pop(WHELK)
+    figure = ", ".join(filter(None, [_spread(whelk), whelk.setting]))
+    ours = [result.workload.title, result.workload.measure.unit, figure]
     for peer, series in best.items():
         ratio = result.ratio(peer)
         shown = "" if ratio is None else f"{ratio:.2f}x"

@@ -22,6 +22,7 @@ from scripts.shell import SetupError
 
 WARMUP_SHARE = 0.25
 LOG_TAIL = 2000
+BATCHING = "dynamic_batching {}"
 
 # Triton's defaults suit a large machine. On one core these are its best settings. Completing a
 # config would turn dynamic batching on, which is tried separately.
@@ -71,6 +72,7 @@ class Rig:
     load_cpu: int
     seconds: float
     scratch: Path
+    load_stays_awake: bool = False
 
     def model(self, name: str) -> models.Model:
         return models.load(name, self.scratch)
@@ -109,14 +111,17 @@ class Rig:
         if not loaded or not all(filecmp.cmp(file, ours, shallow=False) for file in loaded):
             raise SetupError(f"both sides must run {ours}, but this one has {sorted(loaded)}")
 
-    def whelk(self, *names: str) -> contextlib.AbstractContextManager[Server]:
-        return self._serve_models([self.build / "bin" / "whelk", "serve"], names, "")
+    def whelk(
+        self, *names: str, batching: bool = False
+    ) -> contextlib.AbstractContextManager[Server]:
+        command = [self.build / "bin" / "whelk", "serve"]
+        return self._serve_models(command, names, BATCHING if batching else "")
 
     def triton(
         self, *names: str, batching: bool = False
     ) -> contextlib.AbstractContextManager[Server]:
         command = Triton(self.triton_env).server_command(self.triton_backends, TRITON_FLAGS)
-        settings = TRITON_SETTINGS + ("dynamic_batching {}" if batching else "")
+        settings = TRITON_SETTINGS + (BATCHING if batching else "")
         return self._serve_models(command, names, settings)
 
     def nginx(self, reply: bytes) -> contextlib.AbstractContextManager[Server]:
@@ -140,7 +145,8 @@ class Rig:
                 files[-1].write_bytes(content)
         times_ms = [max(1, round(1000 * seconds * share)) for share in (WARMUP_SHARE, 1)]
         numbers = map(str, [getattr(server.ports, traffic.protocol), *shape, *times_ms])
-        command = [self.build / "bench" / "load", traffic.protocol, *numbers, *files]
+        awake = ["--awake"] if self.load_stays_awake else []
+        command = [self.build / "bench" / "load", *awake, traffic.protocol, *numbers, *files]
         started, used = time.perf_counter(), process.cpu_seconds(server.process)
 
         def finish() -> Load:

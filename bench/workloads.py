@@ -30,7 +30,14 @@ WORKLOADS = {
         "mlp, one row, 64 connections", Throughput("mlp", "binary", connections=64), {TRITON: 4}
     ),
     "single": Workload(
-        "add_sub, JSON, one caller", Throughput("add_sub", "json", connections=1), {TRITON: 3}
+        "add_sub, JSON, one caller",
+        Throughput("add_sub", "json", connections=1, also=(NGINX,)),
+        {TRITON: 3},
+    ),
+    "awake": Workload(
+        "add_sub, JSON, one caller that never sleeps",
+        Throughput("add_sub", "json", connections=1, also=(NGINX,), caller_stays_awake=True),
+        {TRITON: 3},
     ),
     "resnet": Workload(
         "ResNet-50, one caller",

@@ -14,7 +14,9 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#define USAGE "usage: load http|grpc PORT CONNECTIONS STREAMS WARMUP_MS MEASURE_MS REQUEST REPLY..."
+#define USAGE                                                                                      \
+    "usage: load [--awake] http|grpc PORT CONNECTIONS STREAMS WARMUP_MS MEASURE_MS REQUEST "       \
+    "REPLY..."
 
 enum {
     MAX_CONNECTIONS = 1024,
@@ -28,6 +30,7 @@ enum {
 };
 
 typedef struct {
+    bool stays_awake; /* polls for replies, so that its own wake-ups are not part of the figure */
     const protocol *protocol;
     uint64_t port, connection_count, streams, warmup_ms, measure_ms;
     exchange *exchanges;
@@ -57,6 +60,9 @@ static wk_error *read_arguments(load *run, int count, char **arguments)
         FIRST_NUMBER = 2,
         FIRST_FILE = 7
     };
+    run->stays_awake = count > 1 && strcmp(arguments[1], "--awake") == 0;
+    count -= run->stays_awake;
+    arguments += run->stays_awake;
     static const protocol *const protocols[] = {&http_protocol, &grpc_protocol};
     for (size_t i = 0; count > FIRST_FILE && i < WK_COUNT_OF(protocols); i++)
         if (strcmp(arguments[1], protocols[i]->name) == 0)
@@ -196,6 +202,16 @@ static wk_error *receive(load *run, connection *conn)
     return NULL;
 }
 
+static int await_events(const load *run, struct epoll_event *events)
+{
+    if (!run->stays_awake)
+        return epoll_wait(run->poller, events, MAX_EVENTS, SILENCE_MS);
+    int ready = 0;
+    for (uint64_t end_ns = wk_now_ns() + SILENCE_MS * WK_MS; !ready && wk_now_ns() < end_ns;)
+        ready = epoll_wait(run->poller, events, MAX_EVENTS, 0);
+    return ready;
+}
+
 static wk_error *drive(load *run)
 {
     run->poller = epoll_create1(0);
@@ -215,7 +231,7 @@ static wk_error *drive(load *run)
     }
     while (run->in_flight) {
         struct epoll_event events[MAX_EVENTS];
-        int ready = epoll_wait(run->poller, events, MAX_EVENTS, SILENCE_MS);
+        int ready = await_events(run, events);
         if (ready < 0 && errno != EINTR)
             return system_error("epoll");
         if (ready == 0)
