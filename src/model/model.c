@@ -28,9 +28,9 @@ void wk_model_free(wk_model *model)
     wk_runtime_forget_model(runtime, was_retired);
 }
 
-static void destroy(wk_timer *timer)
+static void destroy(wk_alarm *alarm)
 {
-    wk_model_free(WK_CONTAINER_OF(timer, wk_model, destroyer));
+    wk_model_free(WK_CONTAINER_OF(alarm, wk_model, destroyer));
 }
 
 void wk_model_unref(wk_model *model)
@@ -39,7 +39,7 @@ void wk_model_unref(wk_model *model)
     if (!model || atomic_fetch_sub_explicit(&model->references, 1, memory_order_acq_rel) > 1)
         return;
     wk_runtime_retire_model(model->runtime);
-    wk_timer_arm(model->runtime->reaper, &model->destroyer, 0);
+    wk_alarm_arm(model->runtime->reaper, &model->destroyer, 0);
 }
 
 static wk_error *copy_source(wk_model *model, const wk_model_source *source)

@@ -34,7 +34,7 @@ struct TRITONBACKEND_Model {
     uint64_t load_ns;
 
     atomic_size_t references;
-    wk_timer destroyer;
+    wk_alarm destroyer;
     wk_stats stats;
 };
 

@@ -15,14 +15,14 @@ wk_error *wk_runtime_init(wk_runtime *runtime, wk_server *server, const wk_optio
     WK_TRY(wk_options_copy(options, &runtime->options));
     WK_TRY(wk_backends_settle_folder(runtime->options));
     WK_TRY(wk_stats_settings_read(options, &runtime->stats_settings));
-    WK_TRY(wk_timers_new("whelk-timer", &runtime->timers));
-    return wk_timers_new("whelk-unload", &runtime->reaper);
+    WK_TRY(wk_alarms_new("whelk-alarm", &runtime->alarms));
+    return wk_alarms_new("whelk-unload", &runtime->reaper);
 }
 
 void wk_runtime_fini(wk_runtime *runtime)
 {
-    wk_timers_free(runtime->reaper);
-    wk_timers_free(runtime->timers);
+    wk_alarms_free(runtime->reaper);
+    wk_alarms_free(runtime->alarms);
     wk_backends_release();
     wk_options_free(runtime->options);
     pthread_cond_destroy(&runtime->model_gone);

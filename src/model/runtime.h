@@ -1,9 +1,9 @@
 /* runtime.h: what the models of one server share. It outlives them all. */
 #pragma once
 
+#include "model/alarm.h"
 #include "model/options.h"
 #include "model/stats.h"
-#include "model/timer.h"
 
 #include <pthread.h>
 #include <stdatomic.h>
@@ -12,8 +12,8 @@ typedef struct {
     wk_server *server; /* only handed on to backends */
     wk_options *options;
     wk_stats_settings stats_settings;
-    wk_timers *timers; /* for schedulers; its callbacks must be quick */
-    wk_timers *reaper; /* destroys models, as the last reference may drop on a model's own thread */
+    wk_alarms *alarms; /* for schedulers; its callbacks must be quick */
+    wk_alarms *reaper; /* destroys models, as the last reference may drop on a model's own thread */
     pthread_mutex_t lock;
     pthread_cond_t model_gone;
     size_t model_count;   /* lock */

@@ -1,4 +1,4 @@
-/* batcher.c: a queue as a dispatcher's source, and one timer for what cannot wait for an instance:
+/* batcher.c: a queue as a dispatcher's source, and one alarm for what cannot wait for an instance:
  * the end of a queue delay, timeouts, and answering requests that will not run. */
 #include "sched/batcher.h"
 
@@ -18,21 +18,21 @@ typedef struct {
     wk_dispatcher *dispatcher;
     bool preserves_order;
     wk_order order;
-    wk_timer timer;
+    wk_alarm alarm;
     uint32_t max_requests;
 
     /* Under the dispatcher's lock. */
     wk_batch_rules rules;
     wk_queue queue;
     wk_list dropped; /* timed out or cancelled, and yet to be answered */
-    uint64_t timer_due_ns;
+    uint64_t alarm_due_ns;
 } batcher;
 
 static void wake_by(batcher *self, uint64_t due_ns)
 {
-    if (due_ns < self->timer_due_ns) {
-        self->timer_due_ns = due_ns;
-        wk_timer_arm(self->model->runtime->timers, &self->timer, due_ns);
+    if (due_ns < self->alarm_due_ns) {
+        self->alarm_due_ns = due_ns;
+        wk_alarm_arm(self->model->runtime->alarms, &self->alarm, due_ns);
     }
 }
 
@@ -77,15 +77,15 @@ static void answer_dropped(wk_request *request)
     wk_error_free(err);
 }
 
-static void on_timer(wk_timer *timer)
+static void on_alarm(wk_alarm *alarm)
 {
-    batcher *self = WK_CONTAINER_OF(timer, batcher, timer);
+    batcher *self = WK_CONTAINER_OF(alarm, batcher, alarm);
     wk_list dropped;
     wk_list_init(&dropped);
 
     wk_dispatcher_lock(self->dispatcher);
     uint64_t now_ns = wk_now_ns();
-    self->timer_due_ns = WK_NEVER;
+    self->alarm_due_ns = WK_NEVER;
     wk_queue_expire(&self->queue, now_ns, &self->dropped);
     wk_list_splice(&dropped, &self->dropped);
     wk_dispatcher_assign(self->dispatcher, now_ns);
@@ -142,8 +142,8 @@ static void drain(wk_scheduler *scheduler)
 static void batcher_free(wk_scheduler *scheduler)
 {
     batcher *self = WK_CONTAINER_OF(scheduler, batcher, scheduler);
-    /* With the queue empty, nothing arms the timer again. */
-    wk_timer_stop(self->model->runtime->timers, &self->timer);
+    /* With the queue empty, nothing arms the alarm again. */
+    wk_alarm_stop(self->model->runtime->alarms, &self->alarm);
     wk_dispatcher_free(self->dispatcher);
     wk_order_fini(&self->order);
     free(self);
@@ -167,8 +167,8 @@ wk_error *wk_batcher_new(wk_model *model, wk_scheduler **out)
                       .source.take = take,
                       .model = model,
                       .preserves_order = config && config->preserve_ordering,
-                      .timer.fire = on_timer,
-                      .timer_due_ns = WK_NEVER};
+                      .alarm.fire = on_alarm,
+                      .alarm_due_ns = WK_NEVER};
     wk_order_init(&self->order);
     wk_batch_rules_init(&self->rules, model, config);
     wk_queue_init(&self->queue, config);

@@ -3,7 +3,7 @@
  * Each instance has a thread. Whoever holds the lock and finds an instance idle forms a batch for
  * it; an instance that comes free takes its next batch itself; and a thread in a turn may borrow an
  * idle instance to run a cheap batch. What a batch is, is up to the source, whose state the
- * dispatcher's lock also guards. Lock order: dispatcher, then order, then timers. */
+ * dispatcher's lock also guards. Lock order: dispatcher, then order, then alarms. */
 #pragma once
 
 #include "model/instance.h"
