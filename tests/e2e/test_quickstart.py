@@ -56,8 +56,9 @@ def mock_hub(monkeypatch):
 def quickstart(port, *flags):
     """Runs it until it says that it is serving. Gives the process and what it has printed."""
     command = [sys.executable, "-m", "examples.quickstart", f"--build={environment.BUILD}"]
+    # A shell starts its background jobs with SIGINT ignored, and the tests may be one.
     with subprocess.Popen(
-        [*command, f"--port={port}", *flags],
+        ["env", "--default-signal=INT", *command, f"--port={port}", *flags],
         cwd=environment.ROOT,
         env=environment.variables(),
         stdout=subprocess.PIPE,
