@@ -62,17 +62,17 @@ wk_error *wk_call_hold(wk_call *call, void (*release)(void *object), void *objec
     return NULL;
 }
 
-void *wk_call_alloc(wk_call *call, size_t size)
+wk_error *wk_call_alloc(wk_call *call, size_t size, char **out)
 {
     /* Half of the arena's room stays for names and lists, which would otherwise need malloc. */
-    if (size <= call->arena.room / 2)
-        return wk_arena_alloc(&call->arena, size);
-    void *body = wk_body_new(size);
-    wk_error *err = body ? wk_call_hold(call, wk_body_free, body) : NULL;
-    if (!err)
-        return body;
-    wk_error_free(err);
-    return NULL;
+    bool is_small = size <= call->arena.room / 2;
+    *out = is_small ? wk_arena_alloc(&call->arena, size) : wk_body_new(size);
+    if (!*out)
+        return wk_error_no_memory();
+    if (is_small)
+        return NULL;
+    WK_TRY(wk_call_hold(call, wk_body_free, *out));
+    return wk_body_charge(*out, size);
 }
 
 /* ---- On the loop, once the request runs ---- */

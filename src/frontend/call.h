@@ -30,8 +30,9 @@ void wk_call_close(wk_call *call);
 
 wk_arena *wk_call_arena(wk_call *call);
 
-/* For tensor data of any size: uninitialised, and aligned to at least 16. NULL without memory. */
-void *wk_call_alloc(wk_call *call, size_t size);
+/* For tensor data of any size: uninitialised, and aligned to at least 16. It counts against the
+ * budget for bodies, since a tensor can be several times the size of its encoding. */
+WK_NODISCARD wk_error *wk_call_alloc(wk_call *call, size_t size, char **out);
 
 /* Has release(object) run on the loop when the call ends. On failure it has run already. */
 WK_NODISCARD wk_error *wk_call_hold(wk_call *call, void (*release)(void *object), void *object);

@@ -215,9 +215,8 @@ static wk_error *align(wk_call *call, wk_type type, wk_str *data)
     uintptr_t element_size = wk_type_size(type);
     if (data->len == 0 || element_size == 0 || ((uintptr_t)data->ptr & (element_size - 1)) == 0)
         return NULL;
-    char *copy = wk_call_alloc(call, data->len);
-    if (!copy)
-        return wk_error_no_memory();
+    char *copy;
+    WK_TRY(wk_call_alloc(call, data->len, &copy));
     data->ptr = memcpy(copy, data->ptr, data->len);
     return NULL;
 }

@@ -243,9 +243,8 @@ static wk_error *read_contents(const wk_grpc_request *request, wk_call *call, co
     WK_TRY(wk_grpc_contents_measure(&contents, data));
     if (data->ptr)
         return NULL;
-    char *copy = wk_call_alloc(call, data->len);
-    if (!copy)
-        return wk_error_no_memory();
+    char *copy;
+    WK_TRY(wk_call_alloc(call, data->len, &copy));
     wk_grpc_contents_copy(&contents, copy);
     data->ptr = copy;
     return NULL;

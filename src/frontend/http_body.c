@@ -57,9 +57,9 @@ static wk_error *add_inputs(wk_call *call, wk_json_tensor *inputs, wk_str binary
     return NULL;
 }
 
-static void *allocate_tensor(void *call, size_t size)
+static wk_error *allocate_tensor(void *call, size_t size, char **out)
 {
-    return wk_call_alloc(call, size);
+    return wk_call_alloc(call, size, out);
 }
 
 wk_error *wk_http_read_body(wk_call *call, wk_str body, size_t json_size, size_t max_input_size)
@@ -137,9 +137,8 @@ static wk_error *deduce_shape(const WHELK_ModelInfo *model, size_t size, int64_t
 static wk_error *add_length_prefix(wk_call *call, wk_str *data)
 {
     uint32_t prefix = (uint32_t)data->len; /* a body is shorter than 4 GiB */
-    char *element = wk_call_alloc(call, sizeof prefix + data->len);
-    if (!element)
-        return wk_error_no_memory();
+    char *element;
+    WK_TRY(wk_call_alloc(call, sizeof prefix + data->len, &element));
     memcpy(mempcpy(element, &prefix, sizeof prefix), data->ptr, data->len);
     *data = (wk_str){element, sizeof prefix + data->len};
     return NULL;

@@ -254,9 +254,9 @@ bool wk_json_read_data(wk_json *json, const wk_json_memory *memory, wk_json_tens
     if (input->type == WK_TYPE_BYTES ? !measure_strings(&f, memory->max_tensor_size, &size)
                                      : !measure_numbers(&f, memory->max_tensor_size, &size))
         return false;
-    f.data = memory->alloc(memory->context, size);
-    if (!f.data)
-        return wk_json_fail(json, wk_error_no_memory());
+    wk_error *err = memory->alloc(memory->context, size, &f.data);
+    if (err)
+        return wk_json_fail(json, err);
     input->data = (wk_str){f.data, size};
     return take_all(&f);
 }

@@ -42,7 +42,7 @@ typedef struct {
 
 typedef struct {
     wk_arena *arena;
-    void *(*alloc)(void *context, size_t size); /* for tensors; aligned to 8, or NULL */
+    wk_error *(*alloc)(void *context, size_t size, char **out); /* for tensors; aligned to 8 */
     void *context;
     size_t max_tensor_size;
 } wk_json_memory;

@@ -25,10 +25,11 @@ static int tear_down(void **state)
     return 0;
 }
 
-static void *allocate(void *context, size_t size)
+static wk_error *allocate(void *context, size_t size, char **out)
 {
     tensor_bytes += size;
-    return wk_arena_alloc(context, size);
+    *out = wk_arena_alloc(context, size);
+    return *out ? NULL : wk_error_no_memory();
 }
 
 /* Tests write ' for ". */

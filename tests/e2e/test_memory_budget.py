@@ -1,0 +1,72 @@
+"""--max-body-memory: whatever a caller makes the server hold counts, and is given back."""
+
+import gzip
+
+import pytest
+from grpc import StatusCode
+
+from harness import models, rpc, wire
+from harness.http2 import Connection, framed
+from harness.waiting import PATIENCE_S
+
+BUDGET = 1_000_000
+FLAGS = [f"--max-body-memory={BUDGET}"]
+NAMES_IT = f"limit of {BUDGET} bytes"
+ECHO = "identity_int64"
+
+
+@pytest.fixture(scope="module")
+def server(serve_module):
+    return serve_module(models.identity("INT64"), flags=FLAGS)
+
+
+def zeros(count, data):
+    return wire.tensor("INPUT0", "INT64", [count], data)
+
+
+def raw_message(size):
+    return rpc.request(ECHO, zeros(size // 8, bytes(size)))
+
+
+def assert_budget_is_free(server):
+    size = BUDGET - 8000
+    response = server.stub.ModelInfer(raw_message(size), timeout=PATIENCE_S)
+    assert rpc.outputs(response) == {"OUTPUT0": bytes(size)}
+
+
+def assert_refused(server, message):
+    code, details = rpc.failure(server.stub.ModelInfer, message)
+    assert (code, NAMES_IT in details) == (StatusCode.UNAVAILABLE, True)
+    assert_budget_is_free(server)
+
+
+def test_a_grpc_message_counts(server):
+    assert_refused(server, raw_message(2 * BUDGET))
+
+
+def test_a_decompressed_message_counts(server):
+    data = framed(gzip.compress(raw_message(2 * BUDGET).SerializeToString()), 1)
+    with Connection(server) as connection:
+        call = connection.call("ModelInfer", data, {"grpc-encoding": "gzip"})
+    assert (call.code, NAMES_IT in call.details) == (StatusCode.UNAVAILABLE, True)
+    assert_budget_is_free(server)
+
+
+def test_a_decompressed_body_counts(server):
+    body, headers = wire.binary_body({"inputs": [zeros(BUDGET // 4, bytes(2 * BUDGET))]})
+    reply = server.infer(ECHO, gzip.compress(body), headers | {"Content-Encoding": "gzip"})
+    assert (reply.status, NAMES_IT in reply.error) == (503, True)
+    assert_budget_is_free(server)
+
+
+def test_a_tensor_decoded_from_json_counts(server):
+    count = BUDGET // 5  # three bytes each as text, and eight as a tensor
+    reply = server.infer(ECHO, {"inputs": [zeros(count, [0] * count)]})
+    assert reply.status == 503
+    assert NAMES_IT in reply.error
+    assert_budget_is_free(server)
+
+
+def test_a_tensor_decoded_from_typed_contents_counts(server):
+    count = BUDGET // 5
+    assert_refused(server, rpc.request(ECHO, zeros(count, {"int64_contents": [0] * count})))
