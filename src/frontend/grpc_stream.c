@@ -10,6 +10,9 @@
 #define MAX_REQUESTS ((size_t)1024)
 #define MAX_REQUEST_BYTES ((size_t)256 << 20)
 
+/* About what a waiting request holds beside its message: its call, its request and its result. */
+#define REQUEST_OVERHEAD ((size_t)8 << 10)
+
 /* A decoupled model cannot be made to wait, so a stream that falls this far behind it is ended. */
 #define MAX_BACKLOG ((size_t)1 << 30)
 
@@ -31,6 +34,7 @@ typedef struct {
     wk_call *call;
     wk_grpc_request request;
     size_t size;
+    size_t charged;
     bool decoupled;
 
     /* The answer of an ordered one, until its turn. */
@@ -42,6 +46,8 @@ static void retire(entry *e)
 {
     e->stream->request_count--;
     e->stream->request_bytes -= e->size;
+    if (e->charged)
+        wk_body_refund(e->charged);
     wk_list_remove(&e->link);
     wk_result_free(e->result);
     wk_error_free(e->refusal);
@@ -175,6 +181,16 @@ static wk_error *start(entry *e, wk_str message)
     return wk_grpc_submit(rpc, &e->request, e->call, on_result, e);
 }
 
+/* The budget overlooks small bodies, but one connection's streams could queue millions of them. */
+static wk_error *charge(entry *e, const void *body)
+{
+    if (!e->stream->request_count)
+        return NULL;
+    size_t capacity = wk_body_capacity(body);
+    e->charged = REQUEST_OVERHEAD + (capacity < WK_BODY_LARGEST_BLOCK ? capacity : 0);
+    return wk_body_charge_other(e->charged);
+}
+
 /* Takes message. */
 static wk_error *add_request(stream *s, wk_grpc_message message)
 {
@@ -186,11 +202,13 @@ static wk_error *add_request(stream *s, wk_grpc_message message)
         return wk_error_no_memory();
     }
     wk_error *err = wk_call_hold(call, wk_body_free, message.body);
+    *e = (entry){.stream = s, .call = call, .size = message.data.len};
+    if (!err)
+        err = charge(e, message.body);
     if (err) {
         wk_call_close(call);
         return err;
     }
-    *e = (entry){.stream = s, .call = call, .size = message.data.len};
     s->request_count++;
     s->request_bytes += e->size;
     e->refusal = start(e, message.data);

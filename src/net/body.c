@@ -21,7 +21,7 @@ typedef struct {
 
 _Static_assert(sizeof(header) <= WK_BODY_ALIGNMENT, "the header fits before an aligned body");
 
-static wk_pool small_pools[] = {WK_POOL_INIT(4 << 10), WK_POOL_INIT(32 << 10)};
+static wk_pool small_pools[] = {WK_POOL_INIT(4 << 10), WK_POOL_INIT(WK_BODY_LARGEST_BLOCK)};
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static wk_list kept = {&kept, &kept}; /* lock */
@@ -127,7 +127,7 @@ void wk_body_free(void *body)
         wk_pool_put(block->pool, block);
         return;
     }
-    atomic_fetch_sub_explicit(&total_charged, block->charged, memory_order_relaxed);
+    wk_body_refund(block->charged);
     if (block->block_size <= LARGEST_KEPT)
         keep(block, WK_BODY_POOL_BYTES);
     else
@@ -156,13 +156,9 @@ void *wk_body_grow(void *body, size_t used, size_t size)
     return larger;
 }
 
-wk_error *wk_body_charge(void *body, size_t used)
+/* The bytes are counted also when there is an error. */
+static wk_error *add_charge(size_t added)
 {
-    header *block = header_of(body);
-    if (block->pool || used <= block->charged)
-        return NULL;
-    size_t added = used - block->charged;
-    block->charged = used;
     size_t total = atomic_fetch_add_explicit(&total_charged, added, memory_order_relaxed) + added;
     size_t limit = atomic_load_explicit(&budget, memory_order_relaxed);
     if (total <= limit)
@@ -171,6 +167,29 @@ wk_error *wk_body_charge(void *body, size_t used)
                      "the requests in progress exceed the limit of %zu bytes that their bodies "
                      "share; try again later",
                      limit);
+}
+
+wk_error *wk_body_charge(void *body, size_t used)
+{
+    header *block = header_of(body);
+    if (block->pool || used <= block->charged)
+        return NULL;
+    size_t added = used - block->charged;
+    block->charged = used;
+    return add_charge(added);
+}
+
+wk_error *wk_body_charge_other(size_t size)
+{
+    wk_error *err = add_charge(size);
+    if (err)
+        wk_body_refund(size);
+    return err;
+}
+
+void wk_body_refund(size_t size)
+{
+    atomic_fetch_sub_explicit(&total_charged, size, memory_order_relaxed);
 }
 
 void wk_body_set_budget(size_t bytes)

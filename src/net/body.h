@@ -10,6 +10,7 @@
 
 #define WK_BODY_ALIGNMENT ((size_t)64)
 #define WK_BODY_PADDING ((size_t)64)
+#define WK_BODY_LARGEST_BLOCK ((size_t)32 << 10) /* of a small body, which is never charged */
 #define WK_BODY_POOL_BYTES ((size_t)64 << 20)
 
 /* NULL without memory. */
@@ -29,6 +30,11 @@ WK_NODISCARD void *wk_body_grow(void *body, size_t used, size_t size);
  * large bodies share, until the body is freed. Past it the error is WK_UNAVAILABLE and names the
  * budget. Outputs need no charge. */
 WK_NODISCARD wk_error *wk_body_charge(void *body, size_t used);
+
+/* Counts size bytes of other memory that a peer makes the server hold, with the same error. After
+ * success, wk_body_refund must follow. */
+WK_NODISCARD wk_error *wk_body_charge_other(size_t size);
+void wk_body_refund(size_t size);
 
 /* The budget is for the whole process, and starts without a limit. */
 void wk_body_set_budget(size_t bytes);

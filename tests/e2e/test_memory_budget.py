@@ -70,3 +70,16 @@ def test_a_tensor_decoded_from_json_counts(server):
 def test_a_tensor_decoded_from_typed_contents_counts(server):
     count = BUDGET // 5
     assert_refused(server, rpc.request(ECHO, zeros(count, {"int64_contents": [0] * count})))
+
+
+def test_small_requests_that_pile_up_on_a_stream_count(held):
+    line = held(flags=FLAGS)
+    line.occupy()
+    with Connection(line.server) as connection:
+        for count, code in [(500, StatusCode.UNAVAILABLE), (50, None)]:
+            call = connection.open("ModelStreamInfer")
+            connection.send(call, framed(line.message("small")) * count)
+            connection.settle()
+            assert (call.code if call.ended else None) == code
+            assert not code or NAMES_IT in call.details
+        line.wait_for_pending(50)
