@@ -18,6 +18,8 @@ typedef struct {
     wk_str accepted;
     wk_str invalid; /* the name of a header with a byte that HTTP/2 forbids */
     wk_grpc_metadata *last_metadata;
+    size_t size;    /* about what keeping them takes */
+    size_t charged; /* against the budget for bodies, until the stream closes */
 } wk_grpc_head;
 
 /* Bytes that came while the call could take no message. The stream's window bounds them. */

@@ -1,5 +1,10 @@
 /* grpc_head.c: reads the headers of a call, and refuses one that cannot be served. */
+#include "net/body.h"
 #include "net/grpc_call.h"
+
+/* Header compression lets a few bytes name a call's whole limit, so more than this is charged. */
+#define LARGEST_UNCHARGED ((size_t)4 << 10)
+#define HEADER_OVERHEAD 64
 
 static wk_str keep(wk_grpc_state *state, wk_str text)
 {
@@ -31,6 +36,7 @@ static void add_metadata(wk_grpc_state *state, wk_str name, wk_str value)
 void wk_grpc_head_add(wk_grpc_state *state, wk_str name, wk_str value)
 {
     wk_grpc_head *head = &state->head;
+    head->size += name.len + value.len + HEADER_OVERHEAD;
     if (wk_str_eq(name, WK_STR(":path")))
         state->call.path = keep(state, value);
     else if (wk_str_eq(name, WK_STR(":method")))
@@ -58,7 +64,7 @@ static WK_COLD bool refuse(wk_grpc_state *state, const char *http_status, wk_grp
 
 bool wk_grpc_head_apply(wk_grpc_state *state, bool too_large, uint64_t *timeout_ns)
 {
-    const wk_grpc_head *head = &state->head;
+    wk_grpc_head *head = &state->head;
     if (head->out_of_memory)
         return refuse(state, "200", WK_GRPC_UNAVAILABLE, wk_error_no_memory());
     if (too_large)
@@ -66,6 +72,12 @@ bool wk_grpc_head_apply(wk_grpc_state *state, bool too_large, uint64_t *timeout_
                       wk_errorf(WK_INVALID_ARG,
                                 "the call's metadata exceeds the limit of %zu bytes",
                                 WK_GRPC_MAX_METADATA_SIZE));
+    if (head->size > LARGEST_UNCHARGED) {
+        wk_error *err = wk_body_charge_other(head->size);
+        if (err)
+            return refuse(state, "200", WK_GRPC_UNAVAILABLE, err);
+        head->charged = head->size;
+    }
     if (!head->is_grpc || !head->is_post)
         return refuse(state, head->is_grpc ? "405" : "415", WK_GRPC_INTERNAL,
                       wk_errorf(WK_INVALID_ARG, "this port speaks gRPC: expected a POST with "

@@ -225,6 +225,8 @@ static void on_closed(wk_http2_stream *stream)
     wk_grpc_inbox_clear(&state->inbox);
     wk_body_free(state->held.body);
     wk_body_free(state->only_message.body);
+    if (state->head.charged)
+        wk_body_refund(state->head.charged);
     wk_arena_fini(&state->arena);
     wk_pool_put(&blocks, state);
 }

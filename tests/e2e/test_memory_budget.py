@@ -83,3 +83,20 @@ def test_small_requests_that_pile_up_on_a_stream_count(held):
             assert (call.code if call.ended else None) == code
             assert not code or NAMES_IT in call.details
         line.wait_for_pending(50)
+
+
+def test_large_metadata_counts(server):
+    # Header compression lets each call after the first name all of this in a few bytes.
+    metadata = dict.fromkeys(["key", "Key", "kEy", "keY", "KEy", "KEY"], "v" * 3000)  # one name
+    with Connection(server) as connection:
+        calls = [connection.open("ModelInfer", metadata) for _ in range(100)]
+        connection.settle()
+        assert not calls[0].ended
+        assert calls[-1].ended
+        assert (calls[-1].code, NAMES_IT in calls[-1].details) == (StatusCode.UNAVAILABLE, True)
+        assert connection.call("ServerLive", framed(b"")).code == StatusCode.OK
+        for call in calls:
+            if not call.ended:
+                connection.h2.reset_stream(call.id)
+        connection.settle()
+    assert_budget_is_free(server)
