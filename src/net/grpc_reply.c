@@ -118,6 +118,10 @@ void wk_grpc_send_status(wk_grpc_state *state, const char *http_status, wk_grpc_
     static const char *const numbers[] = {"0", "1",  "2",  "3",  "4",  "5",  "6",  "7", "8",
                                           "9", "10", "11", "12", "13", "14", "15", "16"};
     state->over = true;
+    /* The status may wait long for its peer, so input is freed sooner: not here, under its reader.
+     */
+    if (state->inbox.body || state->held.body)
+        wk_http2_wake(&state->stream);
     state->trailers[0] = field(WK_STR("grpc-status"), wk_str_of(numbers[status]), true);
     size_t count = 1 + (text.len ? add_status_text(state, text, &state->trailers[1]) : 0);
     if (state->started) {

@@ -194,9 +194,19 @@ static void on_end(wk_http2_stream *stream)
     deliver_end(state);
 }
 
+static void drop_input(wk_grpc_state *state)
+{
+    wk_grpc_inbox_clear(&state->inbox);
+    wk_body_free(state->held.body);
+    wk_body_free(state->only_message.body);
+    state->held.body = state->only_message.body = NULL;
+}
+
 static void on_wake(wk_http2_stream *stream)
 {
     wk_grpc_state *state = state_of(stream);
+    if (state->over)
+        drop_input(state);
     wk_grpc_held *held = &state->held;
     if (held->body) {
         wk_str bytes = {held->body + held->start, held->end - held->start};
@@ -222,9 +232,7 @@ static void on_closed(wk_http2_stream *stream)
     cancel(state);
     if (state->deadline.fire)
         wk_timer_stop(state->call.loop, &state->deadline);
-    wk_grpc_inbox_clear(&state->inbox);
-    wk_body_free(state->held.body);
-    wk_body_free(state->only_message.body);
+    drop_input(state);
     if (state->head.charged)
         wk_body_refund(state->head.charged);
     wk_arena_fini(&state->arena);

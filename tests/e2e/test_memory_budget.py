@@ -100,3 +100,14 @@ def test_large_metadata_counts(server):
                 connection.h2.reset_stream(call.id)
         connection.settle()
     assert_budget_is_free(server)
+
+
+def test_a_refused_stream_gives_back_its_share_before_its_status_is_read(server):
+    with Connection(server, window=0) as connection:
+        call = connection.open("ModelStreamInfer")
+        connection.send(call, framed(raw_message(8)))
+        connection.wait(lambda: call.blocks)
+        connection.send(call, framed(raw_message(2 * BUDGET)))
+        connection.settle()
+        assert not call.ended
+        assert_budget_is_free(server)
