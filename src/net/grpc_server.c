@@ -7,6 +7,9 @@
 /* A call's block; what its state leaves over starts its arena. */
 #define BLOCK_SIZE ((size_t)1536)
 
+/* A request that has stopped coming must not hold up a shutdown. */
+#define DRAIN_PAUSE_SECONDS 5
+
 static wk_pool blocks = WK_POOL_INIT(BLOCK_SIZE);
 
 static wk_grpc_state *state_of(wk_http2_stream *stream)
@@ -46,6 +49,22 @@ static void on_deadline(wk_timer *timer)
         wk_http2_reset(&state->stream);
     else if (!was_over)
         wk_grpc_finish(&state->call, WK_GRPC_DEADLINE_EXCEEDED, WK_STR("Deadline Exceeded"));
+}
+
+static void on_stall(wk_timer *timer)
+{
+    wk_grpc_state *state = WK_CONTAINER_OF(timer, wk_grpc_state, stall);
+    if (!state->over && !state->peer_done)
+        fail(state, WK_GRPC_UNAVAILABLE,
+             wk_errorf(WK_UNAVAILABLE,
+                       "the server is shutting down, and the request has paused for %d s",
+                       DRAIN_PAUSE_SECONDS));
+}
+
+static void watch_for_stall(wk_grpc_state *state)
+{
+    state->stall.fire = on_stall;
+    wk_timer_start(state->call.loop, &state->stall, wk_now_ns() + DRAIN_PAUSE_SECONDS * WK_SECOND);
 }
 
 /* ---- Messages ---- */
@@ -180,6 +199,8 @@ static void on_head(wk_http2_stream *stream, bool too_large)
 static void on_data(wk_http2_stream *stream, wk_str bytes)
 {
     wk_grpc_state *state = state_of(stream);
+    if (state->stall.fire)
+        watch_for_stall(state);
     if (!state->held.body || state->over)
         bytes = read_messages(state, bytes);
     wk_error *err = bytes.len ? hold(&state->held, bytes) : NULL;
@@ -190,7 +211,7 @@ static void on_data(wk_http2_stream *stream, wk_str bytes)
 static void on_end(wk_http2_stream *stream)
 {
     wk_grpc_state *state = state_of(stream);
-    state->end_due = true;
+    state->peer_done = state->end_due = true;
     deliver_end(state);
 }
 
@@ -222,7 +243,11 @@ static void on_wake(wk_http2_stream *stream)
 static void on_drain(wk_http2_stream *stream)
 {
     wk_grpc_state *state = state_of(stream);
-    if (!state->over && state->call.events && !is_unary(state))
+    if (state->over || !state->call.events)
+        return;
+    if (is_unary(state))
+        watch_for_stall(state);
+    else
         state->call.events->drain(&state->call);
 }
 
@@ -232,6 +257,8 @@ static void on_closed(wk_http2_stream *stream)
     cancel(state);
     if (state->deadline.fire)
         wk_timer_stop(state->call.loop, &state->deadline);
+    if (state->stall.fire)
+        wk_timer_stop(state->call.loop, &state->stall);
     drop_input(state);
     if (state->head.charged)
         wk_body_refund(state->head.charged);

@@ -427,6 +427,25 @@ def test_shutdown_answers_what_was_accepted(held, gate):
     assert line.server.wait().status == 0
 
 
+def test_shutdown_waits_for_a_message_that_is_coming_but_not_for_one_that_has_stalled(serve):
+    server = serve(echo_model(), flags=["--exit-timeout-secs=15"])
+    data = framed(echo(b"abcd"))
+    with Connection(server) as connection:
+        coming, stalled = connection.open("ModelInfer"), connection.open("ModelInfer")
+        connection.send(coming, data[:10])
+        connection.send(stalled, data[:10])
+        connection.settle()
+
+        server.process.send_signal(signal.SIGTERM)
+        connection.wait(lambda: len(connection.goaways) == 2)
+        connection.send(coming, data[10:])
+        connection.end(coming)
+        assert connection.finished(coming).code == StatusCode.OK
+        assert connection.finished(stalled).code == StatusCode.UNAVAILABLE
+        assert "paused for 5 s" in stalled.details
+    assert server.wait().status == 0
+
+
 # Under stress
 
 
