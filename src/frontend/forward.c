@@ -81,8 +81,11 @@ static wk_error *translate_brackets(const char **at, wk_buf *out)
 
 static wk_error *translate(const char *p, wk_buf *out)
 {
-    while (*p) {
+    for (int depth = 0; *p;) {
         char c = *p++;
+        depth += (c == '(') - (c == ')');
+        if (depth < 0)
+            return wk_errorf(WK_INVALID_ARG, "a ')' closes nothing");
         if (c == '\\') {
             WK_TRY(translate_escape(*p++, out));
         } else if (c == '[') {
@@ -113,8 +116,11 @@ static wk_error *compile(regex_t *regex, const char *pattern)
         pattern += strlen("(?i)");
     }
 
+    /* Without an anchor regexec starts again at each byte, which takes seconds on a long name. */
     wk_buf posix = {0};
+    wk_buf_add_text(&posix, "^.*(");
     wk_error *err = translate(pattern, &posix);
+    wk_buf_add_char(&posix, ')');
     const char *text = wk_buf_text(&posix);
     if (!err && posix.failed)
         err = wk_error_no_memory();

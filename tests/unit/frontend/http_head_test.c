@@ -102,6 +102,7 @@ static void forward_patterns_mean_what_they_do_in_re2(void **state)
         {"^[\\w\\-.]+$", "a-b.c", "a\\b"},
         {"^[^\\d]$", "d", "1"},
         {"^[[:digit:]\\]]+$", "1]", "a"},
+        {"^a|b$|(^|-)c", "x-cy", "xabxc"},
         {"^(?:a|b)+?\\.c$", "ab.c", ".c"},
     };
     for (size_t i = 0; i < WK_COUNT_OF(cases); i++) {
@@ -111,11 +112,25 @@ static void forward_patterns_mean_what_they_do_in_re2(void **state)
             fail_msg("%s", cases[i][0]);
         wk_forward_free(forward);
     }
-    const char *refused[] = {"(", "[a", "a\\", "[a\\", "\\pL", "a(?i)b", "[\\D]"};
+    const char *refused[] = {"(", "[a", "a\\", "[a\\", "\\pL", "a(?i)b", "a)", "a)(b", "[\\D]"};
     for (size_t i = 0; i < WK_COUNT_OF(refused); i++) {
         wk_forward *forward;
         assert_error(wk_forward_new(refused[i], &forward), WK_INVALID_ARG, refused[i]);
     }
+}
+
+/* A search that starts again at each byte would not end within any test's time. */
+static void a_name_is_searched_in_one_pass(void **state)
+{
+    (void)state;
+    static char name[1 << 20];
+    memset(name, 'a', sizeof name - 1);
+    wk_forward *forward;
+    assert_ok(wk_forward_new("[a-z]+-id", &forward));
+    assert_false(wk_forward_matches(forward, name));
+    memcpy(name + sizeof name - sizeof "-id", "-id", sizeof "-id");
+    assert_true(wk_forward_matches(forward, name));
+    wk_forward_free(forward);
 }
 
 int main(void)
@@ -126,6 +141,7 @@ int main(void)
         cmocka_unit_test(names_are_percent_decoded),
         cmocka_unit_test(the_heaviest_accepted_coding_wins),
         cmocka_unit_test(forward_patterns_mean_what_they_do_in_re2),
+        cmocka_unit_test(a_name_is_searched_in_one_pass),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
