@@ -75,14 +75,17 @@ wk_error *wk_hosted_model_file(const wk_hosted_model *model, const char *usual_n
     }
     if (!file)
         return wk_error_no_memory();
-    if (wk_path_exists(file)) {
+    wk_error *err;
+    if (wk_path_is_absent(file))
+        err = wk_errorf(WK_UNAVAILABLE,
+                        "unable to find '%s' for model instance '%s'; put the model there, "
+                        "or name its file in default_model_filename",
+                        file, model->name);
+    else
+        err = wk_path_check_readable(file);
+    if (err)
+        free(file);
+    else
         *path = file;
-        return NULL;
-    }
-    wk_error *err = wk_errorf(WK_UNAVAILABLE,
-                              "unable to find '%s' for model instance '%s'; put the model there, "
-                              "or name its file in default_model_filename",
-                              file, model->name);
-    free(file);
     return err;
 }

@@ -4,6 +4,7 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -11,8 +12,15 @@
 
 static wk_error *unreadable(const char *path)
 {
-    return wk_errorf(errno == ENOENT ? WK_NOT_FOUND : WK_INTERNAL, "cannot read '%s': %s", path,
-                     strerror(errno));
+    int cause = errno;
+    char target[PATH_MAX];
+    ssize_t length = cause == ENOENT ? readlink(path, target, sizeof target) : 0;
+    if (length > 0)
+        return wk_errorf(WK_INTERNAL,
+                         "cannot read '%s': it is a symbolic link to '%.*s', which does not exist",
+                         path, (int)length, target);
+    return wk_errorf(cause == ENOENT ? WK_NOT_FOUND : WK_INTERNAL, "cannot read '%s': %s", path,
+                     strerror(cause));
 }
 
 static wk_error *read_all(int fd, const char *path, size_t max_size, wk_buf *out)
@@ -53,6 +61,24 @@ bool wk_path_is_folder(const char *path)
 {
     struct stat status;
     return stat(path, &status) == 0 && S_ISDIR(status.st_mode);
+}
+
+bool wk_path_is_absent(const char *path)
+{
+    struct stat status;
+    return lstat(path, &status) != 0 && (errno == ENOENT || errno == ENOTDIR);
+}
+
+wk_error *wk_path_check_readable(const char *path)
+{
+    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (fd < 0)
+        return unreadable(path);
+    struct stat status;
+    bool may_not_enter = fstatat(fd, ".", &status, 0) != 0 && errno == EACCES;
+    wk_error *err = may_not_enter ? unreadable(path) : NULL;
+    close(fd);
+    return err;
 }
 
 const char *wk_path_name(const char *path)

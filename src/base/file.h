@@ -4,12 +4,19 @@
 #include "base/buf.h"
 #include "base/error.h"
 
-/* Adds the file's bytes to out. A missing file is WK_NOT_FOUND. */
+/* Adds the file's bytes to out. A missing file is WK_NOT_FOUND; a broken link is not. */
 WK_NODISCARD wk_error *wk_file_read(const char *path, size_t max_size, wk_buf *out);
 
 /* Both follow symbolic links. */
 bool wk_path_exists(const char *path);
 bool wk_path_is_folder(const char *path);
+
+/* Whether it is certain that nothing has this name. A broken link, or a name in a folder that may
+ * not be entered, neither exists nor is absent. */
+bool wk_path_is_absent(const char *path);
+
+/* NULL for a file that can be read, or a folder that can be listed and entered. */
+WK_NODISCARD wk_error *wk_path_check_readable(const char *path);
 
 /* The part after the last slash, borrowed from path. */
 const char *wk_path_name(const char *path);

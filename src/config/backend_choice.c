@@ -41,10 +41,15 @@ static wk_error *folder_holds(const char *folder, const model_format *format, bo
     char *path = wk_strf("%s/%s", folder, format->file);
     if (!path)
         return wk_error_no_memory();
-    bool is_folder = wk_path_is_folder(path);
-    *out = wk_path_exists(path) && format->kind != (is_folder ? FILE_ONLY : FOLDER_ONLY);
+    bool exists = wk_path_exists(path);
+    *out = exists && format->kind != (wk_path_is_folder(path) ? FILE_ONLY : FOLDER_ONLY);
+    wk_error *err = NULL;
+    if (!exists && !wk_path_is_absent(path)) {
+        err = wk_path_check_readable(folder);
+        err = err ? err : wk_path_check_readable(path);
+    }
     free(path);
-    return NULL;
+    return err;
 }
 
 static bool has_extension_of(const char *file, const model_format *format)

@@ -14,6 +14,12 @@ static int by_value(const void *a, const void *b)
     return (left > right) - (left < right);
 }
 
+static bool names_version(const char *name, int64_t *version)
+{
+    return wk_str_to_i64(wk_str_of(name), version) && name[0] != '-' &&
+           (name[0] != '0' || !name[1]);
+}
+
 static wk_error *consider_version(const char *folder, const char *name, wk_plan *plan)
 {
     static const char *const other_folders[] = {"configs", "warmup", "initial_state"};
@@ -23,16 +29,18 @@ static wk_error *consider_version(const char *folder, const char *name, wk_plan 
     char *path = wk_strf("%s/%s", folder, name);
     if (!path)
         return wk_error_no_memory();
-    if (wk_path_is_folder(path) && !wk_folder_is_stray(name)) {
-        int64_t version;
-        if (wk_str_to_i64(wk_str_of(name), &version) && name[0] != '-' &&
-            (name[0] != '0' || !name[1]))
-            plan->versions[plan->version_count++] = version;
-        else
+    wk_error *err = NULL;
+    int64_t version;
+    if (!names_version(name, &version)) {
+        if (wk_path_is_folder(path) && !wk_folder_is_stray(name))
             WK_LOG_WARNING("ignore version directory '%s': " VERSION_RULE, path);
+    } else if (wk_path_is_folder(path)) {
+        plan->versions[plan->version_count++] = version;
+    } else if (!wk_path_exists(path)) {
+        err = wk_path_check_readable(path); /* or an older version would be served in silence */
     }
     free(path);
-    return NULL;
+    return err;
 }
 
 static wk_error *list_versions(const char *folder, wk_plan *plan)
@@ -90,7 +98,7 @@ static char *config_path(const wk_options *options, const char *folder)
 {
     if (*options->config_name) {
         char *path = wk_strf("%s/configs/%s.pbtxt", folder, options->config_name);
-        if (!path || wk_path_exists(path))
+        if (!path || !wk_path_is_absent(path))
             return path;
         free(path);
     }
@@ -127,6 +135,7 @@ static wk_error *no_version(const wk_location *location, const char *cause)
 
 static wk_error *plan_folder(const wk_options *options, const wk_location *location, wk_plan *plan)
 {
+    WK_TRY(wk_path_check_readable(location->folder));
     WK_TRY(read_config(options, location->folder, &plan->config));
     WK_TRY(list_versions(location->folder, plan));
     if (plan->version_count == 0)

@@ -41,7 +41,8 @@ static wk_error *add(wk_locations *all, wk_str name, wk_str folder, const char *
     return NULL;
 }
 
-/* Someone's notes or scripts, as opposed to a model with a mistake in it. */
+/* Someone's notes or scripts, as opposed to a model with a mistake in it. What cannot be read
+ * may be a model, and its load will say what is wrong. */
 static bool holds_no_model(const char *folder)
 {
     wk_listing listing;
@@ -72,7 +73,7 @@ static wk_error *add_entry(wk_locations *all, wk_str repository, const char *nam
         WK_LOG_WARNING("'%s' is ignored: in a repository it belongs at NAME/1/model.onnx. "
                        "'whelk serve FILE' serves it where it is",
                        path);
-    else if (!wk_path_is_folder(path) || wk_folder_is_stray(name))
+    else if (wk_folder_is_stray(name) || (wk_path_exists(path) && !wk_path_is_folder(path)))
         WK_LOG_VERBOSE("'%s' is not a model", path);
     else if (holds_no_model(path))
         WK_LOG_WARNING("'%s' is ignored: it has neither a config.pbtxt nor a version folder such "
@@ -99,6 +100,7 @@ static wk_error *add_repository(wk_locations *all, const char *path)
                          "model repository '%s': whelk reads local folders only. Copy or mount it "
                          "first",
                          path);
+    WK_TRY(wk_error_wrap(wk_path_check_readable(path), "model repository"));
     wk_listing listing;
     wk_error *err = wk_error_wrap(wk_folder_list(path, &listing), "model repository");
     for (size_t i = 0; i < listing.count && !err; i++)

@@ -1,0 +1,52 @@
+"""Repositories as people and their tools leave them. No mistake in one passes in silence."""
+
+import os
+import shutil
+import subprocess
+
+import pytest
+
+from harness import models
+
+
+@pytest.fixture
+def unprivileged():
+    """A wrapper under which file modes bind the server, even if it is root."""
+    if os.geteuid() != 0:
+        return []
+    wrapper = ["setpriv", "--inh-caps=-all", "--bounding-set=-dac_override,-dac_read_search"]
+    if not shutil.which("setpriv") or subprocess.run([*wrapper, "true"], check=False).returncode:
+        pytest.skip("root reads every file, and setpriv cannot take that right away")
+    return wrapper
+
+
+@pytest.mark.parametrize("link", ["other", "m/config.pbtxt", "m/2", "m/1/model.onnx"])
+def test_a_broken_link_is_named_with_its_target(serve, tmp_path, link):
+    repository = models.repository(tmp_path / "models", models.add_sub("m", config=None))
+    (repository / link).unlink(missing_ok=True)
+    (repository / link).symlink_to("../not/mounted")
+    last_line = serve.failing(flags=[repository]).last_line
+    assert f"'{repository / link}': it is a symbolic link to '../not/mounted'" in last_line
+
+
+def test_a_broken_link_to_the_chosen_config_is_not_passed_over(serve, tmp_path):
+    repository = models.repository(tmp_path / "models", models.add_sub("m"))
+    (repository / "m/configs").mkdir()
+    (repository / "m/configs/big.pbtxt").symlink_to("gone")
+    ended = serve.failing(flags=[repository, "--model-config-name=big"])
+    assert "big.pbtxt': it is a symbolic link to 'gone'" in ended.last_line
+
+
+@pytest.mark.parametrize("config", [None, ""], ids=["no config", "config"])
+@pytest.mark.parametrize(
+    ("path", "mode"), [(".", 0o600), ("m", 0), ("m/1", 0), ("m/1", 0o600), ("m/1/model.onnx", 0)]
+)
+def test_a_missing_permission_is_named(serve, tmp_path, unprivileged, config, path, mode):
+    repository = models.repository(tmp_path / "models", models.add_sub("m", config=config))
+    (repository / path).chmod(mode)
+    try:
+        last_line = serve.failing(flags=[repository], wrapper=unprivileged).last_line
+    finally:
+        (repository / path).chmod(0o700)
+    assert f"cannot read '{repository / path}" in last_line
+    assert "Permission denied" in last_line
