@@ -125,6 +125,41 @@ static wk_error *read_config(const wk_options *options, const char *folder, wk_c
     return err;
 }
 
+/* Such as Notepad's config.pbtxt.txt. The config.json of a model hub is something else. */
+static bool resembles_config(const char *name)
+{
+    wk_str rest = wk_str_of(name);
+    bool is_named_config = wk_str_eq_nocase(wk_str_cut(&rest, '.'), WK_STR("config"));
+    return strcasestr(name, ".pbtx") || (is_named_config && wk_str_eq_nocase(rest, WK_STR("txt")));
+}
+
+static void warn_of_configs_in(const char *folder, const char *expected)
+{
+    wk_listing listing;
+    wk_error_free(wk_folder_list(folder, &listing)); /* the load reports that */
+    for (size_t i = 0; i < listing.count; i++)
+        if (resembles_config(listing.names[i]))
+            WK_LOG_WARNING("'%s/%s' is not read, so the model has no config: that must be '%s'",
+                           folder, listing.names[i], expected);
+    wk_listing_fini(&listing);
+}
+
+/* Auto-complete would hide that a config has the wrong name, or lies in a version's folder. */
+static wk_error *warn_of_unread_configs(const wk_options *options, const char *folder,
+                                        const wk_plan *plan)
+{
+    char *expected = config_path(options, folder);
+    char *newest = wk_strf("%s/%lld", folder, (long long)plan->versions[plan->version_count - 1]);
+    wk_error *err = expected && newest ? NULL : wk_error_no_memory();
+    if (expected && newest && wk_path_is_absent(expected)) {
+        warn_of_configs_in(folder, expected);
+        warn_of_configs_in(newest, expected);
+    }
+    free(newest);
+    free(expected);
+    return err;
+}
+
 static wk_error *no_version(const wk_location *location, const char *cause)
 {
     return wk_errorf(WK_INVALID_ARG,
@@ -140,6 +175,7 @@ static wk_error *plan_folder(const wk_options *options, const wk_location *locat
     WK_TRY(list_versions(location->folder, plan));
     if (plan->version_count == 0)
         return no_version(location, "there is no version in");
+    WK_TRY(warn_of_unread_configs(options, location->folder, plan));
     char *first = wk_strf("%s/%lld", location->folder, (long long)plan->versions[0]);
     wk_error *err = first ? wk_config_choose_backend(plan->config, location->name, first)
                           : wk_error_no_memory();

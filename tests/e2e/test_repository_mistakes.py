@@ -50,3 +50,25 @@ def test_a_missing_permission_is_named(serve, tmp_path, unprivileged, config, pa
         (repository / path).chmod(0o700)
     assert f"cannot read '{repository / path}" in last_line
     assert "Permission denied" in last_line
+
+
+def warnings(server):
+    return [line for line in server.log.splitlines() if line.startswith("W")]
+
+
+@pytest.mark.parametrize(
+    "name", ["config.pbtxt.txt", "Config.pbtxt", "config.pbtx", "config.txt", "1/config.pbtxt"]
+)
+def test_a_config_that_is_not_read_is_pointed_out(serve, name):
+    model = models.add_sub("m", config=None)
+    model.files[name] = "max_batch_size: 64"
+    (warning,) = warnings(serve(model))
+    assert f"m/{name}' is not read" in warning
+    assert "m/config.pbtxt'" in warning
+
+
+def test_other_files_are_not_taken_for_a_config(serve):
+    exported, edited = models.add_sub("exported", config=None), models.add_sub("edited")
+    exported.files |= {"config.json": "{}", "1/config.json": "{}", "configs/big.pbtxt": ""}
+    edited.files["config.pbtxt.bak"] = ""
+    assert warnings(serve(exported, edited)) == []
