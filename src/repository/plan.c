@@ -168,11 +168,25 @@ static wk_error *no_version(const wk_location *location, const char *cause)
                      location->name, cause, location->folder);
 }
 
+/* For a version's folder that was taken for a model's. */
+static wk_error *too_deep(const wk_location *location)
+{
+    int repository_length = (int)(wk_path_name(location->folder) - location->folder - 1);
+    return wk_errorf(WK_INVALID_ARG,
+                     "at least one version must be available under the version policy of model "
+                     "'%s': '%.*s' looks like one model's folder. Give the folder above it as the "
+                     "repository",
+                     location->name, repository_length, location->folder);
+}
+
 static wk_error *plan_folder(const wk_options *options, const wk_location *location, wk_plan *plan)
 {
     WK_TRY(wk_path_check_readable(location->folder));
     WK_TRY(read_config(options, location->folder, &plan->config));
     WK_TRY(list_versions(location->folder, plan));
+    int64_t version;
+    if (plan->version_count == 0 && names_version(location->name, &version))
+        return too_deep(location);
     if (plan->version_count == 0)
         return no_version(location, "there is no version in");
     WK_TRY(warn_of_unread_configs(options, location->folder, plan));

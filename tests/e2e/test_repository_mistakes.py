@@ -72,3 +72,15 @@ def test_other_files_are_not_taken_for_a_config(serve):
     exported.files |= {"config.json": "{}", "1/config.json": "{}", "configs/big.pbtxt": ""}
     edited.files["config.pbtxt.bak"] = ""
     assert warnings(serve(exported, edited)) == []
+
+
+@pytest.mark.parametrize("config", [None, ""], ids=["no config", "config"])
+def test_a_models_folder_given_as_the_repository(serve, tmp_path, config):
+    repository = models.repository(tmp_path / "models", models.add_sub(config=config))
+    last_line = serve.failing(flags=[f"--model-repository={repository}/add_sub/"]).last_line
+    assert f"'{repository}/add_sub' looks like one model's folder" in last_line
+    assert "the folder above it" in last_line
+
+
+def test_a_model_may_be_named_by_a_number(serve):
+    assert serve(models.add_sub("7")).get("/v2/models/7/ready").status == 200
