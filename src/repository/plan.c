@@ -209,9 +209,9 @@ static wk_error *plan_file(const wk_location *location, wk_plan *plan)
     WK_TRY(wk_config_choose_backend(plan->config, location->name, NULL));
     if (!*wk_config_message(plan->config)->backend)
         return wk_errorf(WK_INVALID_ARG,
-                         "cannot tell what kind of model '%s/%s' is: expected a name that ends in "
+                         "cannot tell what kind of model '%s' is: expected a name that ends in "
                          ".onnx, or the folder of a model repository",
-                         location->folder, location->file);
+                         location->path);
     return NULL;
 }
 
@@ -219,8 +219,10 @@ wk_error *wk_plan_make(const wk_options *options, const wk_location *location, w
 {
     *out = (wk_plan){0};
     if (location->other_place)
-        return wk_errorf(WK_INVALID_ARG, "model appears in two or more repositories: '%s' and '%s'",
-                         location->folder, location->other_place);
+        return wk_errorf(WK_INVALID_ARG,
+                         "model appears in two or more repositories: '%s' and '%s'. A model is "
+                         "named after its folder or file, so rename or link one",
+                         location->path, location->other_place);
     WK_TRY(location->file ? plan_file(location, out) : plan_folder(options, location, out));
     WK_TRY(wk_config_apply_defaults(out->config));
     WK_TRY(wk_config_validate(out->config));

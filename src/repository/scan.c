@@ -16,24 +16,27 @@ bool wk_folder_is_stray(const char *name)
     return false;
 }
 
-static wk_error *add(wk_locations *all, wk_str name, wk_str folder, const char *file)
+/* Copies name, folder and path. Borrows file, which is NULL unless path names one. */
+static wk_error *add(wk_locations *all, wk_str name, wk_str folder, const char *file,
+                     const char *path)
 {
     wk_location found = {.name = wk_arena_text(&all->arena, name),
                          .folder = wk_arena_text(&all->arena, folder),
-                         .file = file};
+                         .file = file,
+                         .path = wk_arena_text(&all->arena, wk_str_of(path))};
     wk_location *items =
         wk_arena_make_room(&all->arena, all->items, sizeof found, all->count, &all->capacity);
     if (!items)
         return wk_error_no_memory();
     all->items = items;
-    if (!found.name || !found.folder)
+    if (!found.name || !found.folder || !found.path)
         return wk_error_no_memory();
 
     uint32_t place = all->count;
     while (place > 0 && strcmp(items[place - 1].name, found.name) > 0)
         place--;
     if (place > 0 && strcmp(items[place - 1].name, found.name) == 0) {
-        items[place - 1].other_place = found.folder;
+        items[place - 1].other_place = found.path;
         return NULL;
     }
     memmove(items + place + 1, items + place, (all->count++ - place) * sizeof found);
@@ -80,7 +83,7 @@ static wk_error *add_entry(wk_locations *all, wk_str repository, const char *nam
                        "as '1'",
                        path);
     else
-        err = add(all, wk_str_of(name), wk_str_of(path), NULL);
+        err = add(all, wk_str_of(name), wk_str_of(path), NULL, path);
     free(path);
     return err;
 }
@@ -120,7 +123,7 @@ static wk_error *add_file(wk_locations *all, const char *path)
     const char *dot = strrchr(file, '.');
     wk_str name = dot && dot > file ? (wk_str){file, (size_t)(dot - file)} : wk_str_of(file);
     wk_str folder = file == whole ? WK_STR(".") : (wk_str){whole, (size_t)(file - whole - 1)};
-    return add(all, name, folder, file);
+    return add(all, name, folder, file, whole);
 }
 
 wk_error *wk_scan(const wk_options *options, wk_locations *out)

@@ -8,6 +8,7 @@ typedef struct {
     const char *name;
     const char *folder;
     const char *file;        /* in the folder, for a model that is a single file; else NULL */
+    const char *path;        /* of that file, or else of the folder */
     const char *other_place; /* where a second model has the same name, or NULL */
 } wk_location;
 

@@ -84,3 +84,14 @@ def test_a_models_folder_given_as_the_repository(serve, tmp_path, config):
 
 def test_a_model_may_be_named_by_a_number(serve):
     assert serve(models.add_sub("7")).get("/v2/models/7/ready").status == 200
+
+
+@pytest.mark.parametrize("second", ["b/model.onnx", "a/model.ONNX"])
+def test_two_files_with_one_stem(serve, tmp_path, second):
+    paths = [tmp_path / "a/model.onnx", tmp_path / second]
+    for path in paths:
+        path.parent.mkdir(exist_ok=True)
+        path.write_bytes(models.add_sub().onnx)
+    last_line = serve.failing(flags=paths).last_line
+    assert f"'{paths[0]}' and '{paths[1]}'" in last_line
+    assert "rename or link one" in last_line
