@@ -42,19 +42,35 @@ wk_error *wk_backends_settle_folder(wk_options *options)
     return err;
 }
 
+static bool is_installed(const char *backend, const char *folder)
+{
+    char *library = wk_strf("%s/%s/libtriton_%s.so", folder, backend, backend);
+    bool exists = library && wk_path_exists(library);
+    free(library);
+    return exists;
+}
+
 static wk_error *add_installed(wk_error *err, const char *backend, const char *folder)
 {
     wk_listing installed;
     wk_error_free(wk_folder_list(folder, &installed));
     wk_suggestion suggestion = {.wrong = wk_str_of(backend)};
+    const char *meant = NULL;
+    size_t count = 0;
     for (size_t i = 0; i < installed.count; i++) {
-        wk_suggestion_offer(&suggestion, installed.names[i]);
-        err = wk_error_append(err, "%s%s", i ? ", " : " Installed backends: ", installed.names[i]);
+        const char *name = installed.names[i];
+        if (!is_installed(name, folder))
+            continue;
+        wk_suggestion_offer(&suggestion, name);
+        if (wk_str_starts(wk_str_of(name), suggestion.wrong))
+            meant = name;
+        err = wk_error_append(err, "%s%s", count++ ? ", " : " Installed backends: ", name);
     }
-    if (!installed.count)
+    meant = meant ? meant : wk_suggestion_likely(&suggestion);
+    if (!count)
         err = wk_error_append(err, " No backend is installed there; see --backend-directory");
-    else if (wk_suggestion_likely(&suggestion) && suggestion.distance)
-        err = wk_error_append(err, ". Did you mean '%s'?", suggestion.nearest);
+    else if (meant && strcmp(meant, backend) != 0)
+        err = wk_error_append(err, ". Did you mean '%s'?", meant);
     wk_listing_fini(&installed);
     return err;
 }
@@ -63,15 +79,17 @@ static wk_error *not_found(const wk_model *model, const char *file)
 {
     const char *backend = wk_model_config(model)->backend;
     const char *folder = model->runtime->options->backend_folder;
+    const char *model_file = wk_model_config(model)->default_model_filename;
     wk_error *err =
-        wk_errorf(WK_INVALID_ARG, "unable to find backend library for backend '%s' to run '%s'.",
-                  backend, wk_model_config(model)->default_model_filename);
+        wk_errorf(WK_INVALID_ARG, "unable to find backend library for backend '%s'", backend);
+    err =
+        *model_file ? wk_error_append(err, " to run '%s'.", model_file) : wk_error_append(err, ".");
+    const char *in_repository = ": put that in the version folder as model.onnx, and set "
+                                "backend: \"onnxruntime\" in place of the platform and backend";
     for (size_t i = 0; i < WK_COUNT_OF(ways_forward); i++)
         if (strcmp(backend, ways_forward[i].backend) == 0)
-            return wk_error_append(err,
-                                   " %s: put that in the version folder as model.onnx, and set "
-                                   "backend: \"onnxruntime\" in place of the platform and backend",
-                                   ways_forward[i].advice);
+            return wk_error_append(err, " %s%s", ways_forward[i].advice,
+                                   model->is_single_file ? "" : in_repository);
     err = wk_error_append(err, " %s is neither in the model's folder nor in %s/%s.", file, folder,
                           backend);
     return add_installed(err, backend, folder);

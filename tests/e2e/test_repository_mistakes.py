@@ -95,3 +95,22 @@ def test_two_files_with_one_stem(serve, tmp_path, second):
     last_line = serve.failing(flags=paths).last_line
     assert f"'{paths[0]}' and '{paths[1]}'" in last_line
     assert "rename or link one" in last_line
+
+
+def test_a_backend_called_onnx(serve, tmp_path):
+    backends = tmp_path / "backends"
+    for path in ("onnxruntime/libtriton_onnxruntime.so", "notes/README"):
+        (backends / path).parent.mkdir(parents=True)
+        (backends / path).touch()
+    model = models.add_sub()
+    model.config = 'backend: "onnx"'
+    last_line = serve.failing(model, flags=[f"--backend-directory={backends}"]).last_line
+    assert "for backend 'onnx'." in last_line
+    assert last_line.endswith("Installed backends: onnxruntime. Did you mean 'onnxruntime'?")
+
+
+def test_a_single_file_for_an_absent_backend_gets_advice_that_fits(serve, tmp_path):
+    (tmp_path / "net.pt").write_bytes(b"PK")
+    last_line = serve.failing(flags=[tmp_path / "net.pt"]).last_line
+    assert "torch.onnx.export" in last_line
+    assert "version folder" not in last_line
