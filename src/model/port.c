@@ -3,6 +3,7 @@
 
 #include "base/suggest.h"
 #include "model/model.h"
+#include "telemetry/log.h"
 
 #define MAX_NAMES_LISTED 16U
 
@@ -41,6 +42,21 @@ static wk_error *build_input(wk_model *model, const Inference__ModelInput *input
     return set_shapes(model, port, input->dims, input->n_dims, input->reshape);
 }
 
+/* A heading, or a line for a background class, would shift every name by one. */
+static void compare_labels(const wk_model *model, const Inference__ModelOutput *output,
+                           const wk_labels *labels)
+{
+    size_t count = labels->count;
+    while (count && !*labels->names[count - 1])
+        count--;
+    int64_t classes = output->n_dims == 1 ? output->dims[0] : -1;
+    if (classes > 0 && (uint64_t)classes != count)
+        WK_LOG_WARNING("model '%s': output '%s' has %lld classes, but '%s' names %zu; its first "
+                       "line names class 0, and each line one class",
+                       wk_model_config(model)->name, output->name, (long long)classes,
+                       output->label_filename, count);
+}
+
 static wk_error *build_output(wk_model *model, const Inference__ModelOutput *output, wk_port *port)
 {
     *port = (wk_port){.name = output->name, .type = (wk_type)output->data_type};
@@ -51,6 +67,8 @@ static wk_error *build_output(wk_model *model, const Inference__ModelOutput *out
     wk_error *err =
         path ? wk_labels_read(path, &model->arena, &port->labels) : wk_error_no_memory();
     free(path);
+    if (!err)
+        compare_labels(model, output, &port->labels);
     return wk_error_wrap(err, "label_filename of output '%s'", output->name);
 }
 

@@ -114,3 +114,14 @@ def test_a_single_file_for_an_absent_backend_gets_advice_that_fits(serve, tmp_pa
     last_line = serve.failing(flags=[tmp_path / "net.pt"]).last_line
     assert "torch.onnx.export" in last_line
     assert "version folder" not in last_line
+
+
+@pytest.mark.parametrize(
+    ("text", "count"), [("", 0), ("a,b,c", 1), ("name\na\nb\nc\n", 4), ("a\nb\nc\n\n", None)]
+)
+def test_labels_that_do_not_fit_the_classes_get_a_warning(serve, text, count):
+    model = models.classifier(classes=3)
+    model.files["labels.txt"] = text
+    found = warnings(serve(model))
+    assert len(found) == (count is not None)
+    assert all(f"has 3 classes, but 'labels.txt' names {count};" in line for line in found)
