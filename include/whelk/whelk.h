@@ -31,6 +31,13 @@ WHELK_API TRITONSERVER_Error *WHELK_ServerOptionsAddModelFile(TRITONSERVER_Serve
 WHELK_API TRITONSERVER_Error *WHELK_ServerOptionsSetRequireGpu(TRITONSERVER_ServerOptions *options,
                                                                bool require);
 
+/* TRITONSERVER_ServerNew asks cancelled(argument) before each load, from several threads at once.
+ * While it says true no load begins, and the server is returned without those models. Borrows
+ * argument until TRITONSERVER_ServerNew returns. */
+WHELK_API TRITONSERVER_Error *
+WHELK_ServerOptionsSetStartCancellation(TRITONSERVER_ServerOptions *options,
+                                        bool (*cancelled)(void *argument), void *argument);
+
 /* ---- Running cheap models on the caller's thread ----
  *
  * Handing a request to another thread and hearing back can cost ten times what a small model does.

@@ -77,6 +77,15 @@ TRITONSERVER_Error *WHELK_ServerOptionsSetRequireGpu(TRITONSERVER_ServerOptions 
     return NULL;
 }
 
+TRITONSERVER_Error *WHELK_ServerOptionsSetStartCancellation(TRITONSERVER_ServerOptions *options,
+                                                            bool (*cancelled)(void *argument),
+                                                            void *argument)
+{
+    options->start_cancelled = cancelled;
+    options->start_cancelled_argument = argument;
+    return NULL;
+}
+
 TRITONSERVER_Error *TRITONSERVER_ServerOptionsSetStartupModel(TRITONSERVER_ServerOptions *options,
                                                               const char *model_name)
 {

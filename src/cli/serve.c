@@ -200,6 +200,11 @@ static bool await_drained(serving *self, uint64_t deadline_ns)
     return true;
 }
 
+static bool is_signalled(void *stop)
+{
+    return wk_stop_signal_wait(stop, 0) != 0;
+}
+
 static wk_error *run(serving *self)
 {
     uint64_t timeout_ns = (uint64_t)self->settings.exit_timeout_secs * WK_SECOND;
@@ -213,8 +218,10 @@ static wk_error *run(serving *self)
     WK_TRY(bind_ports(self));
     WK_TRY(wk_library_error(TRITONSERVER_ServerOptionsSetExitTimeout(
         self->settings.options, (unsigned)(WK_MAX(timeout_ns, UNLOADING_NS) / WK_SECOND))));
+    WK_TRY(wk_library_error(
+        WHELK_ServerOptionsSetStartCancellation(self->settings.options, is_signalled, self->stop)));
     WK_TRY(wk_library_error(TRITONSERVER_ServerNew(&self->server, self->settings.options)));
-    if (wk_stop_signal_wait(self->stop, 0)) {
+    if (is_signalled(self->stop)) {
         WK_LIBRARY_LOG(INFO, "Signal received while loading: stopping");
         return NULL;
     }

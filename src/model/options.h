@@ -37,6 +37,8 @@ struct TRITONSERVER_ServerOptions {
     unsigned exit_timeout_s;
     unsigned load_thread_count;
     unsigned load_retry_count;
+    bool (*start_cancelled)(void *argument); /* or NULL */
+    void *start_cancelled_argument;
     wk_setting *settings; /* in the order given */
     uint32_t setting_count;
     uint32_t setting_capacity;

@@ -16,6 +16,12 @@ typedef struct {
     _Atomic(wk_error *) error; /* the first; read after the threads are joined */
 } loader;
 
+static bool is_cancelled(const loader *self)
+{
+    const wk_options *options = self->runtime->options;
+    return options->start_cancelled && options->start_cancelled(options->start_cancelled_argument);
+}
+
 static wk_error *load_version(loader *self, const wk_location *location, const wk_plan *plan,
                               int64_t version)
 {
@@ -56,7 +62,7 @@ static wk_error *load_model(loader *self, const wk_location *location)
     wk_plan plan;
     wk_error *failure = wk_plan_make(self->runtime->options, location, &plan);
     wk_error *err = NULL;
-    for (size_t i = 0; !failure && !err && i < plan.version_count; i++)
+    for (size_t i = 0; !failure && !err && i < plan.version_count && !is_cancelled(self); i++)
         err = load_version(self, location, &plan, plan.versions[i]);
     wk_plan_fini(&plan);
     return failure ? keep_failure(self, location->name, failure) : err;
@@ -66,6 +72,8 @@ static void *run(void *argument)
 {
     loader *self = argument;
     for (unsigned i; (i = atomic_fetch_add(&self->next, 1)) < self->locations->count;) {
+        if (is_cancelled(self))
+            break;
         wk_error *err = load_model(self, &self->locations->items[i]);
         wk_error *none = NULL;
         if (err && !atomic_compare_exchange_strong(&self->error, &none, err))

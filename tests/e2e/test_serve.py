@@ -1,5 +1,6 @@
 """The program: its commands and flags, how it starts, and how it stops."""
 
+import os
 import re
 import resource
 import signal
@@ -309,6 +310,20 @@ def test_the_exit_timeout_ends_a_server_whose_model_hangs(serve, gate, caller_wa
     ended = server.wait()
     assert ended.status == 1
     assert "Exit timeout expired" in ended.last_line
+
+
+def test_no_load_begins_after_a_signal(serve, tmp_path):
+    waiting = [models.add_sub(f"waiting{i}") for i in range(20)]
+    repository = models.repository(tmp_path / "all", models.add_sub("slow", config=None), *waiting)
+    os.mkfifo(repository / "slow/config.pbtxt")
+    server = serve.spawn(flags=[repository, "--model-load-thread-count=1"])
+    with (repository / "slow/config.pbtxt").open("w"):  # holds the first load until it closes
+        server.process.send_signal(signal.SIGTERM)
+        status = Path(f"/proc/{server.process.pid}/status")
+        wait_until(lambda: re.search(r"ShdPnd:\s+0+\n", status.read_text()), "the signal's arrival")
+    ended = server.wait()
+    assert ended.status == 0
+    assert "loading: waiting9" not in ended.log
 
 
 def test_a_signal_during_loading_ends_cleanly(serve):
