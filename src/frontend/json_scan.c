@@ -34,6 +34,32 @@ bool wk_json_fail(wk_json *json, wk_error *err)
     return false;
 }
 
+/* What shells and editors make of JSON shows in its first bytes. Takes err. */
+static wk_error *add_cure(wk_error *err, wk_str text)
+{
+    static const char utf16[] = "the text is UTF-16, so save it as UTF-8";
+    static const char shell[] = "if a Windows shell took the quotes away, use curl -d @FILE";
+    static const struct {
+        const char *opening;
+        const char *cure;
+    } cures[] = {
+        {"\xff\xfe", utf16},
+        {"\xfe\xff", utf16},
+        {"\x1f\x8b", "a gzip body needs the header Content-Encoding: gzip"},
+        {"'{", shell},
+        {"{inputs", shell},
+        {"{id", shell},
+        {"{'", "in Python, send json.dumps(request), not str(request)"},
+        {"{\xe2\x80\x9c", "that is a curly quote, so use a straight one"},
+    };
+    if (text.len > 1 && text.ptr[0] == '{' && !text.ptr[1])
+        return wk_error_append(err, "; %s", utf16);
+    for (size_t i = 0; i < WK_COUNT_OF(cures); i++)
+        if (wk_str_starts(text, wk_str_of(cures[i].opening)))
+            return wk_error_append(err, "; %s", cures[i].cure);
+    return err;
+}
+
 bool wk_json_fail_syntax(wk_json *json, const char *expected)
 {
     if (json->error)
@@ -48,7 +74,8 @@ bool wk_json_fail_syntax(wk_json *json, const char *expected)
         err = wk_error_append(err, "'%c'", *json->at);
     else
         err = wk_error_append(err, "the byte 0x%02x", (unsigned char)*json->at);
-    return wk_json_fail(json, err);
+    wk_str text = {json->start, (size_t)(json->end - json->start)};
+    return wk_json_fail(json, add_cure(err, text));
 }
 
 bool wk_json_fail_value(wk_json *json, const char *expected, const char *context, ...)

@@ -268,3 +268,22 @@ def test_the_engine_refuses_an_index(server):
     assert reply.status >= 400
     assert "out of data bounds" in reply.error
     assert server.infer("lookup", wire.inputs(INPUT0=np.array([2]))).outputs() == {"OUTPUT0": [30]}
+
+
+PLAIN_JSON = json.dumps(wire.add_sub_request())
+MANGLED_JSON = {
+    "by PowerShell's >": (PLAIN_JSON.encode("utf-16"), "UTF-16"),
+    "into UTF-16 without a mark": (PLAIN_JSON.encode("utf-16-le"), "UTF-16"),
+    "into big-endian UTF-16": (b"\xfe\xff" + PLAIN_JSON.encode("utf-16-be"), "UTF-16"),
+    "by cmd.exe": (f"'{PLAIN_JSON}'".replace('"', "").encode(), "-d @FILE"),
+    "by PowerShell's quoting": (PLAIN_JSON.replace('"', "").encode(), "-d @FILE"),
+    "by Python's str": (str(wire.add_sub_request()).encode(), "json.dumps"),
+    "by a word processor": (PLAIN_JSON.replace('"', "\u201c").encode(), "curly quote"),
+    "by gzip": (gzip.compress(PLAIN_JSON.encode()), "Content-Encoding: gzip"),
+}
+
+
+@pytest.mark.parametrize("how", MANGLED_JSON)
+def test_json_that_a_tool_mangled_gets_the_cure(server, how):
+    body, cure = MANGLED_JSON[how]
+    assert cure in refused(server, "add_sub", body)
