@@ -144,7 +144,9 @@ static wk_error *find_batch_size(wk_request *request)
     if (first->dims[0] > model->max_batch_size)
         return REFUSE(request,
                       "inference request batch-size must be <= %d for '%s', but input '%s' has "
-                      "shape %s, whose first dimension is the batch",
+                      "shape %s, whose first dimension is the batch. Send fewer rows, or raise "
+                      "max_batch_size in the config; for a model without one, use "
+                      "--backend-config=default-max-batch-size=N",
                       model->max_batch_size, model->name, first->port->name,
                       wk_shape_text(first->dims, first->rank).text);
     request->batch_size = (uint32_t)WK_MAX(first->dims[0], 0);

@@ -287,3 +287,14 @@ MANGLED_JSON = {
 def test_json_that_a_tool_mangled_gets_the_cure(server, how):
     body, cure = MANGLED_JSON[how]
     assert cure in refused(server, "add_sub", body)
+
+
+def test_too_large_a_batch_names_the_settings_that_allow_it(serve):
+    rows = np.zeros((5, 16), np.int32)
+    reply = serve(models.add_sub(config=None)).infer(
+        "add_sub", wire.inputs(INPUT0=rows, INPUT1=rows)
+    )
+    assert_mentions(reply.error, ["<= 4", "max_batch_size"])
+    (flag,) = re.findall(r"(--backend-config=\S+=)N", reply.error)
+    roomy = serve(models.add_sub(config=None), flags=[f"{flag}5"])
+    assert roomy.infer("add_sub", wire.inputs(INPUT0=rows, INPUT1=rows)).status == 200
