@@ -114,7 +114,7 @@ class Rig:
     def whelk(
         self, *names: str, batching: bool = False
     ) -> contextlib.AbstractContextManager[Server]:
-        command = [self.build / "bin" / "whelk", "serve"]
+        command = [str(self.build / "bin" / "whelk"), "serve"]
         return self._serve_models(command, names, BATCHING if batching else "")
 
     def triton(
