@@ -144,6 +144,7 @@ static wk_service grpc_service(serving *self)
                       .permit_without_calls = settings->keepalive_without_calls,
                       .max_age_ns = (uint64_t)settings->max_connection_age_ms * WK_MS,
                       .max_age_grace_ns = (uint64_t)settings->max_connection_age_grace_ms * WK_MS},
+        .read_timeout_ns = (uint64_t)settings->read_timeout_secs * WK_SECOND,
         .compression = levels[settings->grpc_compression],
     };
     return wk_grpc_frontend_init(&self->grpc, self->frontend, &grpc);
@@ -165,7 +166,7 @@ static wk_error *start_services(serving *self)
     wk_http1_limits limits = {
         .max_header_size = (size_t)settings->http_max_header_size,
         .max_body_size = (uint64_t)settings->http_max_body_size,
-        .read_timeout_ns = (uint64_t)settings->http_read_timeout_secs * WK_SECOND,
+        .read_timeout_ns = (uint64_t)settings->read_timeout_secs * WK_SECOND,
     };
     self->http = (wk_http1_server){&wk_http_handler, self->frontend, limits};
     limits.max_body_size = METRICS_MAX_BODY_SIZE;

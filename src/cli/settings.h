@@ -36,7 +36,7 @@ typedef struct {
     int64_t http_max_input_size;
     int64_t http_max_body_size;
     int64_t http_max_header_size;
-    int64_t http_read_timeout_secs;
+    int64_t read_timeout_secs;
     int64_t write_timeout_secs;
     int64_t max_connections;
     int64_t busy_poll_us;

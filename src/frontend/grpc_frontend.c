@@ -81,9 +81,11 @@ static void open_call(wk_grpc_call *rpc)
 wk_service wk_grpc_frontend_init(wk_grpc_frontend *grpc, const wk_frontend *frontend,
                                  const wk_grpc_settings *settings)
 {
-    *grpc = (wk_grpc_frontend){
-        .frontend = frontend,
-        .compression = settings->compression,
-        .server = {.open = open_call, .context = grpc, .keepalive = settings->keepalive}};
+    *grpc = (wk_grpc_frontend){.frontend = frontend,
+                               .compression = settings->compression,
+                               .server = {.open = open_call,
+                                          .context = grpc,
+                                          .keepalive = settings->keepalive,
+                                          .read_timeout_ns = settings->read_timeout_ns}};
     return (wk_service){&wk_grpc_protocol, &grpc->server};
 }

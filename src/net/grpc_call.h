@@ -35,12 +35,13 @@ typedef struct {
     const wk_grpc_server *server;
     wk_grpc_head head;
     wk_timer deadline;
-    wk_timer stall; /* for the rest of a unary call's request, while the server drains */
+    wk_timer stall; /* for the rest of a request that has begun */
 
     wk_grpc_inbox inbox;
     wk_grpc_held held;
     wk_grpc_message only_message; /* of a unary call, until the peer has finished */
     bool paused;
+    bool draining;
     bool peer_done;
     bool end_due; /* the peer has finished, and the handler has yet to hear it */
 

@@ -8,7 +8,7 @@
 #define BLOCK_SIZE ((size_t)1536)
 
 /* A request that has stopped coming must not hold up a shutdown. */
-#define DRAIN_PAUSE_SECONDS 5
+#define DRAIN_READ_TIMEOUT_NS (5 * WK_SECOND)
 
 static wk_pool blocks = WK_POOL_INIT(BLOCK_SIZE);
 
@@ -49,22 +49,6 @@ static void on_deadline(wk_timer *timer)
         wk_http2_reset(&state->stream);
     else if (!was_over)
         wk_grpc_finish(&state->call, WK_GRPC_DEADLINE_EXCEEDED, WK_STR("Deadline Exceeded"));
-}
-
-static void on_stall(wk_timer *timer)
-{
-    wk_grpc_state *state = WK_CONTAINER_OF(timer, wk_grpc_state, stall);
-    if (!state->over && !state->peer_done)
-        fail(state, WK_GRPC_UNAVAILABLE,
-             wk_errorf(WK_UNAVAILABLE,
-                       "the server is shutting down, and the request has paused for %d s",
-                       DRAIN_PAUSE_SECONDS));
-}
-
-static void watch_for_stall(wk_grpc_state *state)
-{
-    state->stall.fire = on_stall;
-    wk_timer_start(state->call.loop, &state->stall, wk_now_ns() + DRAIN_PAUSE_SECONDS * WK_SECOND);
 }
 
 /* ---- Messages ---- */
@@ -154,6 +138,43 @@ static void deliver_end(wk_grpc_state *state)
     }
 }
 
+/* ---- A request that stops coming, and would keep its memory for good ---- */
+
+static uint64_t read_timeout_ns(const wk_grpc_state *state)
+{
+    uint64_t timeout_ns =
+        state->server->read_timeout_ns ? state->server->read_timeout_ns : WK_NEVER;
+    return state->draining ? WK_MIN(timeout_ns, DRAIN_READ_TIMEOUT_NS) : timeout_ns;
+}
+
+/* A stream may be silent between messages, and while it is being held back. */
+static bool awaits_peer(const wk_grpc_state *state)
+{
+    if (state->over || state->peer_done || state->held.body)
+        return false;
+    return is_unary(state) || state->inbox.prefix_size;
+}
+
+static void on_stall(wk_timer *timer)
+{
+    wk_grpc_state *state = WK_CONTAINER_OF(timer, wk_grpc_state, stall);
+    if (awaits_peer(state))
+        fail(state, WK_GRPC_UNAVAILABLE,
+             wk_errorf(WK_UNAVAILABLE, "%sthe request has paused for %g s, which is the limit",
+                       state->draining ? "the server is shutting down, and " : "",
+                       (double)read_timeout_ns(state) / (double)WK_SECOND));
+}
+
+static void watch_for_stall(wk_grpc_state *state)
+{
+    if (!awaits_peer(state))
+        return;
+    wk_loop *loop = state->call.loop;
+    state->stall.fire = on_stall;
+    wk_timer_start(loop, &state->stall,
+                   wk_time_after(wk_loop_now_ns(loop), 1, read_timeout_ns(state)));
+}
+
 void wk_grpc_pause(wk_grpc_call *call, bool paused)
 {
     wk_grpc_state *state = WK_CONTAINER_OF(call, wk_grpc_state, call);
@@ -199,13 +220,12 @@ static void on_head(wk_http2_stream *stream, bool too_large)
 static void on_data(wk_http2_stream *stream, wk_str bytes)
 {
     wk_grpc_state *state = state_of(stream);
-    if (state->stall.fire)
-        watch_for_stall(state);
     if (!state->held.body || state->over)
         bytes = read_messages(state, bytes);
     wk_error *err = bytes.len ? hold(&state->held, bytes) : NULL;
     if (err)
         fail(state, WK_GRPC_UNAVAILABLE, err);
+    watch_for_stall(state);
 }
 
 static void on_end(wk_http2_stream *stream)
@@ -235,6 +255,7 @@ static void on_wake(wk_http2_stream *stream)
         if (held->start == held->end) {
             wk_body_free(held->body);
             *held = (wk_grpc_held){0};
+            watch_for_stall(state);
         }
     }
     deliver_end(state);
@@ -245,6 +266,7 @@ static void on_drain(wk_http2_stream *stream)
     wk_grpc_state *state = state_of(stream);
     if (state->over || !state->call.events)
         return;
+    state->draining = true;
     if (is_unary(state))
         watch_for_stall(state);
     else

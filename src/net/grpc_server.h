@@ -58,6 +58,7 @@ typedef struct {
     void (*open)(wk_grpc_call *call);
     void *context;
     wk_keepalive keepalive;
+    uint64_t read_timeout_ns; /* for a pause inside a message; 0 for no limit */
 } wk_grpc_server;
 
 extern const wk_protocol wk_grpc_protocol;

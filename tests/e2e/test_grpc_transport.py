@@ -446,6 +446,26 @@ def test_shutdown_waits_for_a_message_that_is_coming_but_not_for_one_that_has_st
     assert server.wait().status == 0
 
 
+def test_a_message_may_not_stall_but_a_stream_may_rest(serve):
+    server = serve(echo_model(), flags=["--read-timeout-secs=1"])
+    data = framed(echo(b"abcd"))
+    with Connection(server) as connection:
+        resting, stalled = connection.open("ModelStreamInfer"), connection.open("ModelStreamInfer")
+        cut_short, never_ended = connection.open("ModelInfer"), connection.open("ModelInfer")
+        for part in (data[:10], data[10:]):
+            connection.send(resting, part)
+        connection.send(stalled, data + data[:10])
+        connection.send(cut_short, data[:3])
+        connection.send(never_ended, data)
+        for call in (stalled, cut_short, never_ended):
+            assert connection.finished(call).code == StatusCode.UNAVAILABLE
+            assert "paused for 1 s" in call.details
+
+        connection.send(resting, data)
+        connection.end(resting)
+        assert (connection.finished(resting).code, len(resting.messages)) == (StatusCode.OK, 2)
+
+
 # Under stress
 
 

@@ -149,7 +149,7 @@ def test_limits_follow_their_flags(serve):
 
 
 def test_a_stalled_request_times_out(serve):
-    server = serve(models.add_sub(), flags=["--http-read-timeout-secs=1"])
+    server = serve(models.add_sub(), flags=["--read-timeout-secs=1"])
     ((status, _, body),) = replies(wire.exchange(server.http_port, INFER + LENGTH + b"\r\n{"))
     assert status == 408
     assert "limit of 1 s" in json.loads(body)["error"]
