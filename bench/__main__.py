@@ -28,8 +28,8 @@ def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="make bench ARGS=", description=__doc__)
     add = parser.add_argument
     add("rows", nargs="*", metavar="ROW", help=f"any of: {' '.join(WORKLOADS)} (default: all)")
-    add("--rounds", type=int, default=5, help="turns that each side gets (default: 5)")
-    add("--seconds", type=float, default=2, help="the measured time of a turn (default: 2)")
+    add("--rounds", type=int, default=7, help="turns that each side gets (default: 7)")
+    add("--seconds", type=float, default=1, help="the measured time of a turn (default: 1)")
     add("--triton-backends", type=Path, metavar="DIR", help="holds onnxruntime/ (default: whelk's)")
     add("--output", type=Path, metavar="DIR", help="for the table and chart (default: build/bench)")
     add("--build", type=Path, metavar="DIR", default=ROOT / "build", help="set by make")

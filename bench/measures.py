@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import os
 import re
+import statistics
 import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
@@ -116,13 +117,17 @@ class Cost:
     models: tuple[str, ...]
     read: Callable[[Rig, Server], float]
     unit: str
+    starts: int = 1  # in a turn, whose figure is their median
     more_is_better = False
 
-    def _run(self, rig: Rig, start: Start) -> Figure:
+    def _read_once(self, rig: Rig, start: Start) -> float:
         with start(*self.models) as server:
             for name in self.models:
                 calls.ENCODINGS["binary"](server.ports, rig.model(name))
-            return Figure(self.read(rig, server))
+            return self.read(rig, server)
+
+    def _run(self, rig: Rig, start: Start) -> Figure:
+        return Figure(statistics.median(self._read_once(rig, start) for _ in range(self.starts)))
 
     def trials(self, rig: Rig) -> Iterator[Trial]:
         yield Trial(WHELK, lambda: self._run(rig, rig.whelk))

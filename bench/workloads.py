@@ -44,7 +44,9 @@ WORKLOADS = {
         Throughput("resnet50", "binary", connections=1, also=(ENGINE,)),
         {ENGINE: 0.97},
     ),
-    "start": Workload("Start to ready", Cost(("mlp",), measures.start_ms, "ms"), {TRITON: 1 / 2}),
+    "start": Workload(
+        "Start to ready", Cost(("mlp",), measures.start_ms, "ms", starts=5), {TRITON: 1 / 2}
+    ),
     "memory": Workload(
         "Resident memory", Cost(("mlp",), measures.resident_mb, "MB"), {TRITON: 2 / 3}
     ),
