@@ -73,12 +73,12 @@ wk_error *wk_catalog_add(wk_catalog *catalog, const char *name, int64_t version)
     return wk_error_no_memory();
 }
 
-void wk_catalog_settle(wk_catalog *catalog, const char *name, int64_t version, wk_model *model,
-                       wk_error *failure)
+void wk_catalog_settle(wk_catalog *catalog, const char *name, int64_t version, wk_state state,
+                       wk_model *model, wk_error *failure)
 {
     pthread_rwlock_wrlock(&catalog->lock);
     wk_entry *entry = &catalog->entries[end_of(catalog, name, version) - 1];
-    entry->state = model ? WK_STATE_READY : WK_STATE_FAILED;
+    entry->state = state;
     entry->model = model;
     entry->reason = failure;
     pthread_rwlock_unlock(&catalog->lock);

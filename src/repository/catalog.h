@@ -10,7 +10,8 @@
 typedef enum {
     WK_STATE_LOADING,
     WK_STATE_READY,
-    WK_STATE_FAILED,
+    WK_STATE_FAILED,     /* a version did not load, or the model has none */
+    WK_STATE_UNREADABLE, /* its folder or its config is at fault */
 } wk_state;
 
 typedef struct {
@@ -44,8 +45,8 @@ void wk_catalog_clear(wk_catalog *catalog);
 WK_NODISCARD wk_error *wk_catalog_add(wk_catalog *catalog, const char *name, int64_t version);
 
 /* Ends the load of an entry. Takes the reference to model, or else the failure. */
-void wk_catalog_settle(wk_catalog *catalog, const char *name, int64_t version, wk_model *model,
-                       wk_error *failure);
+void wk_catalog_settle(wk_catalog *catalog, const char *name, int64_t version, wk_state state,
+                       wk_model *model, wk_error *failure);
 
 /* A new reference to a version that is ready. */
 WK_NODISCARD wk_error *wk_catalog_acquire(wk_catalog *catalog, const char *name, int64_t version,

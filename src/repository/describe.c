@@ -63,7 +63,8 @@ static const char *state_name(const wk_entry *entry)
 {
     static const char *const names[] = {[WK_STATE_LOADING] = "LOADING",
                                         [WK_STATE_READY] = "READY",
-                                        [WK_STATE_FAILED] = "UNAVAILABLE"};
+                                        [WK_STATE_FAILED] = "UNAVAILABLE",
+                                        [WK_STATE_UNREADABLE] = "UNAVAILABLE"};
     return names[entry->state];
 }
 

@@ -42,18 +42,19 @@ static wk_error *load_version(loader *self, const wk_location *location, const w
     }
     if (model)
         WK_LOG_INFO("successfully loaded '%s'", location->name);
-    wk_catalog_settle(self->catalog, location->name, version, model, failure);
+    wk_catalog_settle(self->catalog, location->name, version,
+                      model ? WK_STATE_READY : WK_STATE_FAILED, model, failure);
     return NULL;
 }
 
-static wk_error *keep_failure(loader *self, const char *name, wk_error *failure)
+static wk_error *keep_failure(loader *self, const char *name, wk_state state, wk_error *failure)
 {
     WK_LOG_ERROR("Poll failed for model directory '%s': %s", name, failure->message);
     wk_error *err = wk_catalog_add(self->catalog, name, WK_ANY_VERSION);
     if (err)
         wk_error_free(failure);
     else
-        wk_catalog_settle(self->catalog, name, WK_ANY_VERSION, NULL, failure);
+        wk_catalog_settle(self->catalog, name, WK_ANY_VERSION, state, NULL, failure);
     return err;
 }
 
@@ -64,8 +65,9 @@ static wk_error *load_model(loader *self, const wk_location *location)
     wk_error *err = NULL;
     for (size_t i = 0; !failure && !err && i < plan.version_count && !is_cancelled(self); i++)
         err = load_version(self, location, &plan, plan.versions[i]);
+    wk_state state = plan.lacks_version ? WK_STATE_FAILED : WK_STATE_UNREADABLE;
     wk_plan_fini(&plan);
-    return failure ? keep_failure(self, location->name, failure) : err;
+    return failure ? keep_failure(self, location->name, state, failure) : err;
 }
 
 static void *run(void *argument)

@@ -160,8 +160,9 @@ static wk_error *warn_of_unread_configs(const wk_options *options, const char *f
     return err;
 }
 
-static wk_error *no_version(const wk_location *location, const char *cause)
+static wk_error *no_version(const wk_location *location, wk_plan *plan, const char *cause)
 {
+    plan->lacks_version = true;
     return wk_errorf(WK_INVALID_ARG,
                      "at least one version must be available under the version policy of model "
                      "'%s': %s '%s'; " VERSION_RULE ", such as '1', and holds the model's file",
@@ -188,7 +189,7 @@ static wk_error *plan_folder(const wk_options *options, const wk_location *locat
     if (plan->version_count == 0 && names_version(location->name, &version))
         return too_deep(location);
     if (plan->version_count == 0)
-        return no_version(location, "there is no version in");
+        return no_version(location, plan, "there is no version in");
     WK_TRY(warn_of_unread_configs(options, location->folder, plan));
     char *first = wk_strf("%s/%lld", location->folder, (long long)plan->versions[0]);
     wk_error *err = first ? wk_config_choose_backend(plan->config, location->name, first)
@@ -228,7 +229,7 @@ wk_error *wk_plan_make(const wk_options *options, const wk_location *location, w
     WK_TRY(wk_config_validate(out->config));
     apply_version_policy(out);
     if (out->version_count == 0)
-        return no_version(location, "the policy picks none of the versions in");
+        return no_version(location, out, "the policy picks none of the versions in");
     return NULL;
 }
 

@@ -8,6 +8,7 @@ typedef struct {
     wk_config *config; /* valid, with its defaults */
     int64_t *versions; /* those that the version policy picks, rising; at least one */
     size_t version_count;
+    bool lacks_version; /* after a failure: that was its cause */
 } wk_plan;
 
 /* After a failure too, wk_plan_fini cleans up. */

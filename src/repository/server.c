@@ -123,9 +123,10 @@ wk_error *wk_server_check_running(wk_server *server)
     return has_stopped ? wk_errorf(WK_UNAVAILABLE, "Server exiting") : NULL;
 }
 
+/* As in Triton, a model that never got as far as loading does not count. */
 static void require_model(const wk_entry *entry, void *all_ready)
 {
-    *(bool *)all_ready &= entry->state == WK_STATE_READY;
+    *(bool *)all_ready &= entry->state == WK_STATE_READY || entry->state == WK_STATE_UNREADABLE;
 }
 
 wk_error *wk_server_is_ready(wk_server *server, bool *out)

@@ -176,3 +176,23 @@ def test_require_gpu_makes_that_an_error(serve):
     assert "add_sub" in last_line
     assert "GPU" in last_line
     assert_adds(serve(models.add_sub(), flags=["--require-gpu"]))
+
+
+@pytest.mark.parametrize("program", ["whelk", "triton"])
+@pytest.mark.parametrize(
+    ("config", "files", "status"),
+    [
+        ("nme: 3", {"1/model.onnx": b""}, 200),
+        ('backend: "onnxruntime"', {}, 400),
+        ('backend: "onnxruntime"', {"1/model.onnx": b"broken"}, 400),
+    ],
+    ids=["bad config", "no version", "bad version"],
+)
+def test_a_bad_or_missing_version_spoils_readiness_but_a_bad_config_does_not(
+    serve, program, config, files, status
+):
+    broken = models.Model("broken", config, files)
+    server = serve(models.add_sub(), broken, program=program, flags=["--exit-on-error=false"])
+    assert server.get("/v2/health/ready").status == status
+    assert server.get("/v2/models/broken/ready").status == 400
+    assert server.get("/v2/models/add_sub/ready").status == 200
