@@ -1,8 +1,19 @@
 # The kinds of target that the parts declare.
 
-# A static library whose headers are included by their path under src/.
+# Every C file of the current folder.
+function(whelk_sources result)
+  file(GLOB files CONFIGURE_DEPENDS *.c)
+  set(${result} ${files} PARENT_SCOPE)
+endfunction()
+
+# A static library of its folder's files but a main.c, or of SOURCES. Its headers are included by
+# their path under src/.
 function(whelk_library name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LINKS")
+  if(NOT arg_SOURCES)
+    whelk_sources(arg_SOURCES)
+    list(FILTER arg_SOURCES EXCLUDE REGEX "/main\\.c$")
+  endif()
   add_library(${name} STATIC ${arg_SOURCES})
   target_include_directories(${name} PUBLIC ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR}/include)
   target_link_libraries(${name} PUBLIC ${arg_LINKS})
@@ -11,8 +22,10 @@ endfunction()
 # backends/NAME/libtriton_NAME.so. It names no libtritonserver.so: the server that opens it, whelk
 # or Triton, supplies those symbols.
 function(whelk_backend name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LINKS")
-  add_library(triton_${name} MODULE ${arg_SOURCES})
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "LINKS")
+  whelk_sources(sources)
+  add_library(triton_${name} MODULE ${sources})
+  target_include_directories(triton_${name} PRIVATE ${PROJECT_SOURCE_DIR}/include)
   target_link_libraries(triton_${name} PRIVATE ${arg_LINKS})
   set_target_properties(triton_${name} PROPERTIES
     LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/backends/${name}

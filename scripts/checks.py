@@ -13,7 +13,7 @@ from pathlib import Path
 from scripts import build, libraries, pypi
 from scripts.shell import ROOT, SetupError, jobs, run, say
 
-C_FOLDERS = ("backends", "bench", "examples", "include", "src", "tests")
+C_FOLDERS = ("agents", "backends", "bench", "examples", "include", "src", "tests")
 
 
 def _pytest(variant: build.Variant, arguments: Sequence[str]) -> None:

@@ -1,3 +1,1 @@
-whelk_backend(onnxruntime
-  SOURCES backend.c control_flow.c describe.c engine.c runner.c session.c
-  LINKS whelk_kit)
+whelk_backend(onnxruntime LINKS whelk_kit)

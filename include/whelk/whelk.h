@@ -66,6 +66,10 @@ WHELK_API TRITONSERVER_Error *WHELK_ModelAllowAnyThread(TRITONBACKEND_Model *mod
  * that is MODEL/VERSION; for WHELK_ServerOptionsAddModelFile it is wherever the file lies. */
 WHELK_API const char *WHELK_ModelVersionFolder(TRITONBACKEND_Model *model);
 
+/* For a backend, in TRITONBACKEND_ModelInitialize: names the engine that runs the model and its
+ * release, such as "ONNX Runtime 1.24.2", for WHELK_ServerStatus. Copies engine. */
+WHELK_API TRITONSERVER_Error *WHELK_ModelSetEngine(TRITONBACKEND_Model *model, const char *engine);
+
 /* An input or output as clients see it. A leading -1 stands for the batch if the model batches. */
 typedef struct WHELK_TensorInfo {
     const char *name;
@@ -91,9 +95,34 @@ typedef struct WHELK_ModelInfo {
 WHELK_API const WHELK_ModelInfo *
 WHELK_InferenceRequestModel(TRITONSERVER_InferenceRequest *request);
 
-/* Takes a server off its readiness checks, so that load balancers turn away from it. It goes on
- * serving until TRITONSERVER_ServerStop. */
+/* ---- Servers ---- */
+
+/* Takes a server off its readiness checks, so that load balancers turn away from it, and lets no
+ * new sequence start. It goes on serving until TRITONSERVER_ServerStop. */
 WHELK_API TRITONSERVER_Error *WHELK_ServerSetDraining(TRITONSERVER_Server *server);
+
+/* How many sequences have started, and have neither ended nor been idle for too long. */
+WHELK_API size_t WHELK_ServerLiveSequences(TRITONSERVER_Server *server);
+
+/* What an operator asks first, as JSON for the caller to delete. Later versions may add members.
+ *
+ *   {"whelk_version": "0.1.0", "ready": true, "control_mode": "none", "models": [
+ *     {"name": "resnet", "version": "1", "state": "READY", "backend": "onnxruntime",
+ *      "engine": "ONNX Runtime 1.24.2", "instances": [{"name": "resnet", "device": "CPU",
+ *      "count": 2}], "asked_for_gpu": false, "load_seconds": 0.25}]}
+ *
+ * A model's name, version, state and "reason" are those of the repository index. "namespace" is
+ * there with namespacing, and "load_error" if the latest load failed, also while an earlier one
+ * still serves. The members from "backend" on are there for a version that is ready. */
+WHELK_API TRITONSERVER_Error *WHELK_ServerStatus(TRITONSERVER_Server *server,
+                                                 TRITONSERVER_Message **status);
+
+/* ---- The log ---- */
+
+/* The log belongs to the process. Its TRITONSERVER_ServerOptionsSetLog* calls act at once, from any
+ * thread, and accept NULL for the options. This gives its settings, as the JSON of /v2/logging, for
+ * the caller to delete. */
+WHELK_API TRITONSERVER_Error *WHELK_LogSettings(TRITONSERVER_Message **settings);
 
 #ifdef __cplusplus
 }

@@ -1,6 +1,5 @@
-add_library(whelk_api OBJECT
-  backend_model.c backend_request.c backend_response.c memory.c options.c request.c response.c
-  server.c values.c)
+whelk_sources(sources)
+add_library(whelk_api OBJECT ${sources})
 target_link_libraries(whelk_api PUBLIC whelk_repository)
 
 add_library(tritonserver SHARED)

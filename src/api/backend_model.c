@@ -102,6 +102,17 @@ const char *WHELK_ModelVersionFolder(TRITONBACKEND_Model *model)
     return model->version_folder;
 }
 
+TRITONSERVER_Error *WHELK_ModelSetEngine(TRITONBACKEND_Model *model, const char *engine)
+{
+    if (model->inputs.items)
+        return API_ERROR(
+            WK_UNAVAILABLE,
+            "the engine of model '%s' can be set only in TRITONBACKEND_ModelInitialize",
+            model->info.name);
+    model->engine = wk_arena_text(&model->arena, wk_str_of(engine));
+    return model->engine ? NULL : wk_error_out(wk_error_no_memory());
+}
+
 TRITONSERVER_Error *WHELK_ModelAllowAnyThread(TRITONBACKEND_Model *model)
 {
     model->allows_any_thread = true;

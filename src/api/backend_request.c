@@ -4,6 +4,7 @@
 #include "model/instance.h"
 #include "model/model.h"
 #include "model/request.h"
+#include "model/trace.h"
 
 static wk_request *inner(TRITONBACKEND_Request *request)
 {
@@ -189,12 +190,30 @@ TRITONBACKEND_RequestOutputBufferProperties(TRITONBACKEND_Request *request, cons
 TRITONSERVER_Error *TRITONBACKEND_RequestRelease(TRITONBACKEND_Request *request,
                                                  uint32_t release_flags)
 {
+    wk_release_hook *hook = inner(request)->submission.on_release;
+    if (hook)
+        return wk_error_out(hook(inner(request), release_flags));
     if (release_flags & TRITONSERVER_REQUEST_RELEASE_RESCHEDULE)
         return API_ERROR(WK_INVALID_ARG,
                          "Request is released with TRITONSERVER_REQUEST_RELEASE_RESCHEDULE, while "
                          "the model is not configured to handle such a flag.");
-    wk_request_release(inner(request));
+    wk_request_hand_back(inner(request));
     return NULL;
+}
+
+TRITONSERVER_Error *TRITONBACKEND_RequestTrace(TRITONBACKEND_Request *request,
+                                               TRITONSERVER_InferenceTrace **trace)
+{
+    *trace = inner(request)->submission.trace;
+    return NULL;
+}
+
+static void trace_execution(wk_trace *trace, const wk_execution_times *times)
+{
+    wk_trace_report(trace, TRITONSERVER_TRACE_COMPUTE_START, times->start_ns);
+    wk_trace_report(trace, TRITONSERVER_TRACE_COMPUTE_INPUT_END, times->compute_start_ns);
+    wk_trace_report(trace, TRITONSERVER_TRACE_COMPUTE_OUTPUT_START, times->compute_end_ns);
+    wk_trace_report(trace, TRITONSERVER_TRACE_COMPUTE_END, times->end_ns);
 }
 
 TRITONSERVER_Error *
@@ -203,9 +222,14 @@ TRITONBACKEND_ModelInstanceReportStatistics(TRITONBACKEND_ModelInstance *instanc
                                             uint64_t exec_start_ns, uint64_t compute_start_ns,
                                             uint64_t compute_end_ns, uint64_t exec_end_ns)
 {
-    const wk_request *self = inner(request);
+    wk_request *self = inner(request);
     wk_stats *stats = &instance->model->stats;
     wk_execution_times times = {exec_start_ns, compute_start_ns, compute_end_ns, exec_end_ns};
+    self->submission.times = times;
+    if (self->submission.trace)
+        trace_execution(self->submission.trace, &times);
+    if (self->is_uncounted)
+        return NULL;
     if (success)
         wk_stats_count_success(stats, self->batch_size, self->factory->submitted_ns, &times);
     else
@@ -220,6 +244,7 @@ TRITONSERVER_Error *TRITONBACKEND_ModelInstanceReportBatchStatistics(
     uint64_t compute_start_ns, uint64_t compute_end_ns, uint64_t exec_end_ns)
 {
     wk_execution_times times = {exec_start_ns, compute_start_ns, compute_end_ns, exec_end_ns};
-    wk_stats_count_execution(&instance->model->stats, batch_size, &times);
+    if (!instance->is_warming)
+        wk_stats_count_execution(&instance->model->stats, batch_size, &times);
     return NULL;
 }

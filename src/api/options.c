@@ -1,8 +1,7 @@
-/* options.c: server options. Those of the log act at once, on the whole process. */
+/* options.c: server options, apart from those of the log. */
 #include "api/api.h"
 
 #include "model/host_policy.h"
-#include "telemetry/log.h"
 
 #define NO_GPU "whelk does not use GPUs"
 
@@ -89,8 +88,7 @@ TRITONSERVER_Error *WHELK_ServerOptionsSetStartCancellation(TRITONSERVER_ServerO
 TRITONSERVER_Error *TRITONSERVER_ServerOptionsSetStartupModel(TRITONSERVER_ServerOptions *options,
                                                               const char *model_name)
 {
-    (void)model_name;
-    return unused(options, true, "naming a model to load at start", "every model is loaded");
+    return add(options, WK_SETTING_STARTUP_MODEL, NULL, NULL, model_name);
 }
 
 TRITONSERVER_Error *
@@ -141,8 +139,8 @@ TRITONSERVER_Error *
 TRITONSERVER_ServerOptionsSetModelNamespacing(TRITONSERVER_ServerOptions *options,
                                               bool enable_namespace)
 {
-    return unused(options, enable_namespace, "model namespacing",
-                  "each model needs a name of its own");
+    options->namespacing = enable_namespace;
+    return NULL;
 }
 
 TRITONSERVER_Error *
@@ -158,9 +156,7 @@ TRITONSERVER_Error *
 TRITONSERVER_ServerOptionsSetRepoAgentDirectory(TRITONSERVER_ServerOptions *options,
                                                 const char *repoagent_dir)
 {
-    (void)repoagent_dir;
-    return unused(options, true, "the repository agent directory",
-                  "whelk does not run repository agents");
+    return wk_error_out(wk_options_set_text(options, &options->agent_folder, repoagent_dir));
 }
 
 TRITONSERVER_Error *
@@ -190,8 +186,10 @@ TRITONSERVER_Error *
 TRITONSERVER_ServerOptionsSetRateLimiterMode(TRITONSERVER_ServerOptions *options,
                                              TRITONSERVER_RateLimitMode mode)
 {
-    return unused(options, mode != TRITONSERVER_RATE_LIMIT_OFF, "the rate limit",
-                  "whelk has no rate limiter");
+    if ((unsigned)mode > TRITONSERVER_RATE_LIMIT_EXEC_COUNT)
+        return API_ERROR(WK_INVALID_ARG, "unknown rate limit mode '%d'", (int)mode);
+    options->limits_rate = mode == TRITONSERVER_RATE_LIMIT_EXEC_COUNT;
+    return NULL;
 }
 
 TRITONSERVER_Error *
@@ -199,8 +197,14 @@ TRITONSERVER_ServerOptionsAddRateLimiterResource(TRITONSERVER_ServerOptions *opt
                                                  const char *resource_name, size_t resource_count,
                                                  int device)
 {
-    (void)resource_name, (void)resource_count, (void)device;
-    return unused(options, true, "a rate limiter resource", "whelk has no rate limiter");
+    char device_text[WK_DECIMAL_MAX + 1];
+    char count_text[WK_DECIMAL_MAX + 1];
+    *wk_print_i64(device_text, device) = '\0';
+    *wk_print_u64(count_text, resource_count) = '\0';
+    if (wk_options_find(options, WK_SETTING_RESOURCE, resource_name, device_text))
+        return API_ERROR(WK_INVALID_ARG, "resource count for \"%s\" is already provided",
+                         resource_name);
+    return add(options, WK_SETTING_RESOURCE, resource_name, device_text, count_text);
 }
 
 TRITONSERVER_Error *
@@ -285,51 +289,4 @@ TRITONSERVER_Error *TRITONSERVER_ServerOptionsSetMetricsConfig(TRITONSERVER_Serv
                          "metrics settings have no groups: expected %s=%s without '%s,'", setting,
                          value, name);
     return add(options, WK_SETTING_METRICS, NULL, setting, value);
-}
-
-TRITONSERVER_Error *TRITONSERVER_ServerOptionsSetLogFile(TRITONSERVER_ServerOptions *options,
-                                                         const char *file)
-{
-    (void)options;
-    return wk_error_out(wk_log_set_file(file));
-}
-
-TRITONSERVER_Error *TRITONSERVER_ServerOptionsSetLogInfo(TRITONSERVER_ServerOptions *options,
-                                                         bool log)
-{
-    (void)options;
-    wk_log_enable(TRITONSERVER_LOG_INFO, log);
-    return NULL;
-}
-
-TRITONSERVER_Error *TRITONSERVER_ServerOptionsSetLogWarn(TRITONSERVER_ServerOptions *options,
-                                                         bool log)
-{
-    (void)options;
-    wk_log_enable(TRITONSERVER_LOG_WARN, log);
-    return NULL;
-}
-
-TRITONSERVER_Error *TRITONSERVER_ServerOptionsSetLogError(TRITONSERVER_ServerOptions *options,
-                                                          bool log)
-{
-    (void)options;
-    wk_log_enable(TRITONSERVER_LOG_ERROR, log);
-    return NULL;
-}
-
-TRITONSERVER_Error *TRITONSERVER_ServerOptionsSetLogFormat(TRITONSERVER_ServerOptions *options,
-                                                           TRITONSERVER_LogFormat format)
-{
-    (void)options;
-    wk_log_set_format(format);
-    return NULL;
-}
-
-TRITONSERVER_Error *TRITONSERVER_ServerOptionsSetLogVerbose(TRITONSERVER_ServerOptions *options,
-                                                            int level)
-{
-    (void)options;
-    wk_log_enable(TRITONSERVER_LOG_VERBOSE, level > 0);
-    return NULL;
 }

@@ -158,10 +158,8 @@ TRITONSERVER_Error *TRITONSERVER_ServerInferAsync(TRITONSERVER_Server *server,
                                                   TRITONSERVER_InferenceRequest *inference_request,
                                                   TRITONSERVER_InferenceTrace *trace)
 {
-    if (trace)
-        return API_ERROR(WK_UNSUPPORTED, "inference tracing not supported");
     API_TRY(wk_server_check_running(server));
-    return wk_error_out(wk_request_submit(inference_request));
+    return wk_error_out(wk_request_submit(inference_request, &trace));
 }
 
 void WHELK_TurnBegin(void)

@@ -1,6 +1,8 @@
 /* values.c: versions, names of enumerators, errors, messages and the log. */
 #include "api/api.h"
 
+#include "model/parameter.h"
+
 #include "base/tensor.h"
 #include "telemetry/log.h"
 
@@ -120,4 +122,21 @@ TRITONSERVER_Error *TRITONSERVER_LogMessage(TRITONSERVER_LogLevel level, const c
         return API_ERROR(WK_INVALID_ARG, "unknown logging level '%d'", (int)level);
     wk_log_write(level, filename, line, msg);
     return NULL;
+}
+
+TRITONSERVER_Parameter *TRITONSERVER_ParameterNew(const char *name, TRITONSERVER_ParameterType type,
+                                                  const void *value)
+{
+    return type == TRITONSERVER_PARAMETER_BYTES ? NULL : wk_parameter_new(name, type, value, 0);
+}
+
+TRITONSERVER_Parameter *TRITONSERVER_ParameterBytesNew(const char *name, const void *byte_ptr,
+                                                       uint64_t size)
+{
+    return wk_parameter_new(name, TRITONSERVER_PARAMETER_BYTES, byte_ptr, size);
+}
+
+void TRITONSERVER_ParameterDelete(TRITONSERVER_Parameter *parameter)
+{
+    free(parameter);
 }

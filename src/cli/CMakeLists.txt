@@ -1,11 +1,4 @@
-whelk_library(whelk_cli
-  SOURCES flag.c library.c process.c serve.c settings.c settings_table.c stop_signal.c
-  LINKS whelk_frontend whelk_net)
-
-# image_client.
-target_sources(whelk_cli PRIVATE image_client.c image_client_files.c image_client_model.c
-  image_client_options.c image_client_print.c)
-target_link_libraries(whelk_cli PUBLIC whelk_client whelk_image)
+whelk_library(whelk_cli LINKS whelk_client whelk_frontend whelk_image)
 
 add_executable(whelk main.c)
 target_link_libraries(whelk PRIVATE whelk_cli tritonserver)

@@ -15,6 +15,7 @@
 #include <unistd.h>
 
 #define MOST_DEFAULT_LOOPS 8U
+#define SEQUENCE_LOOK_US 10000
 #define METRICS_MAX_BODY_SIZE ((uint64_t)64 << 10)
 
 /* Once accepted work is done: for the other connections to close, and for the models to unload.
@@ -155,7 +156,13 @@ static wk_error *start_services(serving *self)
     const wk_settings *settings = &self->settings;
     wk_frontend_config config = {.http_max_input_size = (size_t)settings->http_max_input_size,
                                  .http_header_forward_pattern = settings->http.forward_pattern,
-                                 .grpc_header_forward_pattern = settings->grpc.forward_pattern};
+                                 .grpc_header_forward_pattern = settings->grpc.forward_pattern,
+                                 .allow_client_shm = settings->allow_client_shm,
+                                 .http_restrictions = settings->http.restrictions,
+                                 .grpc_restrictions = settings->grpc.restrictions,
+                                 .tracer = settings->tracer};
+    if (settings->allow_client_shm)
+        wk_shm_catch_faults();
     WK_TRY(wk_frontend_new(self->server, &config, &self->frontend));
     wk_turn_hooks hooks = {.begin = WHELK_TurnBegin,
                            .end = WHELK_TurnEnd,
@@ -206,6 +213,35 @@ static bool is_signalled(void *stop)
     return wk_stop_signal_wait(stop, 0) != 0;
 }
 
+/* Returns when the signal came. In poll mode this thread follows the repositories meanwhile. */
+static uint64_t await_signal(serving *self)
+{
+    const wk_settings *settings = &self->settings;
+    if (settings->control_mode != TRITONSERVER_MODEL_CONTROL_POLL || !settings->poll_secs)
+        return wk_stop_signal_wait(self->stop, WK_NEVER);
+    for (;;) {
+        uint64_t due_ns = wk_time_after(wk_now_ns(), (uint64_t)settings->poll_secs, WK_SECOND);
+        uint64_t signalled_ns = wk_stop_signal_wait(self->stop, due_ns);
+        if (signalled_ns)
+            return signalled_ns;
+        wk_error *err = wk_library_error(TRITONSERVER_ServerPollModelRepository(self->server));
+        if (err)
+            WK_LIBRARY_LOG(ERROR, "failed to poll model repository: %s", err->message);
+        wk_error_free(err);
+    }
+}
+
+/* A sequence that has begun may end, on any connection. One that goes idle times out. */
+static bool await_sequences(serving *self, uint64_t deadline_ns)
+{
+    size_t live = WHELK_ServerLiveSequences(self->server);
+    if (live)
+        WK_LIBRARY_LOG(INFO, "Waiting for in-flight inference sequences to complete: %zu", live);
+    for (; live && wk_now_ns() < deadline_ns; live = WHELK_ServerLiveSequences(self->server))
+        usleep(SEQUENCE_LOOK_US);
+    return live == 0;
+}
+
 static wk_error *run(serving *self)
 {
     uint64_t timeout_ns = (uint64_t)self->settings.exit_timeout_secs * WK_SECOND;
@@ -216,6 +252,7 @@ static wk_error *run(serving *self)
         WK_LIBRARY_LOG(WARN, "%.*s", WK_STR_ARG(warning));
     }
 
+    WK_TRY(wk_tracer_start(self->settings.tracer));
     WK_TRY(bind_ports(self));
     WK_TRY(wk_library_error(TRITONSERVER_ServerOptionsSetExitTimeout(
         self->settings.options, (unsigned)(WK_MAX(timeout_ns, UNLOADING_NS) / WK_SECOND))));
@@ -228,8 +265,10 @@ static wk_error *run(serving *self)
     }
     WK_TRY(start_services(self));
 
-    uint64_t signalled_ns = wk_stop_signal_wait(self->stop, WK_NEVER);
+    uint64_t signalled_ns = await_signal(self);
     wk_frontend_drain(self->frontend);
+    if (!await_sequences(self, signalled_ns + timeout_ns))
+        give_up(self);
     drain_all(self, wk_listener_drain_busy);
     WK_LIBRARY_LOG(INFO, "Signal received: finishing the requests in progress");
     if (!await_drained(self, signalled_ns + timeout_ns))

@@ -36,7 +36,8 @@ static wk_error *set(wk_settings *settings, const wk_setting *row, const wk_flag
         memcpy(member, &value->text, sizeof value->text);
     else if (row->offset)
         memcpy(member, &value->number, sizeof value->number);
-    return wk_error_wrap(pass_on(settings->options, row, value), "--%s", name);
+    wk_error *err = row->take ? row->take(settings, value) : pass_on(settings->options, row, value);
+    return wk_error_wrap(err, "--%s", name);
 }
 
 static wk_error *set_defaults(wk_settings *settings, bool as_triton)
@@ -115,9 +116,9 @@ static wk_error *complete(wk_settings *settings, bool as_triton)
         settings->control_mode != TRITONSERVER_MODEL_CONTROL_EXPLICIT)
         return wk_errorf(WK_INVALID_ARG, "Use of '--load-model' requires setting "
                                          "'--model-control-mode=explicit' as well");
-    if (settings->control_mode == TRITONSERVER_MODEL_CONTROL_POLL)
-        wk_buf_add_text(&settings->warnings,
-                        "--model-control-mode=poll has no effect: " WK_NO_POLLING "\n");
+    if (settings->has_poll_secs && settings->control_mode != TRITONSERVER_MODEL_CONTROL_POLL)
+        wk_buf_add_text(&settings->warnings, "--repository-poll-secs has no effect: it needs "
+                                             "--model-control-mode=poll\n");
     if (!settings->metrics.address)
         settings->metrics.address = settings->http.address;
     WK_TRY(check_apart("HTTP", &settings->http, "GRPC", &settings->grpc));
@@ -133,7 +134,9 @@ wk_error *wk_settings_parse(wk_settings *settings, char **arguments, bool as_tri
 {
     *settings = (wk_settings){0};
     WK_TRY(wk_library_error(TRITONSERVER_ServerOptionsNew(&settings->options)));
+    WK_TRY(wk_tracer_new(&settings->tracer));
     WK_TRY(set_defaults(settings, as_triton));
+    settings->has_poll_secs = false;
     WK_TRY(read_arguments(settings, arguments, as_triton));
     return settings->help || settings->version ? NULL : complete(settings, as_triton);
 }
@@ -142,6 +145,9 @@ void wk_settings_fini(wk_settings *settings)
 {
     if (settings->options)
         wk_error_free(wk_library_error(TRITONSERVER_ServerOptionsDelete(settings->options)));
+    wk_tracer_free(settings->tracer);
+    wk_restrictions_free(settings->http.restrictions);
+    wk_restrictions_free(settings->grpc.restrictions);
     wk_buf_fini(&settings->warnings);
 }
 

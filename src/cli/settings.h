@@ -4,8 +4,11 @@
 #include "base/buf.h"
 #include "cli/flag.h"
 #include "cli/library.h"
+#include "frontend/restriction.h"
+#include "trace/tracer.h"
 
-/* Every value is an int64_t or text borrowed from the arguments, so that a table can fill it in. */
+/* Each plain value is an int64_t or text borrowed from the arguments, so that a table can fill it
+ * in. */
 typedef struct {
     int64_t allow;
     const char *address;
@@ -13,11 +16,13 @@ typedef struct {
     int64_t reuse_port;
     int64_t thread_count; /* 0 if not given */
     const char *forward_pattern;
+    wk_restrictions *restrictions;
 } wk_endpoint_settings;
 
 typedef struct {
     TRITONSERVER_ServerOptions *options; /* holds all that the library decides */
     wk_buf warnings;                     /* one to a line, for when the log is set up */
+    wk_tracer *tracer;                   /* not yet started */
 
     int64_t help;
     int64_t version;
@@ -27,7 +32,10 @@ typedef struct {
     const char *last_repository; /* or model file */
     const char *last_startup_model;
     int64_t control_mode; /* a TRITONSERVER_ModelControlMode */
+    int64_t poll_secs;
+    bool has_poll_secs;
     int64_t disable_auto_complete;
+    int64_t allow_client_shm;
 
     wk_endpoint_settings http;
     wk_endpoint_settings grpc;

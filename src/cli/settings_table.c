@@ -1,142 +1,7 @@
 /* settings_table.c: see settings_table.h. */
 #include "cli/settings_table.h"
 
-#include "frontend/forward.h"
-
-#include <limits.h>
-
-/* ---- Values that need more than a setter ---- */
-
-static wk_error *malformed(const char *form, const wk_flag_value *value)
-{
-    return wk_errorf(WK_INVALID_ARG, "expected %s, got '%s'", form, value->text);
-}
-
-typedef TRITONSERVER_Error *pair_setter(TRITONSERVER_ServerOptions *options, const char *name,
-                                        const char *key, const char *value);
-
-/* Reads [NAME,]KEY=VALUE as far as `form` allows. The value may hold commas and equals signs. */
-static wk_error *set_pair(TRITONSERVER_ServerOptions *options, const wk_flag_value *value,
-                          const char *form, pair_setter *set)
-{
-    const char *text = value->text;
-    const char *equals = strchr(text, '=');
-    const char *comma = equals ? memchr(text, ',', (size_t)(equals - text)) : NULL;
-    const char *key = comma ? comma + 1 : text;
-    bool may_name = strchr(form, ',');
-    bool must_name = may_name && form[0] != '[';
-    if (!equals || equals == key || !equals[1] || comma == text || (comma ? !may_name : must_name))
-        return malformed(form, value);
-
-    char *copy = strdup(text);
-    if (!copy)
-        return wk_error_no_memory();
-    copy[equals - text] = '\0';
-    if (comma)
-        copy[comma - text] = '\0';
-    TRITONSERVER_Error *err = set(options, comma ? copy : "", copy + (key - text), equals + 1);
-    free(copy);
-    return wk_library_error(err);
-}
-
-#define BACKEND_CONFIG_FORM "[BACKEND,]KEY=VALUE"
-#define HOST_POLICY_FORM "NAME,KEY=VALUE"
-#define METRICS_CONFIG_FORM "KEY=VALUE"
-#define RESOURCE_FORM "NAME:COUNT[:DEVICE]"
-
-static wk_error *backend_config(TRITONSERVER_ServerOptions *options, const wk_flag_value *value)
-{
-    return set_pair(options, value, BACKEND_CONFIG_FORM,
-                    TRITONSERVER_ServerOptionsSetBackendConfig);
-}
-
-static wk_error *host_policy(TRITONSERVER_ServerOptions *options, const wk_flag_value *value)
-{
-    return set_pair(options, value, HOST_POLICY_FORM, TRITONSERVER_ServerOptionsSetHostPolicy);
-}
-
-static wk_error *metrics_config(TRITONSERVER_ServerOptions *options, const wk_flag_value *value)
-{
-    return set_pair(options, value, METRICS_CONFIG_FORM,
-                    TRITONSERVER_ServerOptionsSetMetricsConfig);
-}
-
-static wk_error *rate_resource(TRITONSERVER_ServerOptions *options, const wk_flag_value *value)
-{
-    wk_str rest = wk_str_of(value->text);
-    wk_str name = wk_str_cut(&rest, ':');
-    uint64_t count;
-    int64_t device = -1;
-    if (!name.len || !wk_str_to_u64(wk_str_cut(&rest, ':'), &count) ||
-        (rest.len && !wk_str_to_i64(rest, &device)) || device < -1 || device > INT_MAX)
-        return malformed(RESOURCE_FORM, value);
-    char *copy = strndup(name.ptr, name.len);
-    if (!copy)
-        return wk_error_no_memory();
-    TRITONSERVER_Error *err =
-        TRITONSERVER_ServerOptionsAddRateLimiterResource(options, copy, count, (int)device);
-    free(copy);
-    return wk_library_error(err);
-}
-
-/* The words of these three choices are in the order of the library's values. */
-
-static wk_error *control_mode(TRITONSERVER_ServerOptions *options, const wk_flag_value *value)
-{
-    return wk_library_error(TRITONSERVER_ServerOptionsSetModelControlMode(
-        options, (TRITONSERVER_ModelControlMode)value->number));
-}
-
-static wk_error *rate_limit(TRITONSERVER_ServerOptions *options, const wk_flag_value *value)
-{
-    return wk_library_error(TRITONSERVER_ServerOptionsSetRateLimiterMode(
-        options, (TRITONSERVER_RateLimitMode)value->number));
-}
-
-static wk_error *log_format(TRITONSERVER_ServerOptions *options, const wk_flag_value *value)
-{
-    return wk_library_error(
-        TRITONSERVER_ServerOptionsSetLogFormat(options, (TRITONSERVER_LogFormat)value->number));
-}
-
-static wk_error *log_verbose(TRITONSERVER_ServerOptions *options, const wk_flag_value *value)
-{
-    return wk_library_error(TRITONSERVER_ServerOptionsSetLogVerbose(options, (int)value->number));
-}
-
-static wk_error *metrics_interval(TRITONSERVER_ServerOptions *options, const wk_flag_value *value)
-{
-    /* Triton calls this a float, and reads its whole part. */
-    wk_str fraction = wk_str_of(value->text);
-    uint64_t interval_ms;
-    uint64_t dropped;
-    if (!wk_str_to_u64(wk_str_cut(&fraction, '.'), &interval_ms) ||
-        (fraction.len && !wk_str_to_u64(fraction, &dropped)))
-        return malformed("a number of milliseconds", value);
-    return wk_library_error(TRITONSERVER_ServerOptionsSetMetricsInterval(options, interval_ms));
-}
-
-/* So that a mistake shows before the models load, not after. */
-static wk_error *check_pattern(TRITONSERVER_ServerOptions *options, const wk_flag_value *value)
-{
-    (void)options;
-    wk_forward *forward;
-    WK_TRY(wk_forward_new(value->text, &forward));
-    wk_forward_free(forward);
-    return NULL;
-}
-
-static wk_error *check_cache(TRITONSERVER_ServerOptions *options, const wk_flag_value *value)
-{
-    (void)options;
-    if (wk_str_starts(wk_str_of(value->text), WK_STR("local,")))
-        return NULL;
-    return wk_errorf(WK_UNSUPPORTED,
-                     "whelk has no response cache, so it cannot share one such as Redis; "
-                     "leave this option out");
-}
-
-/* ---- The table ---- */
+#include "cli/settings_values.h"
 
 #define HEADING(title)                                                                             \
     {                                                                                              \
@@ -150,13 +15,9 @@ static wk_error *check_cache(TRITONSERVER_ServerOptions *options, const wk_flag_
 
 static const char no_tls[] = "whelk has no TLS, and will not serve in the clear instead; put a "
                              "proxy that ends TLS in front of it";
-static const char no_restriction[] = "whelk cannot restrict its APIs, and will not leave them open "
-                                     "instead; restrict them in a proxy in front of it";
 static const char no_sagemaker[] = "whelk has no SageMaker endpoint";
 static const char no_vertex[] = "whelk has no Vertex AI endpoint";
 static const char no_certificate[] = "whelk has no TLS";
-static const char no_tracing[] = "whelk has no tracing";
-static const char no_cache[] = "whelk has no response cache";
 static const char no_gpu_pools[] = "whelk does not use GPUs";
 static const char no_grpc_pools[] = "whelk sizes its gRPC pools by itself";
 static const char no_ping_policy[] = "whelk answers every ping, and holds none against a client";
@@ -176,6 +37,9 @@ static const wk_setting settings[] = {
     {FLAG("strict-readiness", BOOL, .initial = "true",
           .help = "The server is ready only if all its models are."),
      .set_bool = TRITONSERVER_ServerOptionsSetStrictReadiness},
+    {FLAG("allow-client-shm", BOOL, .initial = "false",
+          .help = "Let clients register shared memory."),
+     KEEP(allow_client_shm)},
 
     HEADING("Models"),
     {FLAG("model-repository", TEXT, .form = "DIR", .help = "A folder of models. Repeatable."),
@@ -183,10 +47,13 @@ static const wk_setting settings[] = {
     {FLAG("model-store", TEXT, .form = "DIR", .help = "The same as --model-repository."),
      KEEP(last_repository), .set_text = TRITONSERVER_ServerOptionsSetModelRepositoryPath},
     {FLAG("model-control-mode", CHOICE, .form = "none|poll|explicit", .initial = "none",
-          .help = "Every model loads at the start: poll does no more, and explicit is refused."),
-     KEEP(control_mode), .apply = control_mode},
-    {UNUSED("repository-poll-secs", INTEGER), .no_effect = WK_NO_POLLING},
-    {FLAG("load-model", TEXT, .form = "NAME", .help = "For the explicit mode, which is refused."),
+          .help = "Load every model once, follow the repositories, or obey load requests."),
+     KEEP(control_mode), .apply = wk_apply_control_mode},
+    {FLAG("repository-poll-secs", INTEGER, .initial = "15",
+          .help = "The time between looks at the repositories, in poll mode; 0 for none."),
+     .take = wk_take_poll_secs},
+    {FLAG("load-model", TEXT, .form = "NAME",
+          .help = "In explicit mode, a model to load at the start, or * for all. Repeatable."),
      KEEP(last_startup_model), .set_text = TRITONSERVER_ServerOptionsSetStartupModel},
     {FLAG("disable-auto-complete-config", SWITCH, .help = "Require a complete config.pbtxt."),
      KEEP(disable_auto_complete)},
@@ -210,18 +77,27 @@ static const wk_setting settings[] = {
     {FLAG("backend-directory", TEXT, .form = "DIR",
           .help = "Where backends are. Default: backends/ beside the program's bin/."),
      .set_text = TRITONSERVER_ServerOptionsSetBackendDirectory},
-    {FLAG("backend-config", TEXT, .form = BACKEND_CONFIG_FORM,
+    {FLAG("backend-config", TEXT, .form = WK_BACKEND_CONFIG_FORM,
           .help = "A setting for one backend, or for all. Repeatable."),
-     .apply = backend_config},
-    {FLAG("host-policy", TEXT, .form = HOST_POLICY_FORM,
+     .apply = wk_apply_backend_config},
+    {FLAG("repoagent-directory", TEXT, .form = "DIR",
+          .help = "Where repository agents are. Default: repoagents/ beside the program's bin/."),
+     .set_text = TRITONSERVER_ServerOptionsSetRepoAgentDirectory},
+    {FLAG("host-policy", TEXT, .form = WK_HOST_POLICY_FORM,
           .help = "A host policy's numa-node or cpu-cores. Repeatable."),
-     .apply = host_policy},
+     .apply = wk_apply_host_policy},
     {FLAG("rate-limit", CHOICE, .form = "off|execution_count",
           .help = "Whether instances wait for the resources that their configs name."),
-     .apply = rate_limit},
-    {FLAG("rate-limit-resource", TEXT, .form = RESOURCE_FORM,
+     .apply = wk_apply_rate_limit},
+    {FLAG("rate-limit-resource", TEXT, .form = WK_RESOURCE_FORM,
           .help = "How much there is of a resource. Repeatable."),
-     .apply = rate_resource},
+     .apply = wk_apply_rate_resource},
+    {FLAG("cache-config", TEXT, .form = WK_CACHE_CONFIG_FORM,
+          .help = "local,size=BYTES gives a response cache to the models that ask for one."),
+     .apply = wk_apply_cache_config},
+    {FLAG("response-cache-byte-size", INTEGER, .form = "BYTES", .max = INT64_MAX,
+          .help = "An older --cache-config=local,size=BYTES."),
+     .apply = wk_apply_cache_size},
 
     HEADING("HTTP"),
     {FLAG("allow-http", BOOL, .initial = "true", .help = "Serve HTTP."), KEEP(http.allow)},
@@ -238,7 +114,10 @@ static const wk_setting settings[] = {
      KEEP(http.thread_count)},
     {FLAG("http-header-forward-pattern", TEXT, .form = "REGEX",
           .help = "Headers that match become parameters of the inference."),
-     KEEP(http.forward_pattern), .apply = check_pattern},
+     KEEP(http.forward_pattern), .apply = wk_apply_pattern},
+    {FLAG("http-restricted-api", TEXT, .form = "APIS:KEY=VALUE",
+          .help = "These APIs need the header KEY with this value. Repeatable."),
+     .take = wk_take_http_restriction},
     {FLAG("http-max-input-size", INTEGER, .form = "BYTES", .initial = "67108864", .min = 1,
           .max = INT64_MAX, .help = "The limit on JSON, raw and decompressed inputs."),
      KEEP(http_max_input_size)},
@@ -264,7 +143,10 @@ static const wk_setting settings[] = {
      KEEP(grpc.thread_count)},
     {FLAG("grpc-header-forward-pattern", TEXT, .form = "REGEX",
           .help = "Metadata that match become parameters of the inference."),
-     KEEP(grpc.forward_pattern), .apply = check_pattern},
+     KEEP(grpc.forward_pattern), .apply = wk_apply_pattern},
+    {FLAG("grpc-restricted-protocol", TEXT, .form = "APIS:KEY=VALUE",
+          .help = "These APIs need triton-grpc-protocol-KEY with this value. Repeatable."),
+     .take = wk_take_grpc_restriction},
     {FLAG("grpc-infer-response-compression-level", CHOICE, .form = "none|low|medium|high",
           .initial = "none", .help = "Compress inference replies for clients that accept it."),
      KEEP(grpc_compression)},
@@ -314,14 +196,14 @@ static const wk_setting settings[] = {
      KEEP(metrics.port)},
     {FLAG("metrics-interval-ms", TEXT, .form = "MS",
           .help = "The time between samples of CPU and memory use."),
-     .apply = metrics_interval},
-    {FLAG("metrics-config", TEXT, .form = METRICS_CONFIG_FORM,
+     .apply = wk_apply_metrics_interval},
+    {FLAG("metrics-config", TEXT, .form = WK_METRICS_CONFIG_FORM,
           .help = "A setting such as counter_latencies=false. Repeatable."),
-     .apply = metrics_config},
+     .apply = wk_apply_metrics_config},
 
     HEADING("Log"),
     {FLAG("log-verbose", LEVEL, .help = "0 for no verbose messages; higher for more."),
-     .apply = log_verbose},
+     .apply = wk_apply_log_verbose},
     {FLAG("log-info", BOOL, .initial = "true", .help = "Log information."),
      .set_bool = TRITONSERVER_ServerOptionsSetLogInfo},
     {FLAG("log-warning", BOOL, .initial = "true", .help = "Log warnings."),
@@ -329,22 +211,28 @@ static const wk_setting settings[] = {
     {FLAG("log-error", BOOL, .initial = "true", .help = "Log errors."),
      .set_bool = TRITONSERVER_ServerOptionsSetLogError},
     {FLAG("log-format", CHOICE, .form = "default|ISO8601", .help = "How a line's time is written."),
-     .apply = log_format},
+     .apply = wk_apply_log_format},
     {FLAG("log-file", TEXT, .form = "PATH", .help = "Append the log to this file."), KEEP(log_file),
      .set_text = TRITONSERVER_ServerOptionsSetLogFile},
 
+    HEADING("Traces"),
+    {FLAG("trace-config", TEXT, .form = WK_TRACE_CONFIG_FORM,
+          .help = "A setting such as level=TIMESTAMPS or triton,file=PATH. Repeatable."),
+     .take = wk_take_trace_config},
+    {FLAG("trace-file", TEXT, .form = "PATH", .help = "An older --trace-config=triton,file=PATH."),
+     .take = wk_take_trace_file},
+    {FLAG("trace-level", TEXT, .form = "LEVEL", .help = "An older --trace-config=level=LEVEL."),
+     .take = wk_take_trace_level},
+    {FLAG("trace-rate", TEXT, .form = "N", .help = "An older --trace-config=rate=N."),
+     .take = wk_take_trace_rate},
+    {FLAG("trace-count", TEXT, .form = "N", .help = "An older --trace-config=count=N."),
+     .take = wk_take_trace_count},
+    {FLAG("trace-log-frequency", TEXT, .form = "N",
+          .help = "An older --trace-config=triton,log-frequency=N."),
+     .take = wk_take_trace_log_frequency},
+
     HEADING("Accepted with a warning"),
-    {UNUSED("allow-client-shm", BOOL), .no_effect = "whelk has no shared-memory extension"},
-    {UNUSED("repoagent-directory", TEXT), .no_effect = "whelk has no repository agents"},
-    {UNUSED("cache-config", TEXT), .apply = check_cache, .no_effect = no_cache},
-    {UNUSED("cache-directory", TEXT), .no_effect = no_cache},
-    {UNUSED("response-cache-byte-size", INTEGER), .no_effect = no_cache},
-    {UNUSED("trace-config", TEXT), .no_effect = no_tracing},
-    {UNUSED("trace-file", TEXT), .no_effect = no_tracing},
-    {UNUSED("trace-level", TEXT), .no_effect = no_tracing},
-    {UNUSED("trace-rate", INTEGER), .no_effect = no_tracing},
-    {UNUSED("trace-count", INTEGER), .no_effect = no_tracing},
-    {UNUSED("trace-log-frequency", INTEGER), .no_effect = no_tracing},
+    {UNUSED("cache-directory", TEXT), .no_effect = "whelk's response cache is built in"},
     {UNUSED("buffer-manager-thread-count", INTEGER),
      .no_effect = "whelk copies tensors on the thread that needs them"},
     {UNUSED("pinned-memory-pool-byte-size", INTEGER), .no_effect = no_gpu_pools},
@@ -373,8 +261,6 @@ static const wk_setting settings[] = {
     {UNUSED("grpc-use-ssl", BOOL), .refused = no_tls},
     /* Not read as a boolean: in Triton, false also turns TLS on. */
     {FLAG("grpc-use-ssl-mutual", TEXT, .form = "BOOL"), .refused = no_tls},
-    {UNUSED("http-restricted-api", TEXT), .refused = no_restriction},
-    {UNUSED("grpc-restricted-protocol", TEXT), .refused = no_restriction},
     {UNUSED("allow-sagemaker", BOOL), .refused = no_sagemaker},
     {UNUSED("allow-vertex-ai", BOOL), .refused = no_vertex},
 };

@@ -4,8 +4,6 @@
 #include "cli/settings.h"
 
 /* A flag's value goes to each place that its row names. */
-#define WK_NO_POLLING "whelk reads its repositories once; restart it to serve changed models"
-
 typedef struct {
     wk_flag flag;
     size_t offset; /* of a member of wk_settings; 0 for none */
@@ -13,6 +11,7 @@ typedef struct {
     TRITONSERVER_Error *(*set_count)(TRITONSERVER_ServerOptions *options, unsigned value);
     TRITONSERVER_Error *(*set_text)(TRITONSERVER_ServerOptions *options, const char *value);
     wk_error *(*apply)(TRITONSERVER_ServerOptions *options, const wk_flag_value *value);
+    wk_error *(*take)(wk_settings *settings, const wk_flag_value *value);
 
     /* Reasons. A boolean that is false asks for nothing, and passes both. */
     const char *no_effect;

@@ -3,6 +3,9 @@
 
 #include "base/error.h"
 #include "frontend/forward.h"
+#include "frontend/restriction.h"
+#include "shm/shm.h"
+#include "trace/tracer.h"
 #include "whelk/whelk.h"
 
 #include <stdatomic.h>
@@ -13,6 +16,12 @@ typedef struct {
     size_t http_max_input_size;              /* bytes; 0 means WK_DEFAULT_MAX_INPUT_SIZE */
     const char *http_header_forward_pattern; /* NULL or "" forwards nothing */
     const char *grpc_header_forward_pattern;
+    bool allow_client_shm;
+
+    /* Borrowed until wk_frontend_free. Each may be NULL. */
+    const wk_restrictions *http_restrictions;
+    const wk_restrictions *grpc_restrictions;
+    wk_tracer *tracer;
 } wk_frontend_config;
 
 typedef struct wk_frontend {
@@ -21,6 +30,10 @@ typedef struct wk_frontend {
     size_t http_max_input_size;
     wk_forward *http_forward; /* NULL if nothing is forwarded */
     wk_forward *grpc_forward;
+    const wk_restrictions *http_restrictions; /* NULL if nothing is restricted */
+    const wk_restrictions *grpc_restrictions;
+    wk_tracer *tracer; /* NULL if nothing can be traced */
+    wk_shm *shm;
     atomic_bool draining; /* relaxed: it guards no other data */
 } wk_frontend;
 

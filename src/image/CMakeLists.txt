@@ -1,6 +1,4 @@
-whelk_library(whelk_image
-  SOURCES decode.c exif.c image.c jpeg.c png.c resize.c scaling.c
-  LINKS whelk_base deps::jpeg deps::png m)
+whelk_library(whelk_image LINKS whelk_base deps::jpeg deps::png m)
 
 # At -O2, GCC leaves loops of unknown length scalar.
 set_source_files_properties(resize.c PROPERTIES COMPILE_OPTIONS -ftree-vectorize)

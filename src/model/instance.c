@@ -69,7 +69,10 @@ wk_error *wk_instance_adopt_thread(const wk_instance *instance)
 void wk_instance_execute(wk_instance *instance, wk_request **requests, uint32_t count)
 {
     wk_model *model = instance->model;
-    wk_stats_count_pending(&model->stats, -(int64_t)count);
+    int64_t counted = 0;
+    for (uint32_t i = 0; i < count; i++)
+        counted += !requests[i]->is_uncounted;
+    wk_stats_count_pending(&model->stats, -counted);
     wk_error *err =
         wk_error_in(model->backend->execute(instance, (TRITONBACKEND_Request **)requests, count));
     if (!err)

@@ -14,6 +14,7 @@ struct TRITONBACKEND_ModelInstance {
     wk_host_policy host_policy;
     wk_document *host_policy_json;
     bool needs_finalize;
+    bool is_warming; /* its executions are left out of the statistics */
 };
 
 /* `number` counts within the group. After a failure too, wk_instance_fini cleans up. */

@@ -21,6 +21,8 @@ void wk_model_free(wk_model *model)
     if (model->load_ns)
         WK_LOG_INFO("successfully unloaded '%s' version %lld", model->info.name,
                     (long long)model->info.version);
+    if (model->on_gone)
+        model->on_gone(model->on_gone_data);
     wk_stats_fini(&model->stats);
     wk_config_free(model->config);
     wk_arena_fini(&model->arena);
@@ -50,12 +52,15 @@ static wk_error *copy_source(wk_model *model, const wk_model_source *source)
     model->info.name = wk_model_config(model)->name;
     model->info.version = source->version;
     model->is_single_file = source->is_single_file;
+    model->name_space =
+        wk_arena_text(&model->arena, wk_str_of(source->name_space ? source->name_space : ""));
     model->folder = wk_arena_text(&model->arena, wk_str_of(source->folder));
     model->version_folder =
         source->is_single_file
             ? model->folder
             : wk_arena_textf(&model->arena, "%s/%lld", source->folder, (long long)source->version);
-    return model->folder && model->version_folder ? NULL : wk_error_no_memory();
+    return model->name_space && model->folder && model->version_folder ? NULL
+                                                                       : wk_error_no_memory();
 }
 
 wk_error *wk_model_new(wk_runtime *runtime, const wk_model_source *source, wk_model **out)

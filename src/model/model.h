@@ -20,11 +20,13 @@ struct TRITONBACKEND_Model {
 
     wk_runtime *runtime;
     wk_arena arena;
+    const char *name_space; /* its repository's path with namespacing, or else "" */
     const char *folder;
     const char *version_folder;
     bool is_single_file; /* it is in no repository, and both folders are the one that holds it */
     wk_config *config;
-    wk_backend *backend;
+    wk_backend *backend;    /* NULL for an ensemble */
+    const char *engine;     /* WHELK_ModelSetEngine, or NULL */
     void *state;            /* the backend's */
     bool needs_finalize;    /* the backend has seen it */
     bool allows_any_thread; /* WHELK_ModelAllowAnyThread */
@@ -36,11 +38,17 @@ struct TRITONBACKEND_Model {
     atomic_size_t references;
     wk_alarm destroyer;
     wk_stats stats;
+
+    /* Runs once the backend has finalized a model that had loaded, on the thread that destroys
+     * it. The repository sets it before it publishes the model. */
+    void (*on_gone)(void *data);
+    void *on_gone_data;
 };
 
 /* What to load. All of it is copied. */
 typedef struct {
-    const char *folder; /* the model's, which holds the version's */
+    const char *folder;     /* the model's, which holds the version's */
+    const char *name_space; /* NULL stands for "" */
     bool is_single_file;
     int64_t version;
     const wk_config *config; /* valid, with its defaults */
@@ -51,6 +59,14 @@ typedef wk_error *wk_scheduler_maker(wk_model *model, wk_scheduler **out);
 /* Blocks while the backend loads the model. The caller gets the first reference. */
 WK_NODISCARD wk_error *wk_model_load(wk_runtime *runtime, const wk_model_source *source,
                                      wk_scheduler_maker *make_scheduler, wk_model **out);
+
+/* Whether a loaded model can take the instance groups of `config`, which differs from the one it
+ * was loaded with in nothing else but the version policy, without loading anew. */
+bool wk_model_can_regroup(const wk_model *model, const wk_config *config);
+
+/* Does so while the model serves, keeping the instances that match. Blocks while new ones load and
+ * warm up; after a failure the model is as it was. One call at a time. */
+WK_NODISCARD wk_error *wk_model_regroup(wk_model *model, const wk_config *config);
 
 /* A model with its config and one reference, and nothing else. */
 WK_NODISCARD wk_error *wk_model_new(wk_runtime *runtime, const wk_model_source *source,

@@ -11,7 +11,9 @@ typedef enum {
     WK_SETTING_BACKEND,     /* group is the backend, or "" for all */
     WK_SETTING_HOST_POLICY, /* group is the policy */
     WK_SETTING_METRICS,
-    WK_SETTING_UNUSED, /* key names an option that has no effect, and value says why */
+    WK_SETTING_STARTUP_MODEL, /* value */
+    WK_SETTING_RESOURCE,      /* group is its name, key its device or "-1", value its count */
+    WK_SETTING_UNUSED,        /* key names an option that has no effect, and value says why */
 } wk_setting_kind;
 
 typedef struct {
@@ -25,12 +27,16 @@ struct TRITONSERVER_ServerOptions {
     wk_arena arena; /* holds every string */
     const char *server_id;
     const char *backend_folder; /* "" for the one beside the library */
+    const char *agent_folder;   /* likewise */
     const char *config_name;    /* "" for config.pbtxt alone */
     TRITONSERVER_ModelControlMode control_mode;
     bool auto_complete;
     bool exit_on_error;
     bool strict_readiness;
     bool require_gpu;
+    bool namespacing;
+    bool limits_rate;
+    uint64_t cache_bytes; /* 0 for no response cache */
     bool metrics;
     bool cpu_metrics;
     uint64_t metrics_interval_ms;

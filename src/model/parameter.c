@@ -13,6 +13,26 @@ static size_t size_of(TRITONSERVER_ParameterType type, const void *value)
     }
 }
 
+TRITONSERVER_Parameter *wk_parameter_new(const char *name, TRITONSERVER_ParameterType type,
+                                         const void *value, uint64_t size)
+{
+    if ((unsigned)type > TRITONSERVER_PARAMETER_BYTES)
+        return NULL;
+    bool is_bytes = type == TRITONSERVER_PARAMETER_BYTES;
+    size_t value_size = is_bytes ? 0 : size_of(type, value);
+    size_t name_size = strlen(name) + 1;
+    TRITONSERVER_Parameter *made = malloc(sizeof *made + value_size + name_size);
+    if (!made)
+        return NULL;
+    char *room = (char *)(made + 1);
+    *made = (TRITONSERVER_Parameter){
+        .name = memcpy(room + value_size, name, name_size),
+        .type = type,
+        .value = is_bytes ? value : memcpy(room, value, value_size),
+        .size = is_bytes ? size : value_size - (type == TRITONSERVER_PARAMETER_STRING)};
+    return made;
+}
+
 wk_error *wk_parameters_add(wk_parameters *parameters, wk_arena *arena, const char *name,
                             TRITONSERVER_ParameterType type, const void *value)
 {

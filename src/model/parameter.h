@@ -10,6 +10,18 @@ typedef struct {
     const void *value; /* the characters of a string, or a pointer to the number or boolean */
 } wk_parameter;
 
+/* One that stands alone, as a load parameter or a metric's label. One block of the heap. */
+struct TRITONSERVER_Parameter {
+    const char *name;
+    TRITONSERVER_ParameterType type;
+    const void *value; /* BYTES are borrowed */
+    uint64_t size;     /* without a string's NUL */
+};
+
+/* size is only read for BYTES. NULL without memory, or for a type that does not exist. */
+TRITONSERVER_Parameter *wk_parameter_new(const char *name, TRITONSERVER_ParameterType type,
+                                         const void *value, uint64_t size);
+
 typedef struct {
     wk_parameter *items;
     uint32_t count;

@@ -2,11 +2,10 @@
  */
 #include "model/request.h"
 
-#include "base/clock.h"
 #include "base/pool.h"
 #include "model/model.h"
 
-#define REQUEST_BYTES 1024
+#define REQUEST_BYTES 1152
 #define INPUT_BYTES 320
 #define MAX_RANK 1024
 
@@ -193,6 +192,46 @@ void wk_request_clear_inputs(wk_request *request)
         input_free(request->inputs[--request->input_count]);
 }
 
+wk_error *wk_request_add_own_input(wk_request *request, const wk_port *port, const int64_t *dims,
+                                   uint32_t rank, wk_input **out)
+{
+    WK_TRY(add_input(request, port->name, port, rank, out));
+    request->submission.added_input_count++;
+    wk_input *input = *out;
+    input->type = port->type;
+    input->inner_rank = rank;
+    input->inner_dims = input->dims;
+    for (uint32_t i = 0; i < rank; i++)
+        input->dims[i] = dims[i];
+    return NULL;
+}
+
+void wk_request_drop_own_inputs(wk_request *request)
+{
+    for (; request->submission.added_input_count; request->submission.added_input_count--)
+        input_free(request->inputs[--request->input_count]);
+}
+
+wk_error *wk_request_inherit(wk_request *request, const wk_request *from)
+{
+    request->flags = from->flags;
+    request->has_text_correlation = from->has_text_correlation;
+    request->correlation_id = from->correlation_id;
+    request->priority = from->priority;
+    request->timeout_us = from->timeout_us;
+    if (from->id.text)
+        WK_TRY(wk_request_set_text(request, &request->id, from->id.text));
+    if (from->has_text_correlation)
+        WK_TRY(wk_request_set_text(request, &request->correlation_text,
+                                   wk_text_slot_get(&from->correlation_text)));
+    for (uint32_t i = 0; i < from->parameters.count; i++) {
+        const wk_parameter *at = &from->parameters.items[i];
+        WK_TRY(wk_parameters_add(&request->parameters, &request->arena, at->name, at->type,
+                                 at->value));
+    }
+    return NULL;
+}
+
 wk_error *wk_input_append(wk_input *input, const void *data, wk_memory memory)
 {
     if (memory.size == 0)
@@ -274,52 +313,4 @@ void wk_request_clear_outputs(wk_request *request)
 {
     while (request->output_count)
         forget_output(request, request->output_names[--request->output_count]);
-}
-
-wk_error *wk_request_submit(wk_request *request)
-{
-    if (!request->receiver.complete || !request->receiver.allocator)
-        return wk_request_errorf(request, WK_INVALID_ARG,
-                                 "the request has no response callback or no allocator: call "
-                                 "TRITONSERVER_InferenceRequestSetResponseCallback first");
-    WK_TRY(wk_request_validate(request));
-    wk_model *model = request->model;
-    wk_factory *factory = wk_factory_new(model, &request->receiver, wk_text_slot_get(&request->id));
-    if (!factory)
-        return wk_error_no_memory();
-    factory->submitted_ns = wk_now_ns();
-    wk_factory_unref(request->factory);
-    request->factory = factory;
-
-    wk_stats_count_pending(&model->stats, 1);
-    wk_error *err = model->scheduler->kind->submit(model->scheduler, request);
-    if (err) {
-        wk_stats_count_pending(&model->stats, -1);
-        wk_stats_count_failure(&model->stats, WK_FAILURE_REJECTED, factory->submitted_ns);
-    }
-    return err;
-}
-
-wk_error *wk_request_cancel(wk_request *request)
-{
-    if (!request->factory)
-        return wk_errorf(WK_INTERNAL, "It is not possible to cancel an inference request before "
-                                      "calling TRITONSERVER_InferAsync.");
-    wk_scheduler *scheduler = request->model->scheduler;
-    atomic_store_explicit(&request->factory->is_cancelled, true, memory_order_relaxed);
-    scheduler->kind->cancel(scheduler, request);
-    return NULL;
-}
-
-void wk_request_release(wk_request *request)
-{
-    if (request->release)
-        request->release(request, TRITONSERVER_REQUEST_RELEASE_ALL, request->release_data);
-}
-
-void wk_request_fail(wk_request *request, const wk_error *err, wk_failure reason)
-{
-    wk_stats_count_failure(&request->model->stats, reason, request->factory->submitted_ns);
-    wk_factory_fail(request->factory, err);
-    wk_request_release(request);
 }

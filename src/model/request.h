@@ -37,6 +37,21 @@ typedef struct {
     size_t capacity;
 } wk_text_slot;
 
+/* Takes the request in place of its caller when it is released or has failed, unless it returns an
+ * error, which it may only for TRITONSERVER_REQUEST_RELEASE_RESCHEDULE. It ends, now or later, with
+ * wk_request_hand_back. Runs on any thread, with no lock held. */
+typedef wk_error *wk_release_hook(wk_request *request, uint32_t flags);
+
+/* The server's notes on one submission. They are zeroed when the request is handed back. */
+typedef struct {
+    wk_release_hook *on_release; /* or NULL */
+    void *scheduler_data;
+    struct wk_states *states;   /* its sequence's implicit state, or NULL */
+    wk_trace *trace;            /* a reference, or NULL */
+    wk_execution_times times;   /* once its backend has reported them */
+    uint32_t added_input_count; /* the last of its inputs */
+} wk_submission;
+
 struct TRITONSERVER_InferenceRequest {
     wk_model *model;
     wk_factory *factory; /* of the latest submission, or NULL */
@@ -58,6 +73,12 @@ struct TRITONSERVER_InferenceRequest {
     wk_receiver receiver;
     TRITONSERVER_InferenceRequestReleaseFn_t release;
     void *release_data;
+
+    /* For requests that the server makes itself. */
+    bool is_step;      /* of an ensemble */
+    bool is_uncounted; /* a warm-up or a filler: no statistic or metric shows it */
+
+    wk_submission submission;
 
     /* Known once the request is valid. */
     uint32_t batch_size; /* 0 if the model does not batch */
@@ -95,6 +116,15 @@ WK_NODISCARD wk_error *wk_request_find_input(const wk_request *request, const ch
 WK_NODISCARD wk_error *wk_request_remove_input(wk_request *request, const char *name);
 void wk_request_clear_inputs(wk_request *request);
 
+/* Adds an input of the server's own to a valid request, until that is handed back or they are
+ * dropped. Borrows port, which need not be the model's; dims are as the backend sees them. */
+WK_NODISCARD wk_error *wk_request_add_own_input(wk_request *request, const wk_port *port,
+                                                const int64_t *dims, uint32_t rank, wk_input **out);
+void wk_request_drop_own_inputs(wk_request *request);
+
+/* Copies id, flags, correlation id, priority, timeout and parameters. */
+WK_NODISCARD wk_error *wk_request_inherit(wk_request *request, const wk_request *from);
+
 WK_NODISCARD wk_error *wk_input_append(wk_input *input, const void *data, wk_memory memory);
 void wk_input_clear(wk_input *input);
 
@@ -105,8 +135,12 @@ void wk_request_clear_outputs(wk_request *request);
 /* Checks the request against its model, with Triton's words and in Triton's order. */
 WK_NODISCARD wk_error *wk_request_validate(wk_request *request);
 
-/* Validates the request and gives it to its model's scheduler, whose contract applies. */
-WK_NODISCARD wk_error *wk_request_submit(wk_request *request);
+/* Validates the request and gives it to its model's scheduler, whose contract applies. Once the
+ * request is valid it takes *trace, if trace is not NULL, and sets it to NULL. */
+WK_NODISCARD wk_error *wk_request_submit(wk_request *request, wk_trace **trace);
+
+/* Gives the request a new factory, for one who will run it without a scheduler. Checks nothing. */
+WK_NODISCARD wk_error *wk_request_begin(wk_request *request);
 
 /* Thread: any, from the first submission on. A request that has not started will not run. */
 WK_NODISCARD wk_error *wk_request_cancel(wk_request *request);
@@ -117,6 +151,8 @@ static inline bool wk_request_is_cancelled(const wk_request *request)
            atomic_load_explicit(&request->factory->is_cancelled, memory_order_relaxed);
 }
 
-/* Both give the request back to its caller, who may free it at once. Hold no lock. */
+/* These give the request back to its caller, who may free it at once; the first two by way of its
+ * release hook. Hold no lock. */
 void wk_request_release(wk_request *request);
 void wk_request_fail(wk_request *request, const wk_error *err, wk_failure reason);
+void wk_request_hand_back(wk_request *request);

@@ -3,6 +3,7 @@
 
 #include "base/pool.h"
 #include "model/model.h"
+#include "model/trace.h"
 #include "telemetry/log.h"
 
 #define FACTORY_BYTES 256
@@ -21,6 +22,7 @@ wk_factory *wk_factory_new(wk_model *model, const wk_receiver *receiver, const c
     atomic_init(&factory->has_responded, false);
     factory->model = wk_model_ref(model);
     factory->receiver = *receiver;
+    factory->trace = NULL;
     factory->detour = NULL;
     wk_arena_init_after(&factory->arena, factory, sizeof *factory, FACTORY_BYTES);
     factory->id = *id ? wk_arena_text(&factory->arena, wk_str_of(id)) : "";
@@ -46,6 +48,13 @@ void wk_factory_deliver(wk_factory *factory, wk_response *response, uint32_t fla
     wk_stats *stats = &factory->model->stats;
     if (stats->first_response.counts && response && !atomic_exchange(&factory->has_responded, true))
         wk_stats_count_first_response(stats, factory->submitted_ns);
+    wk_trace *trace = factory->trace;
+    if (trace && response)
+        wk_trace_report_outputs(trace, response);
+    if (trace && (flags & TRITONSERVER_RESPONSE_COMPLETE_FINAL)) {
+        factory->trace = NULL;
+        wk_trace_unref(trace);
+    }
     factory->receiver.complete(response, flags, factory->receiver.complete_data);
 }
 
@@ -64,6 +73,7 @@ wk_error *wk_response_new(wk_factory *factory, wk_response **out)
         return wk_error_no_memory();
     response->factory = wk_factory_ref(factory);
     response->error = NULL;
+    response->trace = factory->trace ? wk_trace_ref(factory->trace) : NULL;
     response->outputs = NULL;
     response->output_count = response->output_capacity = 0;
     response->parameters = (wk_parameters){0};
@@ -101,6 +111,8 @@ void wk_response_free(wk_response *response)
         if (err)
             WK_LOG_FAILURE(err, "failed to release an output buffer");
     }
+    if (response->trace)
+        wk_trace_unref(response->trace);
     wk_error_free(response->error);
     wk_arena_fini(&response->arena);
     wk_pool_put(&responses, response);

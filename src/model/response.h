@@ -17,6 +17,9 @@ typedef struct {
     void *complete_data;
 } wk_receiver;
 
+/* For the server's own requests: each buffer comes from malloc, and goes with its response. */
+extern wk_allocator wk_heap_allocator;
+
 /* Lets a scheduler take a submission's responses, and pass them to wk_factory_deliver later. */
 typedef struct wk_detour {
     void (*take)(struct wk_detour *detour, wk_factory *factory, wk_response *response,
@@ -31,6 +34,7 @@ struct TRITONBACKEND_ResponseFactory {
     wk_receiver receiver;
     const char *id;
     uint64_t submitted_ns;
+    wk_trace *trace;   /* a reference until the final response, or NULL */
     wk_detour *detour; /* set before the request executes, or NULL */
     struct {
         wk_list link;
@@ -55,6 +59,7 @@ struct TRITONBACKEND_Output {
 struct TRITONSERVER_InferenceResponse {
     wk_factory *factory;
     wk_error *error;
+    wk_trace *trace; /* a reference, or NULL */
     wk_output **outputs;
     uint32_t output_count;
     uint32_t output_capacity;

@@ -8,8 +8,18 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
+#define WK_ANY_VERSION INT64_C(-1)
+
+/* Thread: any; quick. A new reference to a ready version, or for WK_ANY_VERSION the highest. With
+ * namespacing it looks in name_space first, and then takes the only model of that name. */
+typedef wk_error *wk_model_finder(wk_server *server, const char *name_space, const char *name,
+                                  int64_t version, wk_model **out);
+
 typedef struct {
-    wk_server *server; /* only handed on to backends */
+    wk_server *server;          /* only handed on */
+    wk_model_finder *acquire;   /* for ensembles */
+    struct wk_limiter *limiter; /* NULL unless the rate is limited */
+    struct wk_cache *cache;     /* NULL unless there is a response cache */
     wk_options *options;
     wk_stats_settings stats_settings;
     wk_alarms *alarms; /* for schedulers; its callbacks must be quick */

@@ -17,6 +17,19 @@ typedef struct {
     /* Thread: any. The server has begun to drain, so nothing should wait for more requests. */
     void (*drain)(wk_scheduler *scheduler);
 
+    /* Thread: any, once. The model has been replaced or unloaded, and the repository is about to
+     * drop its reference. Requests that were made before may still come, and must be served, but
+     * nothing should wait for more. After an unload, successor is NULL. Otherwise it is the same
+     * version loaded anew, and not yet published: it may take over what lives on. */
+    void (*retire)(wk_scheduler *scheduler, wk_model *successor);
+
+    /* Thread: any. May be NULL. How many sequences have started and not ended. */
+    size_t (*live_sequences)(wk_scheduler *scheduler);
+
+    /* Thread: any. May be NULL. The server will answer this submission itself, from its cache:
+     * gives it its place among the others, if their order is kept. */
+    void (*keep_order)(wk_scheduler *scheduler, wk_factory *factory);
+
     /* No request is left. */
     void (*free)(wk_scheduler *scheduler);
 } wk_scheduler_kind;

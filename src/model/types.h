@@ -9,6 +9,7 @@
 typedef struct TRITONSERVER_BufferAttributes wk_memory;
 typedef struct TRITONSERVER_InferenceRequest wk_request;
 typedef struct TRITONSERVER_InferenceResponse wk_response;
+typedef struct TRITONSERVER_InferenceTrace wk_trace;
 typedef struct TRITONSERVER_Message wk_document;
 typedef struct TRITONSERVER_ResponseAllocator wk_allocator;
 typedef struct TRITONSERVER_Server wk_server;

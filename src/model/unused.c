@@ -28,23 +28,9 @@ static wk_error *report(const wk_model *model, const unused_setting *settings, s
 static wk_error *check_features(const wk_model *model, const Inference__ModelConfig *config)
 {
     const unused_setting settings[] = {
-        {config->scheduling_choice_case ==
-             INFERENCE__MODEL_CONFIG__SCHEDULING_CHOICE_ENSEMBLE_SCHEDULING,
-         true, "ensemble_scheduling",
-         "whelk does not run ensembles: call the steps' models in turn"},
-        {config->scheduling_choice_case ==
-             INFERENCE__MODEL_CONFIG__SCHEDULING_CHOICE_SEQUENCE_BATCHING,
-         true, "sequence_batching",
-         "whelk has no sequence batcher: pass the state as an ordinary input and output"},
-        {config->model_repository_agents && config->model_repository_agents->n_agents, true,
-         "model_repository_agents",
-         "whelk does not run repository agents: do their work beforehand and remove the setting"},
-        {config->n_model_warmup > 0, false, "model_warmup", "whelk does not warm models up"},
-        {config->response_cache && config->response_cache->enable, false, "response_cache",
-         "whelk has no response cache"},
+        {config->response_cache && config->response_cache->enable && !model->runtime->cache, false,
+         "response_cache", "it needs --cache-config=local,size=BYTES"},
         {config->n_cc_model_filenames > 0, false, "cc_model_filenames", NO_GPU},
-        {wk_model_parameter(model, "TRITON_BATCH_STRATEGY_PATH") != NULL, false,
-         "the parameter TRITON_BATCH_STRATEGY_PATH", "whelk does not load batching strategies"},
         {config->model_metrics && config->model_metrics->n_metric_control &&
              !model->runtime->stats_settings.histograms,
          false, "model_metrics", "it needs --metrics-config=histogram_latencies=true"},
@@ -82,8 +68,8 @@ static wk_error *check_optimization(const wk_model *model,
 static wk_error *check_group(const wk_model *model, const Inference__ModelInstanceGroup *group)
 {
     const unused_setting settings[] = {
-        {group->rate_limiter != NULL, false, "instance_group.rate_limiter",
-         "whelk has no rate limiter"},
+        {group->rate_limiter && !model->runtime->options->limits_rate, false,
+         "instance_group.rate_limiter", "it needs --rate-limit=execution_count"},
         {group->n_secondary_devices > 0, false, "instance_group.secondary_devices", NO_GPU},
     };
     return report(model, settings, WK_COUNT_OF(settings));

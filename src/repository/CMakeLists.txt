@@ -1,3 +1,1 @@
-whelk_library(whelk_repository
-  SOURCES catalog.c describe.c loader.c metrics.c plan.c scan.c server.c statistics.c
-  LINKS whelk_sched)
+whelk_library(whelk_repository LINKS whelk_ensemble whelk_sequence whelk_sched)

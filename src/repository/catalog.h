@@ -3,10 +3,6 @@
 
 #include "model/model.h"
 
-/* In a look-up: the highest version that is ready. In an entry: the model as a whole, when it
- * failed before its versions were known. */
-#define WK_ANY_VERSION INT64_C(-1)
-
 typedef enum {
     WK_STATE_LOADING,
     WK_STATE_READY,

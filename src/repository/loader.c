@@ -2,8 +2,10 @@
 #include "repository/loader.h"
 
 #include "base/thread.h"
+#include "ensemble/ensemble.h"
 #include "repository/plan.h"
 #include "sched/batcher.h"
+#include "sequence/sequencer.h"
 #include "telemetry/log.h"
 
 #define MAX_THREADS 64U
@@ -22,6 +24,18 @@ static bool is_cancelled(const loader *self)
     return options->start_cancelled && options->start_cancelled(options->start_cancelled_argument);
 }
 
+static wk_error *load_by_kind(wk_runtime *runtime, const wk_model_source *source, wk_model **out)
+{
+    switch (wk_config_message(source->config)->scheduling_choice_case) {
+    case INFERENCE__MODEL_CONFIG__SCHEDULING_CHOICE_ENSEMBLE_SCHEDULING:
+        return wk_ensemble_load(runtime, source, out);
+    case INFERENCE__MODEL_CONFIG__SCHEDULING_CHOICE_SEQUENCE_BATCHING:
+        return wk_model_load(runtime, source, wk_sequencer_new, out);
+    default:
+        return wk_model_load(runtime, source, wk_batcher_new, out);
+    }
+}
+
 static wk_error *load_version(loader *self, const wk_location *location, const wk_plan *plan,
                               int64_t version)
 {
@@ -35,7 +49,7 @@ static wk_error *load_version(loader *self, const wk_location *location, const w
     wk_error *failure = NULL;
     for (uint64_t tries = 0; !model && tries <= self->runtime->options->load_retry_count; tries++) {
         wk_error_free(failure);
-        failure = wk_model_load(self->runtime, &source, wk_batcher_new, &model);
+        failure = load_by_kind(self->runtime, &source, &model);
         if (failure)
             WK_LOG_ERROR("failed to load '%s' version %lld: %s: %s", location->name,
                          (long long)version, wk_code_name(failure->code), failure->message);

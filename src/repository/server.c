@@ -62,6 +62,13 @@ static wk_error *start(wk_server *server)
     return options->exit_on_error ? check_loads(server) : NULL;
 }
 
+static wk_error *find_model(wk_server *server, const char *name_space, const char *name,
+                            int64_t version, wk_model **out)
+{
+    (void)name_space;
+    return wk_catalog_acquire(&server->catalog, name, version, out);
+}
+
 wk_error *wk_server_new(const wk_options *options, wk_server **out)
 {
     *out = NULL;
@@ -72,6 +79,7 @@ wk_error *wk_server_new(const wk_options *options, wk_server **out)
     wk_catalog_init(&server->catalog);
     wk_host_metrics_init(&server->host_metrics, options->metrics_interval_ms);
     wk_error *err = wk_runtime_init(&server->runtime, server, options);
+    server->runtime.acquire = find_model;
     if (!err)
         err = start(server);
     if (err)

@@ -44,8 +44,9 @@ static void expire(batcher *self, uint64_t now_ns)
     wake_by(self, 0);
 }
 
-static void take(wk_batch_source *source, uint64_t now_ns, wk_batch *batch)
+static void take(wk_batch_source *source, wk_instance *instance, uint64_t now_ns, wk_batch *batch)
 {
+    (void)instance;
     batcher *self = WK_CONTAINER_OF(source, batcher, source);
     expire(self, now_ns);
     uint64_t due_ns;
@@ -139,6 +140,19 @@ static void drain(wk_scheduler *scheduler)
     wk_dispatcher_unlock(self->dispatcher);
 }
 
+static void retire(wk_scheduler *scheduler, wk_model *successor)
+{
+    (void)successor;
+    drain(scheduler);
+}
+
+static void keep_order(wk_scheduler *scheduler, wk_factory *factory)
+{
+    batcher *self = WK_CONTAINER_OF(scheduler, batcher, scheduler);
+    if (self->preserves_order)
+        wk_order_enrol(&self->order, factory);
+}
+
 static void batcher_free(wk_scheduler *scheduler)
 {
     batcher *self = WK_CONTAINER_OF(scheduler, batcher, scheduler);
@@ -151,8 +165,12 @@ static void batcher_free(wk_scheduler *scheduler)
 
 wk_error *wk_batcher_new(wk_model *model, wk_scheduler **out)
 {
-    static const wk_scheduler_kind kind = {
-        .submit = submit, .cancel = cancel, .drain = drain, .free = batcher_free};
+    static const wk_scheduler_kind kind = {.submit = submit,
+                                           .cancel = cancel,
+                                           .drain = drain,
+                                           .retire = retire,
+                                           .keep_order = keep_order,
+                                           .free = batcher_free};
     const Inference__ModelConfig *whole = wk_model_config(model);
     const Inference__ModelDynamicBatching *config =
         whole->scheduling_choice_case == INFERENCE__MODEL_CONFIG__SCHEDULING_CHOICE_DYNAMIC_BATCHING

@@ -68,19 +68,24 @@ static bool take_batch(worker *taker, uint64_t now_ns)
     wk_batch_source *source = taker->dispatcher->source;
     taker->batch.count = 0;
     taker->batch.input_bytes = 0;
-    source->take(source, now_ns, &taker->batch);
+    source->take(source, taker->instance, now_ns, &taker->batch);
     return taker->batch.count > 0;
 }
 
 /* An idle worker with a batch, or NULL. */
 static worker *claim(wk_dispatcher *dispatcher, uint64_t now_ns)
 {
-    worker *claimed = dispatcher->idle;
-    if (!claimed || !take_batch(claimed, now_ns))
-        return NULL;
-    dispatcher->idle = claimed->next;
-    dispatcher->busy_count++;
-    return claimed;
+    for (worker **link = &dispatcher->idle; *link; link = &(*link)->next) {
+        worker *claimed = *link;
+        if (take_batch(claimed, now_ns)) {
+            *link = claimed->next;
+            dispatcher->busy_count++;
+            return claimed;
+        }
+        if (!dispatcher->source->binds_instances)
+            break;
+    }
+    return NULL;
 }
 
 static void make_idle(worker *freed)
@@ -113,6 +118,8 @@ static uint64_t execute(worker *running, uint64_t start_ns, bool is_inline)
     uint64_t end_ns = wk_now_ns();
     wk_dispatcher_lock(dispatcher);
     wk_cost_record(&dispatcher->cost, running->batch.input_bytes, end_ns - start_ns, is_inline);
+    if (dispatcher->source->finish)
+        dispatcher->source->finish(dispatcher->source, running->instance, end_ns);
     return end_ns;
 }
 
@@ -167,9 +174,9 @@ static void *run_worker(void *argument)
         for (bool has_batch = true; has_batch;) {
             uint64_t now_ns = execute(self, wk_now_ns(), false);
             has_batch = take_batch(self, now_ns);
-            if (has_batch)
+            if (has_batch || dispatcher->source->binds_instances)
                 wk_dispatcher_assign(dispatcher, now_ns);
-            else
+            if (!has_batch)
                 make_idle(self);
             wk_dispatcher_unlock(dispatcher);
         }

@@ -18,8 +18,16 @@ typedef struct {
 } wk_batch;
 
 typedef struct wk_batch_source {
-    /* Under the lock. Adds the requests that should run now, if any, to an empty batch. */
-    void (*take)(struct wk_batch_source *source, uint64_t now_ns, wk_batch *batch);
+    /* Under the lock. Adds the requests that should run on this instance now, if any, to an empty
+     * batch. They then do run, after the instance's previous batch has returned. */
+    void (*take)(struct wk_batch_source *source, wk_instance *instance, uint64_t now_ns,
+                 wk_batch *batch);
+
+    /* Under the lock. May be NULL. The instance's execute has returned. */
+    void (*finish)(struct wk_batch_source *source, wk_instance *instance, uint64_t now_ns);
+
+    /* What one instance cannot take, another may: each idle one is asked. */
+    bool binds_instances;
 } wk_batch_source;
 
 typedef struct wk_dispatcher wk_dispatcher;

@@ -1,3 +1,1 @@
-whelk_library(whelk_telemetry
-  SOURCES host.c log.c prometheus.c summary.c
-  LINKS whelk_base m)
+whelk_library(whelk_telemetry LINKS whelk_base m)

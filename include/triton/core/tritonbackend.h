@@ -19,13 +19,18 @@ extern "C" {
 
 typedef struct TRITONBACKEND_Backend TRITONBACKEND_Backend;
 typedef struct TRITONBACKEND_BackendAttribute TRITONBACKEND_BackendAttribute;
+typedef struct TRITONBACKEND_Batcher TRITONBACKEND_Batcher;
 typedef struct TRITONBACKEND_Input TRITONBACKEND_Input;
+typedef struct TRITONBACKEND_MemoryManager TRITONBACKEND_MemoryManager;
 typedef struct TRITONBACKEND_Model TRITONBACKEND_Model;
 typedef struct TRITONBACKEND_ModelInstance TRITONBACKEND_ModelInstance;
+typedef struct TRITONBACKEND_ModelInstanceResponseStatistics
+    TRITONBACKEND_ModelInstanceResponseStatistics;
 typedef struct TRITONBACKEND_Output TRITONBACKEND_Output;
 typedef struct TRITONBACKEND_Request TRITONBACKEND_Request;
 typedef struct TRITONBACKEND_Response TRITONBACKEND_Response;
 typedef struct TRITONBACKEND_ResponseFactory TRITONBACKEND_ResponseFactory;
+typedef struct TRITONBACKEND_State TRITONBACKEND_State;
 
 /* ---- API version ---- */
 
@@ -35,6 +40,17 @@ typedef struct TRITONBACKEND_ResponseFactory TRITONBACKEND_ResponseFactory;
 /* A backend can use a server whose major number equals its own and whose minor is no lower. */
 TRITONBACKEND_DECLSPEC TRITONSERVER_Error *TRITONBACKEND_ApiVersion(uint32_t *major,
                                                                     uint32_t *minor);
+
+/* ---- Memory manager ---- */
+
+/* Thread: any. */
+TRITONBACKEND_DECLSPEC TRITONSERVER_Error *
+TRITONBACKEND_MemoryManagerAllocate(TRITONBACKEND_MemoryManager *manager, void **buffer,
+                                    TRITONSERVER_MemoryType memory_type, int64_t memory_type_id,
+                                    uint64_t byte_size);
+TRITONBACKEND_DECLSPEC TRITONSERVER_Error *
+TRITONBACKEND_MemoryManagerFree(TRITONBACKEND_MemoryManager *manager, void *buffer,
+                                TRITONSERVER_MemoryType memory_type, int64_t memory_type_id);
 
 /* ---- Inputs ---- */
 
@@ -92,6 +108,8 @@ TRITONBACKEND_RequestParameterCount(TRITONBACKEND_Request *request, uint32_t *co
 TRITONBACKEND_DECLSPEC TRITONSERVER_Error *
 TRITONBACKEND_RequestParameter(TRITONBACKEND_Request *request, uint32_t index, const char **key,
                                TRITONSERVER_ParameterType *type, const void **vvalue);
+TRITONBACKEND_DECLSPEC TRITONSERVER_Error *
+TRITONBACKEND_RequestTrace(TRITONBACKEND_Request *request, TRITONSERVER_InferenceTrace **trace);
 
 /* Inputs come in any order. */
 TRITONBACKEND_DECLSPEC TRITONSERVER_Error *
@@ -170,6 +188,31 @@ TRITONBACKEND_DECLSPEC TRITONSERVER_Error *
 TRITONBACKEND_ResponseSend(TRITONBACKEND_Response *response, uint32_t send_flags,
                            TRITONSERVER_Error *error);
 
+/* Describe the outputs that were added to a response. */
+TRITONBACKEND_DECLSPEC TRITONSERVER_Error *
+TRITONBACKEND_InferenceResponseOutputByName(TRITONBACKEND_Response *response, const char *name,
+                                            TRITONSERVER_DataType *datatype, const int64_t **shape,
+                                            uint64_t *dim_count);
+TRITONBACKEND_DECLSPEC TRITONSERVER_Error *
+TRITONBACKEND_InferenceResponseOutput(TRITONBACKEND_Response *response, uint32_t index,
+                                      const char **name, TRITONSERVER_DataType *datatype,
+                                      const int64_t **shape, uint64_t *dim_count);
+
+/* ---- Sequence state ---- */
+
+/* The sequence owns the state. Its new value becomes the next request's input at StateUpdate. */
+TRITONBACKEND_DECLSPEC TRITONSERVER_Error *
+TRITONBACKEND_StateNew(TRITONBACKEND_State **state, TRITONBACKEND_Request *request,
+                       const char *name, TRITONSERVER_DataType datatype, const int64_t *shape,
+                       uint32_t dims_count);
+TRITONBACKEND_DECLSPEC TRITONSERVER_Error *TRITONBACKEND_StateUpdate(TRITONBACKEND_State *state);
+TRITONBACKEND_DECLSPEC TRITONSERVER_Error *
+TRITONBACKEND_StateBuffer(TRITONBACKEND_State *state, void **buffer, uint64_t buffer_byte_size,
+                          TRITONSERVER_MemoryType *memory_type, int64_t *memory_type_id);
+TRITONBACKEND_DECLSPEC TRITONSERVER_Error *
+TRITONBACKEND_StateBufferAttributes(TRITONBACKEND_State *state,
+                                    TRITONSERVER_BufferAttributes **buffer_attributes);
+
 /* ---- Backends ---- */
 
 typedef enum TRITONBACKEND_artifacttype_enum {
@@ -197,6 +240,9 @@ TRITONBACKEND_DECLSPEC TRITONSERVER_Error *
 TRITONBACKEND_BackendArtifacts(TRITONBACKEND_Backend *backend,
                                TRITONBACKEND_ArtifactType *artifact_type, const char **location);
 TRITONBACKEND_DECLSPEC TRITONSERVER_Error *
+TRITONBACKEND_BackendMemoryManager(TRITONBACKEND_Backend *backend,
+                                   TRITONBACKEND_MemoryManager **manager);
+TRITONBACKEND_DECLSPEC TRITONSERVER_Error *
 TRITONBACKEND_BackendState(TRITONBACKEND_Backend *backend, void **state);
 TRITONBACKEND_DECLSPEC TRITONSERVER_Error *
 TRITONBACKEND_BackendSetState(TRITONBACKEND_Backend *backend, void *state);
@@ -207,6 +253,9 @@ TRITONBACKEND_BackendSetState(TRITONBACKEND_Backend *backend, void *state);
 TRITONBACKEND_DECLSPEC TRITONSERVER_Error *TRITONBACKEND_BackendAttributeAddPreferredInstanceGroup(
     TRITONBACKEND_BackendAttribute *backend_attributes, TRITONSERVER_InstanceGroupKind kind,
     uint64_t count, const uint64_t *device_ids, uint64_t id_count);
+TRITONBACKEND_DECLSPEC TRITONSERVER_Error *
+TRITONBACKEND_BackendAttributeSetParallelModelInstanceLoading(
+    TRITONBACKEND_BackendAttribute *backend_attributes, bool enabled);
 
 /* ---- Models ---- */
 
@@ -239,6 +288,9 @@ TRITONBACKEND_DECLSPEC TRITONSERVER_Error *TRITONBACKEND_ModelState(TRITONBACKEN
                                                                     void **state);
 TRITONBACKEND_DECLSPEC TRITONSERVER_Error *TRITONBACKEND_ModelSetState(TRITONBACKEND_Model *model,
                                                                        void *state);
+TRITONBACKEND_DECLSPEC TRITONSERVER_Error *
+TRITONBACKEND_ModelReportMemoryUsage(TRITONBACKEND_Model *model,
+                                     TRITONSERVER_BufferAttributes **usage, uint32_t usage_size);
 
 /* ---- Model instances ---- */
 
@@ -252,12 +304,26 @@ TRITONBACKEND_ModelInstanceDeviceId(TRITONBACKEND_ModelInstance *instance, int32
 TRITONBACKEND_DECLSPEC TRITONSERVER_Error *
 TRITONBACKEND_ModelInstanceIsPassive(TRITONBACKEND_ModelInstance *instance, bool *is_passive);
 TRITONBACKEND_DECLSPEC TRITONSERVER_Error *
+TRITONBACKEND_ModelInstanceProfileCount(TRITONBACKEND_ModelInstance *instance, uint32_t *count);
+TRITONBACKEND_DECLSPEC TRITONSERVER_Error *
+TRITONBACKEND_ModelInstanceProfileName(TRITONBACKEND_ModelInstance *instance, uint32_t index,
+                                       const char **profile_name);
+TRITONBACKEND_DECLSPEC TRITONSERVER_Error *
+TRITONBACKEND_ModelInstanceSecondaryDeviceCount(TRITONBACKEND_ModelInstance *instance,
+                                                uint32_t *count);
+TRITONBACKEND_DECLSPEC TRITONSERVER_Error *TRITONBACKEND_ModelInstanceSecondaryDeviceProperties(
+    TRITONBACKEND_ModelInstance *instance, uint32_t index, const char **kind, int64_t *id);
+TRITONBACKEND_DECLSPEC TRITONSERVER_Error *
 TRITONBACKEND_ModelInstanceModel(TRITONBACKEND_ModelInstance *instance,
                                  TRITONBACKEND_Model **model);
 TRITONBACKEND_DECLSPEC TRITONSERVER_Error *
 TRITONBACKEND_ModelInstanceState(TRITONBACKEND_ModelInstance *instance, void **state);
 TRITONBACKEND_DECLSPEC TRITONSERVER_Error *
 TRITONBACKEND_ModelInstanceSetState(TRITONBACKEND_ModelInstance *instance, void *state);
+TRITONBACKEND_DECLSPEC TRITONSERVER_Error *
+TRITONBACKEND_ModelInstanceReportMemoryUsage(TRITONBACKEND_ModelInstance *instance,
+                                             TRITONSERVER_BufferAttributes **usage,
+                                             uint32_t usage_size);
 
 /* The server keeps the message. */
 TRITONBACKEND_DECLSPEC TRITONSERVER_Error *
@@ -276,6 +342,36 @@ TRITONBACKEND_ModelInstanceReportStatistics(TRITONBACKEND_ModelInstance *instanc
 TRITONBACKEND_DECLSPEC TRITONSERVER_Error *TRITONBACKEND_ModelInstanceReportBatchStatistics(
     TRITONBACKEND_ModelInstance *instance, uint64_t batch_size, uint64_t exec_start_ns,
     uint64_t compute_start_ns, uint64_t compute_end_ns, uint64_t exec_end_ns);
+
+/* ---- Response statistics ---- */
+
+/* The timing of one response of a decoupled model. What is set is borrowed until the report. */
+TRITONBACKEND_DECLSPEC TRITONSERVER_Error *TRITONBACKEND_ModelInstanceResponseStatisticsNew(
+    TRITONBACKEND_ModelInstanceResponseStatistics **response_statistics);
+TRITONBACKEND_DECLSPEC TRITONSERVER_Error *TRITONBACKEND_ModelInstanceResponseStatisticsDelete(
+    TRITONBACKEND_ModelInstanceResponseStatistics *response_statistics);
+TRITONBACKEND_DECLSPEC TRITONSERVER_Error *
+TRITONBACKEND_ModelInstanceResponseStatisticsSetModelInstance(
+    TRITONBACKEND_ModelInstanceResponseStatistics *response_statistics,
+    TRITONBACKEND_ModelInstance *model_instance);
+TRITONBACKEND_DECLSPEC TRITONSERVER_Error *
+TRITONBACKEND_ModelInstanceResponseStatisticsSetResponseFactory(
+    TRITONBACKEND_ModelInstanceResponseStatistics *response_statistics,
+    TRITONBACKEND_ResponseFactory *response_factory);
+TRITONBACKEND_DECLSPEC TRITONSERVER_Error *
+TRITONBACKEND_ModelInstanceResponseStatisticsSetResponseStart(
+    TRITONBACKEND_ModelInstanceResponseStatistics *response_statistics, uint64_t response_start);
+TRITONBACKEND_DECLSPEC TRITONSERVER_Error *
+TRITONBACKEND_ModelInstanceResponseStatisticsSetComputeOutputStart(
+    TRITONBACKEND_ModelInstanceResponseStatistics *response_statistics,
+    uint64_t compute_output_start);
+TRITONBACKEND_DECLSPEC TRITONSERVER_Error *
+TRITONBACKEND_ModelInstanceResponseStatisticsSetResponseEnd(
+    TRITONBACKEND_ModelInstanceResponseStatistics *response_statistics, uint64_t response_end);
+TRITONBACKEND_DECLSPEC TRITONSERVER_Error *TRITONBACKEND_ModelInstanceResponseStatisticsSetError(
+    TRITONBACKEND_ModelInstanceResponseStatistics *response_statistics, TRITONSERVER_Error *error);
+TRITONBACKEND_DECLSPEC TRITONSERVER_Error *TRITONBACKEND_ModelInstanceReportResponseStatistics(
+    TRITONBACKEND_ModelInstanceResponseStatistics *response_statistics);
 
 /* ---- What a backend defines ---- */
 
@@ -303,6 +399,20 @@ TRITONBACKEND_ISPEC TRITONSERVER_Error *
 TRITONBACKEND_ModelInstanceFinalize(TRITONBACKEND_ModelInstance *instance);
 TRITONBACKEND_ISPEC TRITONSERVER_Error *TRITONBACKEND_ModelFinalize(TRITONBACKEND_Model *model);
 TRITONBACKEND_ISPEC TRITONSERVER_Error *TRITONBACKEND_Finalize(TRITONBACKEND_Backend *backend);
+
+/* ---- What a custom batching strategy defines ---- */
+
+/* All five or none. A batcher lasts as long as its model, and userp while one batch is formed. */
+TRITONBACKEND_ISPEC TRITONSERVER_Error *
+TRITONBACKEND_ModelBatcherInitialize(TRITONBACKEND_Batcher **batcher, TRITONBACKEND_Model *model);
+TRITONBACKEND_ISPEC TRITONSERVER_Error *
+TRITONBACKEND_ModelBatcherFinalize(TRITONBACKEND_Batcher *batcher);
+TRITONBACKEND_ISPEC TRITONSERVER_Error *
+TRITONBACKEND_ModelBatchIncludeRequest(TRITONBACKEND_Request *request, void *userp,
+                                       bool *should_include);
+TRITONBACKEND_ISPEC TRITONSERVER_Error *
+TRITONBACKEND_ModelBatchInitialize(const TRITONBACKEND_Batcher *batcher, void **userp);
+TRITONBACKEND_ISPEC TRITONSERVER_Error *TRITONBACKEND_ModelBatchFinalize(void *userp);
 
 #ifdef __cplusplus
 }

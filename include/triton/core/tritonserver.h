@@ -22,7 +22,11 @@ typedef struct TRITONSERVER_InferenceRequest TRITONSERVER_InferenceRequest;
 typedef struct TRITONSERVER_InferenceResponse TRITONSERVER_InferenceResponse;
 typedef struct TRITONSERVER_InferenceTrace TRITONSERVER_InferenceTrace;
 typedef struct TRITONSERVER_Message TRITONSERVER_Message;
+typedef struct TRITONSERVER_Metric TRITONSERVER_Metric;
+typedef struct TRITONSERVER_MetricArgs TRITONSERVER_MetricArgs;
+typedef struct TRITONSERVER_MetricFamily TRITONSERVER_MetricFamily;
 typedef struct TRITONSERVER_Metrics TRITONSERVER_Metrics;
+typedef struct TRITONSERVER_Parameter TRITONSERVER_Parameter;
 typedef struct TRITONSERVER_ResponseAllocator TRITONSERVER_ResponseAllocator;
 typedef struct TRITONSERVER_Server TRITONSERVER_Server;
 typedef struct TRITONSERVER_ServerOptions TRITONSERVER_ServerOptions;
@@ -110,6 +114,15 @@ typedef enum TRITONSERVER_parametertype_enum {
 
 TRITONSERVER_DECLSPEC const char *
 TRITONSERVER_ParameterTypeString(TRITONSERVER_ParameterType paramtype);
+
+/* Copies *value: a C string, int64_t, bool or double. Returns NULL on failure. */
+TRITONSERVER_DECLSPEC TRITONSERVER_Parameter *
+TRITONSERVER_ParameterNew(const char *name, TRITONSERVER_ParameterType type, const void *value);
+
+/* Borrows the bytes for as long as the parameter lives. */
+TRITONSERVER_DECLSPEC TRITONSERVER_Parameter *
+TRITONSERVER_ParameterBytesNew(const char *name, const void *byte_ptr, uint64_t size);
+TRITONSERVER_DECLSPEC void TRITONSERVER_ParameterDelete(TRITONSERVER_Parameter *parameter);
 
 /* ---- Logging ---- */
 
@@ -219,6 +232,82 @@ TRITONSERVER_DECLSPEC TRITONSERVER_Error *
 TRITONSERVER_BufferAttributesByteSize(TRITONSERVER_BufferAttributes *buffer_attributes,
                                       size_t *byte_size);
 
+/* ---- Traces ---- */
+
+typedef enum tritonserver_tracelevel_enum {
+    TRITONSERVER_TRACE_LEVEL_DISABLED = 0,
+    TRITONSERVER_TRACE_LEVEL_MIN = 1,
+    TRITONSERVER_TRACE_LEVEL_MAX = 2,
+    TRITONSERVER_TRACE_LEVEL_TIMESTAMPS = 0x4,
+    TRITONSERVER_TRACE_LEVEL_TENSORS = 0x8,
+} TRITONSERVER_InferenceTraceLevel;
+
+typedef enum tritonserver_traceactivity_enum {
+    TRITONSERVER_TRACE_REQUEST_START = 0,
+    TRITONSERVER_TRACE_QUEUE_START = 1,
+    TRITONSERVER_TRACE_COMPUTE_START = 2,
+    TRITONSERVER_TRACE_COMPUTE_INPUT_END = 3,
+    TRITONSERVER_TRACE_COMPUTE_OUTPUT_START = 4,
+    TRITONSERVER_TRACE_COMPUTE_END = 5,
+    TRITONSERVER_TRACE_REQUEST_END = 6,
+    TRITONSERVER_TRACE_TENSOR_QUEUE_INPUT = 7,
+    TRITONSERVER_TRACE_TENSOR_BACKEND_INPUT = 8,
+    TRITONSERVER_TRACE_TENSOR_BACKEND_OUTPUT = 9,
+    TRITONSERVER_TRACE_CUSTOM_ACTIVITY = 10,
+} TRITONSERVER_InferenceTraceActivity;
+
+/* The callbacks run on any thread. Tensor data is borrowed for the call. */
+typedef void (*TRITONSERVER_InferenceTraceActivityFn_t)(
+    TRITONSERVER_InferenceTrace *trace, TRITONSERVER_InferenceTraceActivity activity,
+    uint64_t timestamp_ns, void *userp);
+typedef void (*TRITONSERVER_InferenceTraceTensorActivityFn_t)(
+    TRITONSERVER_InferenceTrace *trace, TRITONSERVER_InferenceTraceActivity activity,
+    const char *name, TRITONSERVER_DataType datatype, const void *base, size_t byte_size,
+    const int64_t *shape, uint64_t dim_count, TRITONSERVER_MemoryType memory_type,
+    int64_t memory_type_id, void *userp);
+
+/* Hands the trace back once its request is released and its responses are deleted. */
+typedef void (*TRITONSERVER_InferenceTraceReleaseFn_t)(TRITONSERVER_InferenceTrace *trace,
+                                                       void *userp);
+
+/* A child trace shares its parent's callbacks and is released separately. */
+TRITONSERVER_DECLSPEC const char *
+TRITONSERVER_InferenceTraceLevelString(TRITONSERVER_InferenceTraceLevel level);
+TRITONSERVER_DECLSPEC const char *
+TRITONSERVER_InferenceTraceActivityString(TRITONSERVER_InferenceTraceActivity activity);
+TRITONSERVER_DECLSPEC TRITONSERVER_Error *TRITONSERVER_InferenceTraceNew(
+    TRITONSERVER_InferenceTrace **trace, TRITONSERVER_InferenceTraceLevel level, uint64_t parent_id,
+    TRITONSERVER_InferenceTraceActivityFn_t activity_fn,
+    TRITONSERVER_InferenceTraceReleaseFn_t release_fn, void *trace_userp);
+TRITONSERVER_DECLSPEC TRITONSERVER_Error *TRITONSERVER_InferenceTraceTensorNew(
+    TRITONSERVER_InferenceTrace **trace, TRITONSERVER_InferenceTraceLevel level, uint64_t parent_id,
+    TRITONSERVER_InferenceTraceActivityFn_t activity_fn,
+    TRITONSERVER_InferenceTraceTensorActivityFn_t tensor_activity_fn,
+    TRITONSERVER_InferenceTraceReleaseFn_t release_fn, void *trace_userp);
+TRITONSERVER_DECLSPEC TRITONSERVER_Error *
+TRITONSERVER_InferenceTraceReportActivity(TRITONSERVER_InferenceTrace *trace, uint64_t timestamp,
+                                          const char *activity_name);
+TRITONSERVER_DECLSPEC TRITONSERVER_Error *
+TRITONSERVER_InferenceTraceDelete(TRITONSERVER_InferenceTrace *trace);
+TRITONSERVER_DECLSPEC TRITONSERVER_Error *
+TRITONSERVER_InferenceTraceId(TRITONSERVER_InferenceTrace *trace, uint64_t *id);
+TRITONSERVER_DECLSPEC TRITONSERVER_Error *
+TRITONSERVER_InferenceTraceParentId(TRITONSERVER_InferenceTrace *trace, uint64_t *parent_id);
+TRITONSERVER_DECLSPEC TRITONSERVER_Error *
+TRITONSERVER_InferenceTraceModelName(TRITONSERVER_InferenceTrace *trace, const char **model_name);
+TRITONSERVER_DECLSPEC TRITONSERVER_Error *
+TRITONSERVER_InferenceTraceModelVersion(TRITONSERVER_InferenceTrace *trace, int64_t *model_version);
+TRITONSERVER_DECLSPEC TRITONSERVER_Error *
+TRITONSERVER_InferenceTraceRequestId(TRITONSERVER_InferenceTrace *trace, const char **request_id);
+TRITONSERVER_DECLSPEC TRITONSERVER_Error *
+TRITONSERVER_InferenceTraceSpawnChildTrace(TRITONSERVER_InferenceTrace *trace,
+                                           TRITONSERVER_InferenceTrace **child_trace);
+TRITONSERVER_DECLSPEC TRITONSERVER_Error *
+TRITONSERVER_InferenceTraceSetContext(TRITONSERVER_InferenceTrace *trace,
+                                      const char *trace_context);
+TRITONSERVER_DECLSPEC TRITONSERVER_Error *
+TRITONSERVER_InferenceTraceContext(TRITONSERVER_InferenceTrace *trace, const char **trace_context);
+
 /* ---- Inference requests ---- */
 
 typedef enum tritonserver_requestflag_enum {
@@ -317,6 +406,11 @@ TRITONSERVER_InferenceRequestRemoveAllInputs(TRITONSERVER_InferenceRequest *infe
 TRITONSERVER_DECLSPEC TRITONSERVER_Error *TRITONSERVER_InferenceRequestAppendInputData(
     TRITONSERVER_InferenceRequest *inference_request, const char *name, const void *base,
     size_t byte_size, TRITONSERVER_MemoryType memory_type, int64_t memory_type_id);
+TRITONSERVER_DECLSPEC TRITONSERVER_Error *
+TRITONSERVER_InferenceRequestAppendInputDataWithHostPolicy(
+    TRITONSERVER_InferenceRequest *inference_request, const char *name, const void *base,
+    size_t byte_size, TRITONSERVER_MemoryType memory_type, int64_t memory_type_id,
+    const char *host_policy_name);
 TRITONSERVER_DECLSPEC TRITONSERVER_Error *
 TRITONSERVER_InferenceRequestAppendInputDataWithBufferAttributes(
     TRITONSERVER_InferenceRequest *inference_request, const char *name, const void *base,
@@ -469,6 +563,16 @@ TRITONSERVER_ServerOptionsAddRateLimiterResource(TRITONSERVER_ServerOptions *opt
                                                  int device);
 
 TRITONSERVER_DECLSPEC TRITONSERVER_Error *
+TRITONSERVER_ServerOptionsSetResponseCacheByteSize(TRITONSERVER_ServerOptions *options,
+                                                   uint64_t size);
+TRITONSERVER_DECLSPEC TRITONSERVER_Error *
+TRITONSERVER_ServerOptionsSetCacheConfig(TRITONSERVER_ServerOptions *options,
+                                         const char *cache_name, const char *config_json);
+TRITONSERVER_DECLSPEC TRITONSERVER_Error *
+TRITONSERVER_ServerOptionsSetCacheDirectory(TRITONSERVER_ServerOptions *options,
+                                            const char *cache_dir);
+
+TRITONSERVER_DECLSPEC TRITONSERVER_Error *
 TRITONSERVER_ServerOptionsSetPinnedMemoryPoolByteSize(TRITONSERVER_ServerOptions *options,
                                                       uint64_t size);
 TRITONSERVER_DECLSPEC TRITONSERVER_Error *
@@ -499,6 +603,11 @@ TRITONSERVER_DECLSPEC TRITONSERVER_Error *
 TRITONSERVER_ServerOptionsSetMetricsConfig(TRITONSERVER_ServerOptions *options, const char *name,
                                            const char *setting, const char *value);
 
+/* Receives each log line in place of all other output, on any thread. The strings are borrowed. */
+typedef void (*TRITONSERVER_LogCallbackFn_t)(TRITONSERVER_LogLevel level, const char *filename,
+                                             int line, uint64_t timestamp_us, const char *message,
+                                             void *userp);
+
 TRITONSERVER_DECLSPEC TRITONSERVER_Error *
 TRITONSERVER_ServerOptionsSetLogFile(TRITONSERVER_ServerOptions *options, const char *file);
 TRITONSERVER_DECLSPEC TRITONSERVER_Error *
@@ -512,6 +621,9 @@ TRITONSERVER_ServerOptionsSetLogFormat(TRITONSERVER_ServerOptions *options,
                                        TRITONSERVER_LogFormat format);
 TRITONSERVER_DECLSPEC TRITONSERVER_Error *
 TRITONSERVER_ServerOptionsSetLogVerbose(TRITONSERVER_ServerOptions *options, int level);
+TRITONSERVER_DECLSPEC TRITONSERVER_Error *
+TRITONSERVER_ServerOptionsSetLogCallback(TRITONSERVER_ServerOptions *options,
+                                         TRITONSERVER_LogCallbackFn_t log_fn, void *userp);
 
 /* ---- Servers ---- */
 
@@ -572,12 +684,36 @@ TRITONSERVER_DECLSPEC TRITONSERVER_Error *
 TRITONSERVER_ServerModelIndex(TRITONSERVER_Server *server, uint32_t flags,
                               TRITONSERVER_Message **model_index);
 
-/* The trace must be NULL. Takes the request on success: one release and one FINAL follow.
- * On failure the caller keeps the request, and none of its callbacks runs. */
+/* Takes the request and the trace (which may be NULL) on success: one release and one FINAL
+ * follow. On failure the caller keeps the request, and none of its callbacks runs. The trace is
+ * then released if a scheduler refused the request, and stays the caller's if it was invalid. */
 TRITONSERVER_DECLSPEC TRITONSERVER_Error *
 TRITONSERVER_ServerInferAsync(TRITONSERVER_Server *server,
                               TRITONSERVER_InferenceRequest *inference_request,
                               TRITONSERVER_InferenceTrace *trace);
+
+/* ---- Model control ---- */
+
+/* A load blocks until it has succeeded or failed. An unload may finish after the call returns. */
+TRITONSERVER_DECLSPEC TRITONSERVER_Error *TRITONSERVER_ServerLoadModel(TRITONSERVER_Server *server,
+                                                                       const char *model_name);
+TRITONSERVER_DECLSPEC TRITONSERVER_Error *
+TRITONSERVER_ServerLoadModelWithParameters(TRITONSERVER_Server *server, const char *model_name,
+                                           const TRITONSERVER_Parameter **parameters,
+                                           uint64_t parameter_count);
+TRITONSERVER_DECLSPEC TRITONSERVER_Error *
+TRITONSERVER_ServerUnloadModel(TRITONSERVER_Server *server, const char *model_name);
+TRITONSERVER_DECLSPEC TRITONSERVER_Error *
+TRITONSERVER_ServerUnloadModelAndDependents(TRITONSERVER_Server *server, const char *model_name);
+TRITONSERVER_DECLSPEC TRITONSERVER_Error *
+TRITONSERVER_ServerRegisterModelRepository(TRITONSERVER_Server *server, const char *repository_path,
+                                           const TRITONSERVER_Parameter **name_mapping,
+                                           uint32_t mapping_count);
+TRITONSERVER_DECLSPEC TRITONSERVER_Error *
+TRITONSERVER_ServerUnregisterModelRepository(TRITONSERVER_Server *server,
+                                             const char *repository_path);
+TRITONSERVER_DECLSPEC TRITONSERVER_Error *
+TRITONSERVER_ServerPollModelRepository(TRITONSERVER_Server *server);
 
 /* ---- Reading metrics ---- */
 
@@ -592,6 +728,52 @@ TRITONSERVER_DECLSPEC TRITONSERVER_Error *
 TRITONSERVER_MetricsFormatted(TRITONSERVER_Metrics *metrics, TRITONSERVER_MetricFormat format,
                               const char **base, size_t *byte_size);
 TRITONSERVER_DECLSPEC TRITONSERVER_Error *TRITONSERVER_MetricsDelete(TRITONSERVER_Metrics *metrics);
+
+/* ---- Custom metrics ---- */
+
+typedef enum TRITONSERVER_metrickind_enum {
+    TRITONSERVER_METRIC_KIND_COUNTER,
+    TRITONSERVER_METRIC_KIND_GAUGE,
+    TRITONSERVER_METRIC_KIND_HISTOGRAM,
+} TRITONSERVER_MetricKind;
+
+/* Families belong to the process, and equal names share one. Delete its metrics first. */
+TRITONSERVER_DECLSPEC TRITONSERVER_Error *
+TRITONSERVER_MetricFamilyNew(TRITONSERVER_MetricFamily **family, TRITONSERVER_MetricKind kind,
+                             const char *name, const char *description);
+TRITONSERVER_DECLSPEC TRITONSERVER_Error *
+TRITONSERVER_MetricFamilyDelete(TRITONSERVER_MetricFamily *family);
+TRITONSERVER_DECLSPEC TRITONSERVER_Error *
+TRITONSERVER_GetMetricFamilyKind(TRITONSERVER_MetricFamily *family, TRITONSERVER_MetricKind *kind);
+
+/* Only histograms take arguments, and they must. */
+TRITONSERVER_DECLSPEC TRITONSERVER_Error *
+TRITONSERVER_MetricArgsNew(TRITONSERVER_MetricArgs **args);
+TRITONSERVER_DECLSPEC TRITONSERVER_Error *
+TRITONSERVER_MetricArgsSetHistogram(TRITONSERVER_MetricArgs *args, const double *buckets,
+                                    uint64_t buckets_count);
+TRITONSERVER_DECLSPEC TRITONSERVER_Error *
+TRITONSERVER_MetricArgsDelete(TRITONSERVER_MetricArgs *args);
+
+/* Labels are string parameters, and are copied. Thread: any. */
+TRITONSERVER_DECLSPEC TRITONSERVER_Error *
+TRITONSERVER_MetricNew(TRITONSERVER_Metric **metric, TRITONSERVER_MetricFamily *family,
+                       const TRITONSERVER_Parameter **labels, uint64_t label_count);
+TRITONSERVER_DECLSPEC TRITONSERVER_Error *
+TRITONSERVER_MetricNewWithArgs(TRITONSERVER_Metric **metric, TRITONSERVER_MetricFamily *family,
+                               const TRITONSERVER_Parameter **labels, uint64_t label_count,
+                               const TRITONSERVER_MetricArgs *args);
+TRITONSERVER_DECLSPEC TRITONSERVER_Error *TRITONSERVER_MetricDelete(TRITONSERVER_Metric *metric);
+TRITONSERVER_DECLSPEC TRITONSERVER_Error *TRITONSERVER_MetricValue(TRITONSERVER_Metric *metric,
+                                                                   double *value);
+TRITONSERVER_DECLSPEC TRITONSERVER_Error *TRITONSERVER_MetricIncrement(TRITONSERVER_Metric *metric,
+                                                                       double value);
+TRITONSERVER_DECLSPEC TRITONSERVER_Error *TRITONSERVER_MetricSet(TRITONSERVER_Metric *metric,
+                                                                 double value);
+TRITONSERVER_DECLSPEC TRITONSERVER_Error *TRITONSERVER_MetricObserve(TRITONSERVER_Metric *metric,
+                                                                     double value);
+TRITONSERVER_DECLSPEC TRITONSERVER_Error *TRITONSERVER_GetMetricKind(TRITONSERVER_Metric *metric,
+                                                                     TRITONSERVER_MetricKind *kind);
 
 #ifdef __cplusplus
 }

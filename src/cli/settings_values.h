@@ -1,0 +1,41 @@
+/* settings_values.h: the flags whose values need more than a setter of the library. */
+#pragma once
+
+#include "cli/settings.h"
+
+#define WK_BACKEND_CONFIG_FORM "[BACKEND,]KEY=VALUE"
+#define WK_HOST_POLICY_FORM "NAME,KEY=VALUE"
+#define WK_METRICS_CONFIG_FORM "KEY=VALUE"
+#define WK_RESOURCE_FORM "NAME:COUNT[:DEVICE]"
+#define WK_CACHE_CONFIG_FORM "CACHE,KEY=VALUE"
+#define WK_TRACE_CONFIG_FORM "[MODE,]KEY=VALUE"
+
+/* For the library's options. */
+typedef wk_error *wk_option_applier(TRITONSERVER_ServerOptions *options,
+                                    const wk_flag_value *value);
+
+wk_option_applier wk_apply_backend_config;
+wk_option_applier wk_apply_host_policy;
+wk_option_applier wk_apply_metrics_config;
+wk_option_applier wk_apply_rate_resource;
+wk_option_applier wk_apply_control_mode;
+wk_option_applier wk_apply_rate_limit;
+wk_option_applier wk_apply_log_format;
+wk_option_applier wk_apply_log_verbose;
+wk_option_applier wk_apply_metrics_interval;
+wk_option_applier wk_apply_pattern;
+wk_option_applier wk_apply_cache_config;
+wk_option_applier wk_apply_cache_size;
+
+/* For the program's own settings. */
+typedef wk_error *wk_setting_taker(wk_settings *settings, const wk_flag_value *value);
+
+wk_setting_taker wk_take_poll_secs;
+wk_setting_taker wk_take_http_restriction;
+wk_setting_taker wk_take_grpc_restriction;
+wk_setting_taker wk_take_trace_config;
+wk_setting_taker wk_take_trace_file;
+wk_setting_taker wk_take_trace_level;
+wk_setting_taker wk_take_trace_rate;
+wk_setting_taker wk_take_trace_count;
+wk_setting_taker wk_take_trace_log_frequency;

@@ -1,0 +1,1 @@
+whelk_library(whelk_ensemble LINKS whelk_sched)

@@ -1,0 +1,1 @@
+whelk_library(whelk_sequence LINKS whelk_sched)

@@ -1,0 +1,7 @@
+/* sequencer.h: the sequence batcher. The requests of one sequence run in order, on one instance. */
+#pragma once
+
+#include "model/scheduler.h"
+
+/* Borrows the model, whose instances exist, for as long as the scheduler lives. */
+WK_NODISCARD wk_error *wk_sequencer_new(wk_model *model, wk_scheduler **out);

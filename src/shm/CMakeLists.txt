@@ -1,0 +1,1 @@
+whelk_library(whelk_shm LINKS whelk_base)

@@ -1,0 +1,1 @@
+whelk_library(whelk_trace LINKS whelk_net tritonserver deps::jansson)
