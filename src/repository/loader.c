@@ -14,6 +14,7 @@ typedef struct {
     wk_runtime *runtime;
     wk_catalog *catalog;
     const wk_locations *locations;
+    bool *is_deferred;         /* by location: an ensemble, which follows its members */
     atomic_uint next;          /* only hands out indexes */
     _Atomic(wk_error *) error; /* the first; read after the threads are joined */
 } loader;
@@ -72,11 +73,41 @@ static wk_error *keep_failure(loader *self, const char *name, wk_state state, wk
     return err;
 }
 
+static const Inference__ModelEnsembling *ensemble_of(const wk_config *config)
+{
+    const Inference__ModelConfig *message = wk_config_message(config);
+    return message->scheduling_choice_case ==
+                   INFERENCE__MODEL_CONFIG__SCHEDULING_CHOICE_ENSEMBLE_SCHEDULING
+               ? message->ensemble_scheduling
+               : NULL;
+}
+
+static wk_error *load_model(loader *self, const wk_location *location);
+
+/* The ensemble of this name, or all if it is NULL. */
+static wk_error *load_deferred(loader *self, const char *name)
+{
+    for (uint32_t i = 0; i < self->locations->count; i++)
+        if (self->is_deferred[i] && (!name || strcmp(self->locations->items[i].name, name) == 0))
+            WK_TRY(load_model(self, &self->locations->items[i]));
+    return NULL;
+}
+
 static wk_error *load_model(loader *self, const wk_location *location)
 {
     wk_plan plan;
     wk_error *failure = wk_plan_make(self->runtime->options, location, &plan);
     wk_error *err = NULL;
+    bool *is_deferred = &self->is_deferred[location - self->locations->items];
+    const Inference__ModelEnsembling *ensemble = failure ? NULL : ensemble_of(plan.config);
+    if (ensemble && !*is_deferred) {
+        *is_deferred = true;
+        wk_plan_fini(&plan);
+        return NULL;
+    }
+    *is_deferred = false;
+    for (size_t step = 0; ensemble && step < ensemble->n_step && !err; step++)
+        err = load_deferred(self, ensemble->step[step]->model_name);
     for (size_t i = 0; !failure && !err && i < plan.version_count && !is_cancelled(self); i++)
         err = load_version(self, location, &plan, plan.versions[i]);
     wk_state state = plan.lacks_version ? WK_STATE_FAILED : WK_STATE_UNREADABLE;
@@ -101,6 +132,9 @@ static void *run(void *argument)
 wk_error *wk_load_models(wk_runtime *runtime, wk_catalog *catalog, const wk_locations *locations)
 {
     loader self = {.runtime = runtime, .catalog = catalog, .locations = locations};
+    self.is_deferred = calloc(locations->count + 1, sizeof *self.is_deferred);
+    if (!self.is_deferred)
+        return wk_error_no_memory();
     unsigned wanted = WK_MIN(runtime->options->load_thread_count, locations->count);
     pthread_t helpers[MAX_THREADS];
     unsigned helper_count = 0;
@@ -115,5 +149,7 @@ wk_error *wk_load_models(wk_runtime *runtime, wk_catalog *catalog, const wk_loca
     run(&self);
     while (helper_count)
         pthread_join(helpers[--helper_count], NULL);
-    return self.error;
+    wk_error *err = self.error ? self.error : load_deferred(&self, NULL);
+    free(self.is_deferred);
+    return err;
 }
