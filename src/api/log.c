@@ -7,7 +7,7 @@ TRITONSERVER_Error *TRITONSERVER_ServerOptionsSetLogFile(TRITONSERVER_ServerOpti
                                                          const char *file)
 {
     (void)options;
-    return wk_error_out(wk_log_set_file(file));
+    return wk_error_out(wk_log_set_file(file ? file : ""));
 }
 
 TRITONSERVER_Error *TRITONSERVER_ServerOptionsSetLogInfo(TRITONSERVER_ServerOptions *options,
@@ -46,19 +46,22 @@ TRITONSERVER_Error *TRITONSERVER_ServerOptionsSetLogVerbose(TRITONSERVER_ServerO
                                                             int level)
 {
     (void)options;
-    wk_log_enable(TRITONSERVER_LOG_VERBOSE, level > 0);
+    wk_log_set_verbosity(level);
     return NULL;
 }
 
-/* PLACEHOLDER */
-#pragma GCC diagnostic ignored "-Wunused-parameter"
-TRITONSERVER_Error *WHELK_LogSettings(TRITONSERVER_Message **settings)
-{
-    return API_ERROR(WK_UNSUPPORTED, "not built");
-}
 TRITONSERVER_Error *TRITONSERVER_ServerOptionsSetLogCallback(TRITONSERVER_ServerOptions *options,
                                                              TRITONSERVER_LogCallbackFn_t log_fn,
                                                              void *userp)
 {
+    (void)options;
+    wk_log_set_callback(log_fn, userp);
     return NULL;
+}
+
+TRITONSERVER_Error *WHELK_LogSettings(TRITONSERVER_Message **settings)
+{
+    wk_buf text = {0};
+    wk_log_describe(&text);
+    return wk_api_document(NULL, &text, settings);
 }

@@ -6,27 +6,49 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <pthread.h>
 #include <stdatomic.h>
+#include <stdio.h>
 #include <unistd.h>
 
 /* Settings are independent of each other, so their ordering does not matter. */
 static atomic_bool enabled[] = {[TRITONSERVER_LOG_INFO] = true,
                                 [TRITONSERVER_LOG_WARN] = true,
-                                [TRITONSERVER_LOG_ERROR] = true,
-                                [TRITONSERVER_LOG_VERBOSE] = false};
+                                [TRITONSERVER_LOG_ERROR] = true};
+static atomic_int verbosity;
 static atomic_bool iso8601;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static int output = STDERR_FILENO; /* lock */
 
+typedef struct {
+    TRITONSERVER_LogCallbackFn_t receive;
+    void *user;
+} receiver;
+
+/* Apart from `lock`, so that a slow disk does not hold up whoever asks for the settings. */
+static pthread_mutex_t settings_lock = PTHREAD_MUTEX_INITIALIZER;
+static char output_path[PATH_MAX]; /* settings_lock */
+static receiver callback;          /* settings_lock */
+
 void wk_log_enable(TRITONSERVER_LogLevel level, bool on)
 {
-    enabled[level] = on;
+    if (level == TRITONSERVER_LOG_VERBOSE)
+        verbosity = on;
+    else
+        enabled[level] = on;
+}
+
+void wk_log_set_verbosity(int level)
+{
+    verbosity = WK_MAX(level, 0);
 }
 
 bool wk_log_is_enabled(TRITONSERVER_LogLevel level)
 {
+    if (level == TRITONSERVER_LOG_VERBOSE)
+        return verbosity > 0;
     return (size_t)level < WK_COUNT_OF(enabled) && enabled[level];
 }
 
@@ -44,8 +66,53 @@ wk_error *wk_log_set_file(const char *path)
     if (output != STDERR_FILENO)
         close(output);
     output = fd;
+    pthread_mutex_lock(&settings_lock);
+    snprintf(output_path, sizeof output_path, "%s", path); /* it fits, or open had failed */
+    pthread_mutex_unlock(&settings_lock);
     pthread_mutex_unlock(&lock);
     return NULL;
+}
+
+void wk_log_set_callback(TRITONSERVER_LogCallbackFn_t receive, void *user)
+{
+    pthread_mutex_lock(&settings_lock);
+    callback = (receiver){receive, user};
+    pthread_mutex_unlock(&settings_lock);
+}
+
+static const char *json_bool(bool value)
+{
+    return value ? "true" : "false";
+}
+
+void wk_log_describe(wk_buf *out)
+{
+    wk_buf_add_text(out, "{\"log_file\":");
+    pthread_mutex_lock(&settings_lock);
+    wk_buf_add_json_string(out, wk_str_of(output_path));
+    pthread_mutex_unlock(&settings_lock);
+    wk_buf_addf(out,
+                ",\"log_info\":%s,\"log_warning\":%s,\"log_error\":%s,\"log_verbose_level\":%d,"
+                "\"log_format\":\"%s\"}",
+                json_bool(enabled[TRITONSERVER_LOG_INFO]),
+                json_bool(enabled[TRITONSERVER_LOG_WARN]),
+                json_bool(enabled[TRITONSERVER_LOG_ERROR]), (int)verbosity,
+                iso8601 ? "ISO8601" : "default");
+}
+
+/* Whether a callback took the entry. What the callback itself logs goes to the file instead. */
+static bool hand_over(TRITONSERVER_LogLevel level, const char *file, int line, const char *message)
+{
+    static _Thread_local bool in_callback;
+    pthread_mutex_lock(&settings_lock);
+    receiver to = callback;
+    pthread_mutex_unlock(&settings_lock);
+    if (!to.receive || in_callback)
+        return false;
+    in_callback = true;
+    to.receive(level, wk_path_name(file), line, wk_unix_ns() / WK_US, message, to.user);
+    in_callback = false;
+    return true;
 }
 
 static void add_printable(wk_buf *entry, wk_str text)
@@ -115,7 +182,7 @@ static void write_entry(TRITONSERVER_LogLevel level, const char *file, int line,
 
 void wk_log_write(TRITONSERVER_LogLevel level, const char *file, int line, const char *message)
 {
-    if (wk_log_is_enabled(level))
+    if (wk_log_is_enabled(level) && !hand_over(level, file, line, message))
         write_entry(level, file, line, wk_str_of(message), WK_STR(""));
 }
 
@@ -128,9 +195,14 @@ void wk_log_format(TRITONSERVER_LogLevel level, const char *file, int line, cons
     va_start(args, format);
     wk_buf_vaddf(&text, format, args);
     va_end(args);
-    wk_str details = text.failed ? wk_str_of(format) : wk_buf_str(&text);
-    wk_str message = wk_str_cut(&details, '\n');
-    write_entry(level, file, line, message, details);
+    const char *whole = wk_buf_text(&text);
+    if (text.failed)
+        whole = format;
+    if (!hand_over(level, file, line, whole)) {
+        wk_str details = wk_str_of(whole);
+        wk_str message = wk_str_cut(&details, '\n');
+        write_entry(level, file, line, message, details);
+    }
     wk_buf_fini(&text);
 }
 

@@ -1,17 +1,26 @@
 /* log.h: the log, in Triton's line formats. It belongs to the process. Thread: any. */
 #pragma once
 
+#include "base/buf.h"
 #include "base/error.h"
 
 #include "triton/core/tritonserver.h"
 
 /* For the verbose level, `on` switches all of it. */
 void wk_log_enable(TRITONSERVER_LogLevel level, bool on);
+void wk_log_set_verbosity(int level);
 bool wk_log_is_enabled(TRITONSERVER_LogLevel level);
 void wk_log_set_format(TRITONSERVER_LogFormat format);
 
 /* Appends to the file from now on; "" goes back to standard error. */
 WK_NODISCARD wk_error *wk_log_set_file(const char *path);
+
+/* Entries go to `receive` from now on, and to no file; NULL ends that. A call that another thread
+ * has begun may still be running when this returns. */
+void wk_log_set_callback(TRITONSERVER_LogCallbackFn_t receive, void *user);
+
+/* Adds the settings, as the JSON of /v2/logging. */
+void wk_log_describe(wk_buf *out);
 
 /* One entry on one line: the message is written as a JSON string. */
 void wk_log_write(TRITONSERVER_LogLevel level, const char *file, int line, const char *message);

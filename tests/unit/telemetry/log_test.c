@@ -1,5 +1,7 @@
 /* log_test.c: the log's formats, and that no text can pass for an entry. */
+#include "base/clock.h"
 #include "base/file.h"
+#include "base/thread.h"
 #include "support.h"
 #include "telemetry/log.h"
 
@@ -21,7 +23,7 @@ static void expect_log(const char *pattern)
     wk_buf text = {0};
     regex_t regex;
     assert_ok(wk_log_set_file(""));
-    assert_ok(wk_file_read("log", 10000, &text));
+    assert_ok(wk_file_read("log", 100000, &text));
     assert_int_equal(regcomp(&regex, pattern, REG_EXTENDED | REG_NOSUB), 0);
     if (regexec(&regex, wk_buf_text(&text), 0, NULL, 0) != 0)
         fail_msg("expected %s, got %s", pattern, wk_buf_text(&text));
@@ -76,6 +78,84 @@ static void trouble_with_the_log_is_reported(void **state)
     expect_log("^a log entry was lost: out of memory\n$");
 }
 
+static void expect_settings(const char *expected)
+{
+    wk_buf text = {0};
+    wk_log_describe(&text);
+    assert_string_equal(wk_buf_text(&text), expected);
+    wk_buf_fini(&text);
+}
+
+static void settings_are_described(void **state)
+{
+    (void)state;
+    start_log();
+    wk_log_set_verbosity(3);
+    wk_log_enable(TRITONSERVER_LOG_WARN, false);
+    wk_log_set_format(TRITONSERVER_LOG_ISO8601);
+    assert_error(wk_log_set_file("none/log"), WK_INTERNAL, "none/log");
+    expect_settings("{\"log_file\":\"log\",\"log_info\":true,\"log_warning\":false,"
+                    "\"log_error\":true,\"log_verbose_level\":3,\"log_format\":\"ISO8601\"}");
+    wk_log_set_verbosity(-1);
+    wk_log_enable(TRITONSERVER_LOG_WARN, true);
+    wk_log_set_format(TRITONSERVER_LOG_DEFAULT);
+    assert_ok(wk_log_set_file(""));
+    expect_settings("{\"log_file\":\"\",\"log_info\":true,\"log_warning\":true,"
+                    "\"log_error\":true,\"log_verbose_level\":0,\"log_format\":\"default\"}");
+}
+
+static void keep_entry(TRITONSERVER_LogLevel level, const char *file, int line, uint64_t time_us,
+                       const char *message, void *entries)
+{
+    assert_in_range(time_us, wk_unix_ns() / WK_US - 60000000, wk_unix_ns() / WK_US);
+    wk_buf_addf(entries, "%d %s:%d %s;", (int)level, file, line, message);
+    if (level == TRITONSERVER_LOG_ERROR)
+        WK_LOG_INFO("from the callback");
+}
+
+static void a_callback_takes_the_place_of_the_file(void **state)
+{
+    (void)state;
+    wk_buf entries = {0};
+    start_log();
+    wk_log_set_callback(keep_entry, &entries);
+    wk_log_write(TRITONSERVER_LOG_WARN, "src/a.c", 7, "\"raw\"");
+    wk_log_write(TRITONSERVER_LOG_VERBOSE, "a.c", 8, "off");
+    wk_log_format(TRITONSERVER_LOG_ERROR, "b.c", 9, "two\n%s", "lines");
+    wk_log_set_callback(NULL, NULL);
+    WK_LOG_INFO("afterwards");
+    assert_string_equal(wk_buf_text(&entries), "1 a.c:7 \"raw\";2 b.c:9 two\nlines;");
+    expect_log("^I[^\n]*\"from the callback\"\nI[^\n]*\"afterwards\"\n$");
+    wk_buf_fini(&entries);
+}
+
+enum {
+    ENTRIES = 200
+};
+
+static void *write_entries(void *unused)
+{
+    for (int i = 0; i < ENTRIES; i++)
+        wk_log_write(TRITONSERVER_LOG_ERROR, "a.c", 1, "x");
+    return unused;
+}
+
+static void settings_change_while_another_thread_logs(void **state)
+{
+    (void)state;
+    pthread_t thread;
+    start_log();
+    assert_ok(wk_thread_start(&thread, "logger", write_entries, NULL));
+    for (int i = 1; i <= ENTRIES; i++) {
+        wk_log_set_format(i % 2 ? TRITONSERVER_LOG_ISO8601 : TRITONSERVER_LOG_DEFAULT);
+        wk_log_set_verbosity(i % 2);
+        wk_log_set_callback(NULL, NULL);
+        assert_ok(wk_log_set_file("log"));
+    }
+    pthread_join(thread, NULL);
+    expect_log("^((E" STAMP "|[0-9-]{10}T[0-9:]{8}Z E [0-9]+ )a\\.c:1] \"x\"\n){200}$");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -83,6 +163,9 @@ int main(void)
         cmocka_unit_test(levels_switch_on_their_own),
         cmocka_unit_test(text_cannot_forge_an_entry),
         cmocka_unit_test(trouble_with_the_log_is_reported),
+        cmocka_unit_test(settings_are_described),
+        cmocka_unit_test(a_callback_takes_the_place_of_the_file),
+        cmocka_unit_test(settings_change_while_another_thread_logs),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
