@@ -1,29 +1,198 @@
 /* trace.c: see trace.h. */
 #include "model/trace.h"
 
-/* PLACEHOLDER */
-#pragma GCC diagnostic ignored "-Wunused-parameter"
-wk_trace *wk_trace_spawn(wk_trace *parent)
+#include "base/clock.h"
+#include "model/model.h"
+#include "model/request.h"
+#include "telemetry/log.h"
+
+#include <jansson.h>
+
+typedef struct {
+    wk_list link;
+    char text[];
+} context;
+
+wk_error *wk_trace_new(uint32_t level, uint64_t parent_id,
+                       TRITONSERVER_InferenceTraceActivityFn_t activity,
+                       TRITONSERVER_InferenceTraceTensorActivityFn_t tensor,
+                       TRITONSERVER_InferenceTraceReleaseFn_t release, void *data, wk_trace **out)
 {
+    static atomic_uint_fast64_t last_id; /* 0 stands for no parent */
+    const uint32_t old_levels = TRITONSERVER_TRACE_LEVEL_MIN | TRITONSERVER_TRACE_LEVEL_MAX;
+    if (level & old_levels)
+        level = (level & ~old_levels) | TRITONSERVER_TRACE_LEVEL_TIMESTAMPS;
+    wk_trace *trace = *out = malloc(sizeof *trace);
+    if (!trace)
+        return wk_error_no_memory();
+    *trace = (wk_trace){.level = level,
+                        .id = atomic_fetch_add_explicit(&last_id, 1, memory_order_relaxed) + 1,
+                        .parent_id = parent_id,
+                        .activity = level & TRITONSERVER_TRACE_LEVEL_TIMESTAMPS ? activity : NULL,
+                        .tensor = level & TRITONSERVER_TRACE_LEVEL_TENSORS ? tensor : NULL,
+                        .release = release,
+                        .data = data,
+                        .lock = PTHREAD_MUTEX_INITIALIZER};
+    wk_list_init(&trace->contexts);
     return NULL;
 }
+
+void wk_trace_free(wk_trace *trace)
+{
+    for (wk_list *link; (link = wk_list_pop(&trace->contexts));)
+        free(WK_CONTAINER_OF(link, context, link));
+    pthread_mutex_destroy(&trace->lock);
+    free(trace->model_name);
+    free(trace->request_id);
+    free(trace);
+}
+
+wk_trace *wk_trace_spawn(wk_trace *parent)
+{
+    wk_trace *child = NULL;
+    if (parent)
+        wk_error_free(wk_trace_new(parent->level, parent->id, parent->activity, parent->tensor,
+                                   parent->release, parent->data, &child));
+    return child;
+}
+
 void wk_trace_abandon(wk_trace *trace)
 {
+    if (trace && trace->release)
+        trace->release(trace, trace->data);
 }
-void wk_trace_start(wk_trace *trace, const wk_request *request)
-{
-}
+
 wk_trace *wk_trace_ref(wk_trace *trace)
 {
+    atomic_fetch_add_explicit(&trace->references, 1, memory_order_relaxed);
     return trace;
 }
+
 void wk_trace_unref(wk_trace *trace)
 {
+    /* Acquire and release: every report precedes the release callback. */
+    if (atomic_fetch_sub_explicit(&trace->references, 1, memory_order_acq_rel) == 1)
+        wk_trace_abandon(trace);
 }
+
 void wk_trace_report(wk_trace *trace, TRITONSERVER_InferenceTraceActivity activity,
                      uint64_t time_ns)
 {
+    if (trace->activity)
+        trace->activity(trace, activity, time_ns, trace->data);
 }
+
+/* The callback takes a tensor in one piece. */
+static void report_input(wk_trace *trace, const wk_input *input)
+{
+    wk_buf joined = {0};
+    for (uint32_t i = 0; input->buffer_count > 1 && i < input->buffer_count; i++)
+        wk_buf_add(&joined, input->buffers[i].data, input->buffers[i].memory.size);
+    if (joined.failed)
+        WK_LOG_WARNING("out of memory: input '%s' is missing from a trace", input->port->name);
+    else if (input->buffer_count)
+        trace->tensor(trace, TRITONSERVER_TRACE_TENSOR_QUEUE_INPUT, input->port->name,
+                      (TRITONSERVER_DataType)input->type,
+                      joined.ptr ? joined.ptr : input->buffers[0].data, input->byte_size,
+                      input->inner_dims, input->inner_rank, TRITONSERVER_MEMORY_CPU, 0,
+                      trace->data);
+    wk_buf_fini(&joined);
+}
+
+void wk_trace_start(wk_trace *trace, const wk_request *request)
+{
+    wk_trace_ref(trace);
+    free(trace->model_name);
+    free(trace->request_id);
+    trace->model_name = strdup(request->model->info.name);
+    trace->model_version = request->model->info.version;
+    trace->request_id = strdup(wk_text_slot_get(&request->id));
+    wk_trace_report(trace, TRITONSERVER_TRACE_REQUEST_START, request->factory->submitted_ns);
+    wk_trace_report(trace, TRITONSERVER_TRACE_QUEUE_START, wk_now_ns());
+    for (uint32_t i = 0; trace->tensor && i < request->input_count; i++)
+        report_input(trace, request->inputs[i]);
+}
+
 void wk_trace_report_outputs(wk_trace *trace, const wk_response *response)
 {
+    for (uint32_t i = 0; trace->tensor && !response->error && i < response->output_count; i++) {
+        const wk_output *output = response->outputs[i];
+        trace->tensor(trace, TRITONSERVER_TRACE_TENSOR_BACKEND_OUTPUT, output->port->name,
+                      (TRITONSERVER_DataType)output->type, output->data,
+                      output->data ? output->memory.size : 0, output->dims, output->rank,
+                      output->memory.type, output->memory.type_id, trace->data);
+    }
+}
+
+/* ---- The context. These three hold the lock. ---- */
+
+static const char *current_context(const wk_trace *trace)
+{
+    return wk_list_empty(&trace->contexts)
+               ? ""
+               : WK_CONTAINER_OF(trace->contexts.previous, context, link)->text;
+}
+
+static wk_error *replace_context(wk_trace *trace, const char *text)
+{
+    size_t size = strlen(text) + 1;
+    context *next = malloc(sizeof *next + size);
+    if (!next)
+        return wk_error_no_memory();
+    memcpy(next->text, text, size);
+    for (wk_list *link; !trace->reporting && (link = wk_list_pop(&trace->contexts));)
+        free(WK_CONTAINER_OF(link, context, link));
+    wk_list_append(&trace->contexts, &next->link);
+    return NULL;
+}
+
+static wk_error *name_activity(wk_trace *trace, const char *name, uint64_t time_ns)
+{
+    const char *before = current_context(trace);
+    json_t *names = *before ? json_loads(before, 0, NULL) : json_object();
+    char key[WK_DECIMAL_MAX + 1];
+    *wk_print_u64(key, time_ns) = '\0';
+    char *text = json_object_set_new(names, key, json_string(name)) == 0
+                     ? json_dumps(names, JSON_COMPACT)
+                     : NULL;
+    json_decref(names);
+    wk_error *err = text ? replace_context(trace, text)
+                         : wk_errorf(WK_INVALID_ARG,
+                                     "cannot note the activity '%s': its name must be UTF-8, and "
+                                     "the trace's context empty or a JSON object",
+                                     name);
+    free(text);
+    return err;
+}
+
+wk_error *wk_trace_report_custom(wk_trace *trace, const char *name, uint64_t time_ns)
+{
+    if (!trace->activity)
+        return NULL;
+    pthread_mutex_lock(&trace->lock);
+    wk_error *err = name_activity(trace, name, time_ns);
+    trace->reporting++;
+    pthread_mutex_unlock(&trace->lock);
+    if (!err)
+        wk_trace_report(trace, TRITONSERVER_TRACE_CUSTOM_ACTIVITY, time_ns);
+    pthread_mutex_lock(&trace->lock);
+    trace->reporting--;
+    pthread_mutex_unlock(&trace->lock);
+    return err;
+}
+
+wk_error *wk_trace_set_context(wk_trace *trace, const char *text)
+{
+    pthread_mutex_lock(&trace->lock);
+    wk_error *err = replace_context(trace, text);
+    pthread_mutex_unlock(&trace->lock);
+    return err;
+}
+
+const char *wk_trace_context(wk_trace *trace)
+{
+    pthread_mutex_lock(&trace->lock);
+    const char *text = current_context(trace);
+    pthread_mutex_unlock(&trace->lock);
+    return text;
 }
