@@ -68,3 +68,23 @@ void wk_prometheus_sample(wk_buf *out, const char *name, const char *suffix, con
     }
     wk_buf_addf(out, "%s %s\n", label_count ? "}" : "", wk_prometheus_number_text(value).text);
 }
+
+void wk_prometheus_histogram(wk_buf *out, const char *name, wk_label *labels, size_t label_count,
+                             const double *bounds, size_t bound_count, const uint64_t *counts,
+                             double sum)
+{
+    uint64_t total = 0;
+    for (size_t i = 0; i <= bound_count; i++)
+        total += counts[i];
+    wk_prometheus_sample(out, name, "_count", labels, label_count, (double)total);
+    wk_prometheus_sample(out, name, "_sum", labels, label_count, sum);
+    total = 0;
+    for (size_t i = 0; i <= bound_count; i++) {
+        total += counts[i];
+        wk_prometheus_number bound =
+            wk_prometheus_number_text(i < bound_count ? bounds[i] : INFINITY);
+        labels[label_count] = (wk_label){"le", bound.text};
+        wk_prometheus_sample(out, name, "_bucket", labels, label_count + 1, (double)total);
+    }
+    labels[label_count] = (wk_label){0};
+}

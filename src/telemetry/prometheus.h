@@ -18,6 +18,12 @@ void wk_prometheus_family(wk_buf *out, const char *name, const char *type, const
 void wk_prometheus_sample(wk_buf *out, const char *name, const char *suffix, const wk_label *labels,
                           size_t label_count, double value);
 
+/* The lines of one series of a histogram. labels has room for one more. counts has one number for
+ * each bound and one for what exceeds them, and is not cumulative. */
+void wk_prometheus_histogram(wk_buf *out, const char *name, wk_label *labels, size_t label_count,
+                             const double *bounds, size_t bound_count, const uint64_t *counts,
+                             double sum);
+
 /* The shortest text that reads back as the value, whatever the locale. */
 typedef struct {
     char text[32];
