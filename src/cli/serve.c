@@ -295,6 +295,7 @@ static wk_error *tear_down(serving *self, wk_error *err)
     for (int i = 0; i < ENDPOINT_COUNT; i++)
         wk_listener_free(self->listeners[i]);
     if (self->loops) {
+        wk_frontend_stop(self->frontend);
         /* Requests whose callers have gone may still be running, and end on their loops. */
         wk_error *stop_err = wk_library_error(TRITONSERVER_ServerStop(self->server));
         if (stop_err) {

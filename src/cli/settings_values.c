@@ -170,12 +170,12 @@ wk_error *wk_take_poll_secs(wk_settings *settings, const wk_flag_value *value)
 
 wk_error *wk_take_http_restriction(wk_settings *settings, const wk_flag_value *value)
 {
-    return wk_restrictions_add(&settings->http.restrictions, value->text);
+    return wk_restrictions_add(&settings->http.restrictions, "api", value->text);
 }
 
 wk_error *wk_take_grpc_restriction(wk_settings *settings, const wk_flag_value *value)
 {
-    return wk_restrictions_add(&settings->grpc.restrictions, value->text);
+    return wk_restrictions_add(&settings->grpc.restrictions, "protocol", value->text);
 }
 
 wk_error *wk_take_trace_config(wk_settings *settings, const wk_flag_value *value)

@@ -4,6 +4,10 @@
 #include "frontend/allocator.h"
 #include "frontend/status.h"
 
+#define LOADER_THREADS 32
+#define CLERK_THREADS 4
+#define MAX_JOBS 1024 /* of each kind */
+
 static wk_error *set_up(wk_frontend *frontend, const wk_frontend_config *config)
 {
     WK_TRY(
@@ -13,6 +17,8 @@ static wk_error *set_up(wk_frontend *frontend, const wk_frontend_config *config)
         wk_error_wrap(wk_forward_new(config->grpc_header_forward_pattern, &frontend->grpc_forward),
                       "--grpc-header-forward-pattern"));
     WK_TRY(wk_shm_new(config->allow_client_shm, &frontend->shm));
+    WK_TRY(wk_workers_new("whelk-control", LOADER_THREADS, MAX_JOBS, &frontend->loaders));
+    WK_TRY(wk_workers_new("whelk-clerk", CLERK_THREADS, MAX_JOBS, &frontend->clerks));
     return wk_allocator_new(&frontend->allocator);
 }
 
@@ -44,10 +50,18 @@ void wk_frontend_drain(wk_frontend *frontend)
     atomic_store_explicit(&frontend->draining, true, memory_order_relaxed);
 }
 
+void wk_frontend_stop(wk_frontend *frontend)
+{
+    wk_workers_stop(frontend->loaders);
+    wk_workers_stop(frontend->clerks);
+}
+
 void wk_frontend_free(wk_frontend *frontend)
 {
     if (!frontend)
         return;
+    wk_workers_free(frontend->loaders);
+    wk_workers_free(frontend->clerks);
     if (frontend->allocator)
         wk_api_ignore(TRITONSERVER_ResponseAllocatorDelete(frontend->allocator));
     wk_shm_free(frontend->shm);

@@ -4,6 +4,7 @@
 #include "base/error.h"
 #include "frontend/forward.h"
 #include "frontend/restriction.h"
+#include "net/workers.h"
 #include "shm/shm.h"
 #include "trace/tracer.h"
 #include "whelk/whelk.h"
@@ -34,6 +35,8 @@ typedef struct wk_frontend {
     const wk_restrictions *grpc_restrictions;
     wk_tracer *tracer; /* NULL if nothing can be traced */
     wk_shm *shm;
+    wk_workers *loaders;  /* for loads and unloads */
+    wk_workers *clerks;   /* for whatever else may wait, so that it does not wait for a load */
     atomic_bool draining; /* relaxed: it guards no other data */
 } wk_frontend;
 
@@ -41,9 +44,13 @@ typedef struct wk_frontend {
 WK_NODISCARD wk_error *wk_frontend_new(TRITONSERVER_Server *server,
                                        const wk_frontend_config *config, wk_frontend **out);
 
-/* Thread: any. Turns the server unready and refuses new inference; calls in flight go on.
+/* Thread: any. Turns the server unready and refuses new work; calls in flight go on.
  * A call ends on its loop, so the loops must run until TRITONSERVER_ServerStop has returned. */
 void wk_frontend_drain(wk_frontend *frontend);
+
+/* Thread: not a loop's, while the loops still run. Waits for the loads, and other operations, whose
+ * callers have gone. */
+void wk_frontend_stop(wk_frontend *frontend);
 
 /* After the last call has ended and the loops have stopped. Accepts NULL. */
 void wk_frontend_free(wk_frontend *frontend);

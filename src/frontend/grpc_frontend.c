@@ -6,39 +6,44 @@
 #define PATH(path_) .path = {(path_), sizeof(path_) - 1}
 #define METHOD(name, operation_)                                                                   \
     PATH("/inference.GRPCInferenceService/" name), .operation = (operation_)
-#define ANSWER(how) .open = wk_grpc_control_open, .answer = wk_grpc_answer_##how
-#define JSON(type) ANSWER(json), .reply = &inference__##type##__descriptor
+#define CHECK .open = wk_grpc_check_open
+#define CONTROL .open = wk_grpc_control_open
+#define REPLY(how) CONTROL, .reply.write = wk_grpc_write_##how
+#define JSON(type_) REPLY(by_schema), .reply.type = &inference__##type_##__descriptor
+
+#define SECRET_PREFIX "triton-grpc-protocol-"
 
 /* Searched in order, so inference comes first. */
 static const wk_grpc_method methods[] = {
     {METHOD("ModelInfer", WK_OP_INFER), .open = wk_grpc_infer_open},
     {METHOD("ModelStreamInfer", WK_OP_INFER), .open = wk_grpc_stream_open},
 
-    {PATH("/grpc.health.v1.Health/Check"), .operation = WK_OP_SERVER_READY, ANSWER(health)},
-    {METHOD("ServerLive", WK_OP_SERVER_LIVE), ANSWER(check)},
-    {METHOD("ServerReady", WK_OP_SERVER_READY), ANSWER(check)},
-    {METHOD("ModelReady", WK_OP_MODEL_READY), ANSWER(check)},
+    {PATH("/grpc.health.v1.Health/Check"), .operation = WK_OP_SERVER_READY,
+     .open = wk_grpc_health_open},
+    {METHOD("ServerLive", WK_OP_SERVER_LIVE), CHECK},
+    {METHOD("ServerReady", WK_OP_SERVER_READY), CHECK},
+    {METHOD("ModelReady", WK_OP_MODEL_READY), CHECK},
 
     {METHOD("ServerMetadata", WK_OP_SERVER_METADATA), JSON(server_metadata_response)},
     {METHOD("ModelMetadata", WK_OP_MODEL_METADATA), JSON(model_metadata_response)},
     {METHOD("ModelConfig", WK_OP_MODEL_CONFIG), JSON(model_config_response),
-     .reply_field = "config"},
+     .reply.field = "config"},
     {METHOD("ModelStatistics", WK_OP_MODEL_STATISTICS), JSON(model_statistics_response)},
 
     {METHOD("RepositoryIndex", WK_OP_REPOSITORY_INDEX), JSON(repository_index_response),
-     .reply_field = "models"},
-    {METHOD("RepositoryModelLoad", WK_OP_MODEL_LOAD)},
-    {METHOD("RepositoryModelUnload", WK_OP_MODEL_UNLOAD)},
+     .reply.field = "models"},
+    {METHOD("RepositoryModelLoad", WK_OP_MODEL_LOAD), CONTROL},
+    {METHOD("RepositoryModelUnload", WK_OP_MODEL_UNLOAD), CONTROL},
 
-    {METHOD("SystemSharedMemoryStatus", WK_OP_SHARED_MEMORY_STATUS), ANSWER(nothing)},
-    {METHOD("SystemSharedMemoryRegister", WK_OP_SHARED_MEMORY_REGISTER)},
-    {METHOD("SystemSharedMemoryUnregister", WK_OP_SHARED_MEMORY_UNREGISTER), ANSWER(nothing)},
-    {METHOD("CudaSharedMemoryStatus", WK_OP_SHARED_MEMORY_STATUS), ANSWER(nothing)},
-    {METHOD("CudaSharedMemoryRegister", WK_OP_SHARED_MEMORY_REGISTER)},
-    {METHOD("CudaSharedMemoryUnregister", WK_OP_SHARED_MEMORY_UNREGISTER), ANSWER(nothing)},
+    {METHOD("SystemSharedMemoryStatus", WK_OP_SHARED_MEMORY_STATUS), REPLY(regions)},
+    {METHOD("SystemSharedMemoryRegister", WK_OP_SHARED_MEMORY_REGISTER), CONTROL},
+    {METHOD("SystemSharedMemoryUnregister", WK_OP_SHARED_MEMORY_UNREGISTER), CONTROL},
+    {METHOD("CudaSharedMemoryStatus", WK_OP_CUDA_MEMORY_STATUS), CONTROL},
+    {METHOD("CudaSharedMemoryRegister", WK_OP_CUDA_MEMORY_REGISTER), CONTROL},
+    {METHOD("CudaSharedMemoryUnregister", WK_OP_CUDA_MEMORY_UNREGISTER), CONTROL},
 
-    {METHOD("TraceSetting", WK_OP_TRACE_SETTINGS)},
-    {METHOD("LogSettings", WK_OP_LOG_SETTINGS)},
+    {METHOD("TraceSetting", WK_OP_TRACE_SETTINGS), REPLY(trace_settings)},
+    {METHOD("LogSettings", WK_OP_LOG_SETTINGS), REPLY(log_settings)},
 };
 
 void wk_grpc_fail(wk_grpc_call *rpc, wk_error *err)
@@ -56,6 +61,34 @@ static const wk_grpc_method *find_method(wk_str path)
     return NULL;
 }
 
+/* The first item of the right name counts, so that a call is one guess. */
+static wk_error *check_secret(const wk_grpc_call *rpc, const wk_restriction *restriction)
+{
+    wk_str prefix = WK_STR(SECRET_PREFIX);
+    for (const wk_grpc_metadata *item = rpc->metadata; item; item = item->next) {
+        wk_str name = item->name;
+        if (!wk_str_starts(name, prefix) ||
+            !wk_str_eq_nocase((wk_str){name.ptr + prefix.len, name.len - prefix.len},
+                              restriction->key))
+            continue;
+        if (wk_restriction_accepts(restriction, item->value))
+            return NULL;
+        break;
+    }
+    return wk_errorf(WK_UNAVAILABLE,
+                     "This protocol is restricted, expecting header '" SECRET_PREFIX "%.*s'",
+                     WK_STR_ARG(restriction->key));
+}
+
+static wk_error *admit(const wk_frontend *frontend, const wk_grpc_call *rpc, wk_operation operation)
+{
+    const wk_restriction *restriction =
+        wk_operation_restriction(frontend->grpc_restrictions, operation);
+    if (restriction)
+        WK_TRY(check_secret(rpc, restriction));
+    return wk_operation_admit(frontend, operation);
+}
+
 static void open_call(wk_grpc_call *rpc)
 {
     const wk_grpc_frontend *grpc = rpc->context;
@@ -68,7 +101,7 @@ static void open_call(wk_grpc_call *rpc)
                                WK_STR_ARG(rpc->path)));
         return;
     }
-    wk_error *err = wk_operation_admit(grpc->frontend, method->operation);
+    wk_error *err = admit(grpc->frontend, rpc, method->operation);
     if (err) {
         wk_grpc_fail(rpc, err);
         return;

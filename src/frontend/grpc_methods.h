@@ -2,30 +2,18 @@
 #pragma once
 
 #include "frontend/grpc_frontend.h"
+#include "frontend/grpc_replies.h"
 #include "frontend/grpc_request.h"
 #include "frontend/grpc_response.h"
 #include "frontend/operations.h"
 
-#include <protobuf-c/protobuf-c.h>
-
 typedef struct wk_grpc_method wk_grpc_method;
-
-/* Adds a control method's reply to out. */
-typedef wk_error *wk_grpc_answer(const wk_grpc_method *method, const wk_frontend *frontend,
-                                 wk_str request, wk_buf *out);
 
 struct wk_grpc_method {
     wk_str path;
     wk_operation operation;
-
-    /* Sets the call's events, or finishes it. NULL where wk_operation_admit always refuses. */
-    void (*open)(wk_grpc_call *rpc, const wk_grpc_method *method);
-    wk_grpc_answer *answer;
-
-    /* For wk_grpc_answer_json: the reply's type, and the field of it that the JSON stands for, or
-     * NULL for the whole. */
-    const ProtobufCMessageDescriptor *reply;
-    const char *reply_field;
+    void (*open)(wk_grpc_call *rpc, const wk_grpc_method *method); /* sets events, or finishes */
+    wk_grpc_reply_form reply;                                      /* for wk_grpc_control_open */
 };
 
 static inline const wk_frontend *wk_grpc_frontend_of(const wk_grpc_call *rpc)
@@ -38,10 +26,9 @@ WK_COLD void wk_grpc_fail(wk_grpc_call *rpc, wk_error *err);
 
 /* ---- grpc_control.c ---- */
 
+void wk_grpc_check_open(wk_grpc_call *rpc, const wk_grpc_method *method);
+void wk_grpc_health_open(wk_grpc_call *rpc, const wk_grpc_method *method);
 void wk_grpc_control_open(wk_grpc_call *rpc, const wk_grpc_method *method);
-
-wk_grpc_answer wk_grpc_answer_check, wk_grpc_answer_health, wk_grpc_answer_json,
-    wk_grpc_answer_nothing;
 
 /* ---- grpc_infer.c and grpc_stream.c ---- */
 

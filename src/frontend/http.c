@@ -2,9 +2,11 @@
  * A request is refused as soon as its head is in, so a body that has no use is not kept. */
 #include "frontend/http.h"
 
+#include "frontend/errand.h"
+#include "frontend/http_arguments.h"
+#include "frontend/http_body.h"
 #include "frontend/http_infer.h"
 #include "frontend/http_route.h"
-#include "frontend/json_scan.h"
 #include "frontend/status.h"
 
 /* The state of an exchange until its reply, in its arena. */
@@ -35,33 +37,66 @@ static void answer_check(const wk_frontend *frontend, wk_exchange *exchange, con
         reply(exchange, holds ? 200 : 400, WK_STR("text/plain"), WK_STR(""));
 }
 
+/* ---- Operations that are neither checks nor inference ---- */
+
+/* In the exchange's arena. The reply that is owed keeps the exchange, also if the caller goes. */
+typedef struct {
+    wk_errand errand;
+    wk_exchange *exchange;
+    wk_str content_type;
+} http_errand;
+
+static wk_error *read_arguments(wk_errand *errand)
+{
+    wk_exchange *exchange = WK_CONTAINER_OF(errand, http_errand, errand)->exchange;
+    if (wk_method_from_name(exchange->method) != WK_METHOD_POST)
+        return NULL;
+    return wk_http_read_arguments(errand->operation, exchange->body, &exchange->arena,
+                                  &errand->arguments);
+}
+
+static void on_done(wk_errand *errand, wk_error *err, wk_str answer)
+{
+    const http_errand *self = WK_CONTAINER_OF(errand, http_errand, errand);
+    if (err)
+        wk_http_fail(self->exchange, err);
+    else
+        reply(self->exchange, 200, self->content_type, answer);
+}
+
 static void answer(const wk_frontend *frontend, wk_exchange *exchange, wk_operation operation,
                    const wk_query *query, wk_str content_type)
 {
-    wk_buf body = {0};
-    wk_error *err = wk_operation_run(frontend, operation, query, &body);
-    if (err)
-        wk_http_fail(exchange, err);
-    else
-        reply(exchange, 200, content_type, wk_buf_str(&body));
-    wk_buf_fini(&body);
+    http_errand *self = wk_arena_alloc(&exchange->arena, sizeof *self);
+    if (!self) {
+        wk_http_fail(exchange, wk_error_no_memory());
+        return;
+    }
+    *self = (http_errand){.errand = {.frontend = frontend,
+                                     .operation = operation,
+                                     .arguments.query = *query,
+                                     .read = read_arguments,
+                                     .done = on_done},
+                          .exchange = exchange,
+                          .content_type = content_type};
+    wk_errand_start(&self->errand, exchange->loop);
 }
 
-static wk_error *read_index_options(wk_exchange *exchange, wk_query *query)
+/* ---- The events of an exchange ---- */
+
+/* Replies, unless the request has the secret that its operation needs. */
+static bool is_allowed(const wk_frontend *frontend, wk_exchange *exchange, wk_operation operation)
 {
-    if (exchange->body.len == 0)
-        return NULL;
-    wk_json json = wk_json_start(exchange->body, &exchange->arena);
-    if (!wk_json_take(&json, '{'))
-        wk_json_fail_value(&json, "an object", "Unable to parse the index request");
-    wk_str key;
-    for (size_t i = 0; wk_json_next(&json, i, '}') && wk_json_key(&json, &key); i++) {
-        if (!wk_str_eq(key, WK_STR("ready")))
-            wk_json_skip(&json);
-        else if (!wk_json_bool(&json, &query->ready_only))
-            wk_json_fail_value(&json, "a boolean", "Invalid value for 'ready'");
-    }
-    return wk_json_finish(&json);
+    const wk_restriction *restriction =
+        wk_operation_restriction(frontend->http_restrictions, operation);
+    if (!restriction ||
+        wk_restriction_accepts(restriction, wk_exchange_header(exchange, restriction->key)))
+        return true;
+    const char *message =
+        wk_arena_textf(&exchange->arena, "This API is restricted, expecting header '%.*s'",
+                       WK_STR_ARG(restriction->key));
+    wk_exchange_reply_error(exchange, 403, wk_str_of(message ? message : "This API is restricted"));
+    return false;
 }
 
 static wk_error *admit(const wk_frontend *frontend, wk_exchange *exchange, wk_route *route)
@@ -72,23 +107,30 @@ static wk_error *admit(const wk_frontend *frontend, wk_exchange *exchange, wk_ro
         return wk_error_no_memory();
     *state = (request){.route = *route};
     exchange->user = state;
-    if (route->operation == WK_OP_INFER)
+    if (route->operation == WK_OP_INFER) {
         wk_http_infer_head(frontend, exchange, &route->query, &state->infer);
-    else
-        exchange->max_body_size = WK_MIN(exchange->max_body_size, frontend->http_max_input_size);
-    return NULL;
+        return NULL;
+    }
+    if (!wk_percent_decode(&exchange->arena, &state->route.query.place))
+        return wk_error_no_memory();
+    exchange->max_body_size = WK_MIN(exchange->max_body_size, frontend->http_max_input_size);
+    return wk_http_check_size(false, exchange->content_length, frontend->http_max_input_size);
 }
 
 static void on_head(void *frontend, wk_exchange *exchange)
 {
     wk_route route;
-    wk_error *err = NULL;
-    if (!wk_route_find(exchange->path, &route))
+    if (!wk_route_find(exchange->path, &route)) {
         wk_exchange_reply_error(exchange, 404, WK_STR("Not Found"));
-    else if (!(wk_method_from_name(exchange->method) & route.methods))
+        return;
+    }
+    if (!is_allowed(frontend, exchange, route.operation))
+        return;
+    if (!(wk_method_from_name(exchange->method) & route.methods)) {
         wk_exchange_reply_error(exchange, 405, WK_STR("Method Not Allowed"));
-    else
-        err = admit(frontend, exchange, &route);
+        return;
+    }
+    wk_error *err = admit(frontend, exchange, &route);
     if (err)
         wk_http_fail(exchange, err);
 }
@@ -97,33 +139,30 @@ static void on_request(void *frontend, wk_exchange *exchange)
 {
     request *state = exchange->user;
     wk_route *route = &state->route;
-    wk_error *err = NULL;
     switch (route->operation) {
     case WK_OP_INFER:
         wk_http_infer_start(state->infer);
-        return;
+        break;
+    case WK_OP_GENERATE:
+    case WK_OP_GENERATE_STREAM:
+        wk_http_fail(exchange, wk_errorf(WK_UNSUPPORTED, "generate is not supported"));
+        break;
     case WK_OP_SERVER_LIVE:
     case WK_OP_SERVER_READY:
     case WK_OP_MODEL_READY:
         answer_check(frontend, exchange, route);
-        return;
-    case WK_OP_REPOSITORY_INDEX:
-        err = read_index_options(exchange, &route->query);
         break;
     default:
-        break;
-    }
-    if (err)
-        wk_http_fail(exchange, err);
-    else
         answer(frontend, exchange, route->operation, &route->query, WK_STR("application/json"));
+    }
 }
 
-/* Only an inference is ever answered in a later turn. */
 static void on_gone(void *frontend, wk_exchange *exchange)
 {
     (void)frontend;
-    wk_http_infer_abandon(((request *)exchange->user)->infer);
+    const request *state = exchange->user;
+    if (state->infer)
+        wk_http_infer_abandon(state->infer);
 }
 
 const wk_http1_handler wk_http_handler = {.head = on_head, .request = on_request, .gone = on_gone};
@@ -140,11 +179,8 @@ static void on_metrics_head(void *frontend, wk_exchange *exchange)
 static void on_metrics_request(void *frontend, wk_exchange *exchange)
 {
     wk_str content_type = WK_STR("text/plain; charset=utf-8");
-    wk_error *err = wk_operation_admit(frontend, WK_OP_METRICS);
-    if (err)
-        wk_http_fail(exchange, err);
-    else if (wk_str_eq(exchange->path, WK_STR("/metrics")) ||
-             wk_str_eq(exchange->path, WK_STR("/metrics/")))
+    if (wk_str_eq(exchange->path, WK_STR("/metrics")) ||
+        wk_str_eq(exchange->path, WK_STR("/metrics/")))
         answer(frontend, exchange, WK_OP_METRICS, &(wk_query){0}, content_type);
     else
         reply(exchange, 200, content_type, WK_STR(""));

@@ -1,7 +1,7 @@
 /* http_route.c: see http_route.h. In a pattern,
  *   @  is the model's name,
  *   #  is "/versions/DIGITS", or nothing,
- *   *  is a name that the operation has no use for,
+ *   *  is the name of a region or a repository,
  * and a name runs up to the next slash. The first row that matches wins. */
 #include "frontend/http_route.h"
 
@@ -25,7 +25,7 @@ static const struct {
     {"/v2/models/@#/config", GET, WK_OP_MODEL_CONFIG},
     {"/v2/models/@#/stats", GET, WK_OP_MODEL_STATISTICS},
     {"/v2/models/@#/generate", POST, WK_OP_GENERATE},
-    {"/v2/models/@#/generate_stream", POST, WK_OP_GENERATE},
+    {"/v2/models/@#/generate_stream", POST, WK_OP_GENERATE_STREAM},
     {"/v2/models/@/trace/setting", GET | POST, WK_OP_TRACE_SETTINGS},
     {"/v2/trace/setting", GET | POST, WK_OP_TRACE_SETTINGS},
     {"/v2/logging", GET | POST, WK_OP_LOG_SETTINGS},
@@ -41,12 +41,13 @@ static const struct {
     {"/v2/systemsharedmemory/region/*/status", GET, WK_OP_SHARED_MEMORY_STATUS},
     {"/v2/systemsharedmemory/region/*/register", POST, WK_OP_SHARED_MEMORY_REGISTER},
     {"/v2/systemsharedmemory/region/*/unregister", POST, WK_OP_SHARED_MEMORY_UNREGISTER},
-    {"/v2/cudasharedmemory/status", GET, WK_OP_SHARED_MEMORY_STATUS},
-    {"/v2/cudasharedmemory/register", POST, WK_OP_SHARED_MEMORY_REGISTER},
-    {"/v2/cudasharedmemory/unregister", POST, WK_OP_SHARED_MEMORY_UNREGISTER},
-    {"/v2/cudasharedmemory/region/*/status", GET, WK_OP_SHARED_MEMORY_STATUS},
-    {"/v2/cudasharedmemory/region/*/register", POST, WK_OP_SHARED_MEMORY_REGISTER},
-    {"/v2/cudasharedmemory/region/*/unregister", POST, WK_OP_SHARED_MEMORY_UNREGISTER},
+    {"/v2/cudasharedmemory/status", GET, WK_OP_CUDA_MEMORY_STATUS},
+    {"/v2/cudasharedmemory/register", POST, WK_OP_CUDA_MEMORY_REGISTER},
+    {"/v2/cudasharedmemory/unregister", POST, WK_OP_CUDA_MEMORY_UNREGISTER},
+    {"/v2/cudasharedmemory/region/*/status", GET, WK_OP_CUDA_MEMORY_STATUS},
+    {"/v2/cudasharedmemory/region/*/register", POST, WK_OP_CUDA_MEMORY_REGISTER},
+    {"/v2/cudasharedmemory/region/*/unregister", POST, WK_OP_CUDA_MEMORY_UNREGISTER},
+    {"/whelk/v1/status", GET, WK_OP_SERVER_STATUS},
 };
 
 static wk_str take_name(const char **at, const char *end)
@@ -84,6 +85,8 @@ static bool matches(const char *pattern, wk_str path, wk_query *query)
                 return false;
             if (*pattern == '@')
                 query->model = name;
+            else
+                query->place = name;
         } else if (at == end || *at++ != *pattern) {
             return false;
         }

@@ -12,7 +12,7 @@ typedef enum {
 typedef struct {
     wk_operation operation;
     unsigned methods; /* those that are allowed */
-    wk_query query;   /* borrows from the path, so the model's name is still percent-encoded */
+    wk_query query;   /* borrows from the path, so its names are still percent-encoded */
 } wk_route;
 
 /* False if no route has this path. */

@@ -1,14 +1,18 @@
 /* operations.c: see operations.h. */
 #include "frontend/operations.h"
 
+#include "frontend/log_settings.h"
+#include "frontend/model_control.h"
 #include "frontend/status.h"
 
-/* A query in the form that the C API takes. */
+/* What an operation is given: its query in the form that the C API takes, and the rest. */
 typedef struct {
     TRITONSERVER_Server *server;
-    char *model;
+    const char *model;
     int64_t version;
-    bool ready_only;
+    const wk_frontend *frontend;
+    const wk_arguments *arguments; /* NULL for a check */
+    wk_arena *arena;
 } target;
 
 /* Takes the error of the call that made *message, and the message. */
@@ -70,17 +74,87 @@ static wk_error *model_statistics(const target *t, wk_buf *out)
 
 static wk_error *repository_index(const target *t, wk_buf *out)
 {
-    uint32_t flags = t->ready_only ? TRITONSERVER_INDEX_FLAG_READY : 0;
+    uint32_t flags = t->arguments->ready_only ? TRITONSERVER_INDEX_FLAG_READY : 0;
     TRITONSERVER_Message *message = NULL;
     return add_message(TRITONSERVER_ServerModelIndex(t->server, flags, &message), &message, out);
 }
 
-/* No region can be registered, so there is none to list or to unregister. */
+static wk_error *model_load(const target *t, wk_buf *out)
+{
+    (void)out;
+    return wk_control_load(t->server, t->model, t->arguments, t->arena);
+}
+
+static wk_error *model_unload(const target *t, wk_buf *out)
+{
+    (void)out;
+    return wk_control_unload(t->server, t->model, t->arguments);
+}
+
+static wk_error *server_status(const target *t, wk_buf *out)
+{
+    TRITONSERVER_Message *message = NULL;
+    return add_message(WHELK_ServerStatus(t->server, &message), &message, out);
+}
+
 static wk_error *shared_memory_status(const target *t, wk_buf *out)
 {
-    (void)t;
+    return wk_shm_status(t->frontend->shm, t->arguments->query.place, out);
+}
+
+static wk_error *shared_memory_register(const target *t, wk_buf *out)
+{
+    (void)out;
+    const wk_arguments *a = t->arguments;
+    return wk_shm_register(t->frontend->shm, a->query.place, a->key, a->offset, a->byte_size);
+}
+
+static wk_error *shared_memory_unregister(const target *t, wk_buf *out)
+{
+    (void)out;
+    wk_shm_unregister(t->frontend->shm, t->arguments->query.place);
+    return NULL;
+}
+
+/* No CUDA region can be registered, so there is none to list or to unregister. */
+static wk_error *cuda_memory_status(const target *t, wk_buf *out)
+{
+    wk_str region = t->arguments->query.place;
+    if (region.len)
+        return wk_errorf(WK_NOT_FOUND, "Unable to find cuda shared memory region: '%.*s'",
+                         WK_STR_ARG(region));
     wk_buf_add_text(out, "[]");
     return NULL;
+}
+
+static wk_error *cuda_memory_register(const target *t, wk_buf *out)
+{
+    (void)out;
+    return wk_errorf(WK_UNSUPPORTED,
+                     "failed to register CUDA shared memory region: '%.*s', GPUs not supported by "
+                     "this version of whelk; use system shared memory",
+                     WK_STR_ARG(t->arguments->query.place));
+}
+
+static wk_error *trace_settings(const target *t, wk_buf *out)
+{
+    if (!t->frontend->tracer)
+        return wk_errorf(WK_UNAVAILABLE, "the server does not support tracing");
+    bool known = !*t->model;
+    if (!known)
+        WK_TRY(model_ready(t, &known));
+    if (!known)
+        return wk_errorf(WK_INVALID_ARG, "Request for unknown model : %.*s",
+                         WK_STR_ARG(t->arguments->query.model));
+    return wk_tracer_settings(t->frontend->tracer, wk_str_of(t->model), t->arguments->trace_changes,
+                              out);
+}
+
+static wk_error *log_settings(const target *t, wk_buf *out)
+{
+    WK_TRY(wk_log_settings_change(t->arguments->log_changes, t->arguments->log_change_count));
+    TRITONSERVER_Message *message = NULL;
+    return add_message(WHELK_LogSettings(&message), &message, out);
 }
 
 static wk_error *metrics(const target *t, wk_buf *out)
@@ -96,58 +170,79 @@ static wk_error *metrics(const target *t, wk_buf *out)
     return err;
 }
 
-static const wk_error no_model_control = {
-    .code = WK_UNAVAILABLE,
-    .message = "explicit model load / unload is not allowed if polling is enabled, or, as here, "
-               "model control is off: this version of whelk loads models only when it starts"};
-static const wk_error no_generate = {
-    .code = WK_UNSUPPORTED,
-    .message = "generate is not supported by this version of whelk; use infer"};
-static const wk_error no_shared_memory = {
-    .code = WK_UNSUPPORTED,
-    .message =
-        "shared memory is not supported by this version of whelk; send tensors in the request"};
-static const wk_error no_tracing = {.code = WK_UNSUPPORTED,
-                                    .message = "tracing is not supported by this version of whelk"};
-static const wk_error no_log_settings = {
-    .code = WK_UNSUPPORTED,
-    .message = "the logging API is not supported by this version of whelk; use the --log-* flags"};
+/* Where an operation runs. */
+typedef enum {
+    ON_LOOP,
+    ON_LOADER, /* in turn with the others for its model */
+    ON_CLERK,  /* in turn with the others of its group, so that a stuck one takes one thread */
+} venue;
 
 static const struct {
-    const wk_error *refusal; /* if whelk does not have the operation */
-    bool runs_model;
+    wk_api_group group;
+    venue venue;
+    const char *new_work; /* what it is, if a draining server refuses it */
     wk_error *(*check)(const target *t, bool *out);
     wk_error *(*run)(const target *t, wk_buf *out);
 } operations[WK_OP_COUNT] = {
-    [WK_OP_SERVER_LIVE] = {.check = server_live},
-    [WK_OP_SERVER_READY] = {.check = server_ready},
-    [WK_OP_MODEL_READY] = {.check = model_ready},
-    [WK_OP_SERVER_METADATA] = {.run = server_metadata},
-    [WK_OP_MODEL_METADATA] = {.run = model_metadata},
-    [WK_OP_MODEL_CONFIG] = {.run = model_config},
-    [WK_OP_MODEL_STATISTICS] = {.run = model_statistics},
-    [WK_OP_REPOSITORY_INDEX] = {.run = repository_index},
-    [WK_OP_MODEL_LOAD] = {.refusal = &no_model_control},
-    [WK_OP_MODEL_UNLOAD] = {.refusal = &no_model_control},
-    [WK_OP_INFER] = {.runs_model = true},
-    [WK_OP_GENERATE] = {.runs_model = true, .refusal = &no_generate},
-    [WK_OP_SHARED_MEMORY_STATUS] = {.run = shared_memory_status},
-    [WK_OP_SHARED_MEMORY_REGISTER] = {.refusal = &no_shared_memory},
-    [WK_OP_SHARED_MEMORY_UNREGISTER] = {0},
-    [WK_OP_TRACE_SETTINGS] = {.refusal = &no_tracing},
-    [WK_OP_LOG_SETTINGS] = {.refusal = &no_log_settings},
-    [WK_OP_METRICS] = {.run = metrics},
+    [WK_OP_SERVER_LIVE] = {.group = WK_API_HEALTH, .check = server_live},
+    [WK_OP_SERVER_READY] = {.group = WK_API_HEALTH, .check = server_ready},
+    [WK_OP_MODEL_READY] = {.group = WK_API_HEALTH, .check = model_ready},
+    [WK_OP_SERVER_METADATA] = {.group = WK_API_METADATA, .run = server_metadata},
+    [WK_OP_MODEL_METADATA] = {.group = WK_API_METADATA, .run = model_metadata},
+    [WK_OP_MODEL_CONFIG] = {.group = WK_API_MODEL_CONFIG, .run = model_config},
+    [WK_OP_MODEL_STATISTICS] = {.group = WK_API_STATISTICS, .run = model_statistics},
+    [WK_OP_REPOSITORY_INDEX] = {WK_API_MODEL_REPOSITORY, ON_CLERK, .run = repository_index},
+    [WK_OP_MODEL_LOAD] = {WK_API_MODEL_REPOSITORY, ON_LOADER, "load", .run = model_load},
+    [WK_OP_MODEL_UNLOAD] = {WK_API_MODEL_REPOSITORY, ON_LOADER, "unload", .run = model_unload},
+    [WK_OP_SERVER_STATUS] = {WK_API_MODEL_REPOSITORY, ON_CLERK, .run = server_status},
+    [WK_OP_INFER] = {.group = WK_API_INFERENCE, .new_work = "inference"},
+    [WK_OP_GENERATE] = {.group = WK_API_INFERENCE, .new_work = "inference"},
+    [WK_OP_GENERATE_STREAM] = {.group = WK_API_INFERENCE, .new_work = "inference"},
+    [WK_OP_SHARED_MEMORY_STATUS] = {WK_API_SHARED_MEMORY, ON_CLERK, .run = shared_memory_status},
+    [WK_OP_SHARED_MEMORY_REGISTER] = {WK_API_SHARED_MEMORY, ON_CLERK,
+                                      .run = shared_memory_register},
+    [WK_OP_SHARED_MEMORY_UNREGISTER] = {WK_API_SHARED_MEMORY, ON_CLERK,
+                                        .run = shared_memory_unregister},
+    [WK_OP_CUDA_MEMORY_STATUS] = {.group = WK_API_SHARED_MEMORY, .run = cuda_memory_status},
+    [WK_OP_CUDA_MEMORY_REGISTER] = {.group = WK_API_SHARED_MEMORY, .run = cuda_memory_register},
+    [WK_OP_CUDA_MEMORY_UNREGISTER] = {.group = WK_API_SHARED_MEMORY},
+    [WK_OP_TRACE_SETTINGS] = {WK_API_TRACE, ON_CLERK, .run = trace_settings},
+    [WK_OP_LOG_SETTINGS] = {WK_API_LOGGING, ON_CLERK, .run = log_settings},
+    [WK_OP_METRICS] = {.group = WK_API_STATISTICS,
+                       .run = metrics}, /* its own port asks for no secret */
 };
+
+const wk_restriction *wk_operation_restriction(const wk_restrictions *restrictions,
+                                               wk_operation operation)
+{
+    return restrictions ? wk_restrictions_find(restrictions, operations[operation].group) : NULL;
+}
 
 wk_error *wk_operation_admit(const wk_frontend *frontend, wk_operation operation)
 {
-    if (operations[operation].refusal)
-        return wk_error_copy(operations[operation].refusal);
-    if (operations[operation].runs_model &&
-        atomic_load_explicit(&frontend->draining, memory_order_relaxed))
-        return wk_errorf(WK_UNAVAILABLE,
-                         "Server not ready: it is shutting down and takes no new inference");
-    return NULL;
+    const char *work = operations[operation].new_work;
+    if (!work || !atomic_load_explicit(&frontend->draining, memory_order_relaxed))
+        return NULL;
+    if (operations[operation].group == WK_API_INFERENCE &&
+        WHELK_ServerLiveSequences(frontend->server))
+        return NULL;
+    return wk_errorf(WK_UNAVAILABLE, "Server not ready: it is shutting down and takes no new %s",
+                     work);
+}
+
+wk_workers *wk_operation_workers(const wk_frontend *frontend, wk_operation operation,
+                                 const wk_query *query, wk_str *key)
+{
+    switch (operations[operation].venue) {
+    case ON_LOADER:
+        *key = query->model;
+        return frontend->loaders;
+    case ON_CLERK:
+        *key = wk_str_of(wk_api_group_name(operations[operation].group));
+        return frontend->clerks;
+    default:
+        return NULL;
+    }
 }
 
 wk_error *wk_version_parse(wk_str text, int64_t *out)
@@ -168,38 +263,36 @@ wk_error *wk_version_parse(wk_str text, int64_t *out)
     return NULL;
 }
 
-/* On success the caller frees out->model. */
-static wk_error *resolve(const wk_frontend *frontend, const wk_query *query, target *out)
+static wk_error *resolve(const wk_query *query, target *t)
 {
-    *out = (target){.server = frontend->server, .ready_only = query->ready_only};
-    WK_TRY(wk_version_parse(query->version, &out->version));
-    wk_str model = query->model.len ? query->model : WK_STR("");
-    if (memchr(model.ptr, '\0', model.len))
-        return wk_errorf(WK_INVALID_ARG, "model name holds a NUL character after '%.*s'",
-                         WK_STR_ARG(model));
-    out->model = strndup(model.ptr, model.len);
-    return out->model ? NULL : wk_error_no_memory();
+    t->server = t->frontend->server;
+    WK_TRY(wk_version_parse(query->version, &t->version));
+    return wk_argument_text(t->arena, "model name", query->model, &t->model);
 }
 
 wk_error *wk_operation_check(const wk_frontend *frontend, wk_operation operation,
                              const wk_query *query, bool *out)
 {
     *out = false;
-    target t;
-    WK_TRY(resolve(frontend, query, &t));
-    wk_error *err = operations[operation].check(&t, out);
-    free(t.model);
+    wk_arena arena = {0};
+    target t = {.frontend = frontend, .arena = &arena};
+    wk_error *err = resolve(query, &t);
+    if (!err)
+        err = operations[operation].check(&t, out);
+    wk_arena_fini(&arena);
     return err;
 }
 
 wk_error *wk_operation_run(const wk_frontend *frontend, wk_operation operation,
-                           const wk_query *query, wk_buf *out)
+                           const wk_arguments *arguments, wk_buf *out)
 {
     if (!operations[operation].run)
         return NULL;
-    target t;
-    WK_TRY(resolve(frontend, query, &t));
-    wk_error *err = operations[operation].run(&t, out);
-    free(t.model);
+    wk_arena arena = {0};
+    target t = {.frontend = frontend, .arguments = arguments, .arena = &arena};
+    wk_error *err = resolve(&arguments->query, &t);
+    if (!err)
+        err = operations[operation].run(&t, out);
+    wk_arena_fini(&arena);
     return !err && out->failed ? wk_error_no_memory() : err;
 }

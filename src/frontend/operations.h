@@ -1,8 +1,9 @@
-/* operations.h: everything that a client can ask for, whatever the protocol, and the one gate that
+/* operations.h: everything that a client can ask for, whatever the protocol, and the gates that
  * each request passes. Thread: any. */
 #pragma once
 
 #include "base/buf.h"
+#include "frontend/arguments.h"
 #include "frontend/frontend.h"
 
 typedef enum {
@@ -16,19 +17,29 @@ typedef enum {
     WK_OP_REPOSITORY_INDEX,
     WK_OP_MODEL_LOAD,
     WK_OP_MODEL_UNLOAD,
+    WK_OP_SERVER_STATUS,
     WK_OP_INFER,
     WK_OP_GENERATE,
+    WK_OP_GENERATE_STREAM,
     WK_OP_SHARED_MEMORY_STATUS,
     WK_OP_SHARED_MEMORY_REGISTER,
     WK_OP_SHARED_MEMORY_UNREGISTER,
+    WK_OP_CUDA_MEMORY_STATUS,
+    WK_OP_CUDA_MEMORY_REGISTER,
+    WK_OP_CUDA_MEMORY_UNREGISTER,
     WK_OP_TRACE_SETTINGS,
     WK_OP_LOG_SETTINGS,
     WK_OP_METRICS,
     WK_OP_COUNT,
 } wk_operation;
 
+/* What a caller of the operation must show, or NULL. restrictions may be NULL. */
+const wk_restriction *wk_operation_restriction(const wk_restrictions *restrictions,
+                                               wk_operation operation);
+
 /* Every request passes here before any work is done for it; a stream does so for each message.
- * Refuses an operation that whelk lacks, and inference while the server drains. */
+ * While the server drains it refuses loads and unloads, and inference unless a sequence is live:
+ * wk_call_submit then lets only the requests of sequences through. */
 WK_NODISCARD wk_error *wk_operation_admit(const wk_frontend *frontend, wk_operation operation);
 
 #define WK_ANY_VERSION INT64_C(-1)
@@ -36,20 +47,17 @@ WK_NODISCARD wk_error *wk_operation_admit(const wk_frontend *frontend, wk_operat
 /* Empty text is WK_ANY_VERSION. */
 WK_NODISCARD wk_error *wk_version_parse(wk_str text, int64_t *out);
 
-/* The arguments of an operation, as the client wrote them. Each operation reads those it needs. */
-typedef struct {
-    wk_str model;    /* for statistics, empty means every model */
-    wk_str version;  /* empty means the highest that is ready */
-    bool ready_only; /* for the index */
-} wk_query;
-
 /* Answers WK_OP_SERVER_LIVE, WK_OP_SERVER_READY or WK_OP_MODEL_READY. An unknown model is not
  * ready, which is no error. */
 WK_NODISCARD wk_error *wk_operation_check(const wk_frontend *frontend, wk_operation operation,
                                           const wk_query *query, bool *out);
 
-/* Adds the answer to out, in the JSON of the HTTP protocol, for the two metadata operations,
- * config, statistics, index and shared-memory status. WK_OP_METRICS gives Prometheus text, and
- * WK_OP_SHARED_MEMORY_UNREGISTER nothing. */
+/* The threads that must run the operation, or NULL if it never waits and a loop may. Operations
+ * that get the same *key, which lasts as long as the query, run one after the other. */
+wk_workers *wk_operation_workers(const wk_frontend *frontend, wk_operation operation,
+                                 const wk_query *query, wk_str *key);
+
+/* Does any operation but a check or an inference. Adds its answer, if it has one, to out, in the
+ * JSON of the HTTP protocol; WK_OP_METRICS gives Prometheus text. */
 WK_NODISCARD wk_error *wk_operation_run(const wk_frontend *frontend, wk_operation operation,
-                                        const wk_query *query, wk_buf *out);
+                                        const wk_arguments *arguments, wk_buf *out);

@@ -24,7 +24,7 @@ static void paths_find_their_operations(void **state)
         {"/v2/models/versions/ready", WK_OP_MODEL_READY, "versions", ""},
         {"/v2/repository/r/index", WK_OP_REPOSITORY_INDEX, "", ""},
         {"/v2/repository/models/m/unload", WK_OP_MODEL_UNLOAD, "m", ""},
-        {"/v2/cudasharedmemory/region/r/status", WK_OP_SHARED_MEMORY_STATUS, "", ""},
+        {"/v2/cudasharedmemory/region/r/status", WK_OP_CUDA_MEMORY_STATUS, "", ""},
     };
     for (size_t i = 0; i < WK_COUNT_OF(cases); i++) {
         wk_route route;

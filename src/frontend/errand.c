@@ -1,0 +1,39 @@
+/* errand.c: see errand.h. */
+#include "frontend/errand.h"
+
+static wk_error *perform(wk_errand *errand)
+{
+    /* The server may have begun to drain while the errand waited. */
+    WK_TRY(wk_operation_admit(errand->frontend, errand->operation));
+    if (errand->read)
+        WK_TRY(errand->read(errand));
+    return wk_operation_run(errand->frontend, errand->operation, &errand->arguments,
+                            &errand->answer);
+}
+
+static void run(wk_job *job)
+{
+    wk_errand *errand = WK_CONTAINER_OF(job, wk_errand, job);
+    errand->error = perform(errand);
+}
+
+static void finish(wk_task *task)
+{
+    wk_errand *errand = WK_CONTAINER_OF(task, wk_errand, job.done);
+    wk_buf answer = errand->answer;
+    errand->done(errand, errand->error, wk_buf_str(&answer));
+    wk_buf_fini(&answer);
+}
+
+void wk_errand_start(wk_errand *errand, wk_loop *loop)
+{
+    wk_job *job = &errand->job;
+    *job = (wk_job){.run = run, .loop = loop, .done.run = finish};
+    wk_workers *workers = wk_operation_workers(errand->frontend, errand->operation,
+                                               &errand->arguments.query, &job->key);
+    wk_error *err = workers ? wk_workers_submit(workers, job) : perform(errand);
+    if (workers && !err)
+        return;
+    errand->error = err;
+    finish(&job->done);
+}
