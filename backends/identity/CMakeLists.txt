@@ -1,0 +1,1 @@
+whelk_backend(identity LINKS deps::jansson)
