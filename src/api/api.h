@@ -37,3 +37,11 @@ static inline wk_error *wk_api_check_config_version(uint32_t version)
                      "model configuration version %u not supported, supported versions are: 1",
                      version);
 }
+
+static inline wk_error *wk_api_check_index(uint32_t index, size_t count, const char *what)
+{
+    if (index < count)
+        return NULL;
+    return wk_errorf(WK_INVALID_ARG, "out of bounds index %u: there are %zu %s", index, count,
+                     what);
+}

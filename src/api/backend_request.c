@@ -1,21 +1,12 @@
 /* backend_request.c: a request and its inputs as a backend sees them. */
 #include "api/api.h"
 
-#include "model/instance.h"
 #include "model/model.h"
 #include "model/request.h"
-#include "model/trace.h"
 
 static wk_request *inner(TRITONBACKEND_Request *request)
 {
     return (wk_request *)request;
-}
-
-static wk_error *check_index(uint32_t index, uint32_t count, const char *what)
-{
-    if (index < count)
-        return NULL;
-    return wk_errorf(WK_INVALID_ARG, "out of bounds index %u: there are %u %s", index, count, what);
 }
 
 TRITONSERVER_Error *TRITONBACKEND_InputProperties(TRITONBACKEND_Input *input, const char **name,
@@ -32,23 +23,23 @@ TRITONSERVER_Error *TRITONBACKEND_InputProperties(TRITONBACKEND_Input *input, co
     return NULL;
 }
 
-/* An input has the same buffers under every host policy. */
 TRITONSERVER_Error *
 TRITONBACKEND_InputPropertiesForHostPolicy(TRITONBACKEND_Input *input, const char *host_policy_name,
                                            const char **name, TRITONSERVER_DataType *datatype,
                                            const int64_t **shape, uint32_t *dims_count,
                                            uint64_t *byte_size, uint32_t *buffer_count)
 {
-    (void)host_policy_name;
-    return TRITONBACKEND_InputProperties(input, name, datatype, shape, dims_count, byte_size,
-                                         buffer_count);
+    const wk_input *data = wk_input_for_policy(input, host_policy_name);
+    API_GIVE(byte_size, data->byte_size);
+    API_GIVE(buffer_count, data->buffer_count);
+    return TRITONBACKEND_InputProperties(input, name, datatype, shape, dims_count, NULL, NULL);
 }
 
 TRITONSERVER_Error *
 TRITONBACKEND_InputBufferAttributes(TRITONBACKEND_Input *input, uint32_t index, const void **buffer,
                                     TRITONSERVER_BufferAttributes **buffer_attributes)
 {
-    API_TRY(check_index(index, input->buffer_count, "buffers"));
+    API_TRY(wk_api_check_index(index, input->buffer_count, "buffers"));
     *buffer = input->buffers[index].data;
     *buffer_attributes = &input->buffers[index].memory;
     return NULL;
@@ -59,7 +50,7 @@ TRITONSERVER_Error *TRITONBACKEND_InputBuffer(TRITONBACKEND_Input *input, uint32
                                               TRITONSERVER_MemoryType *memory_type,
                                               int64_t *memory_type_id)
 {
-    API_TRY(check_index(index, input->buffer_count, "buffers"));
+    API_TRY(wk_api_check_index(index, input->buffer_count, "buffers"));
     const wk_input_buffer *found = &input->buffers[index];
     *buffer = found->data;
     *buffer_byte_size = found->memory.size;
@@ -72,9 +63,8 @@ TRITONSERVER_Error *TRITONBACKEND_InputBufferForHostPolicy(
     TRITONBACKEND_Input *input, const char *host_policy_name, uint32_t index, const void **buffer,
     uint64_t *buffer_byte_size, TRITONSERVER_MemoryType *memory_type, int64_t *memory_type_id)
 {
-    (void)host_policy_name;
-    return TRITONBACKEND_InputBuffer(input, index, buffer, buffer_byte_size, memory_type,
-                                     memory_type_id);
+    return TRITONBACKEND_InputBuffer(wk_input_for_policy(input, host_policy_name), index, buffer,
+                                     buffer_byte_size, memory_type, memory_type_id);
 }
 
 TRITONSERVER_Error *TRITONBACKEND_RequestId(TRITONBACKEND_Request *request, const char **id)
@@ -136,7 +126,7 @@ TRITONSERVER_Error *TRITONBACKEND_RequestInputCount(TRITONBACKEND_Request *reque
 TRITONSERVER_Error *TRITONBACKEND_RequestInputName(TRITONBACKEND_Request *request, uint32_t index,
                                                    const char **input_name)
 {
-    API_TRY(check_index(index, inner(request)->input_count, "inputs"));
+    API_TRY(wk_api_check_index(index, inner(request)->input_count, "inputs"));
     *input_name = inner(request)->inputs[index]->port->name;
     return NULL;
 }
@@ -151,16 +141,22 @@ TRITONSERVER_Error *TRITONBACKEND_RequestInput(TRITONBACKEND_Request *request, c
 TRITONSERVER_Error *TRITONBACKEND_RequestInputByIndex(TRITONBACKEND_Request *request,
                                                       uint32_t index, TRITONBACKEND_Input **input)
 {
-    API_TRY(check_index(index, inner(request)->input_count, "inputs"));
+    API_TRY(wk_api_check_index(index, inner(request)->input_count, "inputs"));
     *input = inner(request)->inputs[index];
     return NULL;
+}
+
+static uint32_t wanted_output_count(const wk_request *request)
+{
+    if (request->is_filler)
+        return 0;
+    return request->output_count ? request->output_count : request->model->outputs.count;
 }
 
 TRITONSERVER_Error *TRITONBACKEND_RequestOutputCount(TRITONBACKEND_Request *request,
                                                      uint32_t *count)
 {
-    const wk_request *self = inner(request);
-    *count = self->output_count ? self->output_count : self->model->outputs.count;
+    *count = wanted_output_count(inner(request));
     return NULL;
 }
 
@@ -168,8 +164,7 @@ TRITONSERVER_Error *TRITONBACKEND_RequestOutputName(TRITONBACKEND_Request *reque
                                                     const char **output_name)
 {
     const wk_request *self = inner(request);
-    API_TRY(check_index(index, self->output_count ? self->output_count : self->model->outputs.count,
-                        "requested outputs"));
+    API_TRY(wk_api_check_index(index, wanted_output_count(self), "requested outputs"));
     *output_name = (self->output_count ? self->output_names : self->model->output_names)[index];
     return NULL;
 }
@@ -205,46 +200,5 @@ TRITONSERVER_Error *TRITONBACKEND_RequestTrace(TRITONBACKEND_Request *request,
                                                TRITONSERVER_InferenceTrace **trace)
 {
     *trace = inner(request)->submission.trace;
-    return NULL;
-}
-
-static void trace_execution(wk_trace *trace, const wk_execution_times *times)
-{
-    wk_trace_report(trace, TRITONSERVER_TRACE_COMPUTE_START, times->start_ns);
-    wk_trace_report(trace, TRITONSERVER_TRACE_COMPUTE_INPUT_END, times->compute_start_ns);
-    wk_trace_report(trace, TRITONSERVER_TRACE_COMPUTE_OUTPUT_START, times->compute_end_ns);
-    wk_trace_report(trace, TRITONSERVER_TRACE_COMPUTE_END, times->end_ns);
-}
-
-TRITONSERVER_Error *
-TRITONBACKEND_ModelInstanceReportStatistics(TRITONBACKEND_ModelInstance *instance,
-                                            TRITONBACKEND_Request *request, bool success,
-                                            uint64_t exec_start_ns, uint64_t compute_start_ns,
-                                            uint64_t compute_end_ns, uint64_t exec_end_ns)
-{
-    wk_request *self = inner(request);
-    wk_stats *stats = &instance->model->stats;
-    wk_execution_times times = {exec_start_ns, compute_start_ns, compute_end_ns, exec_end_ns};
-    self->submission.times = times;
-    if (self->submission.trace)
-        trace_execution(self->submission.trace, &times);
-    if (self->is_uncounted)
-        return NULL;
-    if (success)
-        wk_stats_count_success(stats, self->batch_size, self->factory->submitted_ns, &times);
-    else
-        wk_stats_count_failure(
-            stats, wk_request_is_cancelled(self) ? WK_FAILURE_CANCELED : WK_FAILURE_BACKEND,
-            self->factory->submitted_ns);
-    return NULL;
-}
-
-TRITONSERVER_Error *TRITONBACKEND_ModelInstanceReportBatchStatistics(
-    TRITONBACKEND_ModelInstance *instance, uint64_t batch_size, uint64_t exec_start_ns,
-    uint64_t compute_start_ns, uint64_t compute_end_ns, uint64_t exec_end_ns)
-{
-    wk_execution_times times = {exec_start_ns, compute_start_ns, compute_end_ns, exec_end_ns};
-    if (!instance->is_warming)
-        wk_stats_count_execution(&instance->model->stats, batch_size, &times);
     return NULL;
 }

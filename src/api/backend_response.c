@@ -124,3 +124,31 @@ TRITONBACKEND_OutputBufferAttributes(TRITONBACKEND_Output *output,
     *buffer_attributes = &output->memory;
     return NULL;
 }
+
+TRITONSERVER_Error *TRITONBACKEND_InferenceResponseOutput(TRITONBACKEND_Response *response,
+                                                          uint32_t index, const char **name,
+                                                          TRITONSERVER_DataType *datatype,
+                                                          const int64_t **shape,
+                                                          uint64_t *dim_count)
+{
+    const wk_output *output;
+    API_TRY(wk_response_output(inner(response), index, &output));
+    API_GIVE(name, output->port->name);
+    *datatype = (TRITONSERVER_DataType)output->type;
+    *shape = output->dims;
+    *dim_count = output->rank;
+    return NULL;
+}
+
+TRITONSERVER_Error *TRITONBACKEND_InferenceResponseOutputByName(TRITONBACKEND_Response *response,
+                                                                const char *name,
+                                                                TRITONSERVER_DataType *datatype,
+                                                                const int64_t **shape,
+                                                                uint64_t *dim_count)
+{
+    for (uint32_t i = 0; i < inner(response)->output_count; i++)
+        if (strcmp(inner(response)->outputs[i]->port->name, name) == 0)
+            return TRITONBACKEND_InferenceResponseOutput(response, i, NULL, datatype, shape,
+                                                         dim_count);
+    return API_ERROR(WK_NOT_FOUND, "the response has no output '%s'", name);
+}

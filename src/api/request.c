@@ -214,6 +214,17 @@ TRITONSERVER_Error *TRITONSERVER_InferenceRequestAppendInputData(
                                                                             base, &memory);
 }
 
+TRITONSERVER_Error *TRITONSERVER_InferenceRequestAppendInputDataWithHostPolicy(
+    TRITONSERVER_InferenceRequest *inference_request, const char *name, const void *base,
+    size_t byte_size, TRITONSERVER_MemoryType memory_type, int64_t memory_type_id,
+    const char *host_policy_name)
+{
+    wk_input *input;
+    API_TRY(wk_request_find_input(inference_request, name, &input));
+    wk_memory memory = {.size = byte_size, .type = memory_type, .type_id = memory_type_id};
+    return wk_error_out(wk_input_append_for_policy(input, host_policy_name, base, memory));
+}
+
 TRITONSERVER_Error *
 TRITONSERVER_InferenceRequestRemoveAllInputData(TRITONSERVER_InferenceRequest *inference_request,
                                                 const char *name)

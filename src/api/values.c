@@ -47,8 +47,7 @@ uint32_t TRITONSERVER_DataTypeByteSize(TRITONSERVER_DataType datatype)
 
 const char *TRITONSERVER_MemoryTypeString(TRITONSERVER_MemoryType memtype)
 {
-    static const char *const names[] = {"CPU", "CPU_PINNED", "GPU"};
-    return NAME_OF(names, memtype);
+    return wk_memory_type_name(memtype);
 }
 
 const char *TRITONSERVER_InstanceGroupKindString(TRITONSERVER_InstanceGroupKind kind)

@@ -41,6 +41,7 @@ void wk_instance_fini(wk_instance *instance)
     if (instance->needs_finalize && backend->finalize_instance)
         WK_LOG_FAILURE(wk_error_in(backend->finalize_instance(instance)),
                        "failed finalizing model instance");
+    wk_error_free(wk_stats_set_memory(&instance->model->stats, instance, NULL, 0));
     wk_document_free(instance->host_policy_json);
 }
 

@@ -51,6 +51,10 @@ static wk_error *copy_source(wk_model *model, const wk_model_source *source)
     WK_TRY(wk_config_copy(source->config, &model->config));
     model->info.name = wk_model_config(model)->name;
     model->info.version = source->version;
+    static atomic_uint_fast64_t last_serial;
+    model->serial = ++last_serial;
+    const Inference__ModelResponseCache *cache = wk_model_config(model)->response_cache;
+    model->uses_cache = model->runtime->cache && cache && cache->enable;
     model->is_single_file = source->is_single_file;
     model->name_space =
         wk_arena_text(&model->arena, wk_str_of(source->name_space ? source->name_space : ""));

@@ -34,6 +34,8 @@ struct TRITONBACKEND_Model {
     wk_instance *instances;
     uint32_t instance_count;
     uint64_t load_ns;
+    uint64_t serial; /* no other model of the process has it */
+    bool uses_cache; /* the response cache */
 
     atomic_size_t references;
     wk_alarm destroyer;

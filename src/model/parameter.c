@@ -1,7 +1,7 @@
 /* parameter.c: see parameter.h. */
 #include "model/parameter.h"
 
-static size_t size_of(TRITONSERVER_ParameterType type, const void *value)
+size_t wk_parameter_size(TRITONSERVER_ParameterType type, const void *value)
 {
     switch (type) {
     case TRITONSERVER_PARAMETER_STRING:
@@ -19,7 +19,7 @@ TRITONSERVER_Parameter *wk_parameter_new(const char *name, TRITONSERVER_Paramete
     if ((unsigned)type > TRITONSERVER_PARAMETER_BYTES)
         return NULL;
     bool is_bytes = type == TRITONSERVER_PARAMETER_BYTES;
-    size_t value_size = is_bytes ? 0 : size_of(type, value);
+    size_t value_size = is_bytes ? 0 : wk_parameter_size(type, value);
     size_t name_size = strlen(name) + 1;
     TRITONSERVER_Parameter *made = malloc(sizeof *made + value_size + name_size);
     if (!made)
@@ -38,7 +38,7 @@ wk_error *wk_parameters_add(wk_parameters *parameters, wk_arena *arena, const ch
 {
     wk_parameter added = {.name = wk_arena_text(arena, wk_str_of(name)),
                           .type = type,
-                          .value = wk_arena_copy(arena, value, size_of(type, value))};
+                          .value = wk_arena_copy(arena, value, wk_parameter_size(type, value))};
     wk_parameter *items = wk_arena_make_room(arena, parameters->items, sizeof *items,
                                              parameters->count, &parameters->capacity);
     if (!items)

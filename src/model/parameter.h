@@ -10,6 +10,9 @@ typedef struct {
     const void *value; /* the characters of a string, or a pointer to the number or boolean */
 } wk_parameter;
 
+/* With a string's NUL. The type is not BYTES. */
+size_t wk_parameter_size(TRITONSERVER_ParameterType type, const void *value);
+
 /* One that stands alone, as a load parameter or a metric's label. One block of the heap. */
 struct TRITONSERVER_Parameter {
     const char *name;

@@ -71,8 +71,19 @@ wk_error *wk_request_errorf(const wk_request *request, wk_code code, const char 
     return err;
 }
 
+static void forget_policies(wk_input *input)
+{
+    while (input->next_policy) {
+        wk_input *first = input->next_policy;
+        input->next_policy = first->next_policy;
+        wk_arena_fini(&first->arena);
+        free(first);
+    }
+}
+
 static void input_free(wk_input *input)
 {
+    forget_policies(input);
     wk_arena_fini(&input->arena);
     wk_pool_put(&inputs, input);
 }
@@ -104,6 +115,7 @@ static wk_error *add_input(wk_request *request, const char *name, const wk_port 
     input->buffer_capacity = 1;
     input->byte_size = 0;
     input->is_raw = false;
+    input->next_policy = NULL;
     if (!input->name || !input->dims || !input->inner_dims) {
         input_free(input);
         return wk_error_no_memory();
@@ -252,8 +264,33 @@ wk_error *wk_input_append(wk_input *input, const void *data, wk_memory memory)
     return NULL;
 }
 
+wk_input *wk_input_for_policy(wk_input *input, const char *policy)
+{
+    for (wk_input *at = input->next_policy; at && policy; at = at->next_policy)
+        if (strcmp(at->name, policy) == 0)
+            return at;
+    return input;
+}
+
+wk_error *wk_input_append_for_policy(wk_input *input, const char *policy, const void *data,
+                                     wk_memory memory)
+{
+    wk_input *found = wk_input_for_policy(input, policy);
+    if (found == input) {
+        size_t size = strlen(policy) + 1;
+        if (!(found = wk_zalloc(sizeof *found + size)))
+            return wk_error_no_memory();
+        found->name = memcpy(found + 1, policy, size);
+        found->next_policy = input->next_policy;
+        input->next_policy = found;
+    }
+    return wk_error_wrap(wk_input_append(found, data, memory), "host policy of input '%s'",
+                         input->name);
+}
+
 void wk_input_clear(wk_input *input)
 {
+    forget_policies(input);
     bool has_prefix = input->is_raw && input->type == WK_TYPE_BYTES;
     input->buffer_count = has_prefix;
     input->byte_size = has_prefix ? sizeof input->raw_length : 0;

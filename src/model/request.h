@@ -28,6 +28,10 @@ struct TRITONBACKEND_Input {
     bool is_raw;         /* its type and shape are to be deduced */
     uint32_t raw_length; /* of a raw BYTES input, whose first buffer this is */
     wk_input_buffer first_buffer;
+
+    /* Inputs of their own with the same tensor for instances under a host policy, which is their
+     * name. They have only that and their buffers. */
+    struct TRITONBACKEND_Input *next_policy;
     wk_arena arena;
 };
 
@@ -48,6 +52,7 @@ typedef struct {
     void *scheduler_data;
     struct wk_states *states;   /* its sequence's implicit state, or NULL */
     wk_trace *trace;            /* a reference, or NULL */
+    const void **input_copy;    /* the response cache's, or NULL */
     wk_execution_times times;   /* once its backend has reported them */
     uint32_t added_input_count; /* the last of its inputs */
 } wk_submission;
@@ -77,6 +82,7 @@ struct TRITONSERVER_InferenceRequest {
     /* For requests that the server makes itself. */
     bool is_step;      /* of an ensemble */
     bool is_uncounted; /* a warm-up or a filler: no statistic or metric shows it */
+    bool is_filler;    /* of an empty slot in a sequence batch: it asks for no output */
 
     wk_submission submission;
 
@@ -87,6 +93,7 @@ struct TRITONSERVER_InferenceRequest {
     struct {
         wk_list link;
         wk_heap_node deadline;
+        void *owner; /* what it waits in, for a scheduler with no levels; or NULL */
         struct wk_queue_level *level; /* NULL unless it waits in a queue */
     } queued;                         /* the scheduler's, under its lock */
     wk_arena arena;
@@ -127,6 +134,11 @@ WK_NODISCARD wk_error *wk_request_inherit(wk_request *request, const wk_request 
 
 WK_NODISCARD wk_error *wk_input_append(wk_input *input, const void *data, wk_memory memory);
 void wk_input_clear(wk_input *input);
+
+/* Its buffers for a host policy, or its usual ones if it has none. Accepts a NULL policy. */
+wk_input *wk_input_for_policy(wk_input *input, const char *policy);
+WK_NODISCARD wk_error *wk_input_append_for_policy(wk_input *input, const char *policy,
+                                                  const void *data, wk_memory memory);
 
 WK_NODISCARD wk_error *wk_request_add_output(wk_request *request, const char *name);
 void wk_request_remove_output(wk_request *request, const char *name);

@@ -20,6 +20,7 @@ wk_factory *wk_factory_new(wk_model *model, const wk_receiver *receiver, const c
     atomic_init(&factory->references, 1);
     atomic_init(&factory->is_cancelled, false);
     atomic_init(&factory->has_responded, false);
+    atomic_init(&factory->reported_count, 0);
     factory->model = wk_model_ref(model);
     factory->receiver = *receiver;
     factory->trace = NULL;
@@ -119,6 +120,36 @@ void wk_response_free(wk_response *response)
     wk_factory_unref(factory);
 }
 
+/* The caller fills in *dims. */
+static wk_error *add_output(wk_response *response, const wk_port *port, wk_type type, uint32_t rank,
+                            int64_t **dims, wk_output **out)
+{
+    wk_output **outputs = (wk_output **)wk_arena_make_room(
+        &response->arena, (void *)response->outputs, sizeof(wk_output *), response->output_count,
+        &response->output_capacity);
+    if (!outputs)
+        return wk_error_no_memory();
+    response->outputs = outputs;
+    wk_output *output = wk_arena_alloc(&response->arena, sizeof *output + rank * sizeof **dims);
+    if (!output)
+        return wk_error_no_memory();
+    *dims = (int64_t *)(output + 1);
+    *output =
+        (wk_output){.response = response, .port = port, .type = type, .rank = rank, .dims = *dims};
+    *out = outputs[response->output_count++] = output;
+    return NULL;
+}
+
+wk_error *wk_response_add_finished_output(wk_response *response, const wk_port *port, wk_type type,
+                                          const int64_t *dims, uint32_t rank, wk_output **out)
+{
+    int64_t *outer_dims;
+    WK_TRY(add_output(response, port, type, rank, &outer_dims, out));
+    for (uint32_t i = 0; i < rank; i++)
+        outer_dims[i] = dims[i];
+    return NULL;
+}
+
 wk_error *wk_response_add_output(wk_response *response, const char *name, wk_type type,
                                  const int64_t *dims, uint32_t rank, wk_output **out)
 {
@@ -127,33 +158,16 @@ wk_error *wk_response_add_output(wk_response *response, const char *name, wk_typ
     const wk_port *port = wk_ports_find(&model->outputs, name, response->output_count);
     if (!port)
         return wk_ports_unknown(model, &model->outputs, name);
-    if (port->reshapes && !wk_shape_allows(port->inner, dims, rank))
+    if (!port->reshapes)
+        return wk_response_add_finished_output(response, port, type, dims, rank, out);
+    if (!wk_shape_allows(port->inner, dims, rank))
         return wk_errorf(WK_INTERNAL,
                          "model '%s' gave output '%s' the shape %s, but its reshape is %s",
                          model->info.name, name, wk_shape_text(dims, rank).text,
                          wk_shape_text(port->inner.dims, port->inner.rank).text);
-
-    wk_output **outputs = (wk_output **)wk_arena_make_room(
-        &response->arena, (void *)response->outputs, sizeof(wk_output *), response->output_count,
-        &response->output_capacity);
-    if (!outputs)
-        return wk_error_no_memory();
-    response->outputs = outputs;
-    uint32_t outer_rank = port->reshapes ? port->outer.rank : rank;
-    wk_output *output =
-        wk_arena_alloc(&response->arena, sizeof *output + outer_rank * sizeof *dims);
-    if (!output)
-        return wk_error_no_memory();
-
-    int64_t *outer_dims = (int64_t *)(output + 1);
-    if (port->reshapes)
-        wk_shape_convert(port->inner, dims, port->outer, outer_dims);
-    else
-        for (uint32_t i = 0; i < rank; i++)
-            outer_dims[i] = dims[i];
-    *output = (wk_output){
-        .response = response, .port = port, .type = type, .rank = outer_rank, .dims = outer_dims};
-    *out = outputs[response->output_count++] = output;
+    int64_t *outer_dims;
+    WK_TRY(add_output(response, port, type, port->outer.rank, &outer_dims, out));
+    wk_shape_convert(port->inner, dims, port->outer, outer_dims);
     return NULL;
 }
 

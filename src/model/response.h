@@ -28,8 +28,9 @@ typedef struct wk_detour {
 
 struct TRITONBACKEND_ResponseFactory {
     atomic_uint references;
-    atomic_bool is_cancelled;  /* set once; publishes nothing */
-    atomic_bool has_responded; /* only kept for the first-response histogram */
+    atomic_bool is_cancelled;   /* set once; publishes nothing */
+    atomic_bool has_responded;  /* only kept for the first-response histogram */
+    atomic_uint reported_count; /* responses in the statistics */
     wk_model *model;
     wk_receiver receiver;
     const char *id;
@@ -102,6 +103,11 @@ void wk_response_free(wk_response *response);
 /* dims are in the backend's form. The output stays where it is until the response is freed. */
 WK_NODISCARD wk_error *wk_response_add_output(wk_response *response, const char *name, wk_type type,
                                               const int64_t *dims, uint32_t rank, wk_output **out);
+
+/* The same for dims as the client sees them. */
+WK_NODISCARD wk_error *wk_response_add_finished_output(wk_response *response, const wk_port *port,
+                                                       wk_type type, const int64_t *dims,
+                                                       uint32_t rank, wk_output **out);
 
 WK_NODISCARD wk_error *wk_response_output(const wk_response *response, uint32_t index,
                                           const wk_output **out);

@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "base/thread.h"
 #include "model/backend.h"
+#include "model/cache.h"
 
 #define FINALIZING_NS (5 * WK_SECOND)
 
@@ -15,6 +16,8 @@ wk_error *wk_runtime_init(wk_runtime *runtime, wk_server *server, const wk_optio
     WK_TRY(wk_options_copy(options, &runtime->options));
     WK_TRY(wk_backends_settle_folder(runtime->options));
     WK_TRY(wk_stats_settings_read(options, &runtime->stats_settings));
+    if (options->cache_bytes)
+        WK_TRY(wk_cache_new(options->cache_bytes, &runtime->cache));
     WK_TRY(wk_alarms_new("whelk-alarm", &runtime->alarms));
     return wk_alarms_new("whelk-unload", &runtime->reaper);
 }
@@ -23,6 +26,7 @@ void wk_runtime_fini(wk_runtime *runtime)
 {
     wk_alarms_free(runtime->reaper);
     wk_alarms_free(runtime->alarms);
+    wk_cache_free(runtime->cache);
     wk_backends_release();
     wk_options_free(runtime->options);
     pthread_cond_destroy(&runtime->model_gone);

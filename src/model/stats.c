@@ -129,6 +129,13 @@ static void add_execution(uint64_t *phase_ns, const wk_execution_times *times)
     phase_ns[WK_PHASE_OUTPUT] += between(times->compute_end_ns, times->end_ns);
 }
 
+static void add_phase(wk_stats *stats, wk_phase phase, uint64_t duration_ns, uint64_t now_ns)
+{
+    stats->totals.phase_ns[phase] += duration_ns;
+    if (stats->summaries)
+        wk_summary_observe(&stats->summaries[phase], duration_ns / WK_US, now_ns);
+}
+
 void wk_stats_count_success(wk_stats *stats, uint64_t batch_size, uint64_t submitted_ns,
                             const wk_execution_times *times)
 {
@@ -142,10 +149,31 @@ void wk_stats_count_success(wk_stats *stats, uint64_t batch_size, uint64_t submi
     totals->successes++;
     totals->inferences += WK_MAX(batch_size, 1);
     totals->last_inference_ns = WK_MAX(totals->last_inference_ns, submitted_ns);
-    for (int phase = 0; phase < WK_PHASE_COUNT; phase++)
-        totals->phase_ns[phase] += phase_ns[phase];
-    for (int phase = 0; stats->summaries && phase < WK_PHASE_COUNT; phase++)
-        wk_summary_observe(&stats->summaries[phase], phase_ns[phase] / WK_US, end_ns);
+    for (wk_phase phase = 0; phase <= WK_PHASE_OUTPUT; phase++)
+        add_phase(stats, phase, phase_ns[phase], end_ns);
+    pthread_mutex_unlock(&stats->lock);
+}
+
+void wk_stats_count_hit(wk_stats *stats, uint64_t submitted_ns, uint64_t lookup_start_ns)
+{
+    uint64_t end_ns = wk_now_ns();
+    pthread_mutex_lock(&stats->lock);
+    wk_totals *totals = &stats->totals;
+    totals->successes++;
+    totals->hits++;
+    totals->last_inference_ns = WK_MAX(totals->last_inference_ns, submitted_ns);
+    add_phase(stats, WK_PHASE_REQUEST, end_ns - submitted_ns, end_ns);
+    add_phase(stats, WK_PHASE_QUEUE, lookup_start_ns - submitted_ns, end_ns);
+    add_phase(stats, WK_PHASE_HIT, end_ns - lookup_start_ns, end_ns);
+    pthread_mutex_unlock(&stats->lock);
+}
+
+void wk_stats_count_miss(wk_stats *stats, uint64_t duration_ns)
+{
+    uint64_t now_ns = wk_now_ns();
+    pthread_mutex_lock(&stats->lock);
+    stats->totals.misses++;
+    add_phase(stats, WK_PHASE_MISS, duration_ns, now_ns);
     pthread_mutex_unlock(&stats->lock);
 }
 
@@ -204,4 +232,61 @@ void wk_stats_count_first_response(wk_stats *stats, uint64_t submitted_ns)
     histogram->counts[bucket]++;
     histogram->sum_ms += duration_ms;
     pthread_mutex_unlock(&stats->lock);
+}
+
+static void add_duration(wk_duration *total, uint64_t start_ns, uint64_t end_ns)
+{
+    total->count++;
+    total->ns += end_ns - start_ns;
+}
+
+/* NULL without memory. */
+static wk_response_totals *totals_of_response(wk_stats *stats, uint32_t index)
+{
+    while (stats->response_count <= index) {
+        wk_response_totals *all =
+            wk_arena_make_room(&stats->arena, stats->responses, sizeof *all, stats->response_count,
+                               &stats->response_capacity);
+        if (!all)
+            return NULL;
+        stats->responses = all;
+        all[stats->response_count++] = (wk_response_totals){0};
+    }
+    return &stats->responses[index];
+}
+
+wk_error *wk_stats_count_response(wk_stats *stats, uint32_t index, wk_outcome outcome,
+                                  const wk_response_times *times)
+{
+    pthread_mutex_lock(&stats->lock);
+    wk_response_totals *totals = totals_of_response(stats, WK_MIN(index, WK_LAST_COUNTED_RESPONSE));
+    if (totals)
+        add_duration(&totals->outcomes[outcome], times->start_ns, times->end_ns);
+    if (totals && outcome != WK_OUTCOME_CANCEL) {
+        uint64_t output_ns = times->output_start_ns;
+        add_duration(&totals->infer, times->start_ns, output_ns ? output_ns : times->end_ns);
+        if (output_ns)
+            add_duration(&totals->output, output_ns, times->end_ns);
+    }
+    pthread_mutex_unlock(&stats->lock);
+    return totals ? NULL : wk_error_no_memory();
+}
+
+wk_error *wk_stats_set_memory(wk_stats *stats, const void *owner, wk_memory *const *usage,
+                              uint32_t count)
+{
+    pthread_mutex_lock(&stats->lock);
+    for (uint32_t i = stats->memory_count; i-- > 0;)
+        if (stats->memory[i].owner == owner)
+            stats->memory[i] = stats->memory[--stats->memory_count];
+    uint32_t added = 0;
+    for (wk_memory_use *all; added < count; added++) {
+        if (!(all = wk_arena_make_room(&stats->arena, stats->memory, sizeof *all,
+                                       stats->memory_count, &stats->memory_capacity)))
+            break;
+        stats->memory = all;
+        all[stats->memory_count++] = (wk_memory_use){owner, *usage[added]};
+    }
+    pthread_mutex_unlock(&stats->lock);
+    return added == count ? NULL : wk_error_no_memory();
 }

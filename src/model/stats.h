@@ -4,6 +4,7 @@
 
 #include "config/config.h"
 #include "model/options.h"
+#include "model/types.h"
 #include "telemetry/summary.h"
 
 #include <pthread.h>
@@ -37,6 +38,8 @@ typedef enum {
     WK_PHASE_INPUT,
     WK_PHASE_INFER,
     WK_PHASE_OUTPUT,
+    WK_PHASE_HIT, /* in the response cache */
+    WK_PHASE_MISS,
     WK_PHASE_COUNT,
 } wk_phase;
 
@@ -50,6 +53,8 @@ typedef struct {
 
 typedef struct {
     uint64_t successes;
+    uint64_t hits; /* successes that the model did not run for */
+    uint64_t misses;
     uint64_t phase_ns[WK_PHASE_COUNT]; /* of the successes */
     uint64_t failures[WK_FAILURE_COUNT];
     uint64_t failure_ns;
@@ -64,6 +69,40 @@ typedef struct {
     uint64_t phase_ns[WK_PHASE_COUNT]; /* the three of an execution */
 } wk_batch_totals;
 
+/* Of one response of a decoupled model. */
+typedef struct {
+    uint64_t start_ns;
+    uint64_t output_start_ns; /* 0 if it has no output */
+    uint64_t end_ns;
+} wk_response_times;
+
+typedef enum {
+    WK_OUTCOME_SUCCESS,
+    WK_OUTCOME_FAIL,
+    WK_OUTCOME_EMPTY,
+    WK_OUTCOME_CANCEL,
+    WK_OUTCOME_COUNT,
+} wk_outcome;
+
+typedef struct {
+    uint64_t count;
+    uint64_t ns;
+} wk_duration;
+
+typedef struct {
+    wk_duration infer;
+    wk_duration output;
+    wk_duration outcomes[WK_OUTCOME_COUNT];
+} wk_response_totals;
+
+/* A request's later responses all count as this one, so that a long stream takes no more memory. */
+#define WK_LAST_COUNTED_RESPONSE 16383
+
+typedef struct {
+    const void *owner; /* the model or an instance */
+    wk_memory memory;
+} wk_memory_use;
+
 typedef struct {
     const double *bounds_ms;
     size_t bound_count;
@@ -73,11 +112,18 @@ typedef struct {
 
 typedef struct {
     atomic_int_fast64_t pending; /* accepted and not yet executing; relaxed, as it is only shown */
-    pthread_mutex_t lock;        /* for the rest */
+    atomic_bool has_outgrown_cache;
+    pthread_mutex_t lock; /* for the rest */
     wk_totals totals;
     wk_batch_totals *batches; /* by rising size */
     uint32_t batch_count;
     uint32_t batch_capacity;
+    wk_response_totals *responses; /* by place among those of a request */
+    uint32_t response_count;
+    uint32_t response_capacity;
+    wk_memory_use *memory;
+    uint32_t memory_count;
+    uint32_t memory_capacity;
     wk_summary *summaries; /* microseconds of each phase; NULL when they are off */
     wk_histogram first_response;
     wk_arena arena;
@@ -98,6 +144,18 @@ void wk_stats_count_success(wk_stats *stats, uint64_t batch_size, uint64_t submi
 void wk_stats_count_failure(wk_stats *stats, wk_failure reason, uint64_t submitted_ns);
 void wk_stats_count_execution(wk_stats *stats, uint64_t batch_size,
                               const wk_execution_times *times);
+
+/* A hit is a success of its own. The success of a miss is for the backend to report. */
+void wk_stats_count_hit(wk_stats *stats, uint64_t submitted_ns, uint64_t lookup_start_ns);
+void wk_stats_count_miss(wk_stats *stats, uint64_t duration_ns);
+
+/* The times are in order. */
+WK_NODISCARD wk_error *wk_stats_count_response(wk_stats *stats, uint32_t index, wk_outcome outcome,
+                                               const wk_response_times *times);
+
+/* Replaces what the owner reported before. It cannot fail for a count of 0. */
+wk_error *wk_stats_set_memory(wk_stats *stats, const void *owner, wk_memory *const *usage,
+                              uint32_t count);
 
 /* Only when histograms are on. */
 void wk_stats_count_first_response(wk_stats *stats, uint64_t submitted_ns);

@@ -2,6 +2,7 @@
 #include "model/request.h"
 
 #include "base/clock.h"
+#include "model/caching.h"
 #include "model/model.h"
 #include "model/trace.h"
 
@@ -22,6 +23,8 @@ static void end_submission(wk_request *request)
     wk_submission *submission = &request->submission;
     if (submission->added_input_count)
         wk_request_drop_own_inputs(request);
+    if (submission->input_copy)
+        wk_caching_restore_inputs(request);
     if (submission->trace) {
         wk_trace_report(submission->trace, TRITONSERVER_TRACE_REQUEST_END, wk_now_ns());
         wk_trace_unref(submission->trace);
@@ -57,7 +60,9 @@ wk_error *wk_request_submit(wk_request *request, wk_trace **trace)
 
     wk_model *model = request->model;
     wk_stats_count_pending(&model->stats, 1);
-    wk_error *err = model->scheduler->kind->submit(model->scheduler, request);
+    wk_error *err = model->uses_cache && !request->is_uncounted
+                        ? wk_caching_submit(request)
+                        : model->scheduler->kind->submit(model->scheduler, request);
     if (err)
         undo_submission(request);
     return err;

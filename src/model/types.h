@@ -41,6 +41,14 @@ struct TRITONSERVER_BufferAttributes {
     void *cuda_ipc_handle; /* borrowed */
 };
 
+static inline const char *wk_memory_type_name(TRITONSERVER_MemoryType type)
+{
+    static const char *const names[] = {[TRITONSERVER_MEMORY_CPU] = "CPU",
+                                        [TRITONSERVER_MEMORY_CPU_PINNED] = "CPU_PINNED",
+                                        [TRITONSERVER_MEMORY_GPU] = "GPU"};
+    return (size_t)type < WK_COUNT_OF(names) ? names[type] : "<invalid>";
+}
+
 struct TRITONSERVER_ResponseAllocator {
     TRITONSERVER_ResponseAllocatorAllocFn_t allocate;
     TRITONSERVER_ResponseAllocatorReleaseFn_t release;

@@ -239,6 +239,19 @@ static wk_error *check_bytes(const wk_request *request, const wk_input *input)
                   wk_shape_text(input->dims, input->rank).text, wk_type_name(input->type));
 }
 
+static wk_error *check_policies(const wk_request *request, const wk_input *input)
+{
+    for (const wk_input *policy = input->next_policy; policy; policy = policy->next_policy) {
+        wk_input view = *input;
+        view.buffers = policy->buffers;
+        view.byte_size = policy->byte_size;
+        wk_error *err = check_bytes(request, &view);
+        if (err)
+            return wk_error_wrap(err, "host policy '%s'", policy->name);
+    }
+    return NULL;
+}
+
 static wk_error *check_input(const wk_request *request, wk_input *input)
 {
     const wk_port *port = input->port;
@@ -251,7 +264,8 @@ static wk_error *check_input(const wk_request *request, wk_input *input)
         return wrong_shape(request, input);
     if (port->reshapes)
         wk_shape_convert(port->outer, input->dims, port->inner, input->inner_dims);
-    return check_bytes(request, input);
+    WK_TRY(check_bytes(request, input));
+    return input->next_policy ? check_policies(request, input) : NULL;
 }
 
 wk_error *wk_request_validate(wk_request *request)

@@ -3,9 +3,8 @@
 #include "repository/describe.h"
 
 #include "base/clock.h"
+#include "telemetry/custom.h"
 #include "telemetry/prometheus.h"
-
-#include <math.h>
 
 /* One model's part in one scrape. */
 typedef struct {
@@ -29,6 +28,7 @@ typedef struct family {
     condition condition;
     void (*write)(wk_buf *out, const struct family *family, subject *of);
     size_t argument;
+    bool needs_cache;
 } family;
 
 static void sample(wk_buf *out, const family *self, const char *suffix, subject *of, double value)
@@ -107,41 +107,39 @@ static void write_histogram(wk_buf *out, const family *self, subject *of)
     wk_stats *stats = &of->model->stats;
     const wk_histogram *histogram = &stats->first_response;
     pthread_mutex_lock(&stats->lock);
-    uint64_t total = 0;
-    for (size_t i = 0; i <= histogram->bound_count; i++)
-        total += histogram->counts[i];
-    sample(out, self, "_count", of, (double)total);
-    sample(out, self, "_sum", of, histogram->sum_ms);
-    total = 0;
-    for (size_t i = 0; i <= histogram->bound_count; i++) {
-        total += histogram->counts[i];
-        wk_prometheus_number bound = wk_prometheus_number_text(
-            i < histogram->bound_count ? histogram->bounds_ms[i] : INFINITY);
-        sample_with(out, self, "_bucket", of, (wk_label){"le", bound.text}, 0, (double)total);
-    }
+    wk_prometheus_histogram(out, self->name, of->labels, of->label_count, histogram->bounds_ms,
+                            histogram->bound_count, histogram->counts, histogram->sum_ms);
     pthread_mutex_unlock(&stats->lock);
 }
 
 #define TOTAL(name, member, help)                                                                  \
     {                                                                                              \
-        "nv_inference_" name, "counter", help, ALWAYS, write_total, offsetof(wk_totals, member)    \
+        "nv_inference_" name, "counter", help, ALWAYS, write_total, offsetof(wk_totals, member),   \
+            false                                                                                  \
+    }
+#define TIMED(counter, summary, phase, what, needs_cache)                                          \
+    {counter, "counter",  "Microseconds that requests spent " what, WITH_COUNTERS, write_duration, \
+     phase,   needs_cache},                                                                        \
+    {                                                                                              \
+        summary, "summary", "Microseconds that a request spent " what, WITH_SUMMARIES,             \
+            write_summary, phase, needs_cache                                                      \
     }
 #define PHASE(name, phase, what)                                                                   \
-    {"nv_inference_" name "_duration_us",                                                          \
-     "counter",                                                                                    \
-     "Microseconds that requests spent " what,                                                     \
-     WITH_COUNTERS,                                                                                \
-     write_duration,                                                                               \
-     phase},                                                                                       \
+    TIMED("nv_inference_" name "_duration_us", "nv_inference_" name "_summary_us", phase, what,    \
+          false)
+#define CACHE_PHASE(name, phase, what)                                                             \
+    TIMED("nv_cache_" name "_duration_per_model", "nv_cache_" name "_summary_per_model", phase,    \
+          what, true)
+#define CACHE_TOTAL(member, help)                                                                  \
     {                                                                                              \
-        "nv_inference_" name "_summary_us", "summary", "Microseconds that a request spent " what,  \
-            WITH_SUMMARIES, write_summary, phase                                                   \
+        "nv_cache_num_" #member "_per_model", "counter", help, WITH_COUNTERS, write_total,         \
+            offsetof(wk_totals, member), true                                                      \
     }
 
 static const family families[] = {
     TOTAL("request_success", successes, "Requests that succeeded"),
     {"nv_inference_request_failure", "counter", "Requests that were accepted or queued and failed",
-     ALWAYS, write_failures, 0},
+     ALWAYS, write_failures, 0, false},
     TOTAL("count", inferences, "Batch items in the requests that succeeded"),
     TOTAL("exec_count", executions, "Executions of the model"),
     PHASE("request", WK_PHASE_REQUEST, "from submission to completion"),
@@ -149,14 +147,18 @@ static const family families[] = {
     PHASE("compute_input", WK_PHASE_INPUT, "while their batch was gathered"),
     PHASE("compute_infer", WK_PHASE_INFER, "in the engine"),
     PHASE("compute_output", WK_PHASE_OUTPUT, "while their batch was scattered"),
+    CACHE_TOTAL(hits, "Requests that the response cache answered"),
+    CACHE_TOTAL(misses, "Requests that the model answered, as the response cache could not"),
+    CACHE_PHASE("hit", WK_PHASE_HIT, "being answered from the response cache"),
+    CACHE_PHASE("miss", WK_PHASE_MISS, "being looked for and stored in the response cache"),
     {"nv_inference_pending_request_count", "gauge", "Requests that wait for an instance", ALWAYS,
-     write_pending, 0},
+     write_pending, 0, false},
     {"nv_model_load_duration_secs", "gauge", "Seconds that the model took to load", ALWAYS,
-     write_load_time, 0},
+     write_load_time, 0, false},
     {WK_FIRST_RESPONSE_FAMILY, "histogram", "Milliseconds from a request to its first response",
-     WITH_HISTOGRAMS, write_histogram, 0},
+     WITH_HISTOGRAMS, write_histogram, 0, false},
     {"whelk_model_gpu_fallback", "gauge", "1 if the model asked for a GPU but runs on the CPU",
-     ALWAYS, write_fallback, 0},
+     ALWAYS, write_fallback, 0, false},
 };
 
 static int by_name(const void *a, const void *b)
@@ -168,7 +170,7 @@ static bool init_subject(subject *self, wk_model *model, wk_arena *arena)
 {
     const Inference__ModelConfig *config = wk_model_config(model);
     *self = (subject){.model = model,
-                      .labels = wk_arena_array(arena, config->n_metric_tags + 3, sizeof(wk_label))};
+                      .labels = wk_arena_array(arena, config->n_metric_tags + 4, sizeof(wk_label))};
     if (!self->labels)
         return false;
     wk_label *next = self->labels;
@@ -176,6 +178,8 @@ static bool init_subject(subject *self, wk_model *model, wk_arena *arena)
         *next++ = (wk_label){wk_arena_textf(arena, "_%s", config->metric_tags[i]->key),
                              config->metric_tags[i]->value};
     *next++ = (wk_label){"model", model->info.name};
+    if (model->runtime->options->namespacing)
+        *next++ = (wk_label){"namespace", model->name_space};
     *next++ = (wk_label){"version", wk_arena_textf(arena, "%lld", (long long)model->info.version)};
     self->label_count = (size_t)(next - self->labels);
     for (const wk_label *at = self->labels; at < next; at++)
@@ -201,13 +205,28 @@ static wk_error *write_models(const wk_stats_settings *settings, const wk_models
                           [WITH_SUMMARIES] = settings->summaries,
                           [WITH_HISTOGRAMS] = settings->histograms};
     for (const family *at = families; at < families + WK_COUNT_OF(families); at++) {
-        if (!holds[at->condition] || models->count == 0)
-            continue;
-        wk_prometheus_family(out, at->name, at->type, at->help);
-        for (size_t i = 0; i < models->count; i++)
+        bool is_announced = false;
+        for (size_t i = 0; holds[at->condition] && i < models->count; i++) {
+            if (at->needs_cache && !models->items[i]->uses_cache)
+                continue;
+            if (!is_announced)
+                wk_prometheus_family(out, at->name, at->type, at->help);
+            is_announced = true;
             at->write(out, at, &subjects[i]);
+        }
     }
     return NULL;
+}
+
+/* Dashboards ask for these, and the size of no pool is 0. */
+static void write_pinned_pool(wk_buf *out)
+{
+    static const char *const names[] = {"nv_pinned_memory_pool_total_bytes",
+                                        "nv_pinned_memory_pool_used_bytes"};
+    for (size_t i = 0; i < WK_COUNT_OF(names); i++) {
+        wk_prometheus_family(out, names[i], "gauge", "Always 0: only a GPU needs pinned memory");
+        wk_prometheus_sample(out, names[i], "", NULL, 0, 0);
+    }
 }
 
 wk_error *wk_describe_metrics(wk_server *server, wk_buf *out)
@@ -224,5 +243,7 @@ wk_error *wk_describe_metrics(wk_server *server, wk_buf *out)
     wk_models_fini(&models);
     if (options->cpu_metrics)
         wk_host_metrics_write(&server->host_metrics, out);
+    write_pinned_pool(out);
+    wk_custom_metrics_write(out);
     return err;
 }

@@ -33,10 +33,47 @@ static void add_totals(wk_buf *out, const wk_totals *totals)
     add_duration(out, "success", totals->successes, totals->phase_ns[WK_PHASE_REQUEST]);
     add_duration(out, "fail", failures, totals->failure_ns);
     add_duration(out, "queue", totals->successes, totals->phase_ns[WK_PHASE_QUEUE]);
-    add_compute(out, totals->successes, totals->phase_ns);
-    add_duration(out, "cache_hit", 0, 0); /* there is no response cache */
-    add_duration(out, "cache_miss", 0, 0);
+    add_compute(out, totals->successes - totals->hits, totals->phase_ns);
+    add_duration(out, "cache_hit", totals->hits, totals->phase_ns[WK_PHASE_HIT]);
+    add_duration(out, "cache_miss", totals->misses, totals->phase_ns[WK_PHASE_MISS]);
     wk_buf_add_char(out, '}');
+}
+
+static void add_responses(wk_buf *out, const wk_stats *stats)
+{
+    static const char *const outcomes[] = {[WK_OUTCOME_SUCCESS] = "success",
+                                           [WK_OUTCOME_FAIL] = "fail",
+                                           [WK_OUTCOME_EMPTY] = "empty_response",
+                                           [WK_OUTCOME_CANCEL] = "cancel"};
+    for (uint32_t i = 0; i < stats->response_count; i++) {
+        const wk_response_totals *totals = &stats->responses[i];
+        wk_buf_addf(out, "%s\"%u\":{", i ? "," : "", i);
+        add_duration(out, "compute_infer", totals->infer.count, totals->infer.ns);
+        add_duration(out, "compute_output", totals->output.count, totals->output.ns);
+        for (int at = 0; at < WK_OUTCOME_COUNT; at++)
+            add_duration(out, outcomes[at], totals->outcomes[at].count, totals->outcomes[at].ns);
+        wk_buf_add_char(out, '}');
+    }
+}
+
+/* One sum for each kind of memory and device, in the place of its first term. */
+static void add_memory(wk_buf *out, const wk_stats *stats)
+{
+    for (uint32_t i = 0; i < stats->memory_count; i++) {
+        const wk_memory *place = &stats->memory[i].memory;
+        uint64_t size = 0;
+        bool is_first = true;
+        for (uint32_t at = 0; at < stats->memory_count; at++) {
+            const wk_memory *term = &stats->memory[at].memory;
+            if (term->type == place->type && term->type_id == place->type_id) {
+                size += term->size;
+                is_first &= at >= i;
+            }
+        }
+        if (is_first)
+            wk_buf_addf(out, "%s{\"type\":\"%s\",\"id\":%lld,\"byte_size\":%llu}", i ? "," : "",
+                        wk_memory_type_name(place->type), (long long)place->type_id, (ull)size);
+    }
 }
 
 static void add_model(wk_buf *out, wk_model *model)
@@ -47,15 +84,19 @@ static void add_model(wk_buf *out, wk_model *model)
     wk_buf_addf(out, ",\"version\":\"%lld\"", (long long)model->info.version);
     pthread_mutex_lock(&stats->lock);
     add_totals(out, &stats->totals);
-    wk_buf_add_text(out, ",\"response_stats\":{},\"batch_stats\":[");
+    wk_buf_add_text(out, ",\"response_stats\":{");
+    add_responses(out, stats);
+    wk_buf_add_text(out, "},\"batch_stats\":[");
     for (uint32_t i = 0; i < stats->batch_count; i++) {
         const wk_batch_totals *batch = &stats->batches[i];
         wk_buf_addf(out, "%s{\"batch_size\":%llu", i ? "," : "", (ull)batch->batch_size);
         add_compute(out, batch->count, batch->phase_ns);
         wk_buf_add_char(out, '}');
     }
+    wk_buf_add_text(out, "],\"memory_usage\":[");
+    add_memory(out, stats);
     pthread_mutex_unlock(&stats->lock);
-    wk_buf_add_text(out, "],\"memory_usage\":[]}");
+    wk_buf_add_text(out, "]}");
 }
 
 wk_error *wk_describe_statistics(wk_server *server, const char *name, int64_t version, wk_buf *out)

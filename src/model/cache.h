@@ -1,0 +1,41 @@
+/* cache.h: the response cache's store: bytes by digest, up to a total size. What was used least
+ * lately goes first. Thread: any. Its lock is taken last. */
+#pragma once
+
+#include "base/buf.h"
+#include "base/error.h"
+#include "base/list.h"
+#include "base/siphash.h"
+
+#include <stdatomic.h>
+
+typedef struct wk_cache wk_cache;
+
+typedef struct wk_cache_entry {
+    wk_str bytes; /* never change; aligned as by malloc */
+    wk_digest key;
+    atomic_uint references;
+    wk_list use;                 /* these two under the cache's lock */
+    struct wk_cache_entry *next; /* in its bucket */
+} wk_cache_entry;
+
+WK_NODISCARD wk_error *wk_cache_new(uint64_t capacity, wk_cache **out);
+
+/* Accepts NULL. */
+void wk_cache_free(wk_cache *cache);
+
+/* For making keys: random, and the same for as long as the cache lives. */
+wk_digest wk_cache_secret(const wk_cache *cache);
+
+/* A reference, or NULL. */
+wk_cache_entry *wk_cache_find(wk_cache *cache, wk_digest key);
+
+/* Takes the bytes, and gives the first reference to an entry that is in no cache. NULL if memory
+ * has run out. */
+wk_cache_entry *wk_cache_entry_new(wk_digest key, wk_buf *bytes);
+
+/* Accepts NULL. */
+void wk_cache_entry_unref(wk_cache_entry *entry);
+
+/* Keeps a reference of its own, unless the key is known. False if the entry alone is too large. */
+bool wk_cache_add(wk_cache *cache, wk_cache_entry *entry);

@@ -1,0 +1,175 @@
+/* caching.c: see caching.h. */
+#include "model/caching.h"
+
+#include "base/clock.h"
+#include "model/model.h"
+#include "model/trace.h"
+#include "telemetry/log.h"
+
+#define FINAL TRITONSERVER_RESPONSE_COMPLETE_FINAL
+#define INPUT_ALIGNMENT ((size_t)16)
+
+/* A request that the model must answer, until its final response. */
+typedef struct {
+    wk_factory *factory; /* makes the responses that the caller gets */
+    wk_digest key;
+    uint64_t spent_ns;
+    uint32_t response_count;
+    wk_cache_entry *entry; /* of the latest response, if that is fit to keep */
+} miss;
+
+/* The copy starts with the caller's pointer to each piece. */
+static wk_error *copy_inputs(wk_request *request)
+{
+    size_t piece_count = 0, size = 0;
+    for (uint32_t i = 0; i < request->input_count; i++) {
+        piece_count += request->inputs[i]->buffer_count;
+        size += wk_align_up(request->inputs[i]->byte_size, INPUT_ALIGNMENT);
+    }
+    size_t offset = wk_align_up(piece_count * sizeof(void *) + 1, INPUT_ALIGNMENT);
+    char *copy = malloc(offset + size);
+    if (!copy)
+        return wk_error_no_memory();
+    const void **original = request->submission.input_copy = (const void **)copy;
+    for (uint32_t i = 0; i < request->input_count; i++) {
+        const wk_input *input = request->inputs[i];
+        for (wk_input_buffer *at = input->buffers; at < input->buffers + input->buffer_count;
+             at++) {
+            *original++ = at->data;
+            at->data = memcpy(copy + offset, at->data, at->memory.size);
+            offset += at->memory.size;
+        }
+        offset = wk_align_up(offset, INPUT_ALIGNMENT);
+    }
+    return NULL;
+}
+
+void wk_caching_restore_inputs(wk_request *request)
+{
+    const void **original = request->submission.input_copy;
+    for (uint32_t i = 0; i < request->input_count; i++)
+        for (uint32_t piece = 0; piece < request->inputs[i]->buffer_count; piece++)
+            request->inputs[i]->buffers[piece].data = *original++;
+    free((void *)request->submission.input_copy);
+}
+
+static wk_error *answer_hit(wk_request *request, const wk_cache_entry *entry, uint64_t start_ns)
+{
+    wk_factory *factory = request->factory;
+    wk_model *model = request->model;
+    wk_response *response;
+    WK_TRY(wk_response_new(factory, &response));
+    response->error = wk_caching_unpack(entry->bytes, response);
+    wk_stats_count_pending(&model->stats, -1);
+    if (response->error)
+        wk_stats_count_failure(&model->stats, WK_FAILURE_OTHER, factory->submitted_ns);
+    else
+        wk_stats_count_hit(&model->stats, factory->submitted_ns, start_ns);
+    if (model->scheduler->kind->keep_order)
+        model->scheduler->kind->keep_order(model->scheduler, factory);
+    wk_factory_send(factory, response, FINAL);
+    wk_request_hand_back(request);
+    return NULL;
+}
+
+static void miss_free(miss *self)
+{
+    wk_cache_entry_unref(self->entry);
+    wk_factory_unref(self->factory);
+    free(self);
+}
+
+/* Takes the private response, and gives the caller's equal; NULL only without memory. */
+static wk_response *republish(miss *self, wk_response *private)
+{
+    wk_response *public;
+    wk_error_free(wk_response_new(self->factory, &public));
+    self->response_count++;
+    if (public && private->trace)
+    public->trace = wk_trace_ref(private->trace);
+    if (public && private->error) {
+        public->error = wk_error_copy(private->error);
+    } else if (public) {
+        wk_buf bytes = {0};
+        bool is_fit = wk_caching_pack(private, &bytes);
+        public->error =
+            bytes.failed ? wk_error_no_memory() : wk_caching_unpack(wk_buf_str(&bytes), public);
+        if (is_fit && self->response_count == 1)
+            self->entry = wk_cache_entry_new(self->key, &bytes);
+        wk_buf_fini(&bytes);
+    }
+    wk_response_free(private);
+    return public;
+}
+
+static void store(miss *self)
+{
+    wk_model *model = self->factory->model;
+    if (wk_cache_add(model->runtime->cache, self->entry) ||
+        atomic_exchange(&model->stats.has_outgrown_cache, true))
+        return;
+    WK_LOG_WARNING("model '%s' gave a response of %zu bytes, which does not fit the response cache "
+                   "of %llu: raise --cache-config=local,size=BYTES. This is said once",
+                   model->info.name, self->entry->bytes.len,
+                   (unsigned long long)model->runtime->options->cache_bytes);
+}
+
+static void on_response(wk_response *private, uint32_t flags, void *data)
+{
+    miss *self = data;
+    uint64_t start_ns = wk_now_ns();
+    wk_response *public = private ? republish(self, private) : NULL;
+    bool keeps = (flags & FINAL) && self->entry && self->response_count == 1;
+    if (keeps)
+        store(self);
+    self->spent_ns += wk_now_ns() - start_ns;
+    if (keeps)
+        wk_stats_count_miss(&self->factory->model->stats, self->spent_ns);
+    wk_receiver receiver = self->factory->receiver;
+    receiver.complete(public, flags, receiver.complete_data);
+    if (flags & FINAL)
+        miss_free(self);
+}
+
+static wk_error *submit_miss(wk_request *request, wk_digest key, uint64_t start_ns)
+{
+    wk_model *model = request->model;
+    miss *self = wk_zalloc(sizeof *self);
+    if (!self)
+        return wk_error_no_memory();
+    self->factory = wk_factory_new(model, &request->receiver, request->factory->id);
+    self->key = key;
+    self->spent_ns = wk_now_ns() - start_ns;
+    request->factory->receiver = (wk_receiver){
+        .allocator = &wk_heap_allocator, .complete = on_response, .complete_data = self};
+    wk_error *err = self->factory ? model->scheduler->kind->submit(model->scheduler, request)
+                                  : wk_error_no_memory();
+    if (err)
+        miss_free(self);
+    return err;
+}
+
+static bool is_cacheable(const wk_request *request)
+{
+    for (uint32_t i = 0; i < request->input_count; i++)
+        if (request->inputs[i]->next_policy)
+            return false;
+    /* An ensemble's members may keep the state of a sequence. */
+    return request->model->backend || (!request->has_text_correlation && !request->correlation_id);
+}
+
+wk_error *wk_caching_submit(wk_request *request)
+{
+    wk_model *model = request->model;
+    if (!is_cacheable(request))
+        return model->scheduler->kind->submit(model->scheduler, request);
+    uint64_t start_ns = wk_now_ns();
+    WK_TRY(copy_inputs(request));
+    wk_cache *cache = model->runtime->cache;
+    wk_digest key = wk_caching_key(request, wk_cache_secret(cache));
+    wk_cache_entry *entry = wk_cache_find(cache, key);
+    wk_error *err =
+        entry ? answer_hit(request, entry, start_ns) : submit_miss(request, key, start_ns);
+    wk_cache_entry_unref(entry);
+    return err;
+}
