@@ -23,7 +23,7 @@ static wk_error *unreadable(const char *path)
                      strerror(cause));
 }
 
-static wk_error *read_all(int fd, const char *path, size_t max_size, wk_buf *out)
+wk_error *wk_file_read_open(int fd, const char *path, size_t max_size, wk_buf *out)
 {
     for (size_t total = 0; total <= max_size;) {
         char *end = wk_buf_reserve(out, READ_BYTES);
@@ -47,7 +47,7 @@ wk_error *wk_file_read(const char *path, size_t max_size, wk_buf *out)
     int fd = open(path, O_RDONLY | O_CLOEXEC);
     if (fd < 0)
         return unreadable(path);
-    wk_error *err = read_all(fd, path, max_size, out);
+    wk_error *err = wk_file_read_open(fd, path, max_size, out);
     close(fd);
     return err;
 }

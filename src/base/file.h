@@ -7,6 +7,9 @@
 /* Adds the file's bytes to out. A missing file is WK_NOT_FOUND; a broken link is not. */
 WK_NODISCARD wk_error *wk_file_read(const char *path, size_t max_size, wk_buf *out);
 
+/* The same from a file that is open, such as standard input. path only names it in errors. */
+WK_NODISCARD wk_error *wk_file_read_open(int fd, const char *path, size_t max_size, wk_buf *out);
+
 /* Both follow symbolic links. */
 bool wk_path_exists(const char *path);
 bool wk_path_is_folder(const char *path);

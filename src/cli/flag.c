@@ -131,6 +131,92 @@ wk_error *wk_flag_parse(const wk_flag *flag, const char *text, wk_flag_value *va
     }
 }
 
+typedef struct {
+    const wk_flag_table *table;
+    char **arguments;
+    wk_command_line *out;
+} reader;
+
+static void note_use(const reader *r, const wk_flag *flag, wk_flag_value value)
+{
+    size_t index = (size_t)((const char *)flag - (const char *)r->table->rows) / r->table->row_size;
+    r->out->values[index] = value;
+    r->out->uses[r->out->use_count++] = (wk_flag_use){index, value};
+}
+
+/* One word of letters, with the next word if that is a value. */
+static wk_error *read_letters(reader *r)
+{
+    const char *letters = *r->arguments++ + 1;
+    while (*letters) {
+        size_t index = 0;
+        while (index < r->table->count && row(r->table, index)->letter != *letters)
+            index++;
+        if (index == r->table->count)
+            return wk_errorf(WK_INVALID_ARG, "unrecognized option '-%c'; --help lists the options",
+                             *letters);
+        const wk_flag *flag = row(r->table, index);
+        letters++;
+        const char *text = "true";
+        if (flag->kind != WK_FLAG_SWITCH) {
+            if (!*letters && !*r->arguments)
+                return wk_errorf(WK_INVALID_ARG, "option '-%c' requires an argument", flag->letter);
+            text = *letters ? letters : *r->arguments++;
+            letters = "";
+        }
+        wk_flag_value value;
+        WK_TRY(wk_flag_parse(flag, text, &value));
+        note_use(r, flag, value);
+    }
+    return NULL;
+}
+
+static wk_error *read_words(reader *r)
+{
+    bool flags_ended = false;
+    while (*r->arguments) {
+        const char *word = *r->arguments;
+        if (flags_ended || word[0] != '-' || !word[1]) {
+            r->out->words[r->out->word_count++] = *r->arguments++;
+        } else if (strcmp(word, "--") == 0) {
+            flags_ended = true;
+            r->arguments++;
+        } else if (word[1] == '-') {
+            const wk_flag *flag;
+            wk_flag_value value;
+            WK_TRY(wk_flag_next(r->table, &r->arguments, &flag, &value));
+            note_use(r, flag, value);
+        } else {
+            WK_TRY(read_letters(r));
+        }
+    }
+    return NULL;
+}
+
+wk_error *wk_flag_read_all(const wk_flag_table *table, char **arguments, wk_arena *arena,
+                           wk_command_line *out)
+{
+    size_t count = 0;
+    size_t most_uses = 0; /* each takes a character at least */
+    for (; arguments[count]; count++)
+        most_uses += arguments[count][0] == '-' ? strlen(arguments[count]) : 0;
+    *out = (wk_command_line){.values = wk_arena_array(arena, table->count, sizeof *out->values),
+                             .uses = wk_arena_array(arena, most_uses, sizeof *out->uses),
+                             .words = (char **)wk_arena_array(arena, count, sizeof *out->words)};
+    if (!out->values || !out->uses || !out->words)
+        return wk_error_no_memory();
+    for (size_t i = 0; i < table->count; i++)
+        if (row(table, i)->initial)
+            WK_TRY(wk_flag_parse(row(table, i), row(table, i)->initial, &out->values[i]));
+    return read_words(&(reader){table, arguments, out});
+}
+
+void wk_flag_describe_all(FILE *out, const wk_flag_table *table)
+{
+    for (size_t i = 0; i < table->count; i++)
+        wk_flag_describe(out, row(table, i), NULL);
+}
+
 static void print_wrapped(FILE *out, wk_str text)
 {
     size_t column = HELP_WIDTH;
@@ -154,6 +240,8 @@ void wk_flag_describe(FILE *out, const wk_flag *flag, const char *remark)
         fprintf(out, "\n%s:\n", flag->name);
         return;
     }
+    if (flag->letter)
+        fprintf(out, "  -%c", flag->letter);
     fprintf(out, "  --%s", flag->name);
     if (flag->form)
         fprintf(out, "=%s", flag->form);

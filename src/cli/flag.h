@@ -2,6 +2,7 @@
  * also drives the range checks and --help. */
 #pragma once
 
+#include "base/arena.h"
 #include "base/error.h"
 
 #include <stdio.h>
@@ -25,6 +26,7 @@ typedef struct {
     int64_t max; /* 0 stands for INT32_MAX */
     const char *help;
     bool yields; /* a prefix that also fits another flag means that one */
+    char letter; /* its short form for wk_flag_read_all, or 0 */
 } wk_flag;
 
 /* Each row starts with a wk_flag, and may go on with whatever its command needs. */
@@ -45,6 +47,26 @@ WK_NODISCARD wk_error *wk_flag_next(const wk_flag_table *table, char ***argument
                                     const wk_flag **flag, wk_flag_value *value);
 
 WK_NODISCARD wk_error *wk_flag_parse(const wk_flag *flag, const char *text, wk_flag_value *value);
+
+/* A command line whose flags may have letters, as in -av or -b2, among other words. */
+typedef struct {
+    size_t row; /* in the table */
+    wk_flag_value value;
+} wk_flag_use;
+
+typedef struct {
+    wk_flag_value *values; /* by row: the last one given, else the default, else zeroed */
+    wk_flag_use *uses;     /* in the order given, for flags that repeat */
+    size_t use_count;
+    char **words; /* what is not a flag: "-", and all that follows "--" */
+    size_t word_count;
+} wk_command_line;
+
+/* A NULL ends arguments, which *out borrows. Its lists live in arena. */
+WK_NODISCARD wk_error *wk_flag_read_all(const wk_flag_table *table, char **arguments,
+                                        wk_arena *arena, wk_command_line *out);
+
+void wk_flag_describe_all(FILE *out, const wk_flag_table *table);
 
 /* One flag's entry in the help, with `remark` after it unless that is NULL. */
 void wk_flag_describe(FILE *out, const wk_flag *flag, const char *remark);

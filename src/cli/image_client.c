@@ -3,6 +3,8 @@
  * ring, so memory does not grow with the number of images. */
 #include "cli/image_client.h"
 
+#include "cli/remote.h"
+
 #include <errno.h>
 #include <inttypes.h>
 
@@ -25,8 +27,7 @@ typedef struct {
 typedef struct {
     wk_image_options options;
     wk_arena arena;
-    wk_loops *loops;
-    wk_client *client;
+    wk_remote remote;
     wk_image_model model;
     wk_client_output wanted;
     wk_image_files files;
@@ -42,19 +43,21 @@ static wk_error *learn_model(run *r)
     const wk_image_options *options = &r->options;
     const Inference__ModelMetadataResponse *metadata;
     const Inference__ModelConfig *config;
-    WK_TRY(wk_error_wrap(wk_client_model_metadata(r->client, options->model, &r->arena, &metadata),
-                         "failed to get model metadata"));
-    WK_TRY(wk_error_wrap(wk_client_model_config(r->client, options->model, &r->arena, &config),
-                         "failed to get model config"));
+    WK_TRY(wk_error_wrap(
+        wk_client_model_metadata(r->remote.client, options->model, &r->arena, &metadata),
+        "failed to get model metadata"));
+    WK_TRY(
+        wk_error_wrap(wk_client_model_config(r->remote.client, options->model, &r->arena, &config),
+                      "failed to get model config"));
     WK_TRY(wk_error_wrap(wk_image_model_init(&r->model, options, metadata, config), "model '%s'",
                          options->model.name));
     r->wanted = (wk_client_output){r->model.output, options->classes};
     const wk_image_spec *spec = &r->model.recipe.spec;
     if (options->verbose)
-        wk_image_note("input '%s' is %s %s, %s, scaled by %s; output is '%s'", r->model.input,
-                      wk_type_name(spec->type), wk_shape_text(r->model.dims, r->model.rank).text,
-                      spec->layout == WK_IMAGE_NCHW ? "NCHW" : "NHWC", options->scaling->name,
-                      r->model.output);
+        wk_terminal_note("input '%s' is %s %s, %s, scaled by %s; output is '%s'", r->model.input,
+                         wk_type_name(spec->type), wk_shape_text(r->model.dims, r->model.rank).text,
+                         spec->layout == WK_IMAGE_NCHW ? "NCHW" : "NHWC", options->scaling->name,
+                         r->model.output);
     return NULL;
 }
 
@@ -156,8 +159,8 @@ static wk_error *send_batch(run *r, batch *b)
     b->inference.wanted = &r->wanted;
     b->inference.wanted_count = 1;
     if (r->options.verbose)
-        wk_image_note("sending request %s, with %zu bytes", b->id, b->input.data.len);
-    WK_TRY(wk_client_infer(r->client, &b->inference));
+        wk_terminal_note("sending request %s, with %zu bytes", b->id, b->input.data.len);
+    WK_TRY(wk_client_infer(r->remote.client, &b->inference));
     r->sent++;
     return NULL;
 }
@@ -177,8 +180,7 @@ static wk_error *print_oldest(run *r)
 
 static wk_error *classify(run *r)
 {
-    WK_TRY(wk_loops_new(1, NULL, &r->loops));
-    WK_TRY(wk_client_new(wk_loops_at(r->loops, 0), &r->options.client, &r->client));
+    WK_TRY(wk_remote_open(&r->remote, &r->options.client));
     WK_TRY(learn_model(r));
     r->files = (wk_image_files){.options = &r->options, .recipe = &r->model.recipe};
     r->ring_size = r->options.async ? ASYNC_REQUESTS : 1;
@@ -205,8 +207,7 @@ static wk_error *classify(run *r)
 
 static void finish(run *r)
 {
-    wk_client_free(r->client);
-    wk_loops_free(r->loops);
+    wk_remote_close(&r->remote);
     for (size_t i = 0; i < ASYNC_REQUESTS; i++) {
         wk_inference_fini(&r->ring[i].inference);
         free_set(&r->ring[i].images);
@@ -226,7 +227,7 @@ int wk_image_client_main(int argc, char **argv)
         err = classify(&r);
     bool failed = err || r.files.failures;
     if (err)
-        wk_image_report(err);
+        wk_terminal_report(err);
     finish(&r);
     return failed ? EXIT_FAILURE : EXIT_SUCCESS;
 }

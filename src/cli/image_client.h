@@ -1,6 +1,7 @@
 /* image_client.h: the command that classifies image files through a server, and its parts. */
 #pragma once
 
+#include "cli/terminal.h"
 #include "client/client.h"
 #include "image/image.h"
 
@@ -19,7 +20,7 @@ typedef struct {
     uint32_t width; /* both 0 unless given */
     uint32_t height;
     const char *dump_path;
-    const char **paths;
+    char **paths;
     size_t path_count;
     bool async;
     bool verbose;
@@ -69,11 +70,7 @@ typedef struct {
 const char *wk_image_files_next(wk_image_files *files, void *tensor);
 void wk_image_files_fini(wk_image_files *files);
 
-/* ---- Printing. Control characters and bytes that are not UTF-8 come out as \xNN. ---- */
-
-/* Each writes one line on stderr. The second takes err. */
-void wk_image_note(const char *format, ...) WK_PRINTF(1, 2);
-void wk_image_report(wk_error *err);
+/* ---- Printing ---- */
 
 /* Prints one request's results: classes has the same number of them for each path. */
 WK_NODISCARD wk_error *wk_image_print_results(const wk_image_options *options, uint64_t request,

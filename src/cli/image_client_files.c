@@ -89,7 +89,7 @@ static wk_error *advance(wk_image_files *files, const char **path)
         return wk_error_no_memory();
     const char *reason = reason_to_skip(joined, name);
     if (reason)
-        wk_image_note("skipping '%s': %s", joined, reason);
+        wk_terminal_note("skipping '%s': %s", joined, reason);
     else
         *path = joined;
     return NULL;
@@ -113,7 +113,7 @@ const char *wk_image_files_next(wk_image_files *files, void *tensor)
             err = load(files, path, tensor);
         if (err) {
             files->failures++;
-            wk_image_report(err);
+            wk_terminal_report(err);
         } else if (path) {
             return path;
         }

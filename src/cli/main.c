@@ -3,7 +3,9 @@
 #include "base/file.h"
 #include "base/suggest.h"
 #include "cli/image_client.h"
+#include "cli/infer.h"
 #include "cli/serve.h"
+#include "cli/status.h"
 #include "whelk/whelk.h"
 
 #include <signal.h>
@@ -18,6 +20,8 @@ typedef struct {
 
 static const command commands[] = {
     {.name = "serve", .summary = "Serve model files and repositories", .run = wk_serve_main},
+    {.name = "status", .summary = "Show the models of a running server", .run = wk_status_main},
+    {.name = "infer", .summary = "Send a request to a model on a server", .run = wk_infer_main},
     {.name = "tritonserver",
      .summary = "The same with Triton's defaults: it listens on every address",
      .run = wk_tritonserver_main,

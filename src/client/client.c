@@ -65,18 +65,39 @@ static void on_query_done(wk_transfer *transfer)
     sem_post(&WK_CONTAINER_OF(transfer, pending_query, transfer)->ended);
 }
 
+static wk_error *exchange(wk_client *client, pending_query *pending)
+{
+    sem_init(&pending->ended, 0, 0);
+    wk_channel_send(client->channel, &pending->transfer);
+    wait_and_destroy(&pending->ended);
+    return take_error(&pending->transfer);
+}
+
+wk_error *wk_client_fetch(wk_client *client, const char *path, const char *body, int *status,
+                          wk_buf *out)
+{
+    wk_str piece = wk_str_of(body ? body : "");
+    pending_query pending = {.transfer = {.path = wk_str_of(path),
+                                          .pieces = &piece,
+                                          .piece_count = body != NULL,
+                                          .done = on_query_done}};
+    wk_error *err = exchange(client, &pending);
+    *status = err ? 0 : pending.transfer.status;
+    if (!err)
+        err = wk_http_check_status(&pending.transfer);
+    wk_buf_add_str(out, wk_buf_str(&pending.transfer.reply));
+    wk_transfer_fini(&pending.transfer);
+    return !err && out->failed ? wk_error_no_memory() : err;
+}
+
 static wk_error *ask(wk_client *client, wk_query query, wk_model_name model, wk_arena *arena,
                      ProtobufCMessage **out)
 {
     pending_query pending = {.transfer.done = on_query_done};
     wk_buf text = {0};
     wk_error *err = client->dialect->write_query(query, model, &text, arena, &pending.transfer);
-    if (!err) {
-        sem_init(&pending.ended, 0, 0);
-        wk_channel_send(client->channel, &pending.transfer);
-        wait_and_destroy(&pending.ended);
-        err = take_error(&pending.transfer);
-    }
+    if (!err)
+        err = exchange(client, &pending);
     if (!err)
         err = client->dialect->read_query(query, &pending.transfer, arena, out);
     wk_transfer_fini(&pending.transfer);
@@ -177,6 +198,7 @@ void wk_inference_fini(wk_inference *inference)
     inference->error = NULL;
     inference->outputs = NULL;
     inference->output_count = 0;
+    memset(&inference->reply, 0, sizeof inference->reply);
     wk_transfer_fini(&inference->transfer);
     wk_buf_fini(&inference->envelope);
     wk_arena_reset(&inference->arena);

@@ -5,6 +5,7 @@
 
 #include "base/arena.h"
 #include "base/tensor.h"
+#include "frontend/parameter.h"
 #include "net/client_channel.h"
 
 #include "grpc_service.pb-c.h"
@@ -47,6 +48,11 @@ WK_NODISCARD wk_error *wk_client_model_metadata(wk_client *client, wk_model_name
 WK_NODISCARD wk_error *wk_client_model_config(wk_client *client, wk_model_name model,
                                               wk_arena *arena, const Inference__ModelConfig **out);
 
+/* Thread: not the loop's; blocks. For HTTP only: a GET, or with a body a POST. Adds the reply to
+ * out. *status is 0 if none came; any but 200 is an error too. */
+WK_NODISCARD wk_error *wk_client_fetch(wk_client *client, const char *path, const char *body,
+                                       int *status, wk_buf *out);
+
 typedef struct {
     const char *name;
     wk_type type;
@@ -65,6 +71,8 @@ typedef struct {
 typedef struct wk_inference {
     wk_model_name model;
     const char *id; /* optional */
+    const wk_parameter *parameters;
+    size_t parameter_count;
     const wk_client_tensor *inputs;
     size_t input_count;
     const wk_client_output *wanted; /* none means all */
@@ -76,6 +84,12 @@ typedef struct wk_inference {
     wk_error *error;
     wk_client_tensor *outputs;
     size_t output_count;
+    struct {
+        wk_str id;
+        wk_str model_version;
+        wk_parameter *parameters;
+        size_t parameter_count;
+    } reply;
 
     /* The client's. */
     wk_client *client;

@@ -29,6 +29,9 @@ typedef struct {
 extern const wk_dialect wk_http_dialect;
 extern const wk_dialect wk_grpc_dialect;
 
+/* An error with the server's words, unless the reply has status 200. */
+WK_NODISCARD wk_error *wk_http_check_status(const wk_transfer *transfer);
+
 static inline bool wk_has_text(const char *text)
 {
     return text && *text;

@@ -2,6 +2,7 @@
  * tensors stay where they are. */
 #include "base/proto_wire.h"
 #include "client/dialect.h"
+#include "frontend/grpc_parameter.h"
 
 #define SERVICE "/inference.GRPCInferenceService/"
 
@@ -9,7 +10,8 @@
 enum {
     MODEL_NAME = 1, /* in every request */
     MODEL_VERSION = 2,
-    REQUEST_ID = 3,
+    REQUEST_ID = 3, /* these two also in a response */
+    PARAMETERS = 4,
     REQUEST_INPUTS = 5,
     REQUEST_OUTPUTS = 6,
     REQUEST_RAW_INPUTS = 7,
@@ -110,12 +112,22 @@ static void add_wanted(wk_buf *out, const wk_client_output *wanted)
     wk_proto_close(out, tensor);
 }
 
+static void add_parameter(wk_buf *out, const wk_parameter *parameter)
+{
+    size_t size = wk_grpc_parameter_size(PARAMETERS, parameter);
+    char *end = wk_buf_reserve(out, size);
+    if (end)
+        out->len += (size_t)(wk_grpc_parameter_put(end, PARAMETERS, parameter) - end);
+}
+
 /* The pieces are the envelope, and then each tensor after its tag and length. */
 static wk_error *write_inference(wk_inference *inference)
 {
     wk_buf *envelope = &inference->envelope;
     add_model(envelope, inference->model);
     add_text(envelope, REQUEST_ID, inference->id);
+    for (size_t i = 0; i < inference->parameter_count; i++)
+        add_parameter(envelope, &inference->parameters[i]);
     for (size_t i = 0; i < inference->input_count; i++)
         add_input(envelope, &inference->inputs[i]);
     for (size_t i = 0; i < inference->wanted_count; i++)
@@ -187,15 +199,36 @@ static wk_error *read_output(wk_str tensor, wk_arena *arena, wk_client_tensor *o
     return NULL;
 }
 
+static wk_error *read_envelope(wk_inference *inference, wk_str message, size_t parameter_count)
+{
+    inference->reply.id = field_of(message, REQUEST_ID);
+    inference->reply.model_version = field_of(message, MODEL_VERSION);
+    wk_parameter *items = wk_arena_array(&inference->arena, parameter_count, sizeof *items);
+    if (!items)
+        return wk_error_no_memory();
+    inference->reply.parameters = items;
+    wk_proto_reader reader = {.rest = message};
+    for (wk_proto_field field; wk_proto_next(&reader, &field);) {
+        unsigned choice = 0;
+        if (field.tag == WK_PROTO_BYTES(PARAMETERS))
+            WK_TRY(wk_grpc_parameter_read(field.bytes, &items[inference->reply.parameter_count],
+                                          &choice));
+        inference->reply.parameter_count += choice != 0;
+    }
+    return NULL;
+}
+
 static wk_error *read_response(wk_inference *inference, wk_str message)
 {
     size_t count = 0;
     size_t raw_count = 0;
+    size_t parameter_count = 0;
     wk_proto_field field;
     wk_proto_reader reader = {.rest = message};
     while (wk_proto_next(&reader, &field)) {
         count += field.tag == WK_PROTO_BYTES(RESPONSE_OUTPUTS);
         raw_count += field.tag == WK_PROTO_BYTES(RESPONSE_RAW_OUTPUTS);
+        parameter_count += field.tag == WK_PROTO_BYTES(PARAMETERS);
     }
     if (reader.malformed)
         return malformed();
@@ -214,7 +247,7 @@ static wk_error *read_response(wk_inference *inference, wk_str message)
         else if (field.tag == WK_PROTO_BYTES(RESPONSE_RAW_OUTPUTS))
             filled++->data = field.bytes;
     }
-    return NULL;
+    return read_envelope(inference, message, parameter_count);
 }
 
 static wk_error *read_inference(wk_inference *inference)

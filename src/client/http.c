@@ -1,6 +1,7 @@
 /* http.c: KServe v2 over HTTP. Tensors travel as binary data after a JSON header, both ways. */
 #include "client/dialect.h"
 #include "config/message_json.h"
+#include "frontend/number_print.h"
 #include "net/client_reply.h"
 
 #include <inttypes.h>
@@ -58,7 +59,7 @@ static wk_code code_of(int status)
     }
 }
 
-static wk_error *check_status(const wk_transfer *transfer)
+wk_error *wk_http_check_status(const wk_transfer *transfer)
 {
     if (transfer->status == 200)
         return NULL;
@@ -85,7 +86,7 @@ static wk_error *write_query(wk_query query, wk_model_name model, wk_buf *text, 
 static wk_error *read_query(wk_query query, const wk_transfer *transfer, wk_arena *arena,
                             ProtobufCMessage **out)
 {
-    WK_TRY(check_status(transfer));
+    WK_TRY(wk_http_check_status(transfer));
     if (transfer->reply.len == 0)
         return wk_bad_reply("it is empty, as from a metrics port");
     wk_error *err = wk_message_from_json(queries[query].reply, wk_buf_str(&transfer->reply),
@@ -115,6 +116,36 @@ static void add_wanted(wk_buf *out, const wk_client_output *wanted)
     wk_buf_add_text(out, "}}");
 }
 
+static void add_parameter(wk_buf *out, const wk_parameter *parameter)
+{
+    char text[WK_PRINT_ROOM];
+    wk_buf_add_json_string(out, parameter->name);
+    wk_buf_add_char(out, ':');
+    if (parameter->type == WK_PARAMETER_BOOL)
+        wk_buf_add_text(out, parameter->as_bool ? "true" : "false");
+    else if (parameter->type == WK_PARAMETER_INT)
+        wk_buf_add_i64(out, parameter->as_int);
+    else if (parameter->type == WK_PARAMETER_UINT)
+        wk_buf_add_u64(out, parameter->as_uint);
+    else if (parameter->type == WK_PARAMETER_DOUBLE)
+        wk_buf_add(out, text, (size_t)(wk_put_real(text, parameter->as_double) - text));
+    else
+        wk_buf_add_json_string(out, parameter->as_string);
+}
+
+static void add_parameters(wk_buf *out, const wk_inference *inference)
+{
+    bool wants_all = inference->wanted_count == 0;
+    if (!wants_all && inference->parameter_count == 0)
+        return;
+    wk_buf_addf(out, ",\"parameters\":{%s", wants_all ? "\"binary_data_output\":true" : "");
+    for (size_t i = 0; i < inference->parameter_count; i++) {
+        wk_buf_add_text(out, i || wants_all ? "," : "");
+        add_parameter(out, &inference->parameters[i]);
+    }
+    wk_buf_add_char(out, '}');
+}
+
 static void add_header(wk_buf *out, const wk_inference *inference)
 {
     wk_buf_add_char(out, '{');
@@ -128,16 +159,13 @@ static void add_header(wk_buf *out, const wk_inference *inference)
         wk_buf_add_text(out, i ? "," : "");
         add_input(out, &inference->inputs[i]);
     }
-    if (inference->wanted_count == 0) {
-        wk_buf_add_text(out, "],\"parameters\":{\"binary_data_output\":true}}");
-        return;
-    }
-    wk_buf_add_text(out, "],\"outputs\":[");
     for (size_t i = 0; i < inference->wanted_count; i++) {
-        wk_buf_add_text(out, i ? "," : "");
+        wk_buf_add_text(out, i ? "," : "],\"outputs\":[");
         add_wanted(out, &inference->wanted[i]);
     }
-    wk_buf_add_text(out, "]}");
+    wk_buf_add_char(out, ']');
+    add_parameters(out, inference);
+    wk_buf_add_char(out, '}');
 }
 
 /* The envelope holds the JSON header, its size in digits, and the path. */
@@ -209,9 +237,50 @@ static wk_error *read_outputs(wk_inference *inference, const json_t *items, wk_s
     return binary.len ? wk_bad_reply("bytes follow the last output") : NULL;
 }
 
+/* Empty for what is no string. Its ptr is NULL without memory. */
+static wk_str copy_string(const json_t *value, wk_arena *arena)
+{
+    wk_str text = json_is_string(value) ? wk_str_of(json_string_value(value)) : WK_STR("");
+    return (wk_str){wk_arena_text(arena, text), text.len};
+}
+
+static wk_error *read_parameter(const char *name, const json_t *value, wk_arena *arena,
+                                wk_parameter *out)
+{
+    if (json_is_boolean(value))
+        *out = (wk_parameter){.type = WK_PARAMETER_BOOL, .as_bool = json_is_true(value)};
+    else if (json_is_integer(value))
+        *out = (wk_parameter){.type = WK_PARAMETER_INT, .as_int = json_integer_value(value)};
+    else if (json_is_real(value))
+        *out = (wk_parameter){.type = WK_PARAMETER_DOUBLE, .as_double = json_real_value(value)};
+    else if (json_is_string(value))
+        *out = (wk_parameter){.type = WK_PARAMETER_STRING, .as_string = copy_string(value, arena)};
+    else
+        return wk_bad_reply("a parameter is not a number, a boolean or a string");
+    out->name = (wk_str){wk_arena_text(arena, wk_str_of(name)), strlen(name)};
+    bool is_whole = out->name.ptr && (out->type != WK_PARAMETER_STRING || out->as_string.ptr);
+    return is_whole ? NULL : wk_error_no_memory();
+}
+
+static wk_error *read_envelope(wk_inference *inference, json_t *root)
+{
+    wk_arena *arena = &inference->arena;
+    json_t *parameters = json_object_get(root, "parameters");
+    inference->reply.id = copy_string(json_object_get(root, "id"), arena);
+    inference->reply.model_version = copy_string(json_object_get(root, "model_version"), arena);
+    wk_parameter *items = wk_arena_array(arena, json_object_size(parameters), sizeof *items);
+    if (!items || !inference->reply.id.ptr || !inference->reply.model_version.ptr)
+        return wk_error_no_memory();
+    inference->reply.parameters = items;
+    for (void *at = json_object_iter(parameters); at; at = json_object_iter_next(parameters, at))
+        WK_TRY(read_parameter(json_object_iter_key(at), json_object_iter_value(at), arena,
+                              &items[inference->reply.parameter_count++]));
+    return NULL;
+}
+
 static wk_error *read_inference(wk_inference *inference)
 {
-    WK_TRY(check_status(&inference->transfer));
+    WK_TRY(wk_http_check_status(&inference->transfer));
     wk_str body = wk_buf_str(&inference->transfer.reply);
     wk_str digits = wk_reply_header(&inference->transfer, HEADER_LENGTH);
     uint64_t header_size = body.len;
@@ -224,6 +293,8 @@ static wk_error *read_inference(wk_inference *inference)
         return wk_bad_reply(problem.text);
     wk_error *err = read_outputs(inference, json_object_get(root, "outputs"),
                                  (wk_str){body.ptr + header_size, body.len - header_size});
+    if (!err)
+        err = read_envelope(inference, root);
     json_decref(root);
     return err;
 }

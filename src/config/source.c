@@ -118,7 +118,7 @@ wk_error *wk_source_decode(const char *path, wk_str bytes, wk_arena *arena, wk_s
     return done ? NULL : wk_error_no_memory();
 }
 
-static bool is_harmless(uint32_t c)
+bool wk_is_harmless(uint32_t c)
 {
     bool control = c < 0x20 || (c >= 0x7f && c < 0xa0);
     bool reorders_or_breaks = (c >= 0x2028 && c <= 0x202e) || (c >= 0x2066 && c <= 0x2069);
@@ -130,7 +130,7 @@ void wk_add_harmless(wk_str text, wk_buf *out)
     size_t length;
     for (size_t at = 0; at < text.len; at += length) {
         uint32_t c = wk_first_code_point((wk_str){text.ptr + at, text.len - at}, &length);
-        if (is_harmless(c))
+        if (wk_is_harmless(c))
             wk_buf_add(out, text.ptr + at, length);
         else
             wk_buf_add_char(out, c == '\t' ? ' ' : '?');

@@ -26,6 +26,9 @@ void wk_source_add_position(const wk_source *source, size_t offset, wk_buf *out)
 /* Adds two lines, each after a line end: the line at offset, cut if it is long, and a caret. */
 void wk_source_add_excerpt(const wk_source *source, size_t offset, wk_buf *out);
 
+/* False for a character that a terminal would obey, and for WK_NOT_UTF8. */
+bool wk_is_harmless(uint32_t c);
+
 /* Adds text with '?' for each character that a terminal would obey and each byte not UTF-8. */
 void wk_add_harmless(wk_str text, wk_buf *out);
 
