@@ -23,7 +23,8 @@ TRITONBACKEND_ModelInstanceReportStatistics(TRITONBACKEND_ModelInstance *instanc
     wk_request *self = (wk_request *)request;
     wk_stats *stats = &instance->model->stats;
     wk_execution_times times = {exec_start_ns, compute_start_ns, compute_end_ns, exec_end_ns};
-    self->submission.times = times;
+    if (self->on_times && success)
+        self->on_times(self, &times);
     if (self->submission.trace)
         trace_execution(self->submission.trace, &times);
     if (self->is_uncounted)

@@ -79,3 +79,12 @@ WK_NODISCARD wk_error *wk_config_merge(wk_config *config, wk_str json);
 
 /* The rules on inputs and outputs. */
 WK_NODISCARD wk_error *wk_config_validate_tensors(const wk_config *config);
+
+/* Gives the config of a step's model, borrowed; or NULL if its tensors are not known yet. */
+typedef wk_error *wk_member_finder(void *data, const Inference__ModelEnsembling__Step *step,
+                                   const wk_config **out);
+
+/* The rules on a valid ensemble that need its members: names, types, shapes, batch sizes and
+ * streams. Sets model_transaction_policy from them, so fit an inner ensemble before an outer. */
+WK_NODISCARD wk_error *wk_config_fit_ensemble(wk_config *config, wk_member_finder *find,
+                                              void *data);

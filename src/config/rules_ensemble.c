@@ -1,5 +1,6 @@
 /* rules_ensemble.c: the rules on an ensemble that need none of its models: every tensor has one
  * writer, is reachable from the inputs, and is used. */
+#include "base/problems.h"
 #include "config/internal.h"
 #include "config/name_set.h"
 
@@ -106,17 +107,29 @@ static void make_ready(graph *g, tensor *t)
     t->ready = true;
 }
 
+static wk_error *take_input(graph *g, const Inference__ModelInput *input)
+{
+    const char *model = g->config->model->name;
+    tensor *t = find_tensor(g, input->name);
+    if (!t)
+        return wk_config_fault(g->config, input, "name",
+                               "ensemble input '%s' for ensemble %s' is not used", input->name,
+                               model);
+    make_ready(g, t);
+    if (!t->writer)
+        return NULL;
+    return wk_config_fault(
+        g->config, t->writer, "output_map",
+        "ensemble tensor '%s' is an input of ensemble '%s', so the step of model "
+        "'%s' cannot write it: give that output another name",
+        input->name, model, t->writer->model_name);
+}
+
 static wk_error *flow_from_inputs(graph *g)
 {
     const Inference__ModelConfig *model = g->config->model;
-    for (size_t i = 0; i < model->n_input; i++) {
-        tensor *input = find_tensor(g, model->input[i]->name);
-        if (!input)
-            return wk_config_fault(g->config, model->input[i], "name",
-                                   "ensemble input '%s' for ensemble %s' is not used",
-                                   model->input[i]->name, model->name);
-        make_ready(g, input);
-    }
+    for (size_t i = 0; i < model->n_input; i++)
+        WK_CHECK(take_input(g, model->input[i]));
     while (g->pending_count) {
         for (const reading *r = g->pending[--g->pending_count]->readers; r; r = r->next) {
             const ensemble_step *step = g->plan->step[r->step];
@@ -198,17 +211,23 @@ wk_error *wk_config_check_ensemble(const wk_config *config, wk_arena *scratch)
 {
     const Inference__ModelConfig *model = config->model;
     graph g = {.config = config, .plan = model->ensemble_scheduling};
-    WK_TRY(check_fields(config));
+    WK_CHECK(check_fields(config));
+    if (!g.plan->n_step)
+        return NULL;
     WK_TRY(build(&g, scratch));
     WK_TRY(flow_from_inputs(&g));
-    for (size_t i = 0; i < model->n_output; i++)
-        WK_TRY(check_output(&g, model->output[i]));
-    for (size_t i = 0; i < g.names.count; i++) {
+    bool is_cut = false; /* then the tensors beyond the cut only seem unused */
+    for (size_t i = 0; i < model->n_output; i++) {
+        wk_error *err = check_output(&g, model->output[i]);
+        is_cut |= err != NULL;
+        WK_CHECK(err);
+    }
+    for (size_t i = 0; i < g.names.count && !is_cut; i++) {
         const tensor *t = &g.tensors[i];
         if (!t->is_output && (!t->ready || !t->readers))
-            return wk_config_fault(config, t->mention, "value",
-                                   "ensemble tensor '%s' is unused in ensemble '%s'",
-                                   name_of(&g, t), model->name);
+            WK_CHECK(wk_config_fault(config, t->mention, "value",
+                                     "ensemble tensor '%s' is unused in ensemble '%s'",
+                                     name_of(&g, t), model->name));
     }
     return NULL;
 }

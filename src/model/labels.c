@@ -41,3 +41,17 @@ wk_error *wk_labels_read(const char *path, wk_arena *arena, wk_labels *out)
     wk_buf_fini(&file);
     return err;
 }
+
+wk_error *wk_labels_copy(const wk_labels *labels, wk_arena *arena, wk_labels *out)
+{
+    const char **names = (const char **)wk_arena_array(arena, labels->count, sizeof *names);
+    if (!names)
+        return wk_error_no_memory();
+    for (size_t i = 0; i < labels->count; i++) {
+        names[i] = wk_arena_text(arena, wk_str_of(labels->names[i]));
+        if (!names[i])
+            return wk_error_no_memory();
+    }
+    *out = (wk_labels){.names = names, .count = labels->count};
+    return NULL;
+}

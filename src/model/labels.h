@@ -11,3 +11,5 @@ typedef struct {
 
 /* The labels live in the arena. A byte-order mark and CRLF line ends are not part of any. */
 WK_NODISCARD wk_error *wk_labels_read(const char *path, wk_arena *arena, wk_labels *out);
+
+WK_NODISCARD wk_error *wk_labels_copy(const wk_labels *labels, wk_arena *arena, wk_labels *out);

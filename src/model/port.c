@@ -1,6 +1,7 @@
 /* port.c: see port.h. Everything here lives in the model's arena or its config. */
 #include "model/port.h"
 
+#include "base/problems.h"
 #include "base/suggest.h"
 #include "model/model.h"
 #include "telemetry/log.h"
@@ -69,7 +70,7 @@ static wk_error *build_output(wk_model *model, const Inference__ModelOutput *out
     free(path);
     if (!err)
         compare_labels(model, output, &port->labels);
-    return wk_error_wrap(err, "label_filename of output '%s'", output->name);
+    return wk_problem(wk_error_wrap(err, "label_filename of output '%s'", output->name));
 }
 
 static const WHELK_TensorInfo *describe(wk_arena *arena, const wk_ports *ports)

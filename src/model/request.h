@@ -53,7 +53,6 @@ typedef struct {
     struct wk_states *states;   /* its sequence's implicit state, or NULL */
     wk_trace *trace;            /* a reference, or NULL */
     const void **input_copy;    /* the response cache's, or NULL */
-    wk_execution_times times;   /* once its backend has reported them */
     uint32_t added_input_count; /* the last of its inputs */
 } wk_submission;
 
@@ -78,6 +77,8 @@ struct TRITONSERVER_InferenceRequest {
     wk_receiver receiver;
     TRITONSERVER_InferenceRequestReleaseFn_t release;
     void *release_data;
+    /* Hears the times of a successful execution, before the release. Or NULL. */
+    void (*on_times)(wk_request *request, const wk_execution_times *times);
 
     /* For requests that the server makes itself. */
     bool is_step;      /* of an ensemble */

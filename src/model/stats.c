@@ -140,6 +140,12 @@ void wk_stats_count_success(wk_stats *stats, uint64_t batch_size, uint64_t submi
                             const wk_execution_times *times)
 {
     uint64_t end_ns = times->end_ns > submitted_ns ? times->end_ns : wk_now_ns();
+    wk_stats_count_success_at(stats, batch_size, submitted_ns, times, end_ns);
+}
+
+void wk_stats_count_success_at(wk_stats *stats, uint64_t batch_size, uint64_t submitted_ns,
+                               const wk_execution_times *times, uint64_t end_ns)
+{
     uint64_t phase_ns[WK_PHASE_COUNT] = {[WK_PHASE_REQUEST] = end_ns - submitted_ns,
                                          [WK_PHASE_QUEUE] = between(submitted_ns, times->start_ns)};
     add_execution(phase_ns, times);

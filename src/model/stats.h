@@ -141,6 +141,9 @@ static inline void wk_stats_count_pending(wk_stats *stats, int64_t change)
 
 void wk_stats_count_success(wk_stats *stats, uint64_t batch_size, uint64_t submitted_ns,
                             const wk_execution_times *times);
+/* For a request that did not end with its execution. */
+void wk_stats_count_success_at(wk_stats *stats, uint64_t batch_size, uint64_t submitted_ns,
+                               const wk_execution_times *times, uint64_t end_ns);
 void wk_stats_count_failure(wk_stats *stats, wk_failure reason, uint64_t submitted_ns);
 void wk_stats_count_execution(wk_stats *stats, uint64_t batch_size,
                               const wk_execution_times *times);
