@@ -1,5 +1,6 @@
 /* backend_choice.c: how a backend, a platform and a model's file name imply each other. */
 #include "base/file.h"
+#include "base/problems.h"
 #include "base/suggest.h"
 #include "config/internal.h"
 
@@ -144,10 +145,11 @@ wk_error *wk_config_choose_backend(wk_config *config, const char *model_name,
     if (!*model->name)
         WK_TRY(wk_config_put_text(config, model, "name", model_name));
     if (!same(model->name, model_name))
-        return wk_config_fault(config, model, "name",
-                               "unexpected directory name '%s' for model '%s', directory name must "
-                               "equal model name; rename one, or leave 'name' out",
-                               model_name, model->name);
+        WK_CHECK(
+            wk_config_fault(config, model, "name",
+                            "unexpected directory name '%s' for model '%s', directory name must "
+                            "equal model name; rename one, or leave 'name' out",
+                            model_name, model->name));
 
     const model_format *format;
     WK_TRY(find_format(model, version_folder, &format));
@@ -159,6 +161,14 @@ wk_error *wk_config_choose_backend(wk_config *config, const char *model_name,
     if (!*model->platform)
         WK_TRY(wk_config_put_text(config, model, "platform", format->platform));
     return *model->default_model_filename ? NULL : wk_config_set_model_file(config, format->file);
+}
+
+bool wk_config_needs_model_file(const wk_config *config)
+{
+    for (size_t i = 0; i < WK_COUNT_OF(formats); i++)
+        if (same(formats[i].backend, config->model->backend))
+            return *config->model->default_model_filename;
+    return false;
 }
 
 static wk_error *unknown_platform(const wk_config *config)

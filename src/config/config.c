@@ -60,6 +60,7 @@ static bool copy_source(const wk_source *source, wk_config *to)
 {
     if (!source->path)
         return true;
+    to->source.oddity = source->oddity;
     to->source.path = wk_arena_text(&to->arena, wk_str_of(source->path));
     to->source.text = (wk_str){wk_arena_text(&to->arena, source->text), source->text.len};
     return to->source.path && to->source.text.ptr;
@@ -151,7 +152,7 @@ wk_error *wk_config_fault(const wk_config *config, const void *message, const ch
     if (!place)
         place = wk_message_place(message, NULL);
     if (place) {
-        wk_buf_add_text(&text, " (at ");
+        wk_buf_add_text(&text, WK_POSITION_OPENING);
         wk_source_add_position(&config->source, place - 1, &text);
         wk_buf_add_char(&text, ')');
         wk_source_add_excerpt(&config->source, place - 1, &text);

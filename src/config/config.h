@@ -3,7 +3,9 @@
  * A load goes: parse (or new), choose_backend, apply_defaults, validate, fill_instance_groups;
  * then the backend may complete it with merge; then validate_tensors.
  * Errors keep Triton's words first. If the config came from text, they go on to give
- * PATH:LINE:COLUMN and the line itself. Nothing here is thread-safe or keeps state. */
+ * PATH:LINE:COLUMN and the line itself. Nothing here is thread-safe or keeps state.
+ * On a thread that collects problems (base/problems.h), parsing and the rules go on past those
+ * that they can, so that success there does not mean a valid config. */
 #pragma once
 
 #include "base/buf.h"
@@ -49,6 +51,9 @@ WK_NODISCARD wk_error *wk_config_set_model_file(wk_config *config, const char *f
 WK_NODISCARD wk_error *wk_config_choose_backend(wk_config *config, const char *model_name,
                                                 const char *version_folder);
 
+/* Whether its backend is known to need the file that default_model_filename names. */
+bool wk_config_needs_model_file(const wk_config *config);
+
 /* Triton's defaults for the version policy, the schedulers and pinned memory. */
 WK_NODISCARD wk_error *wk_config_apply_defaults(wk_config *config);
 
@@ -88,3 +93,6 @@ typedef wk_error *wk_member_finder(void *data, const Inference__ModelEnsembling_
  * streams. Sets model_transaction_policy from them, so fit an inner ensemble before an outer. */
 WK_NODISCARD wk_error *wk_config_fit_ensemble(wk_config *config, wk_member_finder *find,
                                               void *data);
+
+/* The same for a config that no backend has completed, where types and dims may be missing. */
+WK_NODISCARD wk_error *wk_config_validate_draft_tensors(const wk_config *config);

@@ -105,8 +105,8 @@ static bool add_home(const wk_message_type *root, const wk_message_type *type, w
     return add_home_under(type, name, out) || add_home_under(root, name, out);
 }
 
-void wk_hint_field(const wk_message_type *root, const wk_message_type *type, wk_str wrong,
-                   wk_buf *out)
+const wk_field *wk_hint_field(const wk_message_type *root, const wk_message_type *type,
+                              wk_str wrong, wk_buf *out)
 {
     guess so_far = {.slip.wrong = wrong};
     for (unsigned i = 0; i < type->n_fields; i++)
@@ -119,9 +119,11 @@ void wk_hint_field(const wk_message_type *root, const wk_message_type *type, wk_
         wk_buf_add_text(out, "; this block has no fields");
     else if (!has_home)
         wk_buf_addf(out, "; the nearest valid name is '%s'", so_far.slip.nearest);
+    return best(&so_far) && !has_home ? wk_field_named(type, wk_str_of(best(&so_far))) : NULL;
 }
 
-void wk_hint_enum(const ProtobufCEnumDescriptor *type, wk_str wrong, wk_buf *out)
+const ProtobufCEnumValue *wk_hint_enum(const ProtobufCEnumDescriptor *type, wk_str wrong,
+                                       wk_buf *out)
 {
     guess so_far = {.slip.wrong = wrong};
     for (unsigned i = 0; i < type->n_values; i++)
@@ -129,8 +131,9 @@ void wk_hint_enum(const ProtobufCEnumDescriptor *type, wk_str wrong, wk_buf *out
 
     if (best(&so_far)) {
         wk_buf_addf(out, "; did you mean '%s'?", best(&so_far));
-        return;
+        return wk_enum_named(type, wk_str_of(best(&so_far)));
     }
     for (unsigned i = 0; i < type->n_values; i++)
         wk_buf_addf(out, "%s%s", i ? ", " : "; the valid values are ", type->values[i].name);
+    return NULL;
 }

@@ -1,4 +1,5 @@
 /* instance_groups.c: gives each instance group a name, a kind and a count, and checks it. */
+#include "base/problems.h"
 #include "config/internal.h"
 
 #define KIND_AUTO INFERENCE__MODEL_INSTANCE_GROUP__KIND__KIND_AUTO
@@ -118,8 +119,8 @@ wk_error *wk_config_fill_instance_groups(wk_config *config, const wk_placement *
     for (size_t i = 0; i < model->n_instance_group; i++) {
         instance_group *group = model->instance_group[i];
         WK_TRY(fill_name(config, group, i));
-        WK_TRY(fill_kind(config, group, placement->require_gpu, moved_to_cpu));
-        WK_TRY(check_profiles(config, group));
+        WK_CHECK(fill_kind(config, group, placement->require_gpu, moved_to_cpu));
+        WK_CHECK(check_profiles(config, group));
         if (group->count < 1)
             group->count = default_count(model->backend, group, placement);
         total += group->count;

@@ -1,4 +1,5 @@
 /* rules.c: wk_config_validate, and its rules on batching, the cache, warm-up and metrics. */
+#include "base/problems.h"
 #include "base/tensor.h"
 #include "config/internal.h"
 
@@ -29,17 +30,17 @@ static wk_error *check_priorities(const wk_config *config,
     if (!levels)
         return NULL;
     if (batching->default_priority_level < 1 || batching->default_priority_level > levels)
-        return wk_config_fault(config, batching, "default_priority_level",
-                               "default priority level must be in range [1, %" PRIu64
-                               "] for %s; 'default_priority_level' is %" PRIu64,
-                               levels, config->model->name, batching->default_priority_level);
+        WK_CHECK(wk_config_fault(config, batching, "default_priority_level",
+                                 "default priority level must be in range [1, %" PRIu64
+                                 "] for %s; 'default_priority_level' is %" PRIu64,
+                                 levels, config->model->name, batching->default_priority_level));
     for (size_t i = 0; i < batching->n_priority_queue_policy; i++) {
         uint64_t level = batching->priority_queue_policy[i]->key;
         if (level < 1 || level > levels)
-            return wk_config_fault(config, batching->priority_queue_policy[i], "key",
-                                   "priority queue policy must have priority level in range [1, "
-                                   "%" PRIu64 "] for %s; found %" PRIu64,
-                                   levels, config->model->name, level);
+            WK_CHECK(wk_config_fault(config, batching->priority_queue_policy[i], "key",
+                                     "priority queue policy must have priority level in range [1, "
+                                     "%" PRIu64 "] for %s; found %" PRIu64,
+                                     levels, config->model->name, level));
     }
     return NULL;
 }
@@ -59,20 +60,20 @@ static wk_error *check_keeps_order(const wk_config *config,
 static wk_error *check_dynamic_batching(const wk_config *config)
 {
     const Inference__ModelDynamicBatching *batching = config->model->dynamic_batching;
-    WK_TRY(wk_config_check_preferred_sizes(config, batching, batching->preferred_batch_size,
-                                           batching->n_preferred_batch_size,
-                                           "dynamic batching preferred size"));
-    WK_TRY(check_priorities(config, batching));
+    WK_CHECK(wk_config_check_preferred_sizes(config, batching, batching->preferred_batch_size,
+                                             batching->n_preferred_batch_size,
+                                             "dynamic batching preferred size"));
+    WK_CHECK(check_priorities(config, batching));
     if (!batching->preserve_ordering)
         return NULL;
     if (batching->priority_levels > 1)
-        return wk_config_fault(config, batching, "preserve_ordering",
-                               "Only one priority level is allowed when 'preserve_ordering' is "
-                               "true for %s",
-                               config->model->name);
-    WK_TRY(check_keeps_order(config, batching->default_queue_policy));
+        WK_CHECK(wk_config_fault(config, batching, "preserve_ordering",
+                                 "Only one priority level is allowed when 'preserve_ordering' is "
+                                 "true for %s",
+                                 config->model->name));
+    WK_CHECK(check_keeps_order(config, batching->default_queue_policy));
     for (size_t i = 0; i < batching->n_priority_queue_policy; i++)
-        WK_TRY(check_keeps_order(config, batching->priority_queue_policy[i]->value));
+        WK_CHECK(check_keeps_order(config, batching->priority_queue_policy[i]->value));
     return NULL;
 }
 
@@ -142,7 +143,7 @@ static wk_error *check_warmup(const wk_config *config)
         const Inference__ModelWarmup *sample = model->model_warmup[i];
         /* A sample of size 0 is never run. */
         for (size_t j = 0; sample->batch_size && j < sample->n_inputs; j++)
-            WK_TRY(check_warmup_input(config, sample->inputs[j]));
+            WK_CHECK(check_warmup_input(config, sample->inputs[j]));
     }
     return NULL;
 }
@@ -170,23 +171,23 @@ wk_error *wk_config_validate(const wk_config *config)
     const Inference__ModelConfig *model = config->model;
     if (!*model->name)
         return wk_config_fault(config, model, "name", "model configuration must specify 'name'");
-    WK_TRY(wk_config_check_backend(config));
+    WK_CHECK(wk_config_check_backend(config));
     if (model->max_batch_size < 0)
-        return wk_config_fault(config, model, "max_batch_size",
-                               "'max_batch_size' must be non-negative value for %s; 0 turns "
-                               "batching off",
-                               model->name);
+        WK_CHECK(wk_config_fault(config, model, "max_batch_size",
+                                 "'max_batch_size' must be non-negative value for %s; 0 turns "
+                                 "batching off",
+                                 model->name));
     if (!model->version_policy)
         return wk_config_fault(config, model, NULL, "must specify 'version policy' for %s",
                                model->name);
-    WK_TRY(check_cache(config));
+    WK_CHECK(check_cache(config));
 
     wk_arena scratch = {0};
     wk_error *err = check_scheduler(config, &scratch);
     wk_arena_fini(&scratch);
-    WK_TRY(err);
+    WK_CHECK(err);
 
     for (size_t i = 0; model->model_metrics && i < model->model_metrics->n_metric_control; i++)
-        WK_TRY(check_metric(config, model->model_metrics->metric_control[i]));
+        WK_CHECK(check_metric(config, model->model_metrics->metric_control[i]));
     return check_warmup(config);
 }

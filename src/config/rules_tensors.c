@@ -1,4 +1,5 @@
 /* rules_tensors.c: wk_config_validate_tensors: inputs, outputs and their batch forms. */
+#include "base/problems.h"
 #include "base/suggest.h"
 #include "base/tensor.h"
 #include "config/internal.h"
@@ -15,9 +16,10 @@ typedef struct {
     const Inference__ModelTensorReshape *reshape;
     bool is_shape_tensor;
     bool is_non_linear;
+    bool may_lack; /* its type and dims, which a backend is yet to complete */
 } tensor;
 
-#define TENSOR_OF(io, role_name)                                                                   \
+#define TENSOR_OF(io, role_name, is_draft)                                                         \
     ((tensor){.message = (io),                                                                     \
               .role = (role_name),                                                                 \
               .name = (io)->name,                                                                  \
@@ -26,7 +28,8 @@ typedef struct {
               .rank = (io)->n_dims,                                                                \
               .reshape = (io)->reshape,                                                            \
               .is_shape_tensor = (io)->is_shape_tensor,                                            \
-              .is_non_linear = (io)->is_non_linear_format_io})
+              .is_non_linear = (io)->is_non_linear_format_io,                                      \
+              .may_lack = (is_draft)})
 
 static wk_error *fault(const wk_config *config, const tensor *t, const char *field,
                        const char *problem, const char *advice)
@@ -112,38 +115,45 @@ static wk_error *check_tensorrt_fields(const wk_config *config, const tensor *t)
                                "Non-linear IO format is only supported for the TensorRT platform "
                                "for %s",
                                model);
-    if (t->is_non_linear && t->rank != 3)
+    if (t->is_non_linear && t->rank != 3 && (t->rank || !t->may_lack))
         return wk_config_fault(config, t->message, "dims",
                                "Non-linear IO format %s requires 3 dims for %s", t->role, model);
     return NULL;
 }
 
-/* Adds the tensor to names. */
-static wk_error *check_tensor(const wk_config *config, const tensor *t, wk_name_set *names)
+static wk_error *check_shape(const wk_config *config, const tensor *t)
 {
-    if (!*t->name)
-        return wk_config_fault(config, t->message, "name", "model %s must specify 'name' for %s",
-                               t->role, config->model->name);
-    if (!wk_name_set_add(names, t->name))
-        return fault(config, t, "name", "is specified more than once", "");
-    if (t->data_type == INFERENCE__DATA_TYPE__TYPE_INVALID)
-        return fault(config, t, "data_type", "must specify 'data_type'", "");
+    if (!t->rank && t->may_lack)
+        return NULL;
     if (!t->rank)
         return fault(config, t, "dims", "must specify 'dims'",
                      config->model->max_batch_size
                          ? "; for one value a row, write dims: [1] and reshape { shape: [] }"
                          : "; for a single value, write dims: [1]");
     WK_TRY(check_dims(config, t, "dims", t->dims, t->rank));
-    if (t->reshape)
-        WK_TRY(check_reshape(config, t));
+    return t->reshape ? check_reshape(config, t) : NULL;
+}
+
+/* Adds the tensor to names. */
+static wk_error *check_tensor(const wk_config *config, const tensor *t, wk_name_set *names)
+{
+    if (!*t->name)
+        WK_CHECK(wk_config_fault(config, t->message, "name", "model %s must specify 'name' for %s",
+                                 t->role, config->model->name));
+    else if (!wk_name_set_add(names, t->name))
+        WK_CHECK(fault(config, t, "name", "is specified more than once", "; keep one"));
+    if (t->data_type == INFERENCE__DATA_TYPE__TYPE_INVALID && !t->may_lack)
+        WK_CHECK(fault(config, t, "data_type", "must specify 'data_type'", ", such as TYPE_FP32"));
+    WK_CHECK(check_shape(config, t));
     return check_tensorrt_fields(config, t);
 }
 
 static wk_error *check_input(const wk_config *config, const Inference__ModelInput *input,
-                             wk_name_set *names)
+                             bool is_draft, wk_name_set *names)
 {
-    WK_TRY(check_tensor(config, &TENSOR_OF(input, "input"), names));
-    if (input->format == INFERENCE__MODEL_INPUT__FORMAT__FORMAT_NONE || input->n_dims == 3)
+    WK_CHECK(check_tensor(config, &TENSOR_OF(input, "input", is_draft), names));
+    if (input->format == INFERENCE__MODEL_INPUT__FORMAT__FORMAT_NONE || input->n_dims == 3 ||
+        (is_draft && !input->n_dims))
         return NULL;
     return wk_config_fault(
         config, input, "format", "model input NHWC/NCHW require 3 dims for %s; '%s' has %s",
@@ -165,9 +175,9 @@ static bool climbs_out(const char *path)
 }
 
 static wk_error *check_output(const wk_config *config, const Inference__ModelOutput *output,
-                              wk_name_set *names)
+                              bool is_draft, wk_name_set *names)
 {
-    WK_TRY(check_tensor(config, &TENSOR_OF(output, "output"), names));
+    WK_CHECK(check_tensor(config, &TENSOR_OF(output, "output", is_draft), names));
     if (!climbs_out(output->label_filename))
         return NULL;
     return wk_config_fault(config, output, "label_filename",
@@ -205,8 +215,8 @@ static wk_error *check_batch_input(const wk_config *config, const Inference__Bat
                                    const wk_name_set *inputs)
 {
     const char *kind = wk_enum_name(&inference__batch_input__kind__descriptor, batch->kind);
-    WK_TRY(check_source(config, batch, "input", kind, batch->source_input, batch->n_source_input,
-                        inputs));
+    WK_CHECK(check_source(config, batch, "input", kind, batch->source_input, batch->n_source_input,
+                          inputs));
     if (batch->data_type == INFERENCE__DATA_TYPE__TYPE_INT32 ||
         batch->data_type == INFERENCE__DATA_TYPE__TYPE_FP32)
         return NULL;
@@ -220,14 +230,14 @@ static wk_error *check_batch_output(const wk_config *config, const Inference__Ba
                                     wk_arena *scratch)
 {
     const char *kind = wk_enum_name(&inference__batch_output__kind__descriptor, batch->kind);
-    WK_TRY(check_source(config, batch, "output", kind, batch->source_input, batch->n_source_input,
-                        inputs));
+    WK_CHECK(check_source(config, batch, "output", kind, batch->source_input, batch->n_source_input,
+                          inputs));
     wk_name_set targets;
     if (!wk_name_set_init(&targets, scratch, batch->n_target_name))
         return wk_error_no_memory();
     for (size_t i = 0; i < batch->n_target_name; i++) {
         const char *target = batch->target_name[i];
-        WK_TRY(check_known(config, batch, "target_name", "target output", target, outputs));
+        WK_CHECK(check_known(config, batch, "target_name", "target output", target, outputs));
         if (!wk_name_set_add(&targets, target))
             return wk_config_fault(config, batch, "target_name",
                                    "target output name '%s' can only be specified once for %s",
@@ -236,7 +246,7 @@ static wk_error *check_batch_output(const wk_config *config, const Inference__Ba
     return NULL;
 }
 
-static wk_error *check_all(const wk_config *config, wk_arena *scratch)
+static wk_error *check_all(const wk_config *config, bool is_draft, wk_arena *scratch)
 {
     const Inference__ModelConfig *model = config->model;
     wk_name_set inputs;
@@ -245,20 +255,32 @@ static wk_error *check_all(const wk_config *config, wk_arena *scratch)
         !wk_name_set_init(&outputs, scratch, model->n_output))
         return wk_error_no_memory();
     for (size_t i = 0; i < model->n_input; i++)
-        WK_TRY(check_input(config, model->input[i], &inputs));
+        WK_CHECK(check_input(config, model->input[i], is_draft, &inputs));
     for (size_t i = 0; i < model->n_output; i++)
-        WK_TRY(check_output(config, model->output[i], &outputs));
+        WK_CHECK(check_output(config, model->output[i], is_draft, &outputs));
+    if (is_draft && (!model->n_input || !model->n_output))
+        return NULL;
     for (size_t i = 0; i < model->n_batch_input; i++)
-        WK_TRY(check_batch_input(config, model->batch_input[i], &inputs));
+        WK_CHECK(check_batch_input(config, model->batch_input[i], &inputs));
     for (size_t i = 0; i < model->n_batch_output; i++)
-        WK_TRY(check_batch_output(config, model->batch_output[i], &inputs, &outputs, scratch));
+        WK_CHECK(check_batch_output(config, model->batch_output[i], &inputs, &outputs, scratch));
     return NULL;
+}
+
+static wk_error *validate(const wk_config *config, bool is_draft)
+{
+    wk_arena scratch = {0};
+    wk_error *err = check_all(config, is_draft, &scratch);
+    wk_arena_fini(&scratch);
+    return err;
 }
 
 wk_error *wk_config_validate_tensors(const wk_config *config)
 {
-    wk_arena scratch = {0};
-    wk_error *err = check_all(config, &scratch);
-    wk_arena_fini(&scratch);
-    return err;
+    return validate(config, false);
+}
+
+wk_error *wk_config_validate_draft_tensors(const wk_config *config)
+{
+    return validate(config, true);
 }

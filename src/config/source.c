@@ -108,6 +108,11 @@ wk_error *wk_source_decode(const char *path, wk_str bytes, wk_arena *arena, wk_s
                          WK_SOURCE_MAX_SIZE);
     wk_buf converted = {0};
     encoding from = encoding_of(bytes);
+    out->oddity = from != UTF_8                                  ? "in UTF-16"
+                  : wk_str_starts(bytes, WK_STR("\xef\xbb\xbf")) ? "with a byte-order mark"
+                  : bytes.len && bytes.ptr[bytes.len - 1] == END_OF_FILE_MARK
+                      ? "with a Ctrl-Z at its end"
+                      : NULL;
     if (from != UTF_8) {
         add_from_utf16(bytes, from, &converted);
         bytes = wk_buf_str(&converted);

@@ -7,10 +7,15 @@
 
 #define WK_SOURCE_MAX_SIZE ((size_t)16 << 20)
 
+/* What comes before the position in an error of the parser, and in one of the rules. */
+#define WK_SYNTAX_ERROR_OPENING "failed to read text proto from "
+#define WK_POSITION_OPENING " (at "
+
 /* The text has no byte-order mark, its lines end in LF, and a NUL follows it. */
 typedef struct {
     const char *path;
     wk_str text;
+    const char *oddity; /* how it was saved, such as "in UTF-16", unless as plain UTF-8 */
 } wk_source;
 
 /* Reads UTF-8 or UTF-16 with any line ends. *out lives in arena. */

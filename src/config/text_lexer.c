@@ -25,7 +25,7 @@ wk_error *wk_lexer_error(const wk_lexer *lexer, size_t offset, const char *forma
     va_end(args);
 
     wk_buf message = {0};
-    wk_buf_add_text(&message, "failed to read text proto from ");
+    wk_buf_add_text(&message, WK_SYNTAX_ERROR_OPENING);
     wk_source_add_position(lexer->source, offset, &message);
     wk_buf_add_text(&message, ": ");
     wk_add_harmless(wk_buf_str(&cause), &message);
@@ -53,7 +53,7 @@ static bool is_space(uint32_t c)
            c == 0x202f || c == 0x3000 || c == 0xfeff;
 }
 
-static size_t skip_space(const wk_lexer *lexer, size_t at)
+static size_t skip_space(wk_lexer *lexer, size_t at)
 {
     wk_str text = lexer->source->text;
     for (size_t length; at < text.len; at += length) {
@@ -63,6 +63,8 @@ static size_t skip_space(const wk_lexer *lexer, size_t at)
             length = wk_str_cut(&rest, '\n').len;
         } else if (!is_space(c) && text.ptr[at] != '\xa0') { /* no-break in Windows-1252 */
             break;
+        } else if (c > 0x7f && !lexer->odd_space) {
+            lexer->odd_space = at + 1;
         }
     }
     return at;
@@ -178,6 +180,41 @@ wk_error *wk_lexer_next(wk_lexer *lexer)
     token->kind = WK_TOKEN_SYMBOL;
     token->text.len = 1;
     return NULL;
+}
+
+static int depth_change(const wk_token *token)
+{
+    if (token->kind != WK_TOKEN_SYMBOL)
+        return 0;
+    return is_one_of(token->text.ptr[0], "{[<") - is_one_of(token->text.ptr[0], "}]>");
+}
+
+wk_error *wk_lexer_skip_value(wk_lexer *lexer)
+{
+    const wk_token *token = &lexer->token;
+    ptrdiff_t depth = 0;
+    for (bool more = true; more && token->kind != WK_TOKEN_END;) {
+        depth += depth_change(token);
+        if (depth < 0)
+            break;
+        wk_token passed = *token;
+        WK_TRY(wk_lexer_next(lexer));
+        more = depth > 0 || wk_str_eq(passed.text, WK_STR("-")) ||
+               (passed.kind == WK_TOKEN_STRING && token->kind == WK_TOKEN_STRING);
+    }
+    return NULL;
+}
+
+bool wk_lexer_lacks_bracket(const wk_source *source)
+{
+    wk_lexer lexer = {.source = source};
+    ptrdiff_t depth = 0;
+    wk_error *err;
+    while (!(err = wk_lexer_next(&lexer)) && lexer.token.kind != WK_TOKEN_END)
+        depth += depth_change(&lexer.token);
+    bool lacks = !err && depth != 0;
+    wk_error_free(err);
+    return lacks;
 }
 
 /* 16 for what is no digit. */

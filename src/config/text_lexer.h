@@ -22,9 +22,16 @@ typedef struct {
 typedef struct {
     const wk_source *source;
     wk_token token;
+    size_t odd_space; /* the offset plus 1 of the first that is not ASCII, or 0 */
 } wk_lexer;
 
 WK_NODISCARD wk_error *wk_lexer_next(wk_lexer *lexer);
+
+/* Passes over the value that starts at the current token, with all that it encloses. */
+WK_NODISCARD wk_error *wk_lexer_skip_value(wk_lexer *lexer);
+
+/* Whether the text is made of tokens, and opens more or fewer brackets than it closes. */
+bool wk_lexer_lacks_bracket(const wk_source *source);
 
 /* Adds the value of the current token, a string, to out. */
 WK_NODISCARD wk_error *wk_lexer_add_string(const wk_lexer *lexer, wk_buf *out);

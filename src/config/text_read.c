@@ -1,5 +1,7 @@
 /* text_read.c: parses protobuf's text format by recursive descent over a message's descriptor.
- * Each function starts at the first token of its construct and leaves the lexer just after it. */
+ * Each function starts at the first token of its construct and leaves the lexer just after it.
+ * On a thread that collects problems it reads on past a wrong name or value. */
+#include "base/problems.h"
 #include "config/hint.h"
 #include "config/message_text.h"
 #include "config/number.h"
@@ -12,6 +14,8 @@ typedef struct {
     wk_arena *arena;
     wk_buf scratch;
     unsigned depth;
+    bool reads_on;
+    wk_error *lost_value; /* the first that was passed over; rules would misjudge what is left */
 } parser;
 
 /* The block being read: the value of a field, or the whole text. */
@@ -36,6 +40,12 @@ static wk_error *skip_symbol(parser *p, char symbol, bool *found)
 {
     *found = at_symbol(p, symbol);
     return *found ? advance(p) : NULL;
+}
+
+/* Takes err, about something that the reader can get past. */
+static wk_error *tolerate(const parser *p, wk_error *err)
+{
+    return p->reads_on ? wk_problem(err) : err;
 }
 
 static wk_buf *fresh_scratch(parser *p)
@@ -117,10 +127,11 @@ static wk_error *read_bool(parser *p, const wk_field *field, wk_value *out)
     return expected(p, "true or false for", field, if_quoted(p));
 }
 
-static wk_error *unknown_value(parser *p, const wk_field *field, wk_token token)
+static wk_error *unknown_value(parser *p, const wk_field *field, wk_token token,
+                               const ProtobufCEnumValue **meant)
 {
-    wk_hint_enum(field->descriptor, token.kind == WK_TOKEN_NAME ? token.text : WK_STR(""),
-                 fresh_scratch(p));
+    *meant = wk_hint_enum(field->descriptor, token.kind == WK_TOKEN_NAME ? token.text : WK_STR(""),
+                          fresh_scratch(p));
     return wk_lexer_error(&p->lexer, token.offset, "unknown value '%.*s' for '%s'%s",
                           WK_STR_ARG(token.text), field->name, wk_buf_text(&p->scratch));
 }
@@ -128,10 +139,13 @@ static wk_error *unknown_value(parser *p, const wk_field *field, wk_token token)
 static wk_error *read_enum(parser *p, const wk_field *field, wk_value *out)
 {
     wk_token first = *p->token;
+    const ProtobufCEnumValue *value;
     if (first.kind == WK_TOKEN_NAME) {
-        const ProtobufCEnumValue *value = wk_enum_named(field->descriptor, first.text);
+        value = wk_enum_named(field->descriptor, first.text);
+        wk_error *err = value ? NULL : unknown_value(p, field, first, &value);
         if (!value)
-            return unknown_value(p, field, first);
+            return err;
+        WK_TRY(tolerate(p, err));
         out->integer = value->value;
         return advance(p);
     }
@@ -142,7 +156,7 @@ static wk_error *read_enum(parser *p, const wk_field *field, wk_value *out)
         return NULL;
     char digits[WK_DECIMAL_MAX];
     first.text = (wk_str){digits, (size_t)(wk_print_i64(digits, out->integer) - digits)};
-    return unknown_value(p, field, first);
+    return unknown_value(p, field, first, &value);
 }
 
 static wk_error *read_string(parser *p, const wk_field *field, wk_value *out)
@@ -223,7 +237,18 @@ static wk_error *read_value(parser *p, const wk_field *field, size_t offset, wk_
 static wk_error *read_into(parser *p, wk_message *message, const wk_field *field, size_t offset)
 {
     wk_value value = {0};
-    WK_TRY(read_value(p, field, offset, &value));
+    wk_token first = *p->token;
+    wk_error *err = read_value(p, field, offset, &value);
+    bool is_plain =
+        first.kind != WK_TOKEN_END && (first.kind != WK_TOKEN_SYMBOL || *first.text.ptr == '-');
+    if (err && p->reads_on && is_plain && wk_field_kind_of(field) != WK_FIELD_MESSAGE) {
+        if (!p->lost_value)
+            p->lost_value = wk_error_copy(err);
+        WK_CHECK(err);
+        p->lexer.token = first;
+        return wk_lexer_skip_value(&p->lexer);
+    }
+    WK_TRY(err);
     return wk_field_put(p->arena, message, field, value) ? NULL : wk_error_no_memory();
 }
 
@@ -238,18 +263,21 @@ static wk_error *read_list(parser *p, wk_message *message, const wk_field *field
         WK_TRY(read_into(p, message, field, p->token->offset));
         size_t comma_offset = p->token->offset;
         WK_TRY(skip_symbol(p, ',', &more));
-        if (more && at_symbol(p, ']'))
-            return wk_lexer_error(&p->lexer, comma_offset, "a list cannot end with a comma");
+        if (more && at_symbol(p, ']')) {
+            WK_TRY(tolerate(
+                p, wk_lexer_error(&p->lexer, comma_offset, "a list cannot end with a comma")));
+            break;
+        }
     }
     return at_symbol(p, ']') ? advance(p) : expected(p, "',' or ']' in the list", field, "");
 }
 
-static wk_error *unknown_field(parser *p, const block *within)
+static wk_error *unknown_field(parser *p, const block *within, const wk_field **meant)
 {
     wk_buf *rest = fresh_scratch(p);
     if (within->field)
         wk_buf_addf(rest, " in '%s'", within->field->name);
-    wk_hint_field(p->root, within->message->descriptor, p->token->text, rest);
+    *meant = wk_hint_field(p->root, within->message->descriptor, p->token->text, rest);
     return wk_lexer_error(&p->lexer, p->token->offset, "unknown field '%.*s'%s",
                           WK_STR_ARG(p->token->text), wk_buf_text(rest));
 }
@@ -270,24 +298,43 @@ static wk_error *check_first_use(parser *p, const wk_message *message, const wk_
                           field->name, line);
 }
 
+static wk_error *end_field(parser *p)
+{
+    return at_symbol(p, ',') || at_symbol(p, ';') ? advance(p) : NULL;
+}
+
+static wk_error *skip_field(parser *p)
+{
+    bool colon;
+    WK_TRY(advance(p));
+    WK_TRY(skip_symbol(p, ':', &colon));
+    WK_TRY(wk_lexer_skip_value(&p->lexer));
+    return end_field(p);
+}
+
 static wk_error *read_field(parser *p, const block *within)
 {
     wk_message *message = within->message;
     size_t offset = p->token->offset;
     const wk_field *field = wk_field_named(message->descriptor, p->token->text);
     if (!field)
-        return unknown_field(p, within);
-    WK_TRY(check_first_use(p, message, field));
+        WK_TRY(tolerate(p, unknown_field(p, within, &field)));
+    wk_error *repeated = field ? check_first_use(p, message, field) : NULL;
+    WK_TRY(tolerate(p, repeated));
+    if (!field || repeated)
+        return skip_field(p);
     if (!wk_field_is_set(message, field))
         wk_message_set_place(message, field, (uint32_t)offset + 1);
     WK_TRY(advance(p));
 
     bool colon;
     WK_TRY(skip_symbol(p, ':', &colon));
-    if (!colon && wk_field_kind_of(field) != WK_FIELD_MESSAGE)
-        return expected(p, "':' after", field, "");
+    if (!colon && wk_field_kind_of(field) != WK_FIELD_MESSAGE) {
+        wk_error *err = expected(p, "':' after", field, "");
+        WK_TRY(p->token->kind == WK_TOKEN_SYMBOL && !at_symbol(p, '[') ? err : tolerate(p, err));
+    }
     WK_TRY(at_symbol(p, '[') ? read_list(p, message, field) : read_into(p, message, field, offset));
-    return at_symbol(p, ',') || at_symbol(p, ';') ? advance(p) : NULL;
+    return end_field(p);
 }
 
 static wk_error *not_a_field(const parser *p, const block *within)
@@ -326,9 +373,15 @@ wk_error *wk_message_from_text(const wk_message_type *type, const wk_source *sou
 
     parser p = {.lexer.source = source, .root = type, .arena = arena};
     p.token = &p.lexer.token;
+    /* After a missing brace every field would seem to be in the wrong block. */
+    p.reads_on = wk_problems_are_collected() && !wk_lexer_lacks_bracket(source);
     wk_error *err = advance(&p);
     if (!err)
         err = read_fields(&p, &whole);
+    if (err)
+        wk_error_free(p.lost_value);
+    else
+        err = p.lost_value;
     if (p.scratch.failed) { /* the error would lack its hint */
         wk_error_free(err);
         err = wk_error_no_memory();

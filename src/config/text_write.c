@@ -7,14 +7,17 @@
 static void write_string(const char *text, wk_buf *out)
 {
     wk_buf_add_char(out, '"');
-    for (; *text; text++) {
-        uint8_t c = (uint8_t)*text;
+    size_t length;
+    for (wk_str rest = wk_str_of(text); rest.len;
+         rest = (wk_str){rest.ptr + length, rest.len - length}) {
+        uint32_t c = wk_first_code_point(rest, &length);
         if (c == '"' || c == '\\')
-            wk_buf_addf(out, "\\%c", c);
-        else if (c < ' ' || c == 0x7f)
-            wk_buf_addf(out, "\\%03o", c);
+            wk_buf_add_char(out, '\\');
+        if (wk_is_harmless(c))
+            wk_buf_add(out, rest.ptr, length);
         else
-            wk_buf_add_char(out, *text);
+            for (size_t i = 0; i < length; i++)
+                wk_buf_addf(out, "\\%03o", (uint8_t)rest.ptr[i]);
     }
     wk_buf_add_char(out, '"');
 }

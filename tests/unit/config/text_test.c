@@ -179,7 +179,7 @@ static wk_error *parse_nested(size_t depth)
     wk_buf text = {0};
     for (size_t i = 0; i < 2 * depth; i++)
         wk_buf_add_text(&text, i < depth ? "child {" : "}");
-    wk_source source = {"nested", wk_str_of(wk_buf_text(&text))};
+    wk_source source = {.path = "nested", .text = wk_str_of(wk_buf_text(&text))};
     wk_arena arena = {0};
     wk_message *message;
     wk_error *err = wk_message_from_text(&nested_type, &source, &arena, &message);
