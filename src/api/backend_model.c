@@ -76,6 +76,13 @@ TRITONSERVER_Error *TRITONBACKEND_BackendAttributeAddPreferredInstanceGroup(
     return NULL;
 }
 
+TRITONSERVER_Error *TRITONBACKEND_BackendAttributeSetParallelModelInstanceLoading(
+    TRITONBACKEND_BackendAttribute *backend_attributes, bool enabled)
+{
+    ((wk_backend *)backend_attributes)->loads_instances_in_parallel = enabled;
+    return NULL;
+}
+
 TRITONSERVER_Error *TRITONBACKEND_ModelName(TRITONBACKEND_Model *model, const char **name)
 {
     *name = model->info.name;

@@ -81,6 +81,19 @@ wk_error *wk_path_check_readable(const char *path)
     return err;
 }
 
+bool wk_path_climbs_out(const char *path)
+{
+    size_t depth = 0;
+    for (wk_str rest = wk_str_of(path); rest.len;) {
+        wk_str part = wk_str_cut(&rest, '/');
+        if (!wk_str_eq(part, WK_STR("..")))
+            depth += part.len && !wk_str_eq(part, WK_STR("."));
+        else if (depth-- == 0)
+            return true;
+    }
+    return false;
+}
+
 const char *wk_path_name(const char *path)
 {
     const char *slash = strrchr(path, '/');

@@ -21,6 +21,9 @@ bool wk_path_is_absent(const char *path);
 /* NULL for a file that can be read, or a folder that can be listed and entered. */
 WK_NODISCARD wk_error *wk_path_check_readable(const char *path);
 
+/* Whether a relative path leaves the folder that it starts in, by its words alone. */
+bool wk_path_climbs_out(const char *path);
+
 /* The part after the last slash, borrowed from path. */
 const char *wk_path_name(const char *path);
 

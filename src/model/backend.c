@@ -8,8 +8,10 @@
 #include <dlfcn.h>
 #include <pthread.h>
 
-/* Held while a backend initializes, so that two models that need it do not both open it. */
+/* No backend's code runs under the lock. Whoever needs one that is changing waits for `changed`, so
+ * its Initialize and Finalize never overlap. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static pthread_cond_t changed = PTHREAD_COND_INITIALIZER;
 static wk_list backends = {&backends, &backends}; /* lock */
 static size_t holders;                            /* lock */
 
@@ -30,15 +32,44 @@ static const struct {
 
 static void backend_free(wk_backend *backend)
 {
-    if (backend->finalize)
-        WK_LOG_FAILURE(wk_error_in(backend->finalize(backend)), "failed finalizing backend");
-    if (backend->library)
-        dlclose(backend->library);
     wk_document_free(backend->config);
     free(backend->folder);
     free(backend->path);
     free(backend->name);
     free(backend);
+}
+
+static wk_backend *backend_new(const wk_options *options, const char *name, const char *path)
+{
+    wk_backend *backend = wk_zalloc(sizeof *backend);
+    if (!backend)
+        return NULL;
+    backend->name = strdup(name);
+    backend->path = strdup(path);
+    backend->folder = wk_strf("%.*s", (int)(wk_path_name(path) - path - 1), path);
+    char *home = wk_strf("%s/%s", options->backend_folder, name);
+    bool is_whole = backend->name && backend->path && backend->folder && home;
+    backend->is_installed = is_whole && strcmp(backend->folder, home) == 0;
+    free(home);
+    if (is_whole)
+        return backend;
+    backend_free(backend);
+    return NULL;
+}
+
+/* Under the lock, which it drops meanwhile. */
+static void close_backend(wk_backend *backend)
+{
+    backend->is_changing = true;
+    pthread_mutex_unlock(&lock);
+    if (backend->finalize)
+        WK_LOG_FAILURE(wk_error_in(backend->finalize(backend)), "failed finalizing backend");
+    if (backend->library)
+        dlclose(backend->library);
+    pthread_mutex_lock(&lock);
+    wk_list_remove(&backend->link);
+    pthread_cond_broadcast(&changed);
+    backend_free(backend);
 }
 
 static void add_member(wk_buf *json, const char *key, const char *value)
@@ -85,20 +116,18 @@ static void publish_api(void)
         dlclose(library);
 }
 
-static wk_error *open_backend(wk_backend *backend, const wk_options *options, const char *name,
-                              const char *path)
+wk_error *wk_plugin_open(const char *path, void **library)
 {
-    backend->name = strdup(name);
-    backend->path = strdup(path);
-    backend->folder = wk_strf("%.*s", (int)(wk_path_name(path) - path - 1), path);
-    if (!backend->name || !backend->path || !backend->folder)
-        return wk_error_no_memory();
-    WK_TRY(make_config(options, name, &backend->config));
-
     publish_api();
-    backend->library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
-    if (!backend->library)
-        return wk_errorf(WK_NOT_FOUND, "unable to load shared library: %s", dlerror());
+    *library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+    return *library ? NULL
+                    : wk_errorf(WK_NOT_FOUND, "unable to load shared library: %s", dlerror());
+}
+
+static wk_error *open_backend(wk_backend *backend, const wk_options *options)
+{
+    WK_TRY(make_config(options, backend->name, &backend->config));
+    WK_TRY(wk_plugin_open(backend->path, &backend->library));
     for (size_t i = 0; i < WK_COUNT_OF(entry_points); i++) {
         void *function = dlsym(backend->library, entry_points[i].symbol);
         memcpy((char *)backend + entry_points[i].offset, &function, sizeof function);
@@ -108,7 +137,7 @@ static wk_error *open_backend(wk_backend *backend, const wk_options *options, co
         return wk_errorf(WK_NOT_FOUND,
                          "unable to find required entrypoint 'TRITONBACKEND_ModelInstanceExecute' "
                          "in shared library '%s'",
-                         path);
+                         backend->path);
     }
 
     if (backend->initialize)
@@ -118,24 +147,34 @@ static wk_error *open_backend(wk_backend *backend, const wk_options *options, co
     return wk_error_in(backend->get_attributes(backend, (TRITONBACKEND_BackendAttribute *)backend));
 }
 
-static wk_error *find_or_open(const wk_options *options, const char *name, const char *path,
-                              wk_backend **out)
+static wk_backend *find(const char *name, const char *path)
 {
     wk_list_each (link, &backends) {
-        *out = WK_CONTAINER_OF(link, wk_backend, link);
-        if (strcmp((*out)->name, name) == 0 && strcmp((*out)->path, path) == 0)
-            return NULL;
+        wk_backend *backend = WK_CONTAINER_OF(link, wk_backend, link);
+        if (strcmp(backend->name, name) == 0 && strcmp(backend->path, path) == 0)
+            return backend;
     }
-    *out = NULL;
-    wk_backend *backend = wk_zalloc(sizeof *backend);
+    return NULL;
+}
+
+/* Under the lock, which it drops meanwhile. */
+static wk_error *add_backend(const wk_options *options, const char *name, const char *path,
+                             wk_backend **out)
+{
+    wk_backend *backend = backend_new(options, name, path);
     if (!backend)
         return wk_error_no_memory();
-    wk_error *err = open_backend(backend, options, name, path);
+    backend->is_changing = true;
+    wk_list_prepend(&backends, &backend->link);
+    pthread_mutex_unlock(&lock);
+    wk_error *err = open_backend(backend, options);
+    pthread_mutex_lock(&lock);
     if (err) {
-        backend_free(backend);
+        close_backend(backend);
         return err;
     }
-    wk_list_prepend(&backends, &backend->link);
+    backend->is_changing = false;
+    pthread_cond_broadcast(&changed);
     *out = backend;
     return NULL;
 }
@@ -144,9 +183,23 @@ wk_error *wk_backend_get(const wk_options *options, const char *name, const char
                          wk_backend **out)
 {
     pthread_mutex_lock(&lock);
-    wk_error *err = find_or_open(options, name, path, out);
+    while ((*out = find(name, path)) && (*out)->is_changing)
+        pthread_cond_wait(&changed, &lock);
+    wk_error *err = *out ? NULL : add_backend(options, name, path, out);
+    if (*out)
+        (*out)->model_count++;
     pthread_mutex_unlock(&lock);
     return err;
+}
+
+void wk_backend_put(wk_backend *backend)
+{
+    if (!backend)
+        return;
+    pthread_mutex_lock(&lock);
+    if (--backend->model_count == 0 && !backend->is_installed)
+        close_backend(backend);
+    pthread_mutex_unlock(&lock);
 }
 
 void wk_backends_hold(void)
@@ -156,11 +209,17 @@ void wk_backends_hold(void)
     pthread_mutex_unlock(&lock);
 }
 
+/* A server that starts meanwhile keeps the rest open. */
 void wk_backends_release(void)
 {
     pthread_mutex_lock(&lock);
-    if (--holders == 0)
-        for (wk_list *link; (link = wk_list_pop(&backends));)
-            backend_free(WK_CONTAINER_OF(link, wk_backend, link));
+    holders--;
+    while (holders == 0 && !wk_list_empty(&backends)) {
+        wk_backend *latest = WK_CONTAINER_OF(backends.next, wk_backend, link);
+        if (latest->is_changing)
+            pthread_cond_wait(&changed, &lock);
+        else
+            close_backend(latest);
+    }
     pthread_mutex_unlock(&lock);
 }

@@ -1,5 +1,6 @@
 /* backend.h: backend libraries. They belong to the process: there is one object for each name and
- * path, and it stays open until the last server is gone. Thread: any. */
+ * path. One from the backend folder stays open until the last server is gone, and one that came
+ * with a model until its last model is. Thread: any. */
 #pragma once
 
 #include "base/list.h"
@@ -19,6 +20,10 @@ struct TRITONBACKEND_Backend {
     TRITONBACKEND_ExecutionPolicy execution_policy;
     wk_preferred_group preferred_groups[WK_MAX_PREFERRED_GROUPS];
     size_t preferred_group_count;
+    bool loads_instances_in_parallel;
+    bool is_installed;
+    bool is_changing;   /* backend.c's lock; a thread is opening or closing it */
+    size_t model_count; /* backend.c's lock */
 
     /* All but execute may be NULL. */
     TRITONSERVER_Error *(*initialize)(wk_backend *);
@@ -36,13 +41,26 @@ struct TRITONBACKEND_Backend {
 void wk_backends_hold(void);
 void wk_backends_release(void);
 
-/* Borrows the backend to the caller, opening and initializing it first if need be. */
+/* Lends the backend until wk_backend_put, opening and initializing it first if need be. Waits for
+ * no other backend. */
 WK_NODISCARD wk_error *wk_backend_get(const wk_options *options, const char *name, const char *path,
                                       wk_backend **out);
 
-/* Points options->backend_folder at the backends beside this library, unless it names another. */
-WK_NODISCARD wk_error *wk_backends_settle_folder(wk_options *options);
+/* May finalize the backend. Accepts NULL. */
+void wk_backend_put(wk_backend *backend);
 
-/* The path of the model's backend library, for the caller to free: in the version's folder, the
- * model's or the backend's. If there is none, the error says how else to serve the model. */
+/* dlopen, for a library that calls this one's API. */
+WK_NODISCARD wk_error *wk_plugin_open(const char *path, void **library);
+
+/* Points a folder of the options at the one of this name in whelk's install, unless it names
+ * another. */
+WK_NODISCARD wk_error *wk_plugins_settle_folder(wk_options *options, const char **member,
+                                                const char *name);
+
+/* The path of a file in the version's folder, the model's or the backend's, for the caller to free.
+ * NULL if it is in none. */
+WK_NODISCARD wk_error *wk_backend_find_file(const wk_model *model, const char *file, char **path);
+
+/* The same for the model's backend library. If there is none, the error says how else to serve the
+ * model. */
 WK_NODISCARD wk_error *wk_backend_search(const wk_model *model, char **path);

@@ -7,7 +7,7 @@
 
 #include <dlfcn.h>
 
-#define TRITON_BACKEND_FOLDER "/opt/tritonserver/backends"
+#define TRITON_PREFIX "/opt/tritonserver"
 
 static const struct {
     const char *backend;
@@ -22,21 +22,20 @@ static const struct {
     {"python", "whelk has no Python backend. If the model is a network, export it to ONNX"},
 };
 
-wk_error *wk_backends_settle_folder(wk_options *options)
+wk_error *wk_plugins_settle_folder(wk_options *options, const char **member, const char *name)
 {
     /* Programs written for Triton pass its default whether or not it exists. */
-    const char *given = options->backend_folder;
-    if (*given && (strcmp(given, TRITON_BACKEND_FOLDER) != 0 || wk_path_is_folder(given)))
+    const char *given = *member;
+    bool is_tritons = wk_str_starts(wk_str_of(given), WK_STR(TRITON_PREFIX "/")) &&
+                      strcmp(given + strlen(TRITON_PREFIX "/"), name) == 0;
+    if (*given && (!is_tritons || wk_path_is_folder(given)))
         return NULL;
     Dl_info self;
     char *library = dladdr(ways_forward, &self) ? realpath(self.dli_fname, NULL) : NULL;
-    if (!library)
-        return wk_options_set_text(options, &options->backend_folder, TRITON_BACKEND_FOLDER);
-    for (int level = 0; level < 2 && strrchr(library, '/'); level++)
+    for (int level = 0; level < 2 && library && strrchr(library, '/'); level++)
         *strrchr(library, '/') = '\0'; /* PREFIX/lib/libtritonserver.so */
-    char *folder = wk_strf("%s/backends", library);
-    wk_error *err = folder ? wk_options_set_text(options, &options->backend_folder, folder)
-                           : wk_error_no_memory();
+    char *folder = wk_strf("%s/%s", library ? library : TRITON_PREFIX, name);
+    wk_error *err = folder ? wk_options_set_text(options, member, folder) : wk_error_no_memory();
     free(folder);
     free(library);
     return err;
@@ -95,6 +94,28 @@ static wk_error *not_found(const wk_model *model, const char *file)
     return add_installed(err, backend, folder);
 }
 
+wk_error *wk_backend_find_file(const wk_model *model, const char *file, char **path)
+{
+    *path = NULL;
+    char *places[] = {
+        wk_strf("%s/%s", model->version_folder, file),
+        wk_strf("%s/%s", model->folder, file),
+        wk_strf("%s/%s/%s", model->runtime->options->backend_folder,
+                wk_model_config(model)->backend, file),
+    };
+    bool has_memory = true;
+    for (size_t i = 0; i < WK_COUNT_OF(places); i++) {
+        has_memory = has_memory && places[i];
+        /* A single file may lie anywhere, such as among downloads: run no code from beside it. */
+        bool is_trusted = !model->is_single_file || i == WK_COUNT_OF(places) - 1;
+        if (has_memory && is_trusted && !*path && wk_path_exists(places[i]))
+            *path = places[i];
+        else
+            free(places[i]);
+    }
+    return *path || has_memory ? NULL : wk_error_no_memory();
+}
+
 wk_error *wk_backend_search(const wk_model *model, char **path)
 {
     const Inference__ModelConfig *config = wk_model_config(model);
@@ -107,23 +128,9 @@ wk_error *wk_backend_search(const wk_model *model, char **path)
         *config->runtime ? strdup(config->runtime) : wk_strf("libtriton_%s.so", config->backend);
     if (!file)
         return wk_error_no_memory();
-
-    char *places[] = {
-        wk_strf("%s/%s", model->version_folder, file),
-        wk_strf("%s/%s", model->folder, file),
-        wk_strf("%s/%s/%s", model->runtime->options->backend_folder, config->backend, file),
-    };
-    bool has_memory = true;
-    for (size_t i = 0; i < WK_COUNT_OF(places); i++) {
-        has_memory = has_memory && places[i];
-        /* A single file may lie anywhere, such as among downloads: run no code from beside it. */
-        bool is_trusted = !model->is_single_file || i == WK_COUNT_OF(places) - 1;
-        if (has_memory && is_trusted && !*path && wk_path_exists(places[i]))
-            *path = places[i];
-        else
-            free(places[i]);
-    }
-    wk_error *err = *path ? NULL : has_memory ? not_found(model, file) : wk_error_no_memory();
+    wk_error *err = wk_backend_find_file(model, file, path);
+    if (!err && !*path)
+        err = not_found(model, file);
     free(file);
     return err;
 }

@@ -1,8 +1,10 @@
 /* instance.c: see instance.h. */
 #include "model/instance.h"
 
+#include "base/thread.h"
 #include "model/backend.h"
 #include "model/document.h"
+#include "model/limiter.h"
 #include "model/model.h"
 #include "model/request.h"
 #include "telemetry/log.h"
@@ -10,39 +12,140 @@
 #include <errno.h>
 #include <unistd.h>
 
-wk_error *wk_instance_init(wk_instance *instance, wk_model *model,
-                           const Inference__ModelInstanceGroup *group, int32_t number)
+#define MAX_PARALLEL_LOADS 32U
+
+static wk_error *instance_new(wk_model *model, const Inference__ModelInstanceGroup *group,
+                              int32_t number, wk_instance **out)
 {
-    bool is_cpu = group->kind != INFERENCE__MODEL_INSTANCE_GROUP__KIND__KIND_MODEL;
-    *instance = (wk_instance){.model = model,
-                              .group = group,
-                              .kind = is_cpu ? TRITONSERVER_INSTANCEGROUPKIND_CPU
-                                             : TRITONSERVER_INSTANCEGROUPKIND_MODEL};
-    instance->name = wk_arena_textf(&model->arena, "%s_%d", group->name, number);
-    if (!instance->name)
+    wk_instance *instance = *out = wk_zalloc(sizeof *instance);
+    if (!instance)
         return wk_error_no_memory();
-
-    const char *policy = *group->host_policy ? group->host_policy : is_cpu ? "cpu" : "model";
-    WK_TRY(wk_host_policy_read(model->runtime->options, policy, &instance->host_policy,
-                               &instance->host_policy_json));
-    if (*group->host_policy && !instance->host_policy.has_cores && !instance->host_policy.has_node)
-        WK_LOG_WARNING("instance '%s': host_policy '%s' has no effect: no --host-policy sets it",
-                       instance->name, policy);
-
-    instance->needs_finalize = true;
-    if (!model->backend->initialize_instance)
-        return NULL;
-    return wk_error_in(model->backend->initialize_instance(instance));
+    instance->model = model;
+    instance->group = group;
+    instance->kind = group->kind == INFERENCE__MODEL_INSTANCE_GROUP__KIND__KIND_MODEL
+                         ? TRITONSERVER_INSTANCEGROUPKIND_MODEL
+                         : TRITONSERVER_INSTANCEGROUPKIND_CPU;
+    instance->name = wk_strf("%s_%d", group->name, number);
+    return instance->name ? NULL : wk_error_no_memory();
 }
 
-void wk_instance_fini(wk_instance *instance)
+wk_error *wk_instances_plan(wk_model *model, const Inference__ModelConfig *config,
+                            wk_instance ***out, uint32_t *count)
+{
+    *out = NULL;
+    *count = 0;
+    size_t total = 0;
+    bool is_any_active = false;
+    for (size_t i = 0; i < config->n_instance_group; i++) {
+        total += (size_t)config->instance_group[i]->count;
+        is_any_active |= !config->instance_group[i]->passive;
+    }
+    if (!is_any_active)
+        return wk_errorf(WK_INVALID_ARG,
+                         "every instance of model '%s' is passive, so no request would ever run",
+                         model->info.name);
+    wk_instance **all = *out = (wk_instance **)calloc(total, sizeof(wk_instance *));
+    if (!all)
+        return wk_error_no_memory();
+    for (size_t i = 0; i < config->n_instance_group; i++)
+        for (int32_t number = 0; number < config->instance_group[i]->count; number++) {
+            uint32_t index = (*count)++;
+            WK_TRY(instance_new(model, config->instance_group[i], number, &all[index]));
+            all[index]->index = index;
+        }
+    return NULL;
+}
+
+/* What can fail without the backend, and so before its work. */
+static wk_error *prepare(wk_instance *instance)
+{
+    const Inference__ModelInstanceGroup *group = instance->group;
+    const wk_runtime *runtime = instance->model->runtime;
+    const char *usual = instance->kind == TRITONSERVER_INSTANCEGROUPKIND_CPU ? "cpu" : "model";
+    const char *policy = *group->host_policy ? group->host_policy : usual;
+    WK_TRY(wk_host_policy_read(runtime->options, policy, &instance->host_policy,
+                               &instance->host_policy_json));
+    if (*group->host_policy && !wk_instance_is_pinned(instance))
+        WK_LOG_WARNING("instance '%s': host_policy '%s' has no effect: no --host-policy sets it",
+                       instance->name, policy);
+    if (!runtime->limiter || group->passive)
+        return NULL;
+    return wk_permit_new(runtime->limiter, instance->model->info.name, group, &instance->permit);
+}
+
+static wk_error *initialize(wk_instance *instance)
 {
     const wk_backend *backend = instance->model->backend;
-    if (instance->needs_finalize && backend->finalize_instance)
-        WK_LOG_FAILURE(wk_error_in(backend->finalize_instance(instance)),
-                       "failed finalizing model instance");
-    wk_error_free(wk_stats_set_memory(&instance->model->stats, instance, NULL, 0));
-    wk_document_free(instance->host_policy_json);
+    instance->needs_finalize = true;
+    return backend->initialize_instance ? wk_error_in(backend->initialize_instance(instance))
+                                        : NULL;
+}
+
+/* The memory and the threads that the backend makes here follow the host policy too. */
+static void *initialize_aside(void *argument)
+{
+    wk_instance *instance = argument;
+    wk_error *err = wk_host_policy_apply(&instance->host_policy);
+    return err ? err : initialize(instance);
+}
+
+static wk_error *initialize_together(wk_instance **instances, uint32_t count)
+{
+    if (count == 1 && !wk_instance_is_pinned(*instances))
+        return initialize(*instances);
+    pthread_t threads[MAX_PARALLEL_LOADS];
+    wk_error *err = NULL;
+    uint32_t started = 0;
+    while (started < count && !err) {
+        err =
+            wk_thread_start(&threads[started], "whelk-load", initialize_aside, instances[started]);
+        started += !err;
+    }
+    for (uint32_t i = 0; i < started; i++) {
+        void *result;
+        pthread_join(threads[i], &result);
+        if (err)
+            wk_error_free(result);
+        else
+            err = result;
+    }
+    return err;
+}
+
+uint32_t wk_instances_load_width(const wk_model *model)
+{
+    const char *forced = getenv("TRITON_PARALLEL_INSTANCE_LOADING");
+    bool is_parallel =
+        forced && *forced ? strcmp(forced, "1") == 0 : model->backend->loads_instances_in_parallel;
+    return is_parallel ? MAX_PARALLEL_LOADS : 1;
+}
+
+wk_error *wk_instances_load(wk_instance **instances, uint32_t count)
+{
+    for (uint32_t i = 0; i < count; i++)
+        WK_TRY(prepare(instances[i]));
+    uint32_t width = count ? wk_instances_load_width(instances[0]->model) : 1;
+    for (uint32_t i = 0; i < count; i += width)
+        WK_TRY(initialize_together(&instances[i], WK_MIN(width, count - i)));
+    return NULL;
+}
+
+void wk_instances_free(wk_instance **instances, uint32_t count)
+{
+    while (count--) {
+        wk_instance *instance = instances[count];
+        if (!instance)
+            continue;
+        const wk_backend *backend = instance->model->backend;
+        if (instance->needs_finalize && backend->finalize_instance)
+            WK_LOG_FAILURE(wk_error_in(backend->finalize_instance(instance)),
+                           "failed finalizing model instance");
+        wk_error_free(wk_stats_set_memory(&instance->model->stats, instance, NULL, 0));
+        wk_permit_free(instance->permit);
+        wk_document_free(instance->host_policy_json);
+        free(instance->name);
+        free(instance);
+    }
 }
 
 /* By default a model yields to the threads that serve, so that on a busy core a long run does not
@@ -74,6 +177,8 @@ void wk_instance_execute(wk_instance *instance, wk_request **requests, uint32_t 
     for (uint32_t i = 0; i < count; i++)
         counted += !requests[i]->is_uncounted;
     wk_stats_count_pending(&model->stats, -counted);
+    if (counted && atomic_load_explicit(&instance->is_warming, memory_order_relaxed))
+        atomic_store_explicit(&instance->is_warming, false, memory_order_relaxed);
     wk_error *err =
         wk_error_in(model->backend->execute(instance, (TRITONBACKEND_Request **)requests, count));
     if (!err)

@@ -5,22 +5,43 @@
 #include "config/config.h"
 #include "model/host_policy.h"
 
+#include <stdatomic.h>
+
 struct TRITONBACKEND_ModelInstance {
     wk_model *model;
     void *state; /* the backend's */
-    const char *name;
+    char *name;
+    uint32_t index; /* in the model's instances, unless that has been regrouped */
     const Inference__ModelInstanceGroup *group;
     TRITONSERVER_InstanceGroupKind kind;
     wk_host_policy host_policy;
     wk_document *host_policy_json;
+    struct wk_permit *permit; /* NULL unless the rate is limited */
     bool needs_finalize;
-    bool is_warming; /* its executions are left out of the statistics */
+
+    /* Its executions are left out of the statistics. A backend may report one after it has
+     * answered, so this lasts until the first real one. It publishes nothing. */
+    atomic_bool is_warming;
 };
 
-/* `number` counts within the group. After a failure too, wk_instance_fini cleans up. */
-WK_NODISCARD wk_error *wk_instance_init(wk_instance *instance, wk_model *model,
-                                        const Inference__ModelInstanceGroup *group, int32_t number);
-void wk_instance_fini(wk_instance *instance);
+/* The instances that the filled-in groups of config ask for, unknown to the backend as yet. They
+ * borrow the groups. After a failure too, the caller frees them and the array. */
+WK_NODISCARD wk_error *wk_instances_plan(wk_model *model, const Inference__ModelConfig *config,
+                                         wk_instance ***out, uint32_t *count);
+
+/* Blocks while the backend initializes them. */
+WK_NODISCARD wk_error *wk_instances_load(wk_instance **instances, uint32_t count);
+
+/* How many of the model's instances may initialize, or warm up, at once. */
+uint32_t wk_instances_load_width(const wk_model *model);
+
+/* Finalizes and frees them, the last first, but not their array. Any of them may be NULL. */
+void wk_instances_free(wk_instance **instances, uint32_t count);
+
+static inline bool wk_instance_is_pinned(const wk_instance *instance)
+{
+    return instance->host_policy.has_cores || instance->host_policy.has_node;
+}
 
 /* Prepares the calling thread to be the instance's own: its host policy and its priority. */
 WK_NODISCARD wk_error *wk_instance_adopt_thread(const wk_instance *instance);

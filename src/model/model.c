@@ -11,11 +11,12 @@ void wk_model_free(wk_model *model)
         return;
     if (model->scheduler)
         model->scheduler->kind->free(model->scheduler);
-    for (uint32_t i = model->instance_count; i-- > 0;)
-        wk_instance_fini(&model->instances[i]);
+    wk_instances_free(model->instances, model->instance_count);
+    free((void *)model->instances);
     if (model->needs_finalize && model->backend->finalize_model)
         WK_LOG_FAILURE(wk_error_in(model->backend->finalize_model(model)),
                        "failed finalizing model");
+    wk_backend_put(model->backend);
     wk_runtime *runtime = model->runtime;
     bool was_retired = model->references == 0;
     if (model->load_ns)
@@ -25,6 +26,9 @@ void wk_model_free(wk_model *model)
         model->on_gone(model->on_gone_data);
     wk_stats_fini(&model->stats);
     wk_config_free(model->config);
+    for (uint32_t i = 0; i < model->other_config_count; i++)
+        wk_config_free(model->other_configs[i]);
+    pthread_rwlock_destroy(&model->instances_lock);
     wk_arena_fini(&model->arena);
     free(model);
     wk_runtime_forget_model(runtime, was_retired);
@@ -48,7 +52,9 @@ static wk_error *copy_source(wk_model *model, const wk_model_source *source)
 {
     WK_TRY(wk_stats_init(&model->stats, &model->runtime->stats_settings,
                          wk_config_message(source->config)));
-    WK_TRY(wk_config_copy(source->config, &model->config));
+    wk_config *config;
+    WK_TRY(wk_config_copy(source->config, &config));
+    model->config = config;
     model->info.name = wk_model_config(model)->name;
     model->info.version = source->version;
     static atomic_uint_fast64_t last_serial;
@@ -75,6 +81,7 @@ wk_error *wk_model_new(wk_runtime *runtime, const wk_model_source *source, wk_mo
         return wk_error_no_memory();
     model->runtime = runtime;
     model->references = 1;
+    pthread_rwlock_init(&model->instances_lock, NULL);
     model->destroyer.fire = destroy;
     wk_runtime_count_model(runtime);
     wk_error *err = copy_source(model, source);
@@ -96,14 +103,18 @@ const char *wk_model_parameter(const wk_model *model, const char *key)
 
 bool wk_model_is_ready(wk_model *model)
 {
-    for (uint32_t i = 0; i < model->instance_count && model->backend->is_instance_ready; i++) {
-        wk_error *err = wk_error_in(model->backend->is_instance_ready(&model->instances[i]));
-        if (err) {
-            WK_LOG_VERBOSE("instance '%s' is not ready: %s", model->instances[i].name,
+    if (!model->backend || !model->backend->is_instance_ready)
+        return true;
+    wk_error *err = NULL;
+    pthread_rwlock_rdlock(&model->instances_lock);
+    for (uint32_t i = 0; i < model->instance_count && !err; i++) {
+        err = wk_error_in(model->backend->is_instance_ready(model->instances[i]));
+        if (err)
+            WK_LOG_VERBOSE("instance '%s' is not ready: %s", model->instances[i]->name,
                            err->message);
-            wk_error_free(err);
-            return false;
-        }
     }
-    return true;
+    pthread_rwlock_unlock(&model->instances_lock);
+    bool is_ready = !err;
+    wk_error_free(err);
+    return is_ready;
 }

@@ -1,6 +1,6 @@
-/* model.h: one loaded version of a model. After its load, only its statistics change.
- * The repository, each request and each response hold a reference, so a model that is unloaded
- * lives until its last answer is gone. */
+/* model.h: one loaded version of a model. After its load, only its statistics and its instance
+ * groups change. The repository, each request and each response hold a reference, so a model that
+ * is unloaded lives until its last answer is gone. */
 #pragma once
 
 #include "model/port.h"
@@ -9,6 +9,9 @@
 
 /* "false" keeps a model on its own threads, however cheap it is. */
 #define WK_INLINE_PARAMETER "whelk.inline"
+
+/* The path of a custom batching strategy's library. */
+#define WK_STRATEGY_PARAMETER "TRITON_BATCH_STRATEGY_PATH"
 
 struct TRITONBACKEND_Model {
     WHELK_ModelInfo info;
@@ -24,18 +27,24 @@ struct TRITONBACKEND_Model {
     const char *folder;
     const char *version_folder;
     bool is_single_file; /* it is in no repository, and both folders are the one that holds it */
-    wk_config *config;
-    wk_backend *backend;    /* NULL for an ensemble */
-    const char *engine;     /* WHELK_ModelSetEngine, or NULL */
-    void *state;            /* the backend's */
-    bool needs_finalize;    /* the backend has seen it */
-    bool allows_any_thread; /* WHELK_ModelAllowAnyThread */
-    bool moved_to_cpu;      /* it asked for a GPU */
-    wk_instance *instances;
-    uint32_t instance_count;
+    _Atomic(wk_config *) config; /* see wk_model_regroup; each one lasts as long as the model */
+    wk_backend *backend;         /* NULL for an ensemble */
+    const char *engine;          /* WHELK_ModelSetEngine, or NULL */
+    void *state;                 /* the backend's */
+    bool needs_finalize;         /* the backend has seen it */
+    bool allows_any_thread;      /* WHELK_ModelAllowAnyThread */
+    atomic_bool moved_to_cpu;    /* it asked for a GPU */
     uint64_t load_ns;
     uint64_t serial; /* no other model of the process has it */
     bool uses_cache; /* the response cache */
+
+    /* wk_model_regroup changes these, if the scheduler lets it. Other threads then need the lock.
+     */
+    pthread_rwlock_t instances_lock;
+    wk_instance **instances;
+    uint32_t instance_count;
+    wk_config **other_configs;
+    uint32_t other_config_count;
 
     atomic_size_t references;
     wk_alarm destroyer;
@@ -62,12 +71,21 @@ typedef wk_error *wk_scheduler_maker(wk_model *model, wk_scheduler **out);
 WK_NODISCARD wk_error *wk_model_load(wk_runtime *runtime, const wk_model_source *source,
                                      wk_scheduler_maker *make_scheduler, wk_model **out);
 
+/* The first steps of a load, for a model from wk_model_new: opens its backend, places its instances
+ * and has the backend initialize the model, which may complete the config. */
+WK_NODISCARD wk_error *wk_model_start_backend(wk_model *model);
+
+/* Fills in the instance groups of config, with what the model's backend prefers if it has one. */
+WK_NODISCARD wk_error *wk_model_place_instances(const wk_model *model, wk_config *config,
+                                                bool *moved_to_cpu);
+
 /* Whether a loaded model can take the instance groups of `config`, which differs from the one it
  * was loaded with in nothing else but the version policy, without loading anew. */
 bool wk_model_can_regroup(const wk_model *model, const wk_config *config);
 
 /* Does so while the model serves, keeping the instances that match. Blocks while new ones load and
- * warm up; after a failure the model is as it was. One call at a time. */
+ * warm up; after a failure the model is as it was. An instance that is left over goes at once, or
+ * when its batch ends. One call at a time. */
 WK_NODISCARD wk_error *wk_model_regroup(wk_model *model, const wk_config *config);
 
 /* A model with its config and one reference, and nothing else. */
@@ -101,3 +119,9 @@ bool wk_model_is_ready(wk_model *model);
 /* Refuses a config that asks for what whelk lacks and a model cannot do without, and logs a warning
  * for each other setting that will have no effect. */
 WK_NODISCARD wk_error *wk_model_check_unused(const wk_model *model);
+
+/* The warnings among those that concern the instance groups of config. */
+void wk_model_check_groups(const wk_model *model, const Inference__ModelConfig *config);
+
+/* Keeps whether the model's groups asked for a GPU in vain, and warns if so. */
+void wk_model_note_placement(wk_model *model, bool moved_to_cpu);

@@ -82,6 +82,7 @@ struct TRITONSERVER_InferenceRequest {
 
     /* For requests that the server makes itself. */
     bool is_step;      /* of an ensemble */
+    bool is_follow_on; /* a step submitted from another's response, whose sender waits for none */
     bool is_uncounted; /* a warm-up or a filler: no statistic or metric shows it */
     bool is_filler;    /* of an empty slot in a sequence batch: it asks for no output */
 

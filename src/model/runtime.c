@@ -5,6 +5,7 @@
 #include "base/thread.h"
 #include "model/backend.h"
 #include "model/cache.h"
+#include "model/limiter.h"
 
 #define FINALIZING_NS (5 * WK_SECOND)
 
@@ -14,17 +15,20 @@ wk_error *wk_runtime_init(wk_runtime *runtime, wk_server *server, const wk_optio
     wk_cond_init(&runtime->model_gone);
     wk_backends_hold();
     WK_TRY(wk_options_copy(options, &runtime->options));
-    WK_TRY(wk_backends_settle_folder(runtime->options));
+    WK_TRY(
+        wk_plugins_settle_folder(runtime->options, &runtime->options->backend_folder, "backends"));
     WK_TRY(wk_stats_settings_read(options, &runtime->stats_settings));
     if (options->cache_bytes)
         WK_TRY(wk_cache_new(options->cache_bytes, &runtime->cache));
     WK_TRY(wk_alarms_new("whelk-alarm", &runtime->alarms));
+    WK_TRY(wk_limiter_new(runtime->options, runtime->alarms, &runtime->limiter));
     return wk_alarms_new("whelk-unload", &runtime->reaper);
 }
 
 void wk_runtime_fini(wk_runtime *runtime)
 {
     wk_alarms_free(runtime->reaper);
+    wk_limiter_free(runtime->limiter);
     wk_alarms_free(runtime->alarms);
     wk_cache_free(runtime->cache);
     wk_backends_release();

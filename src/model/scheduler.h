@@ -30,6 +30,12 @@ typedef struct {
      * gives it its place among the others, if their order is kept. */
     void (*keep_order)(wk_scheduler *scheduler, wk_factory *factory);
 
+    /* Both may be NULL, if the instances cannot change. The first warms up loaded instances and
+     * puts them to work: all of them, or after a failure none. The second takes instances that it
+     * has, gives them no more work, and frees each once its batch has ended. */
+    wk_error *(*add_instances)(wk_scheduler *scheduler, wk_instance **instances, uint32_t count);
+    void (*remove_instances)(wk_scheduler *scheduler, wk_instance **instances, uint32_t count);
+
     /* No request is left. */
     void (*free)(wk_scheduler *scheduler);
 } wk_scheduler_kind;

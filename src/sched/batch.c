@@ -3,6 +3,7 @@
 
 #include "base/clock.h"
 #include "model/model.h"
+#include "telemetry/log.h"
 
 static bool can_differ(const wk_port *port)
 {
@@ -41,7 +42,7 @@ static const wk_input *input_for(const wk_request *request, const wk_port *port,
     return NULL;
 }
 
-static bool have_like_inputs(const wk_request *a, const wk_request *b)
+bool wk_requests_match(const wk_request *a, const wk_request *b)
 {
     if (a->input_count != b->input_count)
         return false;
@@ -69,7 +70,7 @@ uint32_t wk_batch_measure(const wk_batch_rules *rules, const wk_queue *queue, ui
                           uint64_t *due_ns)
 {
     *due_ns = WK_NEVER;
-    const wk_request *first = wk_queue_first(queue);
+    wk_request *first = wk_queue_first(queue);
     if (!first || rules->max_size == 1)
         return first != NULL;
 
@@ -77,13 +78,20 @@ uint32_t wk_batch_measure(const wk_batch_rules *rules, const wk_queue *queue, ui
     uint32_t preferred_count = 0;
     uint64_t size = 0;
     uint64_t oldest_ns = WK_NEVER;
-    const wk_request *next = first;
-    for (; next; next = wk_queue_next(queue, next)) {
+    bool is_closed = false;
+    wk_request *next = first;
+    if (rules->strategy)
+        wk_strategy_begin(rules->strategy);
+    for (; next && !is_closed; next = wk_queue_next(queue, next)) {
         uint64_t grown = size + WK_MAX(next->batch_size, 1U);
         if (count && !preferred_count && grown > rules->max_preferred_size)
             preferred_count = count;
-        if (count &&
-            (grown > rules->max_size || (rules->compares_inputs && !have_like_inputs(first, next))))
+        if (count && (grown > rules->max_size ||
+                      (rules->compares_inputs && !wk_requests_match(first, next))))
+            break;
+        /* A request that the strategy admits to no batch runs alone, or it would never run. */
+        is_closed = rules->strategy && !wk_strategy_admits(rules->strategy, next);
+        if (is_closed && count)
             break;
         size = grown;
         count++;
@@ -91,15 +99,32 @@ uint32_t wk_batch_measure(const wk_batch_rules *rules, const wk_queue *queue, ui
         if (is_preferred(rules, size))
             preferred_count = count;
     }
+    if (rules->strategy)
+        wk_strategy_end(rules->strategy);
 
     uint64_t wait_ends_ns = wk_time_after(oldest_ns, rules->max_delay_us, WK_US);
     if (rules->max_delay_us && now_ns >= wait_ends_ns)
         return count;
     if (preferred_count)
         return preferred_count;
-    bool cannot_grow = next || size >= rules->max_preferred_size;
+    bool cannot_grow = next || is_closed || size >= rules->max_preferred_size;
     if (cannot_grow || !rules->max_delay_us)
         return count;
     *due_ns = wait_ends_ns;
     return 0;
+}
+
+uint64_t wk_batch_hold_count(const wk_model *model)
+{
+    const char *text = getenv("TRITONSERVER_DELAY_SCHEDULER");
+    uint64_t count = 0;
+    if (text && *text && !wk_str_to_u64(wk_str_of(text), &count)) {
+        WK_LOG_WARNING("TRITONSERVER_DELAY_SCHEDULER has no effect: '%s' is not a count", text);
+        return 0;
+    }
+    if (count)
+        WK_LOG_WARNING("model '%s' runs nothing until %s requests wait, because "
+                       "TRITONSERVER_DELAY_SCHEDULER is set",
+                       model->info.name, text);
+    return count;
 }

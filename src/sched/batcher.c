@@ -7,6 +7,7 @@
 #include "sched/batch.h"
 #include "sched/dispatcher.h"
 #include "sched/order.h"
+#include "telemetry/log.h"
 
 /* A timeout this near could pass during a turn, with an instance idle all the while. */
 #define PRESSING_NS (50 * WK_MS)
@@ -26,6 +27,7 @@ typedef struct {
     wk_queue queue;
     wk_list dropped; /* timed out or cancelled, and yet to be answered */
     uint64_t alarm_due_ns;
+    uint64_t hold_count; /* nothing runs until this many are queued; then it is 0 */
 } batcher;
 
 static void wake_by(batcher *self, uint64_t due_ns)
@@ -44,26 +46,34 @@ static void expire(batcher *self, uint64_t now_ns)
     wake_by(self, 0);
 }
 
+static bool has_work(wk_batch_source *source, const wk_instance *instance)
+{
+    (void)instance;
+    return wk_queue_first(&WK_CONTAINER_OF(source, batcher, source)->queue) != NULL;
+}
+
 static void take(wk_batch_source *source, wk_instance *instance, uint64_t now_ns, wk_batch *batch)
 {
     (void)instance;
     batcher *self = WK_CONTAINER_OF(source, batcher, source);
     expire(self, now_ns);
+    if (self->hold_count)
+        return;
     uint64_t due_ns;
     uint32_t count = wk_batch_measure(&self->rules, &self->queue, now_ns, &due_ns);
     wake_by(self, due_ns);
     while (batch->count < WK_MIN(count, self->max_requests)) {
         wk_request *request = wk_queue_first(&self->queue);
         wk_queue_remove(&self->queue, request);
-        if (self->preserves_order)
-            wk_order_enrol(&self->order, request->factory);
         batch->requests[batch->count++] = request;
         batch->input_bytes += request->byte_size;
     }
 }
 
-static void answer_dropped(wk_request *request)
+static void answer_dropped(batcher *self, wk_request *request)
 {
+    if (self->preserves_order)
+        wk_order_excuse(&self->order, request->factory);
     wk_model *model = request->model;
     bool is_cancelled = wk_request_is_cancelled(request);
     unsigned long long waited_us = (wk_now_ns() - request->factory->submitted_ns) / WK_US;
@@ -94,7 +104,32 @@ static void on_alarm(wk_alarm *alarm)
     wk_dispatcher_unlock(self->dispatcher);
 
     for (wk_list *link; (link = wk_list_pop(&dropped));)
-        answer_dropped(WK_CONTAINER_OF(link, wk_request, queued.link));
+        answer_dropped(self, WK_CONTAINER_OF(link, wk_request, queued.link));
+}
+
+static void drop(batcher *self, wk_request *request)
+{
+    wk_queue_remove(&self->queue, request);
+    wk_list_append(&self->dropped, &request->queued.link);
+    wake_by(self, 0);
+}
+
+static void on_queued(batcher *self, wk_request *request)
+{
+    if (self->preserves_order)
+        wk_order_enrol(&self->order, request->factory);
+    if (wk_request_is_cancelled(request)) { /* by another thread, on its way here */
+        drop(self, request);
+        return;
+    }
+    if (self->hold_count && wk_queue_size(&self->queue) >= self->hold_count)
+        self->hold_count = 0;
+    uint64_t now_ns = request->factory->submitted_ns;
+    if (wk_queue_next_deadline(&self->queue) < now_ns + PRESSING_NS)
+        wk_dispatcher_assign(self->dispatcher, now_ns);
+    else
+        wk_dispatcher_offer(self->dispatcher, request);
+    wake_by(self, wk_queue_next_deadline(&self->queue));
 }
 
 static wk_error *submit(wk_scheduler *scheduler, wk_request *request)
@@ -107,14 +142,8 @@ static wk_error *submit(wk_scheduler *scheduler, wk_request *request)
         wk_dispatcher_assign(self->dispatcher, request->factory->submitted_ns);
     }
     wk_error *err = wk_queue_push(&self->queue, request);
-    if (!err) {
-        uint64_t now_ns = request->factory->submitted_ns;
-        if (wk_queue_next_deadline(&self->queue) < now_ns + PRESSING_NS)
-            wk_dispatcher_assign(self->dispatcher, now_ns);
-        else
-            wk_dispatcher_offer(self->dispatcher, request);
-        wake_by(self, wk_queue_next_deadline(&self->queue));
-    }
+    if (!err)
+        on_queued(self, request);
     wk_dispatcher_unlock(self->dispatcher);
     return err;
 }
@@ -123,11 +152,8 @@ static void cancel(wk_scheduler *scheduler, wk_request *request)
 {
     batcher *self = WK_CONTAINER_OF(scheduler, batcher, scheduler);
     wk_dispatcher_lock(self->dispatcher);
-    if (request->queued.level) {
-        wk_queue_remove(&self->queue, request);
-        wk_list_append(&self->dropped, &request->queued.link);
-        wake_by(self, 0);
-    }
+    if (request->queued.level)
+        drop(self, request);
     wk_dispatcher_unlock(self->dispatcher);
 }
 
@@ -136,6 +162,7 @@ static void drain(wk_scheduler *scheduler)
     batcher *self = WK_CONTAINER_OF(scheduler, batcher, scheduler);
     wk_dispatcher_lock(self->dispatcher);
     self->rules.max_delay_us = 0;
+    self->hold_count = 0;
     wk_dispatcher_assign(self->dispatcher, wk_now_ns());
     wk_dispatcher_unlock(self->dispatcher);
 }
@@ -153,12 +180,25 @@ static void keep_order(wk_scheduler *scheduler, wk_factory *factory)
         wk_order_enrol(&self->order, factory);
 }
 
+static wk_error *add_instances(wk_scheduler *scheduler, wk_instance **instances, uint32_t count)
+{
+    return wk_dispatcher_add(WK_CONTAINER_OF(scheduler, batcher, scheduler)->dispatcher, instances,
+                             count);
+}
+
+static void remove_instances(wk_scheduler *scheduler, wk_instance **instances, uint32_t count)
+{
+    wk_dispatcher_remove(WK_CONTAINER_OF(scheduler, batcher, scheduler)->dispatcher, instances,
+                         count);
+}
+
 static void batcher_free(wk_scheduler *scheduler)
 {
     batcher *self = WK_CONTAINER_OF(scheduler, batcher, scheduler);
     /* With the queue empty, nothing arms the alarm again. */
     wk_alarm_stop(self->model->runtime->alarms, &self->alarm);
     wk_dispatcher_free(self->dispatcher);
+    wk_strategy_free(self->rules.strategy);
     wk_order_fini(&self->order);
     free(self);
 }
@@ -170,6 +210,8 @@ wk_error *wk_batcher_new(wk_model *model, wk_scheduler **out)
                                            .drain = drain,
                                            .retire = retire,
                                            .keep_order = keep_order,
+                                           .add_instances = add_instances,
+                                           .remove_instances = remove_instances,
                                            .free = batcher_free};
     const Inference__ModelConfig *whole = wk_model_config(model);
     const Inference__ModelDynamicBatching *config =
@@ -182,18 +224,24 @@ wk_error *wk_batcher_new(wk_model *model, wk_scheduler **out)
     if (!self)
         return wk_error_no_memory();
     *self = (batcher){.scheduler.kind = &kind,
-                      .source.take = take,
+                      .source = {.take = take, .has_work = has_work},
                       .model = model,
                       .preserves_order = config && config->preserve_ordering,
                       .alarm.fire = on_alarm,
-                      .alarm_due_ns = WK_NEVER};
+                      .alarm_due_ns = WK_NEVER,
+                      .hold_count = config ? wk_batch_hold_count(model) : 0};
     wk_order_init(&self->order);
     wk_batch_rules_init(&self->rules, model, config);
     wk_queue_init(&self->queue, config);
     wk_list_init(&self->dropped);
     self->max_requests = (uint32_t)WK_MIN(self->rules.max_size, WK_MAX_BATCH_REQUESTS);
 
-    wk_error *err = wk_dispatcher_new(model, &self->source, self->max_requests, &self->dispatcher);
+    wk_error *err = config ? wk_strategy_new(model, &self->rules.strategy) : NULL;
+    if (!config && wk_model_parameter(model, WK_STRATEGY_PARAMETER))
+        WK_LOG_WARNING("model '%s': the parameter %s has no effect: it needs dynamic_batching",
+                       model->info.name, WK_STRATEGY_PARAMETER);
+    if (!err)
+        err = wk_dispatcher_new(model, &self->source, self->max_requests, &self->dispatcher);
     if (err)
         batcher_free(&self->scheduler);
     else

@@ -24,6 +24,17 @@ static bool deliver_next(wk_order *order)
     return true;
 }
 
+static void deliver_and_unlock(wk_order *order)
+{
+    if (!order->is_delivering) {
+        order->is_delivering = true;
+        while (deliver_next(order))
+            continue;
+        order->is_delivering = false;
+    }
+    pthread_mutex_unlock(&order->lock);
+}
+
 static void take(wk_detour *detour, wk_factory *factory, wk_response *response, uint32_t flags)
 {
     wk_order *order = WK_CONTAINER_OF(detour, wk_order, detour);
@@ -34,13 +45,7 @@ static void take(wk_detour *detour, wk_factory *factory, wk_response *response, 
         wk_list_append(&factory->held.responses, &response->held.link);
     }
     factory->held.is_final |= flags & TRITONSERVER_RESPONSE_COMPLETE_FINAL;
-    if (!order->is_delivering) {
-        order->is_delivering = true;
-        while (deliver_next(order))
-            continue;
-        order->is_delivering = false;
-    }
-    pthread_mutex_unlock(&order->lock);
+    deliver_and_unlock(order);
     wk_factory_unref(factory);
 }
 
@@ -63,4 +68,13 @@ void wk_order_enrol(wk_order *order, wk_factory *factory)
     pthread_mutex_lock(&order->lock);
     wk_list_append(&order->waiting, &wk_factory_ref(factory)->held.link);
     pthread_mutex_unlock(&order->lock);
+}
+
+void wk_order_excuse(wk_order *order, wk_factory *factory)
+{
+    factory->detour = NULL;
+    pthread_mutex_lock(&order->lock);
+    wk_list_remove(&factory->held.link);
+    deliver_and_unlock(order);
+    wk_factory_unref(factory);
 }

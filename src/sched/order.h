@@ -1,5 +1,5 @@
-/* order.h: preserve_ordering. Holds a request's responses back until every request that was
- * scheduled before it has had its final one. Thread: any. */
+/* order.h: preserve_ordering. Holds a request's responses back until every request that
+ * came before it has had its final one. Thread: any. */
 #pragma once
 
 #include "model/response.h"
@@ -18,3 +18,7 @@ void wk_order_fini(wk_order *order);
 
 /* Gives the submission the next place. It has not begun to execute. */
 void wk_order_enrol(wk_order *order, wk_factory *factory);
+
+/* Takes the place back from a submission that will not execute, so that its refusal need not wait.
+ * May deliver others' responses: hold no lock. */
+void wk_order_excuse(wk_order *order, wk_factory *factory);

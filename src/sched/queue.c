@@ -56,6 +56,14 @@ bool wk_queue_is_full(const wk_queue *queue, const wk_request *request)
     return is_full(find_level(queue, priority_of(queue, request), &place));
 }
 
+uint64_t wk_queue_size(const wk_queue *queue)
+{
+    uint64_t size = 0;
+    wk_list_each (link, &queue->levels)
+        size += WK_CONTAINER_OF(link, wk_queue_level, link)->size;
+    return size;
+}
+
 static uint64_t timeout_us_of(const Inference__ModelQueuePolicy *policy, const wk_request *request)
 {
     if (!policy)

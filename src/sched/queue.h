@@ -26,6 +26,8 @@ void wk_queue_init(wk_queue *queue, const Inference__ModelDynamicBatching *confi
 /* Whether the request's level is at its max_queue_size. */
 bool wk_queue_is_full(const wk_queue *queue, const wk_request *request);
 
+uint64_t wk_queue_size(const wk_queue *queue);
+
 /* Fails if the level is full. A timeout counts from the request's submission. */
 WK_NODISCARD wk_error *wk_queue_push(wk_queue *queue, wk_request *request);
 void wk_queue_remove(wk_queue *queue, wk_request *request);

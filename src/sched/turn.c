@@ -10,6 +10,7 @@ typedef struct {
 
 typedef struct {
     bool is_open;
+    bool is_for_steps;
     unsigned first; /* both count on, and index the ring modulo its capacity */
     unsigned end;
     job ring[CAPACITY];
@@ -20,6 +21,21 @@ static _Thread_local turn_state this_turn;
 void wk_turn_begin(void)
 {
     this_turn.is_open = true;
+}
+
+void wk_turn_begin_for_steps(void)
+{
+    this_turn.is_open = this_turn.is_for_steps = true;
+}
+
+bool wk_turn_is_for_steps(void)
+{
+    return this_turn.is_for_steps;
+}
+
+bool wk_turn_is_empty(void)
+{
+    return this_turn.first == this_turn.end;
 }
 
 wk_turn_answer wk_turn_add(wk_turn_work *work, void *subject)
@@ -34,13 +50,18 @@ wk_turn_answer wk_turn_add(wk_turn_work *work, void *subject)
     return WK_TURN_ADDED;
 }
 
-void wk_turn_end(void)
+void wk_turn_end_within(uint64_t allowance_ns)
 {
     turn_state *turn = &this_turn;
-    uint64_t until_ns = turn->first != turn->end ? wk_now_ns() + WK_TURN_ALLOWANCE_NS : 0;
+    uint64_t until_ns = turn->first != turn->end ? wk_now_ns() + allowance_ns : 0;
     while (turn->first != turn->end) {
         job next = turn->ring[turn->first++ % CAPACITY];
         next.work(next.subject, until_ns);
     }
-    turn->is_open = false;
+    turn->is_open = turn->is_for_steps = false;
+}
+
+void wk_turn_end(void)
+{
+    wk_turn_end_within(WK_TURN_ALLOWANCE_NS);
 }

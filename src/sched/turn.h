@@ -18,8 +18,16 @@ typedef enum {
 
 void wk_turn_begin(void);
 
+/* A turn around an execution, for follow-on steps alone: whoever else submits from a callback may
+ * be about to wait for the answer. */
+void wk_turn_begin_for_steps(void);
+bool wk_turn_is_for_steps(void);
+
+bool wk_turn_is_empty(void);
+
 /* If added, work runs once in wk_turn_end, and subject must live until then. */
 wk_turn_answer wk_turn_add(wk_turn_work *work, void *subject);
 
 /* Also runs the work that is added meanwhile. */
 void wk_turn_end(void);
+void wk_turn_end_within(uint64_t allowance_ns);
