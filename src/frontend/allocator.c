@@ -1,9 +1,37 @@
-/* allocator.c: it runs on the models' threads and knows nothing of calls: every output is a body,
- * which a response owns until it is deleted. */
+/* allocator.c: it runs on the models' threads. An output is a counted body, unless its call has
+ * placed it in shared memory. */
 #include "frontend/allocator.h"
 
-#include "frontend/status.h"
+#include "frontend/result.h"
 #include "net/body.h"
+
+#include <stdatomic.h>
+
+/* The count starts the body, and the data follows it with the body's alignment. */
+#define DATA_OFFSET WK_BODY_ALIGNMENT
+
+/* Relaxed: the response keeps the buffer alive meanwhile. */
+void wk_buffer_ref(void *buffer)
+{
+    if (buffer)
+        atomic_fetch_add_explicit((atomic_uint *)buffer, 1, memory_order_relaxed);
+}
+
+/* Acquire and release: every use precedes the reuse. A sole owner needs no locked instruction. */
+void wk_buffer_unref(void *buffer)
+{
+    atomic_uint *count = buffer;
+    if (count && (atomic_load_explicit(count, memory_order_acquire) == 1 ||
+                  atomic_fetch_sub_explicit(count, 1, memory_order_acq_rel) == 1))
+        wk_body_free(buffer);
+}
+
+/* NULL if the output needs private memory. One that is too large is refused with its result. */
+static void *shared_place(const wk_wanted *wanted, const char *name, size_t size)
+{
+    wk_output_options options = wk_wanted_options(wanted, wk_str_of(name));
+    return options.is_in_place && size <= options.shared->size ? options.shared->data : NULL;
+}
 
 static TRITONSERVER_Error *allocate_output(TRITONSERVER_ResponseAllocator *allocator,
                                            const char *name, size_t size,
@@ -11,13 +39,20 @@ static TRITONSERVER_Error *allocate_output(TRITONSERVER_ResponseAllocator *alloc
                                            void *context, void **buffer, void **buffer_context,
                                            TRITONSERVER_MemoryType *type, int64_t *type_id)
 {
-    (void)allocator, (void)preferred, (void)preferred_id, (void)context;
-    *buffer = size ? wk_body_new(size) : NULL;
+    (void)allocator, (void)preferred, (void)preferred_id;
+    *buffer = context && size ? shared_place(context, name, size) : NULL;
     *buffer_context = NULL;
     *type = TRITONSERVER_MEMORY_CPU;
     *type_id = 0;
     if (*buffer || !size)
         return NULL;
+    atomic_uint *count = *buffer_context =
+        size < PTRDIFF_MAX ? wk_body_new(DATA_OFFSET + size) : NULL;
+    if (count) {
+        atomic_init(count, 1);
+        *buffer = (char *)count + DATA_OFFSET;
+        return NULL;
+    }
 
     wk_error *err =
         wk_errorf(WK_UNAVAILABLE, "out of memory for the %zu bytes of output '%s'", size, name);
@@ -31,8 +66,8 @@ static TRITONSERVER_Error *release_output(TRITONSERVER_ResponseAllocator *alloca
                                           void *buffer_context, size_t size,
                                           TRITONSERVER_MemoryType type, int64_t type_id)
 {
-    (void)allocator, (void)buffer_context, (void)size, (void)type, (void)type_id;
-    wk_body_free(buffer);
+    (void)allocator, (void)buffer, (void)size, (void)type, (void)type_id;
+    wk_buffer_unref(buffer_context);
     return NULL;
 }
 

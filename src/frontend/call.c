@@ -30,6 +30,10 @@ static void destroy(wk_call *call)
         wk_api_ignore(TRITONSERVER_InferenceRequestDelete(call->state.request));
     for (wk_call_held *held = call->state.held; held; held = held->next)
         held->release(held->object);
+    if (call->state.sample)
+        wk_sample_unref(call->state.sample);
+    if (call->state.throttle)
+        wk_throttle_unref(call->state.throttle);
     wk_arena_fini(&call->arena);
     wk_pool_put(&calls, call);
 }
@@ -75,6 +79,24 @@ wk_error *wk_call_alloc(wk_call *call, size_t size, char **out)
     return wk_body_charge(*out, size);
 }
 
+wk_sample *wk_call_trace(wk_call *call, wk_str traceparent, wk_str tracestate)
+{
+    wk_call_state *state = &call->state;
+    state->sample =
+        wk_tracer_sample(state->frontend->tracer, state->model->name, traceparent, tracestate);
+    return state->sample;
+}
+
+wk_sample *wk_call_sample(const wk_call *call)
+{
+    return call->state.sample;
+}
+
+void wk_call_set_throttle(wk_call *call, wk_throttle *throttle)
+{
+    call->state.throttle = wk_throttle_ref(throttle);
+}
+
 /* ---- On the loop, once the request runs ---- */
 
 static void end_run(wk_call *call)
@@ -102,6 +124,8 @@ static void hand_over(wk_call *call, wk_result *result, wk_error *err)
     const wk_call_state *state = &call->state;
     result->error = err;
     if (state->closed) {
+        if (result->final)
+            wk_call_finish_spans(call);
         wk_result_free(result);
         return;
     }
@@ -111,7 +135,12 @@ static void hand_over(wk_call *call, wk_result *result, wk_error *err)
     if (!result->error && !named)
         result->error = wk_error_no_memory();
     if (!result->error && result->response)
-        result->error = wk_result_read(result, &state->wanted);
+        result->error = state->spans ? wk_call_read_shared(call, result)
+                                     : wk_result_read(result, &state->wanted);
+    if (state->spans && result->final)
+        wk_call_finish_spans(call);
+    if (state->sample)
+        result->sample = wk_sample_ref(state->sample);
     result->empty = !result->error && !result->response;
     result->next = NULL;
     state->on_result(state->owner, result);
@@ -139,6 +168,14 @@ static void receive_final(wk_call *call, wk_result *result)
         end_run(call);
 }
 
+static void receive_part(wk_call *call, wk_result *result)
+{
+    size_t weight = result->weight;
+    hand_over(call, result, NULL);
+    if (call->state.throttle)
+        wk_throttle_leave(call->state.throttle, weight);
+}
+
 static void receive(wk_call *call, wk_result *result)
 {
     wk_call_state *state = &call->state;
@@ -146,7 +183,7 @@ static void receive(wk_call *call, wk_result *result)
     if (result->final)
         receive_final(call, result);
     else if (state->model->decoupled)
-        hand_over(call, result, NULL);
+        receive_part(call, result);
     else if (!state->only)
         state->only = result;
     else
@@ -190,6 +227,12 @@ static void on_response(TRITONSERVER_InferenceResponse *response, uint32_t flags
     }
     result->response = response;
     result->final = final;
+    if (call->state.sample && response)
+        wk_mark_now(call->state.sample, "INFER_RESPONSE_COMPLETE");
+    if (call->state.throttle && !final) {
+        result->weight = wk_result_weigh(result);
+        wk_throttle_enter(call->state.throttle, result->weight);
+    }
 
     wk_result *before = atomic_load_explicit(&mailbox->arrived, memory_order_relaxed);
     do {
@@ -209,15 +252,29 @@ static void on_release(TRITONSERVER_InferenceRequest *request, uint32_t flags, v
         wk_loop_post(call->state.loop, &call->mailbox.finish);
 }
 
+static WK_COLD wk_error *admit_while_draining(const wk_call_state *state)
+{
+    if (state->has_sequence_id && !(state->flags & TRITONSERVER_REQUEST_FLAG_SEQUENCE_START) &&
+        WHELK_ServerLiveSequences(state->frontend->server))
+        return NULL;
+    return wk_errorf(WK_UNAVAILABLE, "Server not ready: it is shutting down and takes no new "
+                                     "inference, except for sequences that have begun");
+}
+
 wk_error *wk_call_submit(wk_call *call, wk_result_callback *on_result, void *owner)
 {
     wk_call_state *state = &call->state;
     TRITONSERVER_InferenceRequest *request = state->request;
+    if (atomic_load_explicit(&state->frontend->draining, memory_order_relaxed))
+        WK_TRY(admit_while_draining(state));
+    if (state->spans)
+        wk_call_place_outputs(call);
     if (state->flags)
         WK_TRY(wk_api(TRITONSERVER_InferenceRequestSetFlags(request, state->flags)));
     WK_TRY(wk_api(TRITONSERVER_InferenceRequestSetReleaseCallback(request, on_release, call)));
     WK_TRY(wk_api(TRITONSERVER_InferenceRequestSetResponseCallback(
-        request, state->frontend->allocator, NULL, on_response, call)));
+        request, state->frontend->allocator, state->spans ? &state->wanted : NULL, on_response,
+        call)));
 
     wk_result *final = wk_result_new();
     if (!final)
@@ -226,7 +283,9 @@ wk_error *wk_call_submit(wk_call *call, wk_result_callback *on_result, void *own
     state->on_result = on_result;
     state->owner = owner;
 
-    wk_error *err = wk_api(TRITONSERVER_ServerInferAsync(state->frontend->server, request, NULL));
+    TRITONSERVER_Server *server = state->frontend->server;
+    wk_error *err = wk_api(state->sample ? wk_sample_submit(state->sample, server, request)
+                                         : TRITONSERVER_ServerInferAsync(server, request, NULL));
     state->running = !err;
     if (err)
         wk_result_free(final);

@@ -10,6 +10,7 @@
 
 #include "frontend/frontend.h"
 #include "frontend/result.h"
+#include "frontend/throttle.h"
 
 /* Bounds on one request. */
 #define WK_CALL_MAX_TENSORS 4096 /* inputs; also requested outputs */
@@ -17,10 +18,9 @@
 #define WK_CALL_MAX_RANK 64
 
 typedef struct wk_call wk_call;
-struct wk_loop;
 
 /* NULL without memory. Costs no malloc in the steady state. */
-wk_call *wk_call_new(const wk_frontend *frontend, struct wk_loop *loop);
+wk_call *wk_call_new(const wk_frontend *frontend, wk_loop *loop);
 
 /* The owner is done with the call and gets no further result. A request that is still running is
  * cancelled. Allowed inside the result callback. Accepts NULL. */
@@ -67,8 +67,32 @@ WK_NODISCARD wk_error *wk_call_add_output(wk_call *call, wk_str name, wk_output_
 /* Sets `binary` on the outputs that were not added by name. */
 void wk_call_set_binary_default(wk_call *call, bool binary);
 
-/* The error for a tensor that names a shared-memory region. */
-WK_NODISCARD wk_error *wk_call_refuse_shared_memory(wk_str tensor, wk_str region);
+/* The same for tensors in shared memory. A result has an error if their memory was lost. */
+WK_NODISCARD wk_error *wk_call_add_shared_input(wk_call *call, wk_str name, wk_type type,
+                                                const int64_t *shape, size_t rank,
+                                                wk_shm_range range);
+WK_NODISCARD wk_error *wk_call_add_shared_output(wk_call *call, wk_str name, wk_shm_range range);
+
+/* ---- Tracing ---- */
+
+static inline bool wk_call_may_trace(const wk_frontend *frontend)
+{
+    return frontend->tracer && wk_tracer_is_on(frontend->tracer);
+}
+
+/* Once, if wk_call_may_trace: lets the tracer pick the call, given the values of those two headers.
+ * Returns what wk_call_sample does from then on. */
+wk_sample *wk_call_trace(wk_call *call, wk_str traceparent, wk_str tracestate);
+
+/* NULL unless the call is traced. Borrowed until it is closed. */
+wk_sample *wk_call_sample(const wk_call *call);
+
+/* Notes that the event of this static name happens now, unless sample is NULL. */
+static inline void wk_mark_now(wk_sample *sample, const char *name)
+{
+    if (sample)
+        wk_sample_mark(sample, name, wk_now_ns());
+}
 
 /* ---- Running ---- */
 
@@ -77,5 +101,9 @@ WK_NODISCARD wk_error *wk_call_refuse_shared_memory(wk_str tensor, wk_str region
  * the last is final. If memory runs out the request is cancelled, and a final result says so. */
 typedef void wk_result_callback(void *owner, wk_result *result);
 
-/* At most once. On failure no result follows. */
+/* For a decoupled model, before the submission. The call takes a reference of its own. */
+void wk_call_set_throttle(wk_call *call, wk_throttle *throttle);
+
+/* At most once. On failure no result follows. While the server drains, it takes only the next
+ * request of a sequence. */
 WK_NODISCARD wk_error *wk_call_submit(wk_call *call, wk_result_callback *on_result, void *owner);

@@ -86,6 +86,8 @@ static bool is_unsigned(const wk_parameter *parameter)
 static wk_error *set_sequence_id(wk_call *call, const wk_parameter *parameter)
 {
     TRITONSERVER_InferenceRequest *request = call->state.request;
+    call->state.has_sequence_id =
+        parameter->type == WK_PARAMETER_STRING ? parameter->as_string.len : parameter->as_uint;
     if (is_unsigned(parameter))
         return wk_api(TRITONSERVER_InferenceRequestSetCorrelationId(request, parameter->as_uint));
     if (parameter->type != WK_PARAMETER_STRING)
@@ -261,12 +263,4 @@ wk_error *wk_call_add_output(wk_call *call, wk_str name, wk_output_options optio
 void wk_call_set_binary_default(wk_call *call, bool binary)
 {
     call->state.wanted.others.binary = binary;
-}
-
-wk_error *wk_call_refuse_shared_memory(wk_str tensor, wk_str region)
-{
-    return wk_errorf(WK_INVALID_ARG,
-                     "Unable to find shared memory region: '%.*s' for tensor '%.*s'; shared memory "
-                     "is not supported by this version of whelk, so send the tensor in the message",
-                     WK_STR_ARG(region), WK_STR_ARG(tensor));
 }

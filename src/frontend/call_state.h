@@ -1,5 +1,6 @@
-/* call_state.h: the inside of a call, shared by call.c (its life) and call_request.c (its request).
- * A field belongs to the call's loop unless it says otherwise. */
+/* call_state.h: the inside of a call, shared by call.c (its life), call_request.c (its request)
+ * and call_shared.c (its shared memory). A field belongs to the call's loop unless it says
+ * otherwise. */
 #pragma once
 
 #include "frontend/call.h"
@@ -8,6 +9,7 @@
 #include <stdalign.h>
 
 typedef struct wk_call_held wk_call_held;
+typedef struct wk_call_span wk_call_span;
 
 typedef struct {
     const wk_frontend *frontend;
@@ -18,11 +20,17 @@ typedef struct {
     const WHELK_ModelInfo *model;
     wk_str id;
     uint32_t flags;
+    bool has_sequence_id;
     uint32_t input_count;
     uint32_t output_count;
     uint32_t parameter_count;
-    wk_wanted wanted;
     wk_wanted_output *last_wanted;
+    wk_call_span *spans;
+
+    /* The server's callbacks read these, and nothing changes them after the submission. */
+    wk_wanted wanted;
+    wk_sample *sample;     /* a reference, or NULL */
+    wk_throttle *throttle; /* a reference, or NULL */
 
     wk_result_callback *on_result;
     void *owner;
@@ -56,3 +64,14 @@ struct wk_call {
     wk_arena arena;
     alignas(WK_ARENA_ALIGNMENT) char storage[3840];
 };
+
+/* ---- call_shared.c, for a call that has spans ---- */
+
+/* Before the submission: decides which outputs the model writes straight to their regions. */
+void wk_call_place_outputs(wk_call *call);
+
+/* wk_result_read, after which the outputs that belong in regions are there. */
+WK_NODISCARD wk_error *wk_call_read_shared(const wk_call *call, wk_result *result);
+
+/* No result follows, so a region that was unregistered meanwhile is gone before the last reply. */
+void wk_call_finish_spans(wk_call *call);

@@ -2,10 +2,31 @@
  * runs, the gRPC call's `user` is its wk_call. */
 #include "frontend/grpc_methods.h"
 #include "net/body.h"
+#include "net/http2_outbox.h"
+
+static wk_str metadata_value(const wk_grpc_call *rpc, wk_str name)
+{
+    for (const wk_grpc_metadata *entry = rpc->metadata; entry; entry = entry->next)
+        if (wk_str_eq(entry->name, name))
+            return entry->value;
+    return WK_STR("");
+}
+
+/* The wait for the message is taken to be this turn of the loop, in which its end was read. */
+static WK_COLD void trace(const wk_grpc_call *rpc, wk_call *call)
+{
+    wk_sample *sample = wk_call_trace(call, metadata_value(rpc, WK_STR("traceparent")),
+                                      metadata_value(rpc, WK_STR("tracestate")));
+    if (sample)
+        wk_sample_mark(sample, "GRPC_WAITREAD_START", wk_loop_now_ns(rpc->loop));
+    wk_mark_now(sample, "GRPC_WAITREAD_END");
+}
 
 wk_error *wk_grpc_submit(const wk_grpc_call *rpc, wk_grpc_request *request, wk_call *call,
                          wk_result_callback *on_result, void *owner)
 {
+    if (wk_call_may_trace(wk_grpc_frontend_of(rpc)))
+        trace(rpc, call);
     WK_TRY(wk_grpc_request_apply(request, call));
     const wk_forward *forward = wk_grpc_frontend_of(rpc)->grpc_forward;
     for (const wk_grpc_metadata *entry = rpc->metadata; forward && entry; entry = entry->next)
@@ -13,8 +34,10 @@ wk_error *wk_grpc_submit(const wk_grpc_call *rpc, wk_grpc_request *request, wk_c
     return wk_call_submit(call, on_result, owner);
 }
 
-static void free_result(void *result)
+static void result_sent(void *object)
 {
+    wk_result *result = object;
+    wk_mark_now(result->sample, "GRPC_SEND_END");
     wk_result_free(result);
 }
 
@@ -22,8 +45,19 @@ wk_error *wk_grpc_send_result(wk_grpc_call *rpc, wk_result *result, wk_grpc_form
 {
     wk_grpc_pieces message;
     WK_TRY(wk_grpc_response_write(result, form, &message));
-    wk_grpc_send(rpc, &(wk_grpc_reply){message.pieces, message.count, free_result, result});
+    if (message.size >= WK_HTTP2_OUTBOX_LEND_SIZE)
+        wk_result_unpin(result);
+    wk_mark_now(result->sample, "GRPC_SEND_START");
+    wk_grpc_send(rpc, &(wk_grpc_reply){message.pieces, message.count, result_sent, result});
     return NULL;
+}
+
+/* Takes err. sample may be NULL. */
+static WK_COLD void fail(wk_grpc_call *rpc, wk_sample *sample, wk_error *err)
+{
+    wk_mark_now(sample, "GRPC_SEND_START");
+    wk_grpc_fail(rpc, err);
+    wk_mark_now(sample, "GRPC_SEND_END");
 }
 
 static void on_result(void *owner, wk_result *result)
@@ -36,8 +70,8 @@ static void on_result(void *owner, wk_result *result)
         wk_grpc_finish(rpc, WK_GRPC_OK, WK_STR(""));
         return;
     }
+    fail(rpc, result->sample, err);
     wk_result_free(result);
-    wk_grpc_fail(rpc, err);
 }
 
 /* Takes message. */
@@ -65,8 +99,9 @@ static void on_message(wk_grpc_call *rpc, wk_grpc_message message)
 {
     wk_error *err = start(rpc, message);
     if (err) {
-        wk_call_close(rpc->user);
-        wk_grpc_fail(rpc, err);
+        wk_call *call = rpc->user;
+        fail(rpc, call ? wk_call_sample(call) : NULL, err);
+        wk_call_close(call);
     }
 }
 

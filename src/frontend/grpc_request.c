@@ -131,43 +131,90 @@ static wk_error *add_parameter(wk_grpc_request *request, wk_call *call, wk_str e
     return wk_call_set_parameter(call, &parameter);
 }
 
-/* Reads the parameters of an input or an output, which is in a field of this number. */
-static wk_error *read_tensor_parameters(wk_str tensor, uint32_t number, wk_str name,
-                                        wk_output_options *options)
+/* The parameters of an input or an output. */
+typedef struct {
+    wk_str name;
+    bool is_output;
+    wk_shm_range shared;
+    bool has_offset;
+    bool has_size;
+    uint64_t classes;
+} tensor_parameters;
+
+static wk_error *expect(const tensor_parameters *tensor, wk_str key, unsigned choice,
+                        unsigned allowed)
 {
-    wk_proto_reader reader = {.rest = tensor};
-    wk_proto_field field;
-    wk_str needs_region = {0};
-    while (wk_proto_next(&reader, &field)) {
-        if (field.tag != WK_PROTO_BYTES(number))
-            continue;
-        wk_parameter parameter;
-        unsigned choice;
-        WK_TRY(wk_grpc_parameter_read(field.bytes, &parameter, &choice));
-        if (wk_str_eq(parameter.name, WK_STR("shared_memory_region"))) {
-            WK_TRY(wk_error_append(wk_grpc_parameter_expect(parameter.name, choice, STRING_PARAM),
-                                   " It belongs to tensor '%.*s'.", WK_STR_ARG(name)));
-            return wk_call_refuse_shared_memory(name, parameter.as_string);
-        }
-        if (wk_str_eq(parameter.name, WK_STR("shared_memory_offset")) ||
-            wk_str_eq(parameter.name, WK_STR("shared_memory_byte_size")))
-            needs_region = parameter.name;
-        if (!options || !wk_str_eq(parameter.name, WK_STR("classification")))
-            continue;
-        WK_TRY(wk_error_append(wk_grpc_parameter_expect(parameter.name, choice, INT_PARAM),
-                               " It belongs to output '%.*s'.", WK_STR_ARG(name)));
+    return wk_error_append(wk_grpc_parameter_expect(key, choice, allowed),
+                           " It belongs to %s '%.*s'.", tensor->is_output ? "output" : "input",
+                           WK_STR_ARG(tensor->name));
+}
+
+static wk_error *read_byte_count(const tensor_parameters *tensor, const wk_parameter *parameter,
+                                 unsigned choice, uint64_t *out)
+{
+    WK_TRY(expect(tensor, parameter->name, choice, INT_PARAM));
+    *out = parameter->as_uint;
+    if (parameter->as_int >= 0)
+        return NULL;
+    return wk_errorf(WK_INVALID_ARG,
+                     "invalid value for '%.*s' parameter for tensor '%.*s', expected >= 0. Found "
+                     "%" PRId64 ".",
+                     WK_STR_ARG(parameter->name), WK_STR_ARG(tensor->name), parameter->as_int);
+}
+
+static wk_error *read_tensor_parameter(tensor_parameters *tensor, wk_str entry)
+{
+    wk_parameter parameter;
+    unsigned choice;
+    WK_TRY(wk_grpc_parameter_read(entry, &parameter, &choice));
+    wk_str key = parameter.name;
+    if (wk_str_eq(key, WK_STR("shared_memory_region"))) {
+        WK_TRY(expect(tensor, key, choice, STRING_PARAM));
+        tensor->shared.region = parameter.as_string;
+    } else if (wk_str_eq(key, WK_STR("shared_memory_offset"))) {
+        WK_TRY(read_byte_count(tensor, &parameter, choice, &tensor->shared.offset));
+        tensor->has_offset = true;
+    } else if (wk_str_eq(key, WK_STR("shared_memory_byte_size"))) {
+        WK_TRY(read_byte_count(tensor, &parameter, choice, &tensor->shared.byte_size));
+        tensor->has_size = true;
+    } else if (tensor->is_output && wk_str_eq(key, WK_STR("classification"))) {
+        WK_TRY(expect(tensor, key, choice, INT_PARAM));
         if (parameter.as_int <= 0)
             return wk_errorf(WK_INVALID_ARG,
                              "invalid value for 'classification' parameter, expected >= 0 and not "
                              "0: output '%.*s' asks for %" PRId64 " classes",
-                             WK_STR_ARG(name), parameter.as_int);
-        options->classes = parameter.as_uint;
+                             WK_STR_ARG(tensor->name), parameter.as_int);
+        tensor->classes = parameter.as_uint;
     }
-    if (needs_region.len)
+    return NULL;
+}
+
+/* The name and is_output are set. */
+static wk_error *read_tensor_parameters(wk_str message, tensor_parameters *tensor)
+{
+    uint32_t number = tensor->is_output ? OUTPUT_PARAMETERS : INPUT_PARAMETERS;
+    wk_proto_reader reader = {.rest = message};
+    wk_proto_field field;
+    while (wk_proto_next(&reader, &field))
+        if (field.tag == WK_PROTO_BYTES(number))
+            WK_TRY(read_tensor_parameter(tensor, field.bytes));
+
+    bool has_region = tensor->shared.region.ptr != NULL;
+    if (!has_region && (tensor->has_offset || tensor->has_size))
         return wk_errorf(WK_INVALID_ARG,
-                         "'%.*s' can not be specified without 'shared_memory_region' parameter for "
-                         "tensor '%.*s'",
-                         WK_STR_ARG(needs_region), WK_STR_ARG(name));
+                         "'shared_memory_%s' can not be specified without 'shared_memory_region' "
+                         "parameter for tensor '%.*s'",
+                         tensor->has_offset ? "offset" : "byte_size", WK_STR_ARG(tensor->name));
+    if (has_region && !tensor->has_size)
+        return wk_errorf(WK_INVALID_ARG,
+                         "'shared_memory_byte_size' must be specified along with "
+                         "'shared_memory_region' parameter for tensor '%.*s'",
+                         WK_STR_ARG(tensor->name));
+    if (has_region && tensor->classes)
+        return wk_errorf(WK_INVALID_ARG,
+                         "output can't set both 'shared_memory_region' and 'classification': ask "
+                         "for '%.*s' with only one of them",
+                         WK_STR_ARG(tensor->name));
     return NULL;
 }
 
@@ -269,7 +316,19 @@ static bool is_empty(const input *in)
     return in->rank <= WK_CALL_MAX_RANK && wk_shape_elements(in->shape, in->rank, &count) && !count;
 }
 
-static wk_error *add_input(const wk_grpc_request *request, wk_call *call, wk_str message,
+static wk_error *add_shared_input(wk_grpc_request *request, wk_call *call, const input *in,
+                                  wk_shm_range range)
+{
+    if (in->has_contents)
+        return wk_errorf(WK_INVALID_ARG,
+                         "unexpected 'content' provided when using shared memory for input tensor "
+                         "'%.*s' for model '%.*s'",
+                         WK_STR_ARG(in->name), WK_STR_ARG(request->model));
+    request->shared_input_count++;
+    return wk_call_add_shared_input(call, in->name, in->type, in->shape, in->rank, range);
+}
+
+static wk_error *add_input(wk_grpc_request *request, wk_call *call, wk_str message,
                            wk_proto_reader *raw)
 {
     int64_t shape[WK_CALL_MAX_RANK];
@@ -279,8 +338,12 @@ static wk_error *add_input(const wk_grpc_request *request, wk_call *call, wk_str
     in.type = wk_type_from_name(in.datatype);
     if (in.type == WK_TYPE_INVALID)
         return unknown_type(&in);
-    if (in.has_parameters)
-        WK_TRY(read_tensor_parameters(message, INPUT_PARAMETERS, in.name, NULL));
+    if (in.has_parameters) {
+        tensor_parameters tensor = {.name = in.name};
+        WK_TRY(read_tensor_parameters(message, &tensor));
+        if (tensor.shared.region.ptr)
+            return add_shared_input(request, call, &in, tensor.shared);
+    }
 
     wk_str data = WK_STR("");
     if (in.has_contents)
@@ -306,10 +369,12 @@ static wk_error *add_output(wk_call *call, wk_str message)
     }
     if (reader.malformed)
         return malformed("an entry of outputs");
-    wk_output_options options = {0};
+    tensor_parameters tensor = {.name = name, .is_output = true};
     if (has_parameters)
-        WK_TRY(read_tensor_parameters(message, OUTPUT_PARAMETERS, name, &options));
-    return wk_call_add_output(call, name, options);
+        WK_TRY(read_tensor_parameters(message, &tensor));
+    return tensor.shared.region.ptr
+               ? wk_call_add_shared_output(call, name, tensor.shared)
+               : wk_call_add_output(call, name, (wk_output_options){.classes = tensor.classes});
 }
 
 wk_error *wk_grpc_request_apply(wk_grpc_request *request, wk_call *call)
@@ -330,10 +395,16 @@ wk_error *wk_grpc_request_apply(wk_grpc_request *request, wk_call *call)
             WK_TRY(add_parameter(request, call, field.bytes));
         }
     }
-    if (request->raw_count > input_count)
+    /* An empty entry may be left over for each input in shared memory. */
+    wk_str extra = {0};
+    while (request->shared_input_count && !extra.len && next_raw(&raw, &extra))
+        continue;
+    if (request->raw_count > input_count || extra.len)
         return wk_errorf(WK_INVALID_ARG,
                          "raw_input_contents has %zu entries, expected one for each of the %zu "
-                         "inputs in the request for model '%.*s'",
-                         request->raw_count, input_count, WK_STR_ARG(request->model));
+                         "inputs in the request for model '%.*s'%s",
+                         request->raw_count, input_count - request->shared_input_count,
+                         WK_STR_ARG(request->model),
+                         request->shared_input_count ? " that are not in shared memory" : "");
     return NULL;
 }

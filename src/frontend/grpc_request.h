@@ -14,6 +14,7 @@ typedef struct {
     wk_str details; /* from the first parameter, input or output to the end of the last */
     wk_str raw;     /* from the first entry of raw_input_contents on */
     size_t raw_count;
+    size_t shared_input_count;
 } wk_grpc_request;
 
 /* Finds the model and the id. After an error *out holds what came before it. */

@@ -169,7 +169,7 @@ static wk_error *write_response(const response *r, wk_arena *arena, wk_grpc_piec
         start = end;
     }
     pieces[count++] = (wk_str){start, (size_t)(end - start)};
-    *out = (wk_grpc_pieces){pieces, count};
+    *out = (wk_grpc_pieces){pieces, count, size};
     return NULL;
 }
 

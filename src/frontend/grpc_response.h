@@ -7,6 +7,7 @@
 typedef struct {
     wk_str *pieces;
     size_t count;
+    size_t size; /* of them all */
 } wk_grpc_pieces;
 
 typedef enum {

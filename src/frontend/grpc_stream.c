@@ -13,13 +13,11 @@
 /* About what a waiting request holds beside its message: its call, its request and its result. */
 #define REQUEST_OVERHEAD ((size_t)8 << 10)
 
-/* A decoupled model cannot be made to wait, so a stream that falls this far behind it is ended. */
-#define MAX_BACKLOG ((size_t)1 << 30)
-
 typedef struct {
     wk_grpc_call *rpc;
     wk_list ordered;
     wk_list decoupled;
+    wk_throttle *throttle; /* from its first decoupled request on */
     size_t request_count;
     size_t request_bytes;
     bool errors_end_it; /* the metadata triton_grpc_error */
@@ -59,27 +57,32 @@ static void free_stream(stream *s)
     wk_list_splice(&s->ordered, &s->decoupled);
     for (wk_list *link; (link = wk_list_pop(&s->ordered));)
         retire(WK_CONTAINER_OF(link, entry, link));
+    wk_throttle_close(s->throttle);
     free(s);
 }
 
 /* ---- Answers ---- */
 
-static wk_error *send_notice(wk_grpc_call *rpc, const wk_grpc_notice *notice)
+static wk_error *send_notice(const entry *e, const wk_grpc_notice *notice)
 {
     _Alignas(WK_ARENA_ALIGNMENT) char storage[1024];
     wk_arena arena;
     wk_arena_init(&arena, storage, sizeof storage);
     wk_grpc_pieces message;
     wk_error *err = wk_grpc_notice_write(notice, &arena, &message);
-    if (!err)
-        wk_grpc_send(rpc, &(wk_grpc_reply){.pieces = message.pieces, .piece_count = message.count});
+    if (!err) {
+        wk_mark_now(wk_call_sample(e->call), "GRPC_SEND_START");
+        wk_grpc_send(e->stream->rpc,
+                     &(wk_grpc_reply){.pieces = message.pieces, .piece_count = message.count});
+        wk_mark_now(wk_call_sample(e->call), "GRPC_SEND_END");
+    }
     wk_arena_fini(&arena);
     return err;
 }
 
 static wk_error *send_refusal(const entry *e)
 {
-    return send_notice(e->stream->rpc, &(wk_grpc_notice){.error = e->refusal, .id = e->request.id});
+    return send_notice(e, &(wk_grpc_notice){.error = e->refusal, .id = e->request.id});
 }
 
 /* Takes result. */
@@ -99,7 +102,7 @@ static wk_error *send_result(const entry *e, wk_result *result)
     wk_result_free(result);
     if (failure && s->errors_end_it)
         return failure;
-    wk_error *err = failure || request->wants_empty_final ? send_notice(s->rpc, &notice) : NULL;
+    wk_error *err = failure || request->wants_empty_final ? send_notice(e, &notice) : NULL;
     wk_error_free(failure);
     return err;
 }
@@ -156,7 +159,7 @@ static void on_result(void *owner, wk_result *result)
     if (!e->decoupled) {
         e->result = result;
         settle(s, send_in_order(s));
-    } else if (!result->empty && wk_grpc_backlog(s->rpc) > MAX_BACKLOG) {
+    } else if (!result->empty && wk_grpc_backlog(s->rpc) > WK_THROTTLE_MAX_BACKLOG) {
         wk_result_free(result);
         give_up(s);
     } else {
@@ -170,6 +173,22 @@ static void on_result(void *owner, wk_result *result)
 
 /* ---- Requests ---- */
 
+static size_t backlog(void *rpc)
+{
+    return wk_grpc_backlog(rpc);
+}
+
+static wk_error *throttle(const entry *e)
+{
+    stream *s = e->stream;
+    if (!s->throttle)
+        s->throttle = wk_throttle_new(s->rpc->loop, backlog, s->rpc);
+    if (!s->throttle)
+        return wk_error_no_memory();
+    wk_call_set_throttle(e->call, s->throttle);
+    return NULL;
+}
+
 /* The error is the request's own. */
 static wk_error *start(entry *e, wk_str message)
 {
@@ -178,6 +197,8 @@ static wk_error *start(entry *e, wk_str message)
     WK_TRY(wk_operation_admit(wk_grpc_frontend_of(rpc), WK_OP_INFER));
     WK_TRY(wk_call_open(e->call, e->request.model, e->request.version));
     e->decoupled = wk_call_model(e->call)->decoupled;
+    if (e->decoupled)
+        WK_TRY(throttle(e));
     return wk_grpc_submit(rpc, &e->request, e->call, on_result, e);
 }
 

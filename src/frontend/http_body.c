@@ -39,11 +39,19 @@ static wk_error *take_binary(const wk_call *call, wk_json_tensor *input, wk_str 
     return NULL;
 }
 
+static wk_shm_range range_of(const wk_json_tensor *tensor)
+{
+    return (wk_shm_range){tensor->region, tensor->region_offset, tensor->region_size};
+}
+
 static wk_error *add_inputs(wk_call *call, wk_json_tensor *inputs, wk_str binary)
 {
     for (wk_json_tensor *input = inputs; input; input = input->next) {
-        if (input->region.ptr)
-            return wk_call_refuse_shared_memory(input->name, input->region);
+        if (input->region.ptr) {
+            WK_TRY(wk_call_add_shared_input(call, input->name, input->type, input->shape,
+                                            input->rank, range_of(input)));
+            continue;
+        }
         if (input->is_binary)
             WK_TRY(take_binary(call, input, &binary));
         WK_TRY(wk_call_add_input(call, input->name, input->type, input->shape, input->rank,
@@ -79,9 +87,8 @@ wk_error *wk_http_read_body(wk_call *call, wk_str body, size_t json_size, size_t
     wk_call_set_binary_default(call, request.binary_output);
     WK_TRY(add_inputs(call, request.inputs, (wk_str){body.ptr + json_size, body.len - json_size}));
     for (const wk_json_tensor *output = request.outputs; output; output = output->next) {
-        if (output->region.ptr)
-            return wk_call_refuse_shared_memory(output->name, output->region);
-        WK_TRY(wk_call_add_output(call, output->name, output->options));
+        WK_TRY(output->region.ptr ? wk_call_add_shared_output(call, output->name, range_of(output))
+                                  : wk_call_add_output(call, output->name, output->options));
     }
     return NULL;
 }

@@ -20,6 +20,7 @@ struct wk_http_infer {
     wk_http_coding reply_coding;
     bool has_json_size;
     size_t json_size;
+    uint64_t head_ns;
     wk_call *call; /* while a result is awaited */
 };
 
@@ -27,6 +28,7 @@ struct wk_http_infer {
 typedef struct {
     wk_result *result;
     void *body;
+    wk_sample *sample; /* a reference, or NULL */
 } reply_memory;
 
 void wk_http_fail(wk_exchange *exchange, wk_error *err)
@@ -89,6 +91,7 @@ void wk_http_infer_head(const wk_frontend *frontend, wk_exchange *exchange, cons
         return;
     }
     *infer = (wk_http_infer){.frontend = frontend, .exchange = exchange, .query = *query};
+    infer->head_ns = wk_loop_now_ns(exchange->loop);
     *out = infer;
     infer->reply_coding =
         wk_http_coding_accepted(wk_exchange_header(exchange, WK_STR("Accept-Encoding")));
@@ -110,12 +113,16 @@ static void release_reply_memory(reply_memory *memory)
 {
     wk_result_free(memory->result);
     wk_body_free(memory->body);
+    if (memory->sample)
+        wk_sample_unref(memory->sample);
     *memory = (reply_memory){0};
 }
 
 static void reply_written(wk_exchange *exchange)
 {
-    release_reply_memory(exchange->user);
+    reply_memory *memory = exchange->user;
+    wk_mark_now(memory->sample, "HTTP_SEND_END");
+    release_reply_memory(memory);
 }
 
 /* The first piece is the JSON, and the others are the binary outputs, where they are. */
@@ -166,10 +173,13 @@ static wk_error *send_result(const wk_http_infer *infer, reply_memory *memory)
         headers[header_count++] =
             (wk_header){WK_STR("Content-Encoding"), wk_str_of(infer->reply_coding.name)};
     }
-    if (count == 1) {
-        wk_result_free(memory->result); /* so that a slow reader does not pin the model */
+    if (count > 1) {
+        wk_result_unpin(memory->result);
+    } else {
+        wk_result_free(memory->result);
         memory->result = NULL;
     }
+    wk_mark_now(memory->sample, "HTTP_SEND_START");
     exchange->user = memory;
     wk_exchange_reply(exchange, &(wk_reply){.status = 200,
                                             .headers = headers,
@@ -190,7 +200,8 @@ static wk_error *reply_with(const wk_http_infer *infer, wk_result *result)
         wk_result_free(result);
         return err;
     }
-    *memory = (reply_memory){.result = result};
+    *memory = (reply_memory){.result = result,
+                             .sample = result->sample ? wk_sample_ref(result->sample) : NULL};
     wk_error *err = send_result(infer, memory);
     if (err)
         release_reply_memory(memory);
@@ -202,8 +213,12 @@ static void conclude(wk_http_infer *infer, wk_error *err)
 {
     wk_call *call = infer->call;
     infer->call = NULL;
-    if (err)
+    if (err) {
+        wk_sample *sample = call ? wk_call_sample(call) : NULL;
+        wk_mark_now(sample, "HTTP_SEND_START");
         wk_http_fail(infer->exchange, err);
+        wk_mark_now(sample, "HTTP_SEND_END");
+    }
     wk_call_close(call);
 }
 
@@ -258,27 +273,51 @@ static wk_error *read_body(const wk_http_infer *infer)
                      : wk_http_read_raw_body(infer->call, body, limit);
 }
 
-static wk_error *submit(wk_http_infer *infer)
+static WK_COLD void trace(wk_call *call, const wk_exchange *exchange, uint64_t head_ns)
 {
-    wk_exchange *exchange = infer->exchange;
-    wk_call *call = infer->call = wk_call_new(infer->frontend, exchange->loop);
+    wk_sample *sample = wk_call_trace(call, wk_exchange_header(exchange, WK_STR("traceparent")),
+                                      wk_exchange_header(exchange, WK_STR("tracestate")));
+    if (sample)
+        wk_sample_mark(sample, "HTTP_RECV_START", head_ns);
+    wk_mark_now(sample, "HTTP_RECV_END");
+}
+
+wk_error *wk_http_open_call(const wk_frontend *frontend, wk_exchange *exchange,
+                            const wk_query *query, uint64_t head_ns, wk_call **out)
+{
+    wk_call *call = *out = wk_call_new(frontend, exchange->loop);
     if (!call)
         return wk_error_no_memory();
     wk_exchange_ref(exchange);
     WK_TRY(wk_call_hold(call, release_exchange, exchange));
-    WK_TRY(wk_call_open(call, infer->query.model, infer->query.version));
-    if (wk_call_model(call)->decoupled)
-        return wk_errorf(WK_UNSUPPORTED,
-                         "HTTP end point doesn't support models with decoupled transaction policy: "
-                         "call '%s' on a gRPC stream",
-                         wk_call_model(call)->name);
-    WK_TRY(read_body(infer));
+    WK_TRY(wk_call_open(call, query->model, query->version));
+    if (wk_call_may_trace(frontend))
+        trace(call, exchange, head_ns);
+    return NULL;
+}
 
-    const wk_forward *forward = infer->frontend->http_forward;
+wk_error *wk_http_submit(const wk_frontend *frontend, const wk_exchange *exchange, wk_call *call,
+                         wk_result_callback *callback, void *owner)
+{
+    const wk_forward *forward = frontend->http_forward;
     for (size_t i = 0; forward && i < exchange->header_count; i++)
         WK_TRY(wk_call_forward_header(call, forward, exchange->headers[i].name,
                                       exchange->headers[i].value));
-    return wk_call_submit(call, on_result, infer);
+    return wk_call_submit(call, callback, owner);
+}
+
+static wk_error *submit(wk_http_infer *infer)
+{
+    WK_TRY(wk_http_open_call(infer->frontend, infer->exchange, &infer->query, infer->head_ns,
+                             &infer->call));
+    wk_call *call = infer->call;
+    if (wk_call_model(call)->decoupled)
+        return wk_errorf(WK_UNSUPPORTED,
+                         "HTTP end point doesn't support models with decoupled transaction policy: "
+                         "call '%s' on a gRPC stream, or by generate_stream",
+                         wk_call_model(call)->name);
+    WK_TRY(read_body(infer));
+    return wk_http_submit(infer->frontend, infer->exchange, call, on_result, infer);
 }
 
 void wk_http_infer_start(wk_http_infer *infer)

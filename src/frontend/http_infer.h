@@ -1,6 +1,7 @@
 /* http_infer.h: one inference over HTTP. Thread: the exchange's loop. */
 #pragma once
 
+#include "frontend/call.h"
 #include "frontend/http.h"
 #include "frontend/operations.h"
 
@@ -12,6 +13,17 @@ void wk_http_infer_head(const wk_frontend *frontend, wk_exchange *exchange, cons
                         wk_http_infer **out);
 void wk_http_infer_start(wk_http_infer *infer);
 void wk_http_infer_abandon(wk_http_infer *infer);
+
+/* ---- For every route that runs a model ---- */
+
+/* Makes a call that keeps the exchange, opens it, and lets the tracer pick it. head_ns is when the
+ * request's head came. The caller closes *out also after a failure. */
+WK_NODISCARD wk_error *wk_http_open_call(const wk_frontend *frontend, wk_exchange *exchange,
+                                         const wk_query *query, uint64_t head_ns, wk_call **out);
+
+/* Forwards the headers, and submits. */
+WK_NODISCARD wk_error *wk_http_submit(const wk_frontend *frontend, const wk_exchange *exchange,
+                                      wk_call *call, wk_result_callback *callback, void *owner);
 
 /* Takes err, and replies with its status and message. */
 void wk_http_fail(wk_exchange *exchange, wk_error *err);

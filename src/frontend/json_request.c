@@ -127,6 +127,34 @@ static bool read_region(reader *r)
            wrong_value(r, "shared_memory_region", "a string");
 }
 
+static bool read_shared_offset(reader *r)
+{
+    return wk_json_unsigned(&r->json, UINT64_MAX, &r->tensor->region_offset) ||
+           wrong_value(r, "shared_memory_offset", "a number of bytes");
+}
+
+static bool read_shared_size(reader *r)
+{
+    r->tensor->has_region_size = true;
+    return wk_json_unsigned(&r->json, UINT64_MAX, &r->tensor->region_size) ||
+           wrong_value(r, "shared_memory_byte_size", "a number of bytes");
+}
+
+static bool check_shared(reader *r)
+{
+    const wk_json_tensor *tensor = r->tensor;
+    if (!tensor->region.ptr)
+        return true;
+    if (tensor->options.classes || tensor->options.binary)
+        return wk_json_fail(
+            &r->json, wk_errorf(WK_INVALID_ARG,
+                                "Output can't set both 'shared_memory_region' and '%s': ask for "
+                                "'%.*s' with only one of them",
+                                tensor->options.classes ? "classification" : "binary_data",
+                                WK_STR_ARG(tensor->name)));
+    return tensor->has_region_size || missing(r, WK_STR("shared_memory_byte_size"));
+}
+
 static bool read_binary_size(reader *r)
 {
     uint64_t size;
@@ -166,6 +194,8 @@ static bool read_input_parameters(reader *r)
     static const member members[] = {
         {.key = KEY("binary_data_size"), .read = read_binary_size},
         {.key = KEY("shared_memory_region"), .read = read_region},
+        {.key = KEY("shared_memory_offset"), .read = read_shared_offset},
+        {.key = KEY("shared_memory_byte_size"), .read = read_shared_size},
     };
     return open_optional(r, "parameters", '{') && read_members(r, members, WK_COUNT_OF(members));
 }
@@ -176,6 +206,8 @@ static bool read_output_parameters(reader *r)
         {.key = KEY("binary_data"), .read = read_binary_flag},
         {.key = KEY("classification"), .read = read_classes},
         {.key = KEY("shared_memory_region"), .read = read_region},
+        {.key = KEY("shared_memory_offset"), .read = read_shared_offset},
+        {.key = KEY("shared_memory_byte_size"), .read = read_shared_size},
     };
     return open_optional(r, "parameters", '{') && read_members(r, members, WK_COUNT_OF(members));
 }
@@ -281,8 +313,9 @@ static bool read_input(reader *r)
     if (!read_members(r, members, WK_COUNT_OF(members)))
         return false;
     bool has_data = r->tensor->data.ptr != NULL;
-    return has_data + r->tensor->is_binary + (r->tensor->region.ptr != NULL) == 1 ||
-           wrong_sources(r, has_data);
+    if (has_data + r->tensor->is_binary + (r->tensor->region.ptr != NULL) != 1)
+        return wrong_sources(r, has_data);
+    return check_shared(r);
 }
 
 static bool read_output(reader *r)
@@ -291,7 +324,7 @@ static bool read_output(reader *r)
         {.key = KEY("name"), .read = read_name, .required = true},
         {.key = KEY("parameters"), .read = read_output_parameters, .needs = BIT(0)},
     };
-    return read_members(r, members, WK_COUNT_OF(members));
+    return read_members(r, members, WK_COUNT_OF(members)) && check_shared(r);
 }
 
 /* The opening bracket has been taken. */
@@ -351,7 +384,7 @@ static bool number_to_parameter(const wk_number *number, wk_parameter *out)
     return wk_number_to_unsigned(number, UINT64_MAX, &out->as_uint);
 }
 
-static bool read_parameter(wk_json *json, wk_parameter *out)
+bool wk_json_read_parameter(wk_json *json, wk_parameter *out)
 {
     out->type = WK_PARAMETER_STRING;
     if (wk_json_string(json, &out->as_string))
@@ -393,7 +426,7 @@ static bool read_parameters(reader *r)
         *item = (wk_json_parameter){.parameter.name = key};
         *list = item;
         list = &item->next;
-        read_parameter(json, &item->parameter);
+        wk_json_read_parameter(json, &item->parameter);
     }
     return !json->error;
 }

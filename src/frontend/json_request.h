@@ -18,6 +18,9 @@ typedef struct wk_json_tensor {
     struct wk_json_tensor *next;
     wk_str name;
     wk_str region; /* of shared memory; its ptr is NULL if there is none */
+    uint64_t region_offset;
+    uint64_t region_size;
+    bool has_region_size;
 
     /* Of an input. */
     wk_type type;
@@ -50,6 +53,9 @@ typedef struct {
 /* What is allocated is at most a small multiple of text.len, whatever the shapes claim. */
 WK_NODISCARD wk_error *wk_json_read_request(wk_str text, const wk_json_memory *memory,
                                             wk_json_request *out);
+
+/* Takes the next value as that of a parameter whose name is set. */
+bool wk_json_read_parameter(wk_json *json, wk_parameter *out);
 
 /* Takes the next value as the data of an input whose name, type, shape and count are set. */
 bool wk_json_read_data(wk_json *json, const wk_json_memory *memory, wk_json_tensor *input);

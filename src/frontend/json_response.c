@@ -46,7 +46,7 @@ size_t wk_json_response_room(const wk_result *result)
         const wk_output *output = &result->outputs[i];
         room += FRAMING + output->rank * DIMENSION;
         text += output->name.len;
-        if (!output->binary) {
+        if (!output->binary && !output->shared) {
             room += output->count * element_room[output->type];
             text += output->type == WK_TYPE_BYTES ? output->data.len : 0;
         }
@@ -79,7 +79,7 @@ static char *put_escape(char *out, unsigned char c)
     return out;
 }
 
-static char *put_string(char *out, wk_str text)
+char *wk_json_put_string(char *out, wk_str text)
 {
     *out++ = '"';
     for (size_t at = 0; at < text.len;) {
@@ -101,9 +101,9 @@ static char *put_bool(char *out, bool value)
     return value ? PUT(out, "true") : PUT(out, "false");
 }
 
-static char *put_parameter(char *out, const wk_parameter *parameter)
+char *wk_json_put_parameter(char *out, const wk_parameter *parameter)
 {
-    out = PUT(put_string(out, parameter->name), ":");
+    out = PUT(wk_json_put_string(out, parameter->name), ":");
     switch (parameter->type) {
     case WK_PARAMETER_BOOL:
         return put_bool(out, parameter->as_bool);
@@ -114,7 +114,7 @@ static char *put_parameter(char *out, const wk_parameter *parameter)
     case WK_PARAMETER_DOUBLE:
         return wk_put_real(out, parameter->as_double);
     default:
-        return put_string(out, parameter->as_string);
+        return wk_json_put_string(out, parameter->as_string);
     }
 }
 
@@ -136,13 +136,13 @@ static inline __attribute__((always_inline)) char *put_run(char *out, wk_type ty
 }
 
 /* The commonest types get a loop of their own. */
-static char *put_elements(char *out, const wk_output *output)
+char *wk_json_put_elements(char *out, const wk_output *output)
 {
     wk_str rest = output->data;
     switch (output->type) {
     case WK_TYPE_BYTES:
         for (wk_str element; wk_bytes_next(&rest, &element);)
-            out = PUT(put_string(out, element), ",");
+            out = PUT(wk_json_put_string(out, element), ",");
         return out;
     case WK_TYPE_FP32:
         return put_run(out, WK_TYPE_FP32, rest.ptr, output->count);
@@ -157,21 +157,23 @@ static char *put_elements(char *out, const wk_output *output)
 
 static char *put_output(char *out, const wk_output *output)
 {
-    out = put_string(PUT(out, "{\"name\":"), output->name);
+    out = wk_json_put_string(PUT(out, "{\"name\":"), output->name);
     out = stpcpy(PUT(out, ",\"datatype\":\""), wk_type_name(output->type));
     out = PUT(out, "\",\"shape\":[");
     for (size_t i = 0; i < output->rank; i++)
         out = PUT(wk_put_unsigned(out, (uint64_t)output->shape[i]), ",");
     out = close_list(out, ']');
+    if (output->shared)
+        return PUT(out, "}");
     if (output->binary) {
         out = PUT(out, ",\"parameters\":{\"binary_data_size\":");
         return PUT(wk_put_unsigned(out, output->data.len), "}}");
     }
-    out = put_elements(PUT(out, ",\"data\":["), output);
+    out = wk_json_put_elements(PUT(out, ",\"data\":["), output);
     return PUT(close_list(out, ']'), "}");
 }
 
-static wk_error *check_is_text(const wk_output *output)
+wk_error *wk_json_check_is_text(const wk_output *output)
 {
     wk_str rest = output->data;
     wk_str element;
@@ -189,20 +191,20 @@ wk_error *wk_json_write_response(const wk_result *result, char *room, wk_str *ou
 {
     char *end = PUT(room, "{");
     if (result->id.len)
-        end = PUT(put_string(PUT(end, "\"id\":"), result->id), ",");
-    end = put_string(PUT(end, "\"model_name\":"), result->model_name);
+        end = PUT(wk_json_put_string(PUT(end, "\"id\":"), result->id), ",");
+    end = wk_json_put_string(PUT(end, "\"model_name\":"), result->model_name);
     end = PUT(wk_put_signed(PUT(end, ",\"model_version\":\""), result->model_version), "\"");
     if (result->parameter_count) {
         end = PUT(end, ",\"parameters\":{");
         for (size_t i = 0; i < result->parameter_count; i++)
-            end = PUT(put_parameter(end, &result->parameters[i]), ",");
+            end = PUT(wk_json_put_parameter(end, &result->parameters[i]), ",");
         end = close_list(end, '}');
     }
     end = PUT(end, ",\"outputs\":[");
     for (size_t i = 0; i < result->output_count; i++) {
         const wk_output *output = &result->outputs[i];
         if (output->type == WK_TYPE_BYTES && !output->binary)
-            WK_TRY(check_is_text(output));
+            WK_TRY(wk_json_check_is_text(output));
         end = PUT(put_output(end, output), ",");
     }
     end = PUT(close_list(end, ']'), "}");

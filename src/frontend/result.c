@@ -2,10 +2,13 @@
 #include "frontend/result.h"
 
 #include "base/pool.h"
+#include "frontend/allocator.h"
 #include "frontend/classify.h"
 
 #include <inttypes.h>
 #include <stdalign.h>
+
+#define SMALLEST_BUFFER ((size_t)4 << 10)
 
 typedef struct {
     wk_result result;
@@ -30,9 +33,24 @@ void wk_result_free(wk_result *result)
         return;
     if (result->response)
         wk_api_ignore(TRITONSERVER_InferenceResponseDelete(result->response));
+    for (size_t i = 0; result->is_unpinned && i < result->output_count; i++)
+        wk_buffer_unref(result->outputs[i].buffer);
+    if (result->sample)
+        wk_sample_unref(result->sample);
     wk_error_free(result->error);
     wk_arena_fini(&result->arena);
     wk_pool_put(&blocks, WK_CONTAINER_OF(result, result_block, result));
+}
+
+void wk_result_unpin(wk_result *result)
+{
+    if (!result->response)
+        return;
+    for (size_t i = 0; i < result->output_count; i++)
+        wk_buffer_ref(result->outputs[i].buffer);
+    result->is_unpinned = true;
+    wk_api_ignore(TRITONSERVER_InferenceResponseDelete(result->response));
+    result->response = NULL;
 }
 
 static wk_error *read_parameter(TRITONSERVER_InferenceResponse *response, uint32_t index,
@@ -123,7 +141,7 @@ static const char *find_label(void *context, size_t index)
     return label;
 }
 
-static wk_output_options options_for(const wk_wanted *wanted, wk_str name)
+wk_output_options wk_wanted_options(const wk_wanted *wanted, wk_str name)
 {
     for (const wk_wanted_output *output = wanted->named; output; output = output->next)
         if (wk_str_eq(output->name, name))
@@ -131,8 +149,9 @@ static wk_output_options options_for(const wk_wanted *wanted, wk_str name)
     return wanted->others;
 }
 
-static wk_error *read_output(wk_result *result, uint32_t index, const wk_wanted *wanted,
-                             wk_output *out)
+/* As the backend gave it. */
+static wk_error *get_output(TRITONSERVER_InferenceResponse *response, uint32_t index,
+                            wk_output *out)
 {
     const char *name;
     TRITONSERVER_DataType type;
@@ -141,17 +160,38 @@ static wk_error *read_output(wk_result *result, uint32_t index, const wk_wanted 
     size_t size;
     TRITONSERVER_MemoryType memory;
     int64_t memory_id;
-    void *buffer_context;
-    WK_TRY(wk_api(TRITONSERVER_InferenceResponseOutput(result->response, index, &name, &type,
-                                                       &out->shape, &rank, &data, &size, &memory,
-                                                       &memory_id, &buffer_context)));
+    out->buffer = NULL;
+    WK_TRY(wk_api(TRITONSERVER_InferenceResponseOutput(response, index, &name, &type, &out->shape,
+                                                       &rank, &data, &size, &memory, &memory_id,
+                                                       &out->buffer)));
     out->name = wk_str_of(name);
     out->type = (wk_type)type;
     out->rank = rank;
     out->data = data ? (wk_str){data, size} : WK_STR("");
+    return NULL;
+}
+
+size_t wk_result_weigh(const wk_result *result)
+{
+    size_t weight = 2 * sizeof(result_block);
+    uint32_t count = 0;
+    wk_api_ignore(TRITONSERVER_InferenceResponseOutputCount(result->response, &count));
+    for (uint32_t i = 0; i < count; i++) {
+        wk_output output = {0};
+        wk_error_free(get_output(result->response, i, &output));
+        weight += WK_MAX(output.data.len, SMALLEST_BUFFER);
+    }
+    return weight;
+}
+
+static wk_error *read_output(wk_result *result, uint32_t index, const wk_wanted *wanted,
+                             wk_output *out)
+{
+    WK_TRY(get_output(result->response, index, out));
     WK_TRY(check_output(result, out));
 
-    wk_output_options options = options_for(wanted, out->name);
+    wk_output_options options = wk_wanted_options(wanted, out->name);
+    out->shared = options.shared;
     out->binary = options.binary;
     if (!options.classes)
         return NULL;

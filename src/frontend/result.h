@@ -1,16 +1,23 @@
 /* result.h: one response of a model, checked and ready for a protocol to write.
- * A result does not depend on its call, and may outlive it. It pins its model until it is freed. */
+ * A result does not depend on its call, and may outlive it. It pins its model until it is freed
+ * or unpinned. */
 #pragma once
 
 #include "base/arena.h"
 #include "base/tensor.h"
 #include "frontend/parameter.h"
 #include "frontend/status.h"
+#include "shm/shm.h"
+#include "trace/tracer.h"
 
 /* How the caller wants an output. */
 typedef struct {
     uint64_t classes; /* if not 0, this many of the highest values, as BYTES */
     bool binary;      /* for HTTP: after the JSON rather than in it */
+
+    /* The call's, for an output in shared memory. */
+    bool is_in_place; /* the model writes it there itself */
+    const wk_shm_span *shared;
 } wk_output_options;
 
 /* Type, shape and data agree: data holds exactly `count` whole elements. */
@@ -22,6 +29,11 @@ typedef struct {
     uint64_t count;
     wk_str data; /* where the model left it, so a large one can be written without a copy */
     bool binary;
+
+    /* If not NULL, the data went there and is empty here. A holder may only compare it with NULL.
+     */
+    const wk_shm_span *shared;
+    void *buffer; /* the allocator's, or NULL */
 } wk_output;
 
 /* Everything here is borrowed until wk_result_free. */
@@ -38,11 +50,18 @@ typedef struct wk_result {
     size_t output_count;
     wk_arena arena;         /* the holder may use it too */
     struct wk_result *next; /* for the holder to queue results with */
+    wk_sample *sample;      /* if the call is traced */
     TRITONSERVER_InferenceResponse *response;
+    size_t weight;
+    bool is_unpinned;
 } wk_result;
 
 /* Thread: any. Accepts NULL. */
 void wk_result_free(wk_result *result);
+
+/* For a result whose outputs will wait for their reader, who could otherwise keep a model from
+ * unloading. Only their data and the arena stay valid. */
+void wk_result_unpin(wk_result *result);
 
 /* ---- For call.c ---- */
 
@@ -57,6 +76,12 @@ typedef struct {
     wk_output_options others;
     bool batched; /* the first dimension of every output is the batch */
 } wk_wanted;
+
+/* Thread: any. */
+wk_output_options wk_wanted_options(const wk_wanted *wanted, wk_str name);
+
+/* Thread: any. About how much memory a result holds that has its response but has not been read. */
+size_t wk_result_weigh(const wk_result *result);
 
 /* Thread: any. A result with nothing set, or NULL without memory. */
 wk_result *wk_result_new(void);

@@ -151,7 +151,12 @@ static void every_type_comes_back_as_it_went(void **state)
         snprintf(text, sizeof text, "{'inputs':[%s]}", tensor);
         assert_ok(read_text(text));
         const wk_json_tensor *in = request.inputs;
-        wk_output output = {in->name, in->type, in->shape, in->rank, in->count, in->data, false};
+        wk_output output = {.name = in->name,
+                            .type = in->type,
+                            .shape = in->shape,
+                            .rank = in->rank,
+                            .count = in->count,
+                            .data = in->data};
         wk_result result = {
             .model_name = WK_STR("m"), .model_version = 3, .outputs = &output, .output_count = 1};
         snprintf(text, sizeof text, "{'model_name':'m','model_version':'3','outputs':[%s]}",

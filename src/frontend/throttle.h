@@ -1,0 +1,36 @@
+/* throttle.h: makes a decoupled model keep to the pace of the caller who reads its responses.
+ *
+ * While a reply stream has more than WK_THROTTLE_BACKLOG bytes unread, a backend that sends it a
+ * response waits in that call. A reader who takes nothing for WK_THROTTLE_PATIENCE_NS holds the
+ * model no longer, since others may be waiting for it. The backlog then grows, and the stream's
+ * owner ends the stream past WK_THROTTLE_MAX_BACKLOG.
+ *
+ * Thread: the stream's loop, unless said otherwise. */
+#pragma once
+
+#include "base/clock.h"
+#include "net/loop.h"
+
+#define WK_THROTTLE_BACKLOG ((size_t)16 << 20)
+#define WK_THROTTLE_MAX_BACKLOG ((size_t)1 << 30)
+#define WK_THROTTLE_PATIENCE_NS (5 * WK_SECOND)
+
+typedef struct wk_throttle wk_throttle;
+
+/* backlog(owner) gives the bytes that wait for the reader. NULL without memory. */
+wk_throttle *wk_throttle_new(wk_loop *loop, size_t (*backlog)(void *owner), void *owner);
+
+/* The owner is done: nothing waits any more, and backlog is not called again. Accepts NULL. */
+void wk_throttle_close(wk_throttle *throttle);
+
+/* ---- For call.c ---- */
+
+wk_throttle *wk_throttle_ref(wk_throttle *throttle);
+void wk_throttle_unref(wk_throttle *throttle);
+
+/* Thread: any. Waits for room, unless the thread is a loop's, and counts a response of this size as
+ * on its way to the loop. */
+void wk_throttle_enter(wk_throttle *throttle, size_t size);
+
+/* That response has been given to the owner, or dropped. */
+void wk_throttle_leave(wk_throttle *throttle, size_t size);
