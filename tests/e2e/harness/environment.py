@@ -62,6 +62,12 @@ def triton_command():
     return _from_triton(lambda triton: triton.server_command(backends))
 
 
+def triton_folder():
+    """Where real Triton is installed."""
+    program = next(word for word in triton_command() if str(word).endswith("bin/tritonserver"))
+    return Path(program).parents[1]
+
+
 def perf_analyzer_command(scratch):
     """NVIDIA's perf_analyzer's command line. Skips the test if there is none."""
     return _from_triton(lambda triton: triton.perf_analyzer_command(scratch))

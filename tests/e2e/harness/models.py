@@ -238,3 +238,12 @@ def counter(name="counter", **options):
         weights={"yes": np.array(True), "zero": np.zeros(1, np.int64), "one": np.ones(1, np.int64)},
         **options,
     )
+
+
+def copier(name="copier", datatype="INT32", dims=(-1,), *, pairs=1, max_batch_size=0, config=""):
+    """On the identity backend: OUTPUT0 is INPUT0, and so on."""
+    inputs, outputs = (
+        [Tensor(f"{side}{i}", datatype, dims) for i in range(pairs)] for side in ("INPUT", "OUTPUT")
+    )
+    text = config_text("identity", max_batch_size, inputs, outputs, config)
+    return Model(name, text, {"1/.keep": b""})

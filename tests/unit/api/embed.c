@@ -173,3 +173,15 @@ void expect_metric(TRITONSERVER_Server *server, const char *line)
         fail_msg("expected %s in %s", line, text);
     must(TRITONSERVER_MetricsDelete(metrics));
 }
+
+void expect_statistic(TRITONSERVER_Server *server, const char *part)
+{
+    TRITONSERVER_Message *message;
+    const char *text;
+    size_t size;
+    must(TRITONSERVER_ServerModelStatistics(server, "m", -1, &message));
+    must(TRITONSERVER_MessageSerializeToJson(message, &text, &size));
+    if (!strstr(text, part))
+        fail_msg("expected %s in %s", part, text);
+    must(TRITONSERVER_MessageDelete(message));
+}

@@ -63,3 +63,4 @@ void call_hold(call *self, TRITONSERVER_Server *server);
 void call_finish(call *self);
 
 void expect_metric(TRITONSERVER_Server *server, const char *line);
+void expect_statistic(TRITONSERVER_Server *server, const char *part);

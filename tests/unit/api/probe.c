@@ -65,6 +65,11 @@ static TRITONSERVER_Error *answer(TRITONBACKEND_ModelInstance *instance,
     return NULL;
 }
 
+void probe_answer_lent(void)
+{
+    must(answer(probe.instance, probe.request, 1));
+}
+
 TRITONSERVER_Error *probe_execute(TRITONBACKEND_ModelInstance *instance,
                                   TRITONBACKEND_Request **requests, uint32_t count)
 {
@@ -84,6 +89,7 @@ TRITONSERVER_Error *probe_execute(TRITONBACKEND_ModelInstance *instance,
         return TRITONBACKEND_RequestRelease(requests[0], TRITONSERVER_REQUEST_RELEASE_ALL);
     case PROBE_LEND:
         probe.request = requests[0];
+        probe.instance = instance;
         sem_post(&probe.held);
         return NULL;
     case PROBE_STARVE:

@@ -24,11 +24,15 @@ typedef struct {
     sem_t resume;
     TRITONBACKEND_ResponseFactory *factory;
     TRITONBACKEND_Request *request;
+    TRITONBACKEND_ModelInstance *instance; /* of the lent request */
     size_t starve_at;
     bool starved;
 } probe_state;
 
 extern probe_state probe;
+
+/* Answers and releases the lent request. */
+void probe_answer_lent(void);
 
 /* The setup of each test. */
 int probe_reset(void **state);
