@@ -1,6 +1,9 @@
 /* cache.c: see cache.h. */
 #include "model/cache.h"
 
+#include "base/clock.h"
+#include "telemetry/prometheus.h"
+
 #include <errno.h>
 #include <pthread.h>
 #include <sys/random.h>
@@ -19,6 +22,11 @@ struct wk_cache {
     wk_list uses; /* the latest last */
     wk_cache_entry **buckets;
     size_t bucket_count; /* a power of two */
+    uint64_t hits;
+    uint64_t misses;
+    uint64_t evictions;
+    uint64_t lookup_ns;
+    uint64_t insertion_ns;
 };
 
 wk_error *wk_cache_new(uint64_t capacity, wk_cache **out)
@@ -98,7 +106,7 @@ static wk_cache_entry **place_of(wk_cache *cache, wk_digest key)
     return place;
 }
 
-wk_cache_entry *wk_cache_find(wk_cache *cache, wk_digest key)
+wk_cache_entry *wk_cache_find(wk_cache *cache, wk_digest key, uint64_t start_ns)
 {
     pthread_mutex_lock(&cache->lock);
     wk_cache_entry *entry = *place_of(cache, key);
@@ -107,6 +115,8 @@ wk_cache_entry *wk_cache_find(wk_cache *cache, wk_digest key)
         wk_list_remove(&entry->use);
         wk_list_append(&cache->uses, &entry->use);
     }
+    *(entry ? &cache->hits : &cache->misses) += 1;
+    cache->lookup_ns += wk_now_ns() - start_ns;
     pthread_mutex_unlock(&cache->lock);
     return entry;
 }
@@ -138,6 +148,7 @@ static void insert(wk_cache *cache, wk_cache_entry *entry, wk_list *evicted)
         wk_cache_entry *oldest = WK_CONTAINER_OF(wk_list_pop(&cache->uses), wk_cache_entry, use);
         *place_of(cache, oldest->key) = oldest->next;
         cache->count--;
+        cache->evictions++;
         cache->size -= oldest->bytes.len + OVERHEAD;
         wk_list_append(evicted, &oldest->use);
     }
@@ -145,7 +156,7 @@ static void insert(wk_cache *cache, wk_cache_entry *entry, wk_list *evicted)
         spread(cache);
 }
 
-bool wk_cache_add(wk_cache *cache, wk_cache_entry *entry)
+bool wk_cache_add(wk_cache *cache, wk_cache_entry *entry, uint64_t start_ns)
 {
     if (entry->bytes.len + OVERHEAD > cache->capacity)
         return false;
@@ -154,7 +165,37 @@ bool wk_cache_add(wk_cache *cache, wk_cache_entry *entry)
     pthread_mutex_lock(&cache->lock);
     if (!*place_of(cache, entry->key))
         insert(cache, entry, &evicted);
+    cache->insertion_ns += wk_now_ns() - start_ns;
     pthread_mutex_unlock(&cache->lock);
     unref_all(&evicted);
     return true;
+}
+
+/* All are gauges, as Triton's are. */
+void wk_cache_write_metrics(wk_cache *cache, wk_buf *out)
+{
+    pthread_mutex_lock(&cache->lock);
+    const struct {
+        const char *name;
+        const char *help;
+        double value;
+    } gauges[] = {
+        {"nv_cache_util", "The share of the response cache that is full, from 0 to 1",
+         (double)cache->size / (double)cache->capacity},
+        {"nv_cache_num_entries", "Responses that the cache holds", (double)cache->count},
+        {"nv_cache_num_lookups", "Requests that asked the cache",
+         (double)(cache->hits + cache->misses)},
+        {"nv_cache_num_hits", "Requests that found their response there", (double)cache->hits},
+        {"nv_cache_num_misses", "Requests that did not", (double)cache->misses},
+        {"nv_cache_num_evictions", "Responses that made room for others", (double)cache->evictions},
+        {"nv_cache_lookup_duration", "Microseconds spent asking the cache",
+         (double)cache->lookup_ns / (double)WK_US},
+        {"nv_cache_insertion_duration", "Microseconds spent storing responses",
+         (double)cache->insertion_ns / (double)WK_US},
+    };
+    pthread_mutex_unlock(&cache->lock);
+    for (size_t i = 0; i < WK_COUNT_OF(gauges); i++) {
+        wk_prometheus_family(out, gauges[i].name, "gauge", gauges[i].help);
+        wk_prometheus_sample(out, gauges[i].name, "", NULL, 0, gauges[i].value);
+    }
 }

@@ -27,8 +27,8 @@ void wk_cache_free(wk_cache *cache);
 /* For making keys: random, and the same for as long as the cache lives. */
 wk_digest wk_cache_secret(const wk_cache *cache);
 
-/* A reference, or NULL. */
-wk_cache_entry *wk_cache_find(wk_cache *cache, wk_digest key);
+/* A reference, or NULL. start_ns, here and below, is when the work began, for the metrics. */
+wk_cache_entry *wk_cache_find(wk_cache *cache, wk_digest key, uint64_t start_ns);
 
 /* Takes the bytes, and gives the first reference to an entry that is in no cache. NULL if memory
  * has run out. */
@@ -38,4 +38,7 @@ wk_cache_entry *wk_cache_entry_new(wk_digest key, wk_buf *bytes);
 void wk_cache_entry_unref(wk_cache_entry *entry);
 
 /* Keeps a reference of its own, unless the key is known. False if the entry alone is too large. */
-bool wk_cache_add(wk_cache *cache, wk_cache_entry *entry);
+bool wk_cache_add(wk_cache *cache, wk_cache_entry *entry, uint64_t start_ns);
+
+/* The families of the cache as a whole, in Prometheus's text format. */
+void wk_cache_write_metrics(wk_cache *cache, wk_buf *out);

@@ -102,10 +102,10 @@ static wk_response *republish(miss *self, wk_response *private)
     return public;
 }
 
-static void store(miss *self)
+static void store(miss *self, uint64_t start_ns)
 {
     wk_model *model = self->factory->model;
-    if (wk_cache_add(model->runtime->cache, self->entry) ||
+    if (wk_cache_add(model->runtime->cache, self->entry, start_ns) ||
         atomic_exchange(&model->stats.has_outgrown_cache, true))
         return;
     WK_LOG_WARNING("model '%s' gave a response of %zu bytes, which does not fit the response cache "
@@ -121,7 +121,7 @@ static void on_response(wk_response *private, uint32_t flags, void *data)
     wk_response *public = private ? republish(self, private) : NULL;
     bool keeps = (flags & FINAL) && self->entry && self->response_count == 1;
     if (keeps)
-        store(self);
+        store(self, start_ns);
     self->spent_ns += wk_now_ns() - start_ns;
     if (keeps)
         wk_stats_count_miss(&self->factory->model->stats, self->spent_ns);
@@ -167,7 +167,7 @@ wk_error *wk_caching_submit(wk_request *request)
     WK_TRY(copy_inputs(request));
     wk_cache *cache = model->runtime->cache;
     wk_digest key = wk_caching_key(request, wk_cache_secret(cache));
-    wk_cache_entry *entry = wk_cache_find(cache, key);
+    wk_cache_entry *entry = wk_cache_find(cache, key, start_ns);
     wk_error *err =
         entry ? answer_hit(request, entry, start_ns) : submit_miss(request, key, start_ns);
     wk_cache_entry_unref(entry);

@@ -3,6 +3,7 @@
 #include "repository/describe.h"
 
 #include "base/clock.h"
+#include "model/cache.h"
 #include "telemetry/custom.h"
 #include "telemetry/prometheus.h"
 
@@ -244,6 +245,8 @@ wk_error *wk_describe_metrics(wk_server *server, wk_buf *out)
     if (options->cpu_metrics)
         wk_host_metrics_write(&server->host_metrics, out);
     write_pinned_pool(out);
+    if (server->runtime.cache)
+        wk_cache_write_metrics(server->runtime.cache, out);
     wk_custom_metrics_write(out);
     return err;
 }

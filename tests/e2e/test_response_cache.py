@@ -124,7 +124,7 @@ def test_an_answer_too_large_for_the_cache_is_served_and_reported_once(server):
 def test_only_a_model_that_asks_is_cached_and_has_the_metrics(server):
     body = wire.inputs(INPUT0=fresh(1))
     assert not any(is_hit(server, "plain", body) for _ in range(2))
-    families = [each for each in server.metric_families() if each.name.startswith("nv_cache")]
+    families = [each for each in server.metric_families() if "per_model" in each.name]
     assert len(families) == 6
     for family in families:
         labelled = {sample.labels["model"] for sample in family.samples}
@@ -162,9 +162,38 @@ def test_the_statistics_and_metrics_are_tritons(serve):
         server.wait_for_metric(4, "nv_inference_request_success")
         server.wait_for_metric(2, "nv_cache_num_misses_per_model")
         server.wait_for_metric(2, "nv_cache_num_hits_per_model")
+        server.wait_for_metric(4, "nv_cache_num_lookups")
+        server.wait_for_metric(2, "nv_cache_num_entries")
         statistics = server.wait_for_statistics("add_sub", lambda s: s["execution_count"] == 2)
         names = {each.name for each in server.metric_families() if "cache" in each.name}
         return without_timing(statistics), names
 
     caches = environment.triton_folder() / "caches"
     assert observe("whelk") == observe("triton", f"--cache-directory={caches}")
+
+
+def test_a_reload_forgets_the_answers_of_the_model_and_of_its_ensembles(serve, tmp_path):
+    chain = models.Model(
+        "chain",
+        f"""platform: "ensemble" {CACHED}
+        input {{ name: "INPUT0" data_type: TYPE_INT32 dims: 1 }}
+        output {{ name: "OUTPUT0" data_type: TYPE_INT32 dims: 1 }}
+        ensemble_scheduling {{ step {{ model_name: "versioned" model_version: -1
+          input_map {{ key: "INPUT0" value: "INPUT0" }}
+          output_map {{ key: "OUTPUT0" value: "OUTPUT0" }} }} }}""",
+        {"1/.keep": b""},
+    )
+    folder = models.repository(tmp_path / "r", models.versioned(versions=[1], config=CACHED), chain)
+    control = [f"--model-repository={folder}", "--model-control-mode=explicit", "--load-model=*"]
+    server = serve(flags=FLAGS + control)
+    body = wire.inputs(INPUT0=np.array([10], np.int32))
+    assert not is_hit(server, "versioned", body)
+    assert not is_hit(server, "chain", body)
+    assert is_hit(server, "chain", body)
+    assert counts(server, "versioned") == (1, 1)
+
+    adding_five = models.versioned(versions=[5]).files["5/model.onnx"]
+    (folder / "versioned/1/model.onnx").write_bytes(adding_five)
+    assert server.post("/v2/repository/models/versioned/load").status == 200
+    for model in ("chain", "versioned"):
+        assert server.infer(model, body).outputs() == {"OUTPUT0": [15]}

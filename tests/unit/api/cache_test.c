@@ -57,6 +57,7 @@ static void a_full_cache_keeps_what_was_used_lately(void **state)
         ask(server, value);
     expect_metric(server, COUNT("hits", 1099));
     expect_metric(server, COUNT("misses", 1101));
+    expect_metric(server, "nv_cache_util 0.99");
     assert_api_ok(TRITONSERVER_ServerDelete(server));
 }
 
