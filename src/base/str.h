@@ -51,6 +51,15 @@ wk_str wk_str_cut(wk_str *rest, char separator);
 WK_NODISCARD bool wk_str_to_u64(wk_str text, uint64_t *out);
 WK_NODISCARD bool wk_str_to_i64(wk_str text, int64_t *out);
 
+/* -1 unless c is a hexadecimal digit. */
+static inline int wk_hex_value(char c)
+{
+    int letter = (c | 0x20) - 'a';
+    if ((unsigned char)(c - '0') < 10)
+        return c - '0';
+    return letter >= 0 && letter < 6 ? letter + 10 : -1;
+}
+
 /* true, on, 1 or false, off, 0, in any case. */
 WK_NODISCARD bool wk_str_to_bool(wk_str text, bool *out);
 

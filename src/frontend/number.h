@@ -30,15 +30,6 @@ static inline bool wk_is_digit(char c)
     return (unsigned char)(c - '0') < 10;
 }
 
-/* -1 unless c is a hexadecimal digit. */
-static inline int wk_hex_value(char c)
-{
-    int letter = (c | 0x20) - 'a';
-    if (wk_is_digit(c))
-        return c - '0';
-    return letter >= 0 && letter < 6 ? letter + 10 : -1;
-}
-
 /* Reads the integer that the text from `at` starts with. For anything else it returns false, and
  * leaves in *out the sign and the digits that it has passed. at is before end. */
 static inline bool wk_number_scan_integer(const char *at, const char *end, wk_number *out)

@@ -119,7 +119,9 @@ static void write_request(wk_conn *conn, const wk_channel *channel, const wk_tra
         char digits[WK_DECIMAL_MAX];
         char *end = wk_print_u64(digits, wk_transfer_request_size(transfer));
         write_header(conn, (wk_header){WK_STR("Content-Length"), {digits, (size_t)(end - digits)}});
-        write_header(conn, (wk_header){WK_STR("Content-Type"), WK_STR("application/octet-stream")});
+        if (!wk_str_eq_nocase(transfer->header.name, WK_STR("Content-Type")))
+            write_header(conn,
+                         (wk_header){WK_STR("Content-Type"), WK_STR("application/octet-stream")});
     }
     write_str(conn, WK_STR("\r\n"));
     for (size_t i = 0; i < transfer->piece_count; i++)

@@ -1,0 +1,8 @@
+/* percent.h: the %XX escapes of URLs. */
+#pragma once
+
+#include "base/arena.h"
+
+/* Replaces *text with what it stands for, in the arena if it has escapes. A percent sign that
+ * starts none stays. False only without memory. */
+bool wk_percent_decode(wk_arena *arena, wk_str *text);
