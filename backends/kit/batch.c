@@ -108,7 +108,9 @@ static wk_error *grow_members(wk_batch *batch, size_t count)
         wk_member *member = &batch->members[i];
         member->pieces = wk_arena_array(arena, signature->request_input_count, sizeof(wk_piece));
         member->wanted = wk_arena_array(arena, signature->output_count, sizeof(bool));
-        if (!member->pieces || !member->wanted)
+        member->states = (TRITONBACKEND_State **)wk_arena_array(
+            arena, signature->state_count ? signature->output_count : 0, sizeof(void *));
+        if (!member->pieces || !member->wanted || !member->states)
             return wk_error_no_memory();
     }
     batch->member_capacity = capacity;

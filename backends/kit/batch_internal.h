@@ -20,7 +20,9 @@ typedef struct {
     wk_error *err; /* its own failure */
     int64_t rows;  /* 1 if the model does not batch */
     wk_piece *pieces;
-    bool *wanted;
+    bool *wanted;                 /* in its response */
+    bool keeps_state;             /* the model has states, and it is not a filler */
+    TRITONBACKEND_State **states; /* by output: written, and yet to be updated; or NULL */
 } wk_member;
 
 /* What an instance keeps for one port. */
@@ -93,5 +95,6 @@ WK_NODISCARD wk_error *wk_plan_outputs(wk_batch *batch, const wk_run *run, bool 
 /* scatter.c: fails if the outputs cannot be divided among the members. */
 WK_NODISCARD wk_error *wk_check_outputs(wk_batch *batch, const wk_run *run);
 
-/* scatter.c: adds the checked outputs to the responses. A failure is the member's own. */
+/* scatter.c: adds the checked outputs to the responses, and updates the states. A failure is the
+ * member's own, and leaves its states as they were. */
 void wk_scatter(wk_batch *batch, const wk_run *run);

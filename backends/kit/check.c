@@ -42,6 +42,11 @@ static wk_error *unknown_name(const wk_graph_side *side, const char *role, const
     return likely ? wk_error_append(err, "; did you mean '%s'?", likely) : err;
 }
 
+static wk_error *for_state(const wk_port *port, wk_error *err)
+{
+    return port->state ? wk_error_append(err, " (it is named in sequence_batching.state)") : err;
+}
+
 static wk_error *check_type(const wk_signature *signature, const wk_port *port, const char *role,
                             const wk_graph_tensor *tensor)
 {
@@ -118,7 +123,7 @@ static wk_error *check_input(const wk_graph *graph, const wk_signature *signatur
                          "provide that input",
                          port->name);
     if (!tensor)
-        return unknown_name(&graph->inputs, "input", port->name);
+        return for_state(port, unknown_name(&graph->inputs, "input", port->name));
     WK_TRY(check_type(signature, port, "input", tensor));
     if (port->optional && !tensor->optional)
         return wk_errorf(WK_INVALID_ARG,
@@ -141,7 +146,7 @@ static wk_error *check_output(const wk_graph *graph, const wk_signature *signatu
 {
     const wk_graph_tensor *tensor = wk_graph_find(&graph->outputs, port->name);
     if (!tensor)
-        return unknown_name(&graph->outputs, "output", port->name);
+        return for_state(port, unknown_name(&graph->outputs, "output", port->name));
     WK_TRY(check_type(signature, port, "output", tensor));
     port->optional = tensor->optional;
     if (port->ragged)
@@ -181,12 +186,28 @@ static wk_error *check_nothing_missing(const wk_graph *graph, const wk_signature
     return err;
 }
 
+/* Takes both. Either may be NULL. */
+static wk_error *add_line(wk_error *all, wk_error *err)
+{
+    if (!all || !err)
+        return all ? all : err;
+    all = wk_error_append(all, "\n%s", err->message);
+    wk_error_free(err);
+    return all;
+}
+
 wk_error *wk_graph_check(const wk_graph *graph, wk_signature *signature)
 {
-    for (size_t i = 0; i < signature->input_count; i++)
-        WK_TRY(check_input(graph, signature, &signature->inputs[i]));
-    WK_TRY(check_nothing_missing(graph, signature));
+    wk_error *all = NULL;
+    bool knows_inputs = true;
+    for (size_t i = 0; i < signature->input_count; i++) {
+        all = add_line(all, check_input(graph, signature, &signature->inputs[i]));
+        knows_inputs = knows_inputs && wk_graph_find(&graph->inputs, signature->inputs[i].name);
+    }
+    /* A misspelt input would be reported a second time, as missing. */
+    if (knows_inputs)
+        all = add_line(all, check_nothing_missing(graph, signature));
     for (size_t i = 0; i < signature->output_count; i++)
-        WK_TRY(check_output(graph, signature, &signature->outputs[i]));
-    return NULL;
+        all = add_line(all, check_output(graph, signature, &signature->outputs[i]));
+    return all;
 }

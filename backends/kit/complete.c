@@ -15,14 +15,19 @@ static bool is_exposed(const wk_graph_tensor *tensor)
     return tensor->type != WK_TYPE_INVALID && !tensor->has_default;
 }
 
-static bool is_control(const json_t *config, const char *name)
+static bool lists(const json_t *entries, const char *key, const char *name)
 {
-    const json_t *controls =
-        json_object_get(json_object_get(config, "sequence_batching"), "control_input");
-    for (size_t i = 0; i < json_array_size(controls); i++)
-        if (strcmp(wk_json_text(json_array_get(controls, i), "name"), name) == 0)
+    for (size_t i = 0; i < json_array_size(entries); i++)
+        if (strcmp(wk_json_text(json_array_get(entries, i), key), name) == 0)
             return true;
     return false;
+}
+
+static bool comes_from_server(const json_t *config, const char *input)
+{
+    const json_t *sequences = json_object_get(config, "sequence_batching");
+    return lists(json_object_get(sequences, "control_input"), "name", input) ||
+           lists(json_object_get(sequences, "state"), "input_name", input);
 }
 
 static const wk_graph_tensor *find_unbatched(const wk_graph_side *side, int64_t max_batch_size)
@@ -98,7 +103,7 @@ static wk_error *complete_side(const wk_graph_side *side, wk_hosted_model *model
 
     for (size_t i = 0; i < side->count; i++) {
         const wk_graph_tensor *tensor = &side->tensors[i];
-        if (tensor->has_default || (is_input && is_control(model->config, tensor->name)))
+        if (tensor->has_default || (is_input && comes_from_server(model->config, tensor->name)))
             continue;
         if (tensor->type == WK_TYPE_INVALID) {
             if (is_input && !tensor->optional)

@@ -169,14 +169,16 @@ static wk_error *read_wanted(const wk_signature *signature, wk_member *member)
 {
     uint32_t count = 0;
     WK_TRY_HOST(TRITONBACKEND_RequestOutputCount(member->request, &count));
-    bool all = count == signature->output_count; /* the names are valid and distinct */
-    for (size_t i = 0; i < signature->output_count; i++)
+    size_t offered = signature->public_output_count;
+    bool all = count == offered; /* the names are valid and distinct */
+    member->keeps_state = signature->state_count && (count || all);
+    for (size_t i = 0; i < offered; i++)
         member->wanted[i] = all;
     for (uint32_t i = 0; !all && i < count; i++) {
         const char *name = NULL;
         WK_TRY_HOST(TRITONBACKEND_RequestOutputName(member->request, i, &name));
-        size_t index = wk_port_find(signature->outputs, signature->output_count, name);
-        if (index == signature->output_count)
+        size_t index = wk_port_find(signature->outputs, offered, name);
+        if (index == offered)
             return wk_errorf(WK_INVALID_ARG, "unexpected inference output '%s' for model '%s'",
                              name, signature->model);
         member->wanted[index] = true;

@@ -40,5 +40,6 @@ bool wk_graph_tensor_batches(const wk_graph_tensor *tensor, int64_t max_batch_si
 WK_NODISCARD wk_error *wk_graph_complete(const wk_graph *graph, wk_hosted_model *model,
                                          int default_max_batch_size);
 
-/* Fails unless the graph can serve the signature. Adds to the ports what the graph tells. */
+/* Fails unless the graph can serve the signature, with a line for each mismatch. Adds to the ports
+ * what the graph tells. */
 WK_NODISCARD wk_error *wk_graph_check(const wk_graph *graph, wk_signature *signature);

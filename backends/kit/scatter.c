@@ -52,7 +52,10 @@ wk_error *wk_plan_outputs(wk_batch *batch, const wk_run *run, bool place)
         store->reply = NULL;
         tensor->present = false;
         for (size_t j = 0; j < run->count && !tensor->present; j++)
-            tensor->present = run->members[j].wanted[i];
+            tensor->present =
+                run->members[j].wanted[i] || (port->state && run->members[j].keeps_state);
+        /* A state must not pass through a reply, which the caller may share and overwrite. */
+        adds_early = adds_early && !port->state;
         tensor->placed = tensor->present && place && port->foreseen && foresee(batch, run, i);
         if (!tensor->placed) {
             adds_early = adds_early && !tensor->present;
@@ -111,7 +114,7 @@ static bool fits_dims(const wk_port *port, const wk_tensor *tensor)
 }
 
 /* As in Triton, a shape other than the config's is passed on, provided that it can be divided by
- * rows and that the server need not reshape it. */
+ * rows, that the server need not reshape it, and that it does not come back as an input. */
 static wk_error *check_output(wk_batch *batch, const wk_run *run, size_t index)
 {
     const wk_signature *signature = batch->signature;
@@ -126,7 +129,7 @@ static wk_error *check_output(wk_batch *batch, const wk_run *run, size_t index)
         tensor->shape = shape;
         tensor->rank = port->rank;
     }
-    bool fits = fits_dims(port, tensor) || (!port->reshaped && run->count == 1);
+    bool fits = fits_dims(port, tensor) || (!port->reshaped && !port->state && run->count == 1);
     if (fits && (signature->max_batch_size <= 0 || tensor->shape[0] == run->rows))
         return NULL;
     wk_error *err =
@@ -162,13 +165,45 @@ static wk_str take(const wk_port *port, wk_str *rest, uint64_t elements)
     return share;
 }
 
-static void give(wk_member *member, const wk_port *port, const int64_t *shape, size_t rank,
-                 wk_str share)
+static wk_error *add_state(const wk_member *member, const wk_port *port, const int64_t *shape,
+                           size_t rank, wk_str share, TRITONBACKEND_State **state)
 {
     void *buffer = NULL;
-    member->err = add_output(member, port, shape, rank, share.len, &buffer);
-    if (!member->err && share.len)
-        memcpy(buffer, share.ptr, share.len);
+    TRITONSERVER_MemoryType memory = TRITONSERVER_MEMORY_CPU;
+    int64_t device = 0;
+    WK_TRY_HOST(TRITONBACKEND_StateNew(state, member->request, port->name,
+                                       (TRITONSERVER_DataType)port->type, shape, (uint32_t)rank));
+    WK_TRY_HOST(TRITONBACKEND_StateBuffer(*state, &buffer, share.len, &memory, &device));
+    if (share.len && (!buffer || memory == TRITONSERVER_MEMORY_GPU))
+        return wk_errorf(WK_INTERNAL, "state '%s' was given no host memory for its %zu bytes",
+                         port->name, share.len);
+    /* With one buffer for both, an engine that passes its input through has it there already. */
+    if (share.len)
+        memmove(buffer, share.ptr, share.len);
+    return NULL;
+}
+
+static void give(const wk_batch *batch, wk_member *member, size_t index, const int64_t *shape,
+                 size_t rank, wk_str share)
+{
+    const wk_port *port = &batch->signature->outputs[index];
+    if (!member->err && member->wanted[index]) {
+        void *buffer = NULL;
+        member->err = add_output(member, port, shape, rank, share.len, &buffer);
+        if (!member->err && share.len)
+            memcpy(buffer, share.ptr, share.len);
+    }
+    if (!member->err && port->state && member->keeps_state)
+        member->err = add_state(member, port, shape, rank, share, &member->states[index]);
+}
+
+static void update_states(const wk_signature *signature, wk_member *member)
+{
+    for (size_t i = 0; i < signature->output_count; i++) {
+        if (member->states[i] && !member->err)
+            member->err = wk_from_host(TRITONBACKEND_StateUpdate(member->states[i]));
+        member->states[i] = NULL;
+    }
 }
 
 static void divide_output(wk_batch *batch, const wk_run *run, size_t index)
@@ -188,9 +223,7 @@ static void divide_output(wk_batch *batch, const wk_run *run, size_t index)
         shape[0] = member->rows;
         if (port->ragged)
             ragged_share(port, member, shape, &elements);
-        wk_str share = take(port, &rest, elements);
-        if (member->wanted[index] && !member->err)
-            give(member, port, shape, port->rank, share);
+        give(batch, member, index, shape, port->rank, take(port, &rest, elements));
     }
 }
 
@@ -206,8 +239,10 @@ void wk_scatter(wk_batch *batch, const wk_run *run)
             memcpy(reply, tensor->data, tensor->size);
         else if (run->count > 1 || port->ragged)
             divide_output(batch, run, i);
-        else if (!run->members->err)
-            give(run->members, port, tensor->shape, tensor->rank,
+        else
+            give(batch, run->members, i, tensor->shape, tensor->rank,
                  (wk_str){tensor->data, tensor->size});
     }
+    for (size_t i = 0; batch->signature->state_count && i < run->count; i++)
+        update_states(batch->signature, &run->members[i]);
 }

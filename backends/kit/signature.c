@@ -63,15 +63,22 @@ static wk_error *init_port(wk_signature *signature, wk_port *port, const char *n
     return NULL;
 }
 
+static wk_error *init_shaped_port(wk_signature *signature, wk_port *port, const char *name,
+                                  wk_type type, const json_t *dims)
+{
+    size_t rank = json_array_size(dims);
+    WK_TRY(init_port(signature, port, name, type, rank));
+    for (size_t i = 0; i < rank; i++)
+        port->dims[port->rank - rank + i] = json_integer_value(json_array_get(dims, i));
+    return NULL;
+}
+
 static wk_error *read_port(wk_signature *signature, wk_port *port, const json_t *entry)
 {
     const json_t *reshape = json_object_get(entry, "reshape");
     const json_t *dims =
         reshape ? json_object_get(reshape, "shape") : json_object_get(entry, "dims");
-    size_t rank = json_array_size(dims);
-    WK_TRY(init_port(signature, port, wk_json_text(entry, "name"), type_of(entry), rank));
-    for (size_t i = 0; i < rank; i++)
-        port->dims[port->rank - rank + i] = json_integer_value(json_array_get(dims, i));
+    WK_TRY(init_shaped_port(signature, port, wk_json_text(entry, "name"), type_of(entry), dims));
     port->reshaped = reshape != NULL;
     port->optional = json_is_true(json_object_get(entry, "optional"));
     port->ragged = json_is_true(json_object_get(entry, "allow_ragged_batch"));
@@ -89,6 +96,35 @@ static wk_error *read_control(wk_signature *signature, wk_port *port, const json
     port->dims[port->rank - 1] = 1;
     port->control = true;
     return NULL;
+}
+
+static const json_t *states_of(const json_t *config)
+{
+    return json_object_get(json_object_get(config, "sequence_batching"), "state");
+}
+
+static wk_error *read_state(wk_signature *signature, wk_port *port, const json_t *entry,
+                            const char *name_key)
+{
+    port->state = true;
+    return init_shaped_port(signature, port, wk_json_text(entry, name_key), type_of(entry),
+                            json_object_get(entry, "dims"));
+}
+
+static wk_error *read_state_output(wk_signature *signature, const json_t *entry)
+{
+    const char *name = wk_json_text(entry, "output_name");
+    size_t index = wk_port_find(signature->outputs, signature->public_output_count, name);
+    signature->state_count++;
+    if (index == signature->public_output_count)
+        return read_state(signature, &signature->outputs[signature->output_count++], entry,
+                          "output_name");
+    wk_port *port = &signature->outputs[index];
+    port->state = true;
+    if (port->type == type_of(entry))
+        return NULL;
+    return wk_errorf(WK_INVALID_ARG, "'%s' is TYPE_%s as an output but TYPE_%s as a state", name,
+                     wk_type_config_name(port->type), wk_type_config_name(type_of(entry)));
 }
 
 static wk_error *find_source(const wk_signature *signature, const json_t *entry, wk_port *port)
@@ -163,11 +199,8 @@ static wk_error *read_inputs(wk_signature *signature, const json_t *config)
     const json_t *batch_inputs = json_object_get(config, "batch_input");
     const json_t *sequences = json_object_get(config, "sequence_batching");
     const json_t *controls = json_object_get(sequences, "control_input");
-    if (json_array_size(json_object_get(sequences, "state")))
-        return wk_errorf(WK_UNSUPPORTED, "sequence_batching.state is not supported; pass the "
-                                         "state as an ordinary input and output");
-
-    size_t count = json_array_size(inputs) + json_array_size(controls);
+    const json_t *states = states_of(config);
+    size_t count = json_array_size(inputs) + json_array_size(controls) + json_array_size(states);
     for (size_t i = 0; i < json_array_size(batch_inputs); i++)
         count += json_array_size(json_object_get(json_array_get(batch_inputs, i), "target_name"));
     signature->inputs = wk_arena_array(&signature->arena, count, sizeof *signature->inputs);
@@ -180,6 +213,9 @@ static wk_error *read_inputs(wk_signature *signature, const json_t *config)
     for (size_t i = 0; i < json_array_size(controls); i++)
         WK_TRY(read_control(signature, &signature->inputs[signature->input_count++],
                             json_array_get(controls, i)));
+    for (size_t i = 0; i < json_array_size(states); i++)
+        WK_TRY(read_state(signature, &signature->inputs[signature->input_count++],
+                          json_array_get(states, i), "input_name"));
     signature->request_input_count = signature->input_count;
     return read_targets(signature, batch_inputs, read_batch_input);
 }
@@ -192,14 +228,18 @@ static int by_name(const void *a, const void *b)
 static wk_error *read_outputs(wk_signature *signature, const json_t *config)
 {
     const json_t *outputs = json_object_get(config, "output");
+    const json_t *states = states_of(config);
     size_t count = json_array_size(outputs);
-    signature->outputs = wk_arena_array(&signature->arena, count, sizeof *signature->outputs);
+    signature->outputs = wk_arena_array(&signature->arena, count + json_array_size(states),
+                                        sizeof *signature->outputs);
     if (!signature->outputs)
         return wk_error_no_memory();
     for (size_t i = 0; i < count; i++)
         WK_TRY(read_port(signature, &signature->outputs[i], json_array_get(outputs, i)));
-    signature->output_count = count;
+    signature->output_count = signature->public_output_count = count;
     qsort(signature->outputs, count, sizeof *signature->outputs, by_name);
+    for (size_t i = 0; i < json_array_size(states); i++)
+        WK_TRY(read_state_output(signature, json_array_get(states, i)));
     return read_targets(signature, json_object_get(config, "batch_output"), read_batch_output);
 }
 

@@ -30,6 +30,7 @@ typedef struct {
     size_t source; /* the input that a batch_input describes, or that shapes a ragged output */
     bool optional;
     bool control;  /* added to each request by the sequence batcher */
+    bool state;    /* the server keeps this output, and adds it to the next request as this input */
     bool ragged;   /* flat in the engine: allow_ragged_batch, or the target of a batch_output */
     bool reshaped; /* the server relies on the shape fitting dims */
     bool scalar;   /* the engine has it with no dimensions; set by wk_graph_check */
@@ -45,6 +46,8 @@ typedef struct {
     size_t request_input_count;
     wk_port *outputs; /* sorted by name, which is the order in Triton's responses */
     size_t output_count;
+    size_t public_output_count; /* the rest, at the end, are states that no response has */
+    size_t state_count;
 } wk_signature;
 
 /* *signature starts zeroed, and borrows nothing. Call wk_signature_fini also after a failure. */

@@ -98,6 +98,8 @@ static wk_error *load_model(model_state *state, wk_hosted_model *model, wk_graph
     WK_TRY_HOST(TRITONBACKEND_ModelBackend(model->handle, &backend));
     WK_TRY_HOST(TRITONBACKEND_BackendState(backend, (void **)&shared));
     WK_TRY(open_engine(backend, shared, &engine));
+    if (WHELK_ModelSetEngine)
+        WK_TRY_HOST(WHELK_ModelSetEngine(model->handle, engine->name));
 
     WK_TRY(wk_ort_session_init(&state->session, engine, model));
     WK_TRY(wk_ort_session_describe(&state->session, graph));

@@ -134,6 +134,7 @@ static wk_error *bind_and_start(wk_ort_engine *engine, const wk_ort_engine_confi
                          "'%s' is ONNX Runtime %s; expected 1.%d or later. Install it with `%s`",
                          library->path, release, WK_ORT_OLDEST_API, library_spec.installer);
     WK_HOST_LOG(INFO, "using ONNX Runtime %s from %s", release, library->path);
+    snprintf(engine->name, sizeof engine->name, "ONNX Runtime %s", release);
     bind_calls(&engine->api, slots, version);
     return start(engine, config);
 }

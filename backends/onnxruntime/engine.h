@@ -29,6 +29,7 @@ typedef struct {
     OrtAllocator *allocator; /* the engine's own */
     int sharing;
     int cpu_budget;
+    char name[64]; /* with its release */
 } wk_ort_engine;
 
 WK_NODISCARD wk_error *wk_ort_engine_open(const wk_ort_engine_config *config,

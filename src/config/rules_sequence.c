@@ -1,4 +1,5 @@
 /* rules_sequence.c: the rules on sequence_batching: its controls, strategy and states. */
+#include "base/problems.h"
 #include "config/internal.h"
 #include "config/name_set.h"
 
@@ -9,6 +10,7 @@
 
 typedef Inference__ModelSequenceBatching sequence_batching;
 typedef Inference__ModelSequenceBatching__Control sequence_control;
+typedef Inference__ModelSequenceBatching__ControlInput control_input;
 typedef Inference__ModelSequenceBatching__State sequence_state;
 typedef Inference__ModelSequenceBatching__InitialState initial_state;
 
@@ -66,37 +68,31 @@ static wk_error *check_flag_control(const wk_config *config, const sequence_cont
     return NULL;
 }
 
-static wk_error *check_controls(const wk_config *config, const sequence_batching *batching,
-                                wk_arena *scratch)
+static wk_error *check_control_input(const wk_config *config, const control_input *input,
+                                     wk_name_set *names, unsigned *kinds_seen)
 {
     const char *model = config->model->name;
-    unsigned kinds_seen = 0;
-    wk_name_set names;
-    if (!wk_name_set_init(&names, scratch, batching->n_control_input))
-        return wk_error_no_memory();
-    for (size_t i = 0; i < batching->n_control_input; i++) {
-        const Inference__ModelSequenceBatching__ControlInput *input = batching->control_input[i];
-        if (!*input->name)
-            return wk_config_fault(config, input, "name",
-                                   "sequence batching control tensor must have a name for %s",
-                                   model);
-        if (!wk_name_set_add(&names, input->name))
-            return wk_config_fault(config, input, "name",
-                                   "sequence batching control tensor '%s' is specified for "
-                                   "multiple control kinds for %s",
-                                   input->name, model);
-        for (size_t j = 0; j < input->n_control; j++) {
-            const sequence_control *control = input->control[j];
-            if (kinds_seen & 1U << control->kind)
-                return wk_config_fault(config, control, "kind",
-                                       "sequence batching specifies multiple %s tensors for %s",
-                                       kind_name(control), model);
-            kinds_seen |= 1U << control->kind;
-            WK_TRY(control->kind == CORRID ? check_id_control(config, control)
-                                           : check_flag_control(config, control));
-        }
-    }
-    return NULL;
+    if (!*input->name)
+        return wk_config_fault(config, input, "name",
+                               "sequence batching control tensor must have a name for %s", model);
+    if (!wk_name_set_add(names, input->name) || input->n_control > 1)
+        return wk_config_fault(config, input, "name",
+                               "sequence batching control tensor '%s' is specified for multiple "
+                               "control kinds for %s",
+                               input->name, model);
+    if (input->n_control == 0)
+        return wk_config_fault(config, input, "name",
+                               "sequence batching control tensor '%s' has no 'control' for %s, so "
+                               "it would never be sent; give it one, with a kind",
+                               input->name, model);
+    const sequence_control *control = input->control[0];
+    if (*kinds_seen & 1U << control->kind)
+        return wk_config_fault(config, control, "kind",
+                               "sequence batching specifies multiple %s tensors for %s",
+                               kind_name(control), model);
+    *kinds_seen |= 1U << control->kind;
+    return control->kind == CORRID ? check_id_control(config, control)
+                                   : check_flag_control(config, control);
 }
 
 static wk_error *check_strategy(const wk_config *config, const sequence_batching *batching)
@@ -165,31 +161,69 @@ static wk_error *check_initial_state(const wk_config *config, const sequence_sta
                                "initial_state setting expects state'%s' to have state_data set; "
                                "give zero_data or data_file",
                                state->input_name);
+    if (initial->state_data_case ==
+            INFERENCE__MODEL_SEQUENCE_BATCHING__INITIAL_STATE__STATE_DATA_DATA_FILE &&
+        (!*initial->data_file || climbs_out(initial->data_file)))
+        return wk_config_fault(config, initial, "data_file",
+                               "data_file '%s' of state '%s' is not a file in the model's folder "
+                               "initial_state",
+                               initial->data_file, state->input_name);
     return NULL;
 }
 
-static wk_error *check_states(const wk_config *config, const sequence_batching *batching,
-                              wk_arena *scratch)
+static wk_error *check_state_names(const wk_config *config, const sequence_state *state,
+                                   wk_name_set *inputs, wk_name_set *outputs)
 {
-    wk_name_set names;
-    if (!wk_name_set_init(&names, scratch, batching->n_state))
-        return wk_error_no_memory();
-    for (size_t i = 0; i < batching->n_state; i++) {
-        const sequence_state *state = batching->state[i];
-        if (!wk_name_set_add(&names, state->input_name))
-            return wk_config_fault(config, state, "input_name",
-                                   "State input name '%s' specified more than once.",
-                                   state->input_name);
-        if (state->n_initial_state)
-            WK_TRY(check_initial_state(config, state));
-    }
+    if (!*state->input_name || !*state->output_name)
+        return wk_config_fault(config, state, NULL,
+                               "a state of %s needs both input_name and output_name",
+                               config->model->name);
+    if (!wk_name_set_add(inputs, state->input_name))
+        return wk_config_fault(config, state, "input_name",
+                               "State input name '%s' specified more than once. Each state and "
+                               "each control input needs a name of its own",
+                               state->input_name);
+    if (!wk_name_set_add(outputs, state->output_name))
+        return wk_config_fault(config, state, "output_name",
+                               "State output name '%s' specified more than once.",
+                               state->output_name);
     return NULL;
+}
+
+static wk_error *check_state(const wk_config *config, const sequence_state *state)
+{
+    if (state->data_type == INFERENCE__DATA_TYPE__TYPE_INVALID)
+        return wk_config_fault(config, state, "data_type", "state '%s' must specify 'data_type'",
+                               state->input_name);
+    for (size_t i = 0; i < state->n_dims; i++)
+        if (state->dims[i] < -1)
+            return wk_config_fault(config, state, "dims",
+                                   "state '%s' has the dimension %" PRId64
+                                   "; expected a size, or -1 for one that varies",
+                                   state->input_name, state->dims[i]);
+    if (state->use_growable_memory && !state->use_same_buffer_for_input_output)
+        return wk_config_fault(config, state, "use_growable_memory",
+                               "state '%s' sets use_growable_memory, which also needs "
+                               "use_same_buffer_for_input_output",
+                               state->input_name);
+    return state->n_initial_state ? check_initial_state(config, state) : NULL;
 }
 
 wk_error *wk_config_check_sequences(const wk_config *config, wk_arena *scratch)
 {
     const sequence_batching *batching = config->model->sequence_batching;
-    WK_TRY(check_controls(config, batching, scratch));
-    WK_TRY(check_strategy(config, batching));
-    return check_states(config, batching, scratch);
+    wk_name_set inputs;
+    wk_name_set outputs;
+    if (!wk_name_set_init(&inputs, scratch, batching->n_control_input + batching->n_state) ||
+        !wk_name_set_init(&outputs, scratch, batching->n_state))
+        return wk_error_no_memory();
+    unsigned kinds_seen = 0;
+    for (size_t i = 0; i < batching->n_control_input; i++)
+        WK_CHECK(check_control_input(config, batching->control_input[i], &inputs, &kinds_seen));
+    WK_CHECK(check_strategy(config, batching));
+    for (size_t i = 0; i < batching->n_state; i++) {
+        WK_CHECK(check_state_names(config, batching->state[i], &inputs, &outputs));
+        WK_CHECK(check_state(config, batching->state[i]));
+    }
+    return NULL;
 }

@@ -32,17 +32,9 @@ static void let_go(relay *self)
 
 static wk_error *copy_output(wk_response *response, const wk_port *port, const wk_output *from)
 {
-    wk_shape shape = {from->dims, from->rank};
-    if (port->reshapes && wk_shape_allows(port->outer, from->dims, from->rank)) {
-        int64_t *dims = wk_arena_array(&response->arena, port->inner.rank, sizeof *dims);
-        if (!dims)
-            return wk_error_no_memory();
-        wk_shape_convert(port->outer, from->dims, port->inner, dims);
-        shape = (wk_shape){dims, port->inner.rank};
-    }
     wk_output *output;
     size_t size = from->memory.size;
-    WK_TRY(wk_response_add_output(response, port->name, from->type, shape.dims, shape.rank, &output));
+    WK_TRY(wk_response_add_finished_output(response, port, from->type, from->dims, from->rank, &output));
     WK_TRY(wk_output_allocate(output, (wk_memory){.size = size}));
     if (size && (!output->data || output->memory.type == TRITONSERVER_MEMORY_GPU))
         return wk_errorf(WK_INTERNAL, "output '%s' was given no host memory for its %zu bytes",
