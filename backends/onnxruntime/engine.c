@@ -5,6 +5,7 @@
 #include "kit/library.h"
 
 #include <dlfcn.h>
+#include <stdio.h>
 
 #define TELEMETRY_VARIABLE "ORT_DISABLE_TELEMETRY"
 

@@ -75,24 +75,27 @@ static wk_error *check_control_input(const wk_config *config, const control_inpu
     if (!*input->name)
         return wk_config_fault(config, input, "name",
                                "sequence batching control tensor must have a name for %s", model);
-    if (!wk_name_set_add(names, input->name) || input->n_control > 1)
+    if (!wk_name_set_add(names, input->name))
         return wk_config_fault(config, input, "name",
                                "sequence batching control tensor '%s' is specified for multiple "
                                "control kinds for %s",
                                input->name, model);
-    if (input->n_control == 0)
-        return wk_config_fault(config, input, "name",
-                               "sequence batching control tensor '%s' has no 'control' for %s, so "
-                               "it would never be sent; give it one, with a kind",
-                               input->name, model);
-    const sequence_control *control = input->control[0];
-    if (*kinds_seen & 1U << control->kind)
-        return wk_config_fault(config, control, "kind",
-                               "sequence batching specifies multiple %s tensors for %s",
-                               kind_name(control), model);
-    *kinds_seen |= 1U << control->kind;
-    return control->kind == CORRID ? check_id_control(config, control)
-                                   : check_flag_control(config, control);
+    for (size_t i = 0; i < input->n_control; i++) {
+        const sequence_control *control = input->control[i];
+        if (*kinds_seen & 1U << control->kind)
+            return wk_config_fault(config, control, "kind",
+                                   "sequence batching specifies multiple %s tensors for %s",
+                                   kind_name(control), model);
+        if (i > 0)
+            return wk_config_fault(config, control, "kind",
+                                   "sequence batching control tensor '%s' is specified for "
+                                   "multiple control kinds for %s",
+                                   input->name, model);
+        *kinds_seen |= 1U << control->kind;
+        WK_TRY(control->kind == CORRID ? check_id_control(config, control)
+                                       : check_flag_control(config, control));
+    }
+    return NULL;
 }
 
 static wk_error *check_strategy(const wk_config *config, const sequence_batching *batching)
@@ -163,7 +166,7 @@ static wk_error *check_initial_state(const wk_config *config, const sequence_sta
                                state->input_name);
     if (initial->state_data_case ==
             INFERENCE__MODEL_SEQUENCE_BATCHING__INITIAL_STATE__STATE_DATA_DATA_FILE &&
-        (!*initial->data_file || climbs_out(initial->data_file)))
+        (!*initial->data_file || strstr(initial->data_file, "..")))
         return wk_config_fault(config, initial, "data_file",
                                "data_file '%s' of state '%s' is not a file in the model's folder "
                                "initial_state",

@@ -3,6 +3,7 @@
 #include "sequence/controls.h"
 
 #include "model/model.h"
+#include "telemetry/log.h"
 
 #include <inttypes.h>
 
@@ -37,8 +38,11 @@ void wk_controls_init(wk_controls *controls, const wk_model *model)
                              [KIND(CORRID)] = &controls->id};
     for (size_t i = 0; i < config->n_control_input; i++) {
         const Inference__ModelSequenceBatching__ControlInput *input = config->control_input[i];
-        for (size_t j = 0; j < input->n_control; j++)
-            read_control(by_kind[input->control[j]->kind], input->name, input->control[j]);
+        if (input->n_control)
+            read_control(by_kind[input->control[0]->kind], input->name, input->control[0]);
+        else
+            WK_LOG_WARNING("model '%s': control_input '%s' has no effect: it has no control",
+                           model->info.name, input->name);
     }
 }
 

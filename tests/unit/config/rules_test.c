@@ -7,7 +7,7 @@
 #define DYNAMIC(fields) MODEL "dynamic_batching { " fields " }"
 #define SEQUENCE(fields) MODEL "sequence_batching { " fields " }"
 #define CONTROL(fields) SEQUENCE("control_input { name: 'c' control { " fields " } }")
-#define STATE(fields) SEQUENCE("state { input_name: 's' data_type: TYPE_INT32 " fields " }")
+#define STATE(fields) SEQUENCE("state { input_name: 's' output_name: 'o' data_type: TYPE_INT32 " fields " }")
 #define INITIAL(fields) "initial_state { name: 'i' data_type: TYPE_INT32 " fields " }"
 #define WARMUP(fields)                                                                             \
     MODEL "model_warmup { batch_size: 1 inputs { key: 'x' value { " fields "} } }"
@@ -152,7 +152,17 @@ static void refuses_bad_sequences(void **state)
         {SEQUENCE("oldest { ^preferred_batch_size: 5 }"), "preferred batch size must be <= max"},
         {SEQUENCE("direct { ^minimum_slot_utilization: 1.5 }"), "must be in range (0.0, 1.0]"},
         {SEQUENCE("direct { ^minimum_slot_utilization: nan }"), "must be in range (0.0, 1.0]"},
-        {SEQUENCE("state [{ input_name: 's' }, { ^input_name: 's' }]"), "more than once"},
+        {STATE("} state { ^input_name: 's' output_name: 'p'"), "input name 's' specified more"},
+        {STATE("} state { input_name: 't' ^output_name: 'o'"), "output name 'o' specified more"},
+        {SEQUENCE("control_input { name: 's' } state { ^input_name: 's' output_name: 'o' }"),
+         "a name of its own"},
+        {SEQUENCE("control_input { name: 'c' control [{ int32_false_true: [0, 1] }, { ^kind: 1 }] }"),
+         "for multiple control kinds"},
+        {SEQUENCE("^state { input_name: 's' }"), "needs both input_name and output_name"},
+        {SEQUENCE("^state { input_name: 's' output_name: 'o' }"), "must specify 'data_type'"},
+        {STATE("^dims: -2"), "has the dimension -2"},
+        {STATE("^use_growable_memory: true"), "also needs use_same_buffer_for_input_output"},
+        {STATE(INITIAL("^data_file: 'a/../../b'")), "is not a file in the model's folder"},
         {STATE("initial_state [{}, ^{}]"), "exactly one or zero element"},
         {STATE("initial_state { ^data_type: TYPE_FP32 }"), "does not match the state data type"},
         {STATE("^initial_state { data_type: TYPE_INT32 }"), "Field 'name' must be set"},

@@ -200,3 +200,29 @@ TRITONSERVER_Error *TRITONBACKEND_RequestRelease(TRITONBACKEND_Request *request,
     assert_int_equal(request->releases++, 0);
     return NULL;
 }
+
+/* The signatures of these tests have no states. */
+
+TRITONSERVER_Error *TRITONBACKEND_StateNew(TRITONBACKEND_State **state,
+                                           TRITONBACKEND_Request *request, const char *name,
+                                           TRITONSERVER_DataType datatype, const int64_t *shape,
+                                           uint32_t dims_count)
+{
+    (void)state, (void)request, (void)name, (void)datatype, (void)shape, (void)dims_count;
+    abort();
+}
+
+TRITONSERVER_Error *TRITONBACKEND_StateBuffer(TRITONBACKEND_State *state, void **buffer,
+                                              uint64_t buffer_byte_size,
+                                              TRITONSERVER_MemoryType *memory_type,
+                                              int64_t *memory_type_id)
+{
+    (void)state, (void)buffer, (void)buffer_byte_size, (void)memory_type, (void)memory_type_id;
+    abort();
+}
+
+TRITONSERVER_Error *TRITONBACKEND_StateUpdate(TRITONBACKEND_State *state)
+{
+    (void)state;
+    abort();
+}
