@@ -1,4 +1,5 @@
-/* backend_state.c: a sequence's implicit state as a backend sees it. It is always in host memory. */
+/* backend_state.c: a sequence's implicit state as a backend sees it. It is always in host memory.
+ */
 #include "api/api.h"
 
 #include "sequence/state.h"

@@ -1,4 +1,5 @@
 /* rules_sequence.c: the rules on sequence_batching: its controls, strategy and states. */
+#include "base/file.h"
 #include "base/problems.h"
 #include "config/internal.h"
 #include "config/name_set.h"
@@ -166,7 +167,7 @@ static wk_error *check_initial_state(const wk_config *config, const sequence_sta
                                state->input_name);
     if (initial->state_data_case ==
             INFERENCE__MODEL_SEQUENCE_BATCHING__INITIAL_STATE__STATE_DATA_DATA_FILE &&
-        (!*initial->data_file || strstr(initial->data_file, "..")))
+        (!*initial->data_file || wk_path_climbs_out(initial->data_file)))
         return wk_config_fault(config, initial, "data_file",
                                "data_file '%s' of state '%s' is not a file in the model's folder "
                                "initial_state",

@@ -84,11 +84,12 @@ static wk_error *read_form(wk_state_form *form, wk_arena *arena, const wk_model 
         int64_t size = initial ? initial->dims[i] : config->dims[i];
         dims[first + i] = size == -1 ? 1 : size;
     }
-    *form = (wk_state_form){.port = {.name = config->input_name, .type = (wk_type)config->data_type},
-                            .output_name = config->output_name,
-                            .is_in_place = config->use_same_buffer_for_input_output,
-                            .is_growable = config->use_growable_memory,
-                            .first_shape = {dims, rank}};
+    *form =
+        (wk_state_form){.port = {.name = config->input_name, .type = (wk_type)config->data_type},
+                        .output_name = config->output_name,
+                        .is_in_place = config->use_same_buffer_for_input_output,
+                        .is_growable = config->use_growable_memory,
+                        .first_shape = {dims, rank}};
     if (!wk_zeros_size(form->port.type, dims, rank, &form->first_size))
         return wk_errorf(WK_INVALID_ARG, "its shape %s is too large for any memory",
                          wk_shape_text(dims, rank).text);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "model/model.h"
-#include "sequence/strategy.h"
+#include "sequence/forming.h"
 
 typedef enum {
     WK_SEQUENCER_CURRENT,
@@ -22,7 +22,7 @@ typedef struct {
 
     /* Under the dispatcher's lock. */
     wk_roster roster;
-    wk_strategy strategy;
+    wk_forming forming;
     wk_sequencer_standing standing;
     bool holds_model;
     bool is_draining;

@@ -18,7 +18,7 @@ static void note_kin(wk_sequencer *sequencer)
 
 static void stop_waiting(wk_sequencer *sequencer)
 {
-    sequencer->strategy.rules.max_delay_us = 0;
+    sequencer->forming.rules.max_delay_us = 0;
     sequencer->awaited_seated = sequencer->awaited_backlog = 0;
 }
 

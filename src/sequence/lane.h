@@ -8,8 +8,8 @@ typedef struct {
     wk_queue ready; /* at most one request of each sequence */
     uint32_t ready_count;
     uint32_t slot_count; /* 0 for a passive instance */
-    bool *is_taken;     /* by slot; NULL if slots have no places */
-    uint32_t next_slot; /* the lowest free one, or without places the number taken */
+    bool *is_taken;      /* by slot; NULL if slots have no places */
+    uint32_t next_slot;  /* the lowest free one, or without places the number taken */
     bool is_executing;
     wk_list rescheduled; /* released by the execution in progress, which may still touch them */
 } wk_lane;

@@ -8,9 +8,9 @@
 typedef struct {
     wk_request *original;
     wk_request *copy;
-    wk_list link;       /* relays_lock */
+    wk_list link;           /* relays_lock */
     atomic_bool has_failed; /* publishes nothing */
-    atomic_uint holds;  /* the submitter, the copy's release and its final response */
+    atomic_uint holds;      /* the submitter, the copy's release and its final response */
 } relay;
 
 static pthread_mutex_t relays_lock = PTHREAD_MUTEX_INITIALIZER;
@@ -34,7 +34,8 @@ static wk_error *copy_output(wk_response *response, const wk_port *port, const w
 {
     wk_output *output;
     size_t size = from->memory.size;
-    WK_TRY(wk_response_add_finished_output(response, port, from->type, from->dims, from->rank, &output));
+    WK_TRY(wk_response_add_finished_output(response, port, from->type, from->dims, from->rank,
+                                           &output));
     WK_TRY(wk_output_allocate(output, (wk_memory){.size = size}));
     if (size && (!output->data || output->memory.type == TRITONSERVER_MEMORY_GPU))
         return wk_errorf(WK_INTERNAL, "output '%s' was given no host memory for its %zu bytes",
@@ -116,10 +117,11 @@ static wk_error *copy_request(wk_request *copy, const wk_request *from)
     WK_TRY(wk_request_inherit(copy, from));
     for (uint32_t i = 0; i < from->input_count; i++) {
         const wk_input *input = from->inputs[i];
-        WK_TRY(wk_request_add_input(copy, input->port->name, input->type, input->dims, input->rank));
+        WK_TRY(
+            wk_request_add_input(copy, input->port->name, input->type, input->dims, input->rank));
         for (uint32_t j = 0; j < input->buffer_count; j++)
-            WK_TRY(wk_input_append(copy->inputs[i], input->buffers[j].data,
-                                   input->buffers[j].memory));
+            WK_TRY(
+                wk_input_append(copy->inputs[i], input->buffers[j].data, input->buffers[j].memory));
     }
     for (uint32_t i = 0; i < from->output_count; i++)
         WK_TRY(wk_request_add_output(copy, from->output_names[i]));
@@ -169,8 +171,7 @@ wk_error *wk_relay_submit(wk_request *request, wk_model *to)
 void wk_relay_cancel(const wk_request *request)
 {
     pthread_mutex_lock(&relays_lock);
-    wk_list_each(link, &relays)
-    {
+    wk_list_each (link, &relays) {
         relay *at = WK_CONTAINER_OF(link, relay, link);
         if (at->original == request)
             wk_error_free(wk_request_cancel(at->copy));

@@ -1,6 +1,6 @@
 /* relay.h: runs a request on another load of its model. A copy of the request, which borrows its
- * inputs, goes there, and copies of the responses come back. So the caller meets only the model that
- * it asked, even if the two configs differ. Thread: any. */
+ * inputs, goes there, and copies of the responses come back. So the caller meets only the model
+ * that it asked, even if the two configs differ. Thread: any. */
 #pragma once
 
 #include "model/request.h"

@@ -52,7 +52,7 @@ wk_error *wk_roster_init(wk_roster *roster, const wk_model *model)
         return wk_error_no_memory();
     roster->lane_count = model->instance_count;
     for (uint32_t i = 0; i < roster->lane_count; i++)
-        WK_TRY(wk_lane_init(&roster->lanes[i], model->instances[i].group->passive ? 0 : slots,
+        WK_TRY(wk_lane_init(&roster->lanes[i], model->instances[i]->group->passive ? 0 : slots,
                             !oldest));
     return NULL;
 }
@@ -87,7 +87,8 @@ static wk_error *start_unnamed(wk_roster *roster, wk_request *request, wk_sequen
 
     wk_sequence *sequence;
     WK_TRY(wk_sequence_new(roster, id, &sequence));
-    wk_error *err = is_text ? wk_request_set_text(request, &request->correlation_text, id.text) : NULL;
+    wk_error *err =
+        is_text ? wk_request_set_text(request, &request->correlation_text, id.text) : NULL;
     if (err) {
         end(roster, sequence, 0);
         return err;

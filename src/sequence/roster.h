@@ -36,8 +36,8 @@ typedef struct {
     size_t live_count;      /* those, and the ones that are finishing */
     wk_list backlog;        /* oldest first; each has a request */
     wk_heap backlog_deadlines;
-    wk_list idle;         /* longest idle first */
-    size_t seated_waiting; /* requests that have not begun to run, */
+    wk_list idle;           /* longest idle first */
+    size_t seated_waiting;  /* requests that have not begun to run, */
     size_t backlog_waiting; /* with a slot and without */
     uint64_t made_id;
     wk_list dropped[WK_DROP_REASON_COUNT]; /* by queued.link, and yet to be answered */

@@ -192,8 +192,7 @@ static void seat(wk_roster *roster, wk_sequence *sequence, wk_lane *lane)
     sequence->lane = lane;
     sequence->slot = wk_lane_take_slot(lane);
     sequence->has_slot = true;
-    wk_list_each(link, &sequence->waiting)
-    {
+    wk_list_each (link, &sequence->waiting) {
         roster->backlog_waiting--;
         roster->seated_waiting++;
         keep_order(roster, request_at(link));

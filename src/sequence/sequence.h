@@ -9,8 +9,8 @@ typedef struct {
     bool has_slot;
     wk_lane *lane; /* NULL in the backlog */
     uint32_t slot;
-    wk_list link;           /* in the backlog, or among the idle */
-    wk_heap_node deadline;  /* in the backlog: the earliest timeout of its requests */
+    wk_list link;          /* in the backlog, or among the idle */
+    wk_heap_node deadline; /* in the backlog: the earliest timeout of its requests */
     uint64_t idle_since_ns;
 
     /* These have the sequence as their queued.owner. */

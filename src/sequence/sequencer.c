@@ -22,7 +22,7 @@ static wk_sequencer *from_source(wk_batch_source *source)
 
 static wk_lane *lane_of(const wk_sequencer *self, const wk_instance *instance)
 {
-    return &self->roster.lanes[instance - self->model->instances];
+    return &self->roster.lanes[instance->index];
 }
 
 static bool has_kin(const wk_sequencer *self)
@@ -57,6 +57,11 @@ void wk_sequencer_commit(wk_sequencer *sequencer)
     wk_dispatcher_unlock(sequencer->dispatcher);
 }
 
+static bool has_work(wk_batch_source *source, const wk_instance *instance)
+{
+    return lane_of(from_source(source), instance)->ready_count > 0;
+}
+
 static void take(wk_batch_source *source, wk_instance *instance, uint64_t now_ns, wk_batch *batch)
 {
     wk_sequencer *self = from_source(source);
@@ -66,7 +71,7 @@ static void take(wk_batch_source *source, wk_instance *instance, uint64_t now_ns
         roster->backlog_waiting < self->awaited_backlog)
         return;
     self->awaited_seated = self->awaited_backlog = 0;
-    wake_by(self, wk_strategy_take(&self->strategy, roster, lane, now_ns, batch));
+    wake_by(self, wk_forming_take(&self->forming, roster, lane, now_ns, batch));
     tend(self);
 }
 
@@ -293,19 +298,21 @@ static void sequencer_free(wk_scheduler *scheduler)
     free(self);
 }
 
-/* Triton's variables for tests, which make the first batches the same in every run. */
-static size_t awaited_count(const wk_model *model, const char *variable)
+/* As wk_batch_hold_count, for the backlog. */
+static uint64_t backlog_hold_count(uint64_t seated_count)
 {
+    static const char variable[] = "TRITONSERVER_BACKLOG_DELAY_SCHEDULER";
     const char *text = getenv(variable);
     uint64_t count = 0;
-    if (text && !wk_str_to_u64(wk_str_of(text), &count)) {
-        WK_LOG_WARNING("%s has no effect: expected a number of requests, got '%s'", variable, text);
+    if (!text || !*text)
         return 0;
-    }
-    if (count)
-        WK_LOG_WARNING("model '%s' runs nothing until %" PRIu64 " requests wait, as %s asks",
-                       model->info.name, count, variable);
-    return count;
+    if (!wk_str_to_u64(wk_str_of(text), &count))
+        WK_LOG_WARNING("%s has no effect: '%s' is not a count", variable, text);
+    else if (seated_count)
+        return count;
+    else if (count)
+        WK_LOG_WARNING("%s has no effect without TRITONSERVER_DELAY_SCHEDULER", variable);
+    return 0;
 }
 
 wk_error *wk_sequencer_new(wk_model *model, wk_scheduler **out)
@@ -320,22 +327,23 @@ wk_error *wk_sequencer_new(wk_model *model, wk_scheduler **out)
     wk_sequencer *self = malloc(sizeof *self);
     if (!self)
         return wk_error_no_memory();
-    *self = (wk_sequencer){
-        .scheduler.kind = &kind,
-        .source = {.take = take,
-                   .finish = finish,
-                   .prepare_warm_up = prepare_warm_up,
-                   .binds_instances = true},
-        .model = model,
-        .alarm.fire = on_alarm,
-        .alarm_due_ns = WK_NEVER,
-        .awaited_seated = awaited_count(model, "TRITONSERVER_DELAY_SCHEDULER"),
-        .awaited_backlog = awaited_count(model, "TRITONSERVER_BACKLOG_DELAY_SCHEDULER")};
+    *self = (wk_sequencer){.scheduler.kind = &kind,
+                           .source = {.take = take,
+                                      .finish = finish,
+                                      .has_work = has_work,
+                                      .prepare_warm_up = prepare_warm_up,
+                                      .binds_instances = true},
+                           .model = model,
+                           .alarm.fire = on_alarm,
+                           .alarm_due_ns = WK_NEVER,
+                           .awaited_seated = wk_batch_hold_count(model)};
+    self->awaited_backlog = backlog_hold_count(self->awaited_seated);
     wk_list_init(&self->kin);
-    wk_strategy_init(&self->strategy, model);
+    wk_forming_init(&self->forming, model);
     wk_error *err = wk_roster_init(&self->roster, model);
     if (!err)
-        err = wk_dispatcher_new(model, &self->source, self->strategy.max_requests, &self->dispatcher);
+        err =
+            wk_dispatcher_new(model, &self->source, self->forming.max_requests, &self->dispatcher);
     if (err)
         sequencer_free(&self->scheduler);
     else

@@ -51,7 +51,8 @@ static bool is_control(const wk_controls *controls, const wk_port *port)
 static wk_error *add_zeros(wk_request *filler, const wk_input *like)
 {
     wk_input *input;
-    WK_TRY(wk_request_add_own_input(filler, like->port, like->inner_dims, like->inner_rank, &input));
+    WK_TRY(
+        wk_request_add_own_input(filler, like->port, like->inner_dims, like->inner_rank, &input));
     size_t size = 0;
     const void *zeros = wk_zeros_size(input->type, input->dims, input->rank, &size)
                             ? wk_arena_array(&filler->arena, size, 1)

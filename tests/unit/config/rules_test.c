@@ -7,7 +7,8 @@
 #define DYNAMIC(fields) MODEL "dynamic_batching { " fields " }"
 #define SEQUENCE(fields) MODEL "sequence_batching { " fields " }"
 #define CONTROL(fields) SEQUENCE("control_input { name: 'c' control { " fields " } }")
-#define STATE(fields) SEQUENCE("state { input_name: 's' output_name: 'o' data_type: TYPE_INT32 " fields " }")
+#define STATE(fields)                                                                              \
+    SEQUENCE("state { input_name: 's' output_name: 'o' data_type: TYPE_INT32 " fields " }")
 #define INITIAL(fields) "initial_state { name: 'i' data_type: TYPE_INT32 " fields " }"
 #define WARMUP(fields)                                                                             \
     MODEL "model_warmup { batch_size: 1 inputs { key: 'x' value { " fields "} } }"
@@ -156,7 +157,8 @@ static void refuses_bad_sequences(void **state)
         {STATE("} state { input_name: 't' ^output_name: 'o'"), "output name 'o' specified more"},
         {SEQUENCE("control_input { name: 's' } state { ^input_name: 's' output_name: 'o' }"),
          "a name of its own"},
-        {SEQUENCE("control_input { name: 'c' control [{ int32_false_true: [0, 1] }, { ^kind: 1 }] }"),
+        {SEQUENCE(
+             "control_input { name: 'c' control [{ int32_false_true: [0, 1] }, { ^kind: 1 }] }"),
          "for multiple control kinds"},
         {SEQUENCE("^state { input_name: 's' }"), "needs both input_name and output_name"},
         {SEQUENCE("^state { input_name: 's' output_name: 'o' }"), "must specify 'data_type'"},

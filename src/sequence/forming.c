@@ -1,6 +1,6 @@
-/* strategy.c: direct, where a sequence's slot is its row in every batch, and oldest, which is the
+/* forming.c: direct, where a sequence's slot is its row in every batch, and oldest, which is the
  * dynamic batcher over the ready requests. */
-#include "sequence/strategy.h"
+#include "sequence/forming.h"
 
 #include "base/clock.h"
 #include "model/model.h"
@@ -15,25 +15,25 @@ static bool has_variable_state(const Inference__ModelSequenceBatching *config)
     return false;
 }
 
-void wk_strategy_init(wk_strategy *strategy, const wk_model *model)
+void wk_forming_init(wk_forming *forming, const wk_model *model)
 {
     const Inference__ModelSequenceBatching *config = wk_model_config(model)->sequence_batching;
     Inference__ModelDynamicBatching dynamic = INFERENCE__MODEL_DYNAMIC_BATCHING__INIT;
-    *strategy = (wk_strategy){.is_direct = true};
+    *forming = (wk_forming){.is_direct = true};
     if (config->strategy_choice_case ==
         INFERENCE__MODEL_SEQUENCE_BATCHING__STRATEGY_CHOICE_OLDEST) {
-        strategy->is_direct = false;
+        forming->is_direct = false;
         dynamic.preferred_batch_size = config->oldest->preferred_batch_size;
         dynamic.n_preferred_batch_size = config->oldest->n_preferred_batch_size;
         dynamic.max_queue_delay_microseconds = config->oldest->max_queue_delay_microseconds;
     } else if (config->strategy_choice_case ==
                INFERENCE__MODEL_SEQUENCE_BATCHING__STRATEGY_CHOICE_DIRECT) {
-        strategy->minimum_utilization = config->direct->minimum_slot_utilization;
+        forming->minimum_utilization = config->direct->minimum_slot_utilization;
         dynamic.max_queue_delay_microseconds = config->direct->max_queue_delay_microseconds;
     }
-    wk_batch_rules_init(&strategy->rules, model, &dynamic);
-    strategy->rules.compares_inputs |= has_variable_state(config);
-    strategy->max_requests = (uint32_t)WK_MIN(strategy->rules.max_size, WK_MAX_BATCH_REQUESTS);
+    wk_batch_rules_init(&forming->rules, model, &dynamic);
+    forming->rules.compares_inputs |= has_variable_state(config);
+    forming->max_requests = (uint32_t)WK_MIN(forming->rules.max_size, WK_MAX_BATCH_REQUESTS);
 }
 
 static void start_all(wk_roster *roster, uint64_t now_ns, wk_batch *batch)
@@ -48,42 +48,42 @@ static void start_all(wk_roster *roster, uint64_t now_ns, wk_batch *batch)
     }
 }
 
-static uint64_t choose_oldest(const wk_strategy *strategy, const wk_lane *lane, uint64_t now_ns,
+static uint64_t choose_oldest(const wk_forming *forming, const wk_lane *lane, uint64_t now_ns,
                               wk_batch *batch)
 {
     uint64_t due_ns;
-    uint32_t count = wk_batch_measure(&strategy->rules, &lane->ready, now_ns, &due_ns);
+    uint32_t count = wk_batch_measure(&forming->rules, &lane->ready, now_ns, &due_ns);
     for (wk_request *request = wk_queue_first(&lane->ready);
-         batch->count < WK_MIN(count, strategy->max_requests);
+         batch->count < WK_MIN(count, forming->max_requests);
          request = wk_queue_next(&lane->ready, request))
         batch->requests[batch->count++] = request;
     return due_ns;
 }
 
 /* When the lane has enough ready requests, or they have waited long enough. */
-static uint64_t direct_due_ns(const wk_strategy *strategy, const wk_lane *lane)
+static uint64_t direct_due_ns(const wk_forming *forming, const wk_lane *lane)
 {
-    if (!strategy->rules.max_delay_us ||
-        (float)lane->ready_count / (float)lane->slot_count >= strategy->minimum_utilization)
+    if (!forming->rules.max_delay_us ||
+        (float)lane->ready_count / (float)lane->slot_count >= forming->minimum_utilization)
         return 0;
     uint64_t oldest_ns = WK_NEVER;
     for (const wk_request *request = wk_queue_first(&lane->ready); request;
          request = wk_queue_next(&lane->ready, request))
         oldest_ns = WK_MIN(oldest_ns, request->factory->submitted_ns);
-    return wk_time_after(oldest_ns, strategy->rules.max_delay_us, WK_US);
+    return wk_time_after(oldest_ns, forming->rules.max_delay_us, WK_US);
 }
 
 /* The batch reaches to the last ready slot. A row is NULL if its request, should it have one, does
  * not fit the leader's shapes. */
-static void place_in_slots(const wk_strategy *strategy, const wk_lane *lane,
-                           const wk_request *leader, wk_batch *batch)
+static void place_in_slots(const wk_forming *forming, const wk_lane *lane, const wk_request *leader,
+                           wk_batch *batch)
 {
     for (wk_request *request = wk_queue_first(&lane->ready); request;
          request = wk_queue_next(&lane->ready, request)) {
         uint32_t slot = wk_roster_slot(request);
         while (batch->count <= slot)
             batch->requests[batch->count++] = NULL;
-        if (!strategy->rules.compares_inputs || wk_requests_match(leader, request))
+        if (!forming->rules.compares_inputs || wk_requests_match(leader, request))
             batch->requests[slot] = request;
     }
 }
@@ -104,14 +104,14 @@ static wk_error *fill_gaps(const wk_roster *roster, const wk_request *leader, wk
 }
 
 /* The request that has been ready for longest leads, so no shape starves. */
-static uint64_t choose_direct(const wk_strategy *strategy, wk_roster *roster, const wk_lane *lane,
+static uint64_t choose_direct(const wk_forming *forming, wk_roster *roster, const wk_lane *lane,
                               uint64_t now_ns, wk_batch *batch)
 {
     for (wk_request *leader; !batch->count && (leader = wk_queue_first(&lane->ready));) {
-        uint64_t due_ns = direct_due_ns(strategy, lane);
+        uint64_t due_ns = direct_due_ns(forming, lane);
         if (due_ns > now_ns)
             return due_ns;
-        place_in_slots(strategy, lane, leader, batch);
+        place_in_slots(forming, lane, leader, batch);
         wk_error *err = fill_gaps(roster, leader, batch);
         if (err)
             wk_roster_drop(roster, leader, WK_DROP_NO_MEMORY, now_ns);
@@ -120,11 +120,11 @@ static uint64_t choose_direct(const wk_strategy *strategy, wk_roster *roster, co
     return WK_NEVER;
 }
 
-uint64_t wk_strategy_take(const wk_strategy *strategy, wk_roster *roster, wk_lane *lane,
-                          uint64_t now_ns, wk_batch *batch)
+uint64_t wk_forming_take(const wk_forming *forming, wk_roster *roster, wk_lane *lane,
+                         uint64_t now_ns, wk_batch *batch)
 {
-    uint64_t due_ns = strategy->is_direct ? choose_direct(strategy, roster, lane, now_ns, batch)
-                                          : choose_oldest(strategy, lane, now_ns, batch);
+    uint64_t due_ns = forming->is_direct ? choose_direct(forming, roster, lane, now_ns, batch)
+                                         : choose_oldest(forming, lane, now_ns, batch);
     start_all(roster, now_ns, batch);
     return due_ns;
 }
