@@ -76,13 +76,14 @@ static void answer_dropped(batcher *self, wk_request *request)
         wk_order_excuse(&self->order, request->factory);
     wk_model *model = request->model;
     bool is_cancelled = wk_request_is_cancelled(request);
-    unsigned long long waited_us = (wk_now_ns() - request->factory->submitted_ns) / WK_US;
-    wk_error *err = is_cancelled
-                        ? wk_errorf(WK_CANCELLED, "Cancelled")
-                        : wk_errorf(WK_UNAVAILABLE,
-                                    "Request timeout expired: it waited %llu microseconds in the "
-                                    "queue of model '%s'",
-                                    waited_us, model->info.name);
+    if (!is_cancelled)
+        WK_LOG_VERBOSE("request '%s' timed out after %llu microseconds in the queue of model '%s'",
+                       request->factory->id,
+                       (unsigned long long)((wk_now_ns() - request->factory->submitted_ns) / WK_US),
+                       model->info.name);
+    /* Clients compare the whole of these messages. */
+    wk_error *err = is_cancelled ? wk_errorf(WK_CANCELLED, "Cancelled")
+                                 : wk_errorf(WK_UNAVAILABLE, "Request timeout expired");
     wk_stats_count_pending(&model->stats, -1);
     wk_request_fail(request, err, is_cancelled ? WK_FAILURE_CANCELED : WK_FAILURE_REJECTED);
     wk_error_free(err);

@@ -41,7 +41,7 @@ def test_a_timeout_over_grpc(held):
     line = busy(held, "default_timeout_microseconds: 1000")
     code, details = rpc.failure(line.server.stub.ModelInfer, line.message("late"))
     assert code == grpc.StatusCode.UNAVAILABLE
-    assert "Request timeout expired" in details
+    assert details == "Request timeout expired"  # NVIDIA's tests compare all of it
 
 
 def test_a_timeout_fires_behind_a_request_with_a_longer_one(held):
