@@ -1,11 +1,11 @@
-"""What ensembles answer. With WHELK_TEST_SERVER=triton, all but the marked tests hold for it too."""
+"""What ensembles answer. These tests also hold for Triton (WHELK_TEST_SERVER=triton)."""
 
 import numpy as np
 import pytest
 from tritonclient.utils import InferenceServerException
 
 from harness import clients, models, wire
-from harness.ensembles import ensemble, step
+from harness.ensembles import copy, ensemble, probe, step
 from harness.models import Tensor
 
 A = np.arange(32, dtype=np.int32).reshape(2, 16)
@@ -19,10 +19,6 @@ def ints(*names):
 
 def floats(dims, *names, **options):
     return [Tensor(name, "FP32", dims, **options) for name in names]
-
-
-def copy(model, source, target):
-    return step(model, f"INPUT0={source}", f"OUTPUT0={target}")
 
 
 def served():
@@ -112,6 +108,11 @@ def served():
     yield ensemble(
         "fails", x, y, copy("lookup", "x", "t"), copy("lookup", "t", "y"), max_batch_size=0
     )
+
+    yield from (probe("front"), probe("back"), probe("lenient", optional=True))
+    x, y = ([Tensor(name, "BYTES", (1,))] for name in "xy")
+    steps = copy("front", "x", "t"), copy("lenient", "t", "u"), copy("back", "u", "y")
+    yield ensemble("probes", x, y, *steps, max_batch_size=0)
 
 
 @pytest.fixture(scope="module")
@@ -220,6 +221,73 @@ def test_the_response_gives_the_place_in_the_sequence(client, sequence):
     )
     wanted = {"sequence_id": sequence, "sequence_start": bool(sequence), "sequence_end": False}
     assert result.get_response()["parameters"] == wanted
+
+
+def ask_probes(server, parameters):
+    tensors = [wire.tensor("x", "BYTES", [1], [""])]
+    return server.infer("probes", {"inputs": tensors, "parameters": parameters})
+
+
+@pytest.mark.parametrize(
+    ("parameters", "seen", "place"),
+    [
+        ({}, "0 0 0", (0, False, False)),
+        (
+            {"sequence_id": 5, "sequence_end": True, "timeout": 9000000},
+            "5 2 9000000",
+            (5, False, True),
+        ),
+        ({"sequence_id": "s", "sequence_start": True}, "s 1 0", ("s", True, False)),
+        ({"front.sequence_id": 8, "front.sequence_start": True}, "8 1 0", (8, True, False)),
+        (
+            {"sequence_id": 5, "sequence_start": True, "front.sequence_id": 8},
+            "8 0 0",
+            (8, False, False),
+        ),
+        ({"sequence_id": 5, "lenient.sequence_end": True}, "5 2 0", (5, False, True)),
+        ({"sequence_id": 5, "back.sequence_id": 6}, "5 0 0", (6, False, False)),
+    ],
+)
+def test_a_step_gets_the_callers_sequence_or_one_set_upstream(server, parameters, seen, place):
+    reply = ask_probes(server, parameters)
+    assert reply.outputs() == {"y": [seen]}
+    names = "sequence_id", "sequence_start", "sequence_end"
+    assert reply.json()["parameters"] == dict(zip(names, place))
+
+
+def test_a_step_sets_a_sequence_id_that_is_text(server):
+    if not server.is_whelk:
+        pytest.skip("Triton reads the characters of such an id as a pointer")
+    reply = ask_probes(server, {"sequence_id": 5, "front.sequence_id": "new"})
+    assert reply.outputs() == {"y": ["new 0 0"]}
+    assert reply.json()["parameters"]["sequence_id"] == "new"
+
+
+@pytest.mark.parametrize("name", ["sequence_id", "sequence_start", "sequence_end"])
+def test_a_step_sets_a_sequence_parameter_of_the_wrong_type(server, name):
+    reply = ask_probes(server, {f"front.{name}": True if name == "sequence_id" else 1})
+    assert reply.status == 400 and f"parameter '{name}' to be" in reply.error
+
+
+def test_the_last_steps_response_parameters_reach_the_caller(server):
+    if not server.is_whelk:
+        pytest.skip("Triton drops them")
+    parameters = ask_probes(server, {"front.inner": 1, "back.outer": "kept"}).json()["parameters"]
+    assert parameters["outer"] == "kept" and "inner" not in parameters
+
+
+def test_a_step_leaves_out_an_output(server):
+    assert ask_probes(server, {"front.omit": True}).outputs() == {"y": ["0 0 0"]}
+    assert ask_probes(server, {"back.omit": True}).outputs() == {}
+    reply = ask_probes(server, {"lenient.omit": True})
+    assert reply.status == 400
+    assert reply.error.startswith("in ensemble 'probes', ")
+    assert "expected 1 inputs but got 0 inputs for model 'back'" in reply.error
+
+
+def test_a_step_ends_without_a_response(server):
+    reply = ask_probes(server, {"front.mute": True})
+    assert reply.status == 400 and "unexpected deadlock, at least one output" in reply.error
 
 
 def test_statistics_sum_the_steps(server, client):

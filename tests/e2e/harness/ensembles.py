@@ -8,7 +8,8 @@ ensemble(
 )
 """
 
-from .models import Model
+from . import environment
+from .models import Model, Tensor, config_text
 
 
 def step(model, inputs, outputs, version=-1, more=""):
@@ -29,3 +30,16 @@ def ensemble(name, inputs, outputs, *steps, max_batch_size=8, config="", max_inf
     limit = [f"max_inflight_requests: {max_inflight_requests}"] * bool(max_inflight_requests)
     lines += ["ensemble_scheduling {", *limit, *steps, "}", ""]
     return Model(name, "\n".join(lines), {"1/.keep": b""})
+
+
+def copy(model, source, target):
+    """A step for a model whose tensors are INPUT0 and OUTPUT0."""
+    return step(model, f"INPUT0={source}", f"OUTPUT0={target}")
+
+
+def probe(name, optional=False):
+    """A model of backends/probe.c, with INPUT0 and OUTPUT0, BYTES [1]."""
+    inputs = [Tensor("INPUT0", "BYTES", (1,), "optional: true" * optional)]
+    text = config_text("probe", 0, inputs, [Tensor("OUTPUT0", "BYTES", (1,))])
+    library = environment.BUILD / "test-backends" / "probe" / "libtriton_probe.so"
+    return Model(name, text, {"1/.keep": b"", library.name: library})

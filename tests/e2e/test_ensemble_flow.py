@@ -1,0 +1,212 @@
+"""When an ensemble's steps run and its caller is answered, shown by holding the steps."""
+
+import re
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from harness import environment, models, rpc, wire
+from harness.ensembles import copy, ensemble, step
+from harness.line import Line
+from harness.models import Tensor
+
+INPUT = [Tensor("INPUT0", "INT32", (-1,))]
+QUEUE_OF_ONE = "dynamic_batching { default_queue_policy { max_queue_size: 1 } }"
+
+
+def outputs(*names):
+    return [Tensor(name, "INT32", (-1,)) for name in names]
+
+
+def fork(**options):
+    steps = copy("left", "INPUT0", "l"), copy("right", "INPUT0", "r")
+    return ensemble("fork", INPUT, outputs("l", "r"), *steps, **options)
+
+
+def chain(**options):
+    steps = copy("left", "INPUT0", "t"), copy("right", "t", "y")
+    return ensemble("chain", INPUT, outputs("y"), *steps, **options)
+
+
+def both(gate):
+    """The next two executions: the left model's, then the right's."""
+    return sorted((gate.next(), gate.next()), key=lambda execution: execution.instance)
+
+
+def occupy(server, gate, model):
+    gate.send(server, model, "occupant")
+    return gate.next()
+
+
+def test_steps_run_side_by_side(serve, gate):
+    server = serve(gate.model("left"), gate.model("right"), fork())
+    caller = gate.send(server, "fork", "a", shape=(2, 2))
+    left, right = both(gate)
+    assert left.ids == right.ids == ["a"]
+    right.answer()
+    left.answer()
+    assert caller.receive().outputs() == {"l": [0, 1, 2, 3], "r": [0, 1, 2, 3]}
+
+
+def test_an_error_does_not_wait_for_the_other_steps(serve, gate):
+    server = serve(gate.model("left"), gate.model("right"), fork())
+    caller = gate.send(server, "fork", "running")
+    left, right = both(gate)
+    right.fail()
+    reply = caller.receive()
+    wanted = "in ensemble 'fork', the gate failed this request (step 1, model 'right')"
+    assert (reply.status, reply.error) == (500, wanted)
+
+    gate.send(server, "fork", "queued")
+    gate.next().refuse()
+    server.wait_for_metric(1, "nv_inference_request_failure", model="left", reason="CANCELED")
+    left.answer()
+    assert server.metric("nv_inference_request_failure", model="fork", reason="OTHER") == 2
+    assert server.metric("nv_inference_request_success", model="fork") == 0
+
+
+def test_an_error_cancels_no_step_of_a_sequence(serve, gate):
+    server = serve(gate.model("left"), gate.model("right"), fork())
+    occupant = occupy(server, gate, "left")
+    caller = gate.send(server, "fork", "a", sequence_id=3)
+    gate.next().fail()
+    assert caller.receive().status == 500
+    occupant.answer()
+    assert gate.next().ids == ["a"]
+
+
+def test_a_full_queue_answers_at_once(serve, gate):
+    server = serve(gate.model("left"), gate.model("right", QUEUE_OF_ONE), fork(), chain())
+    occupy(server, gate, "right")
+    gate.send(server, "right", "queued")
+    server.wait_for_pending("right", 1)
+
+    late = gate.send(server, "chain", "late")
+    gate.next().answer()
+    early = gate.send(server, "fork", "early")
+    for name, reply in (("chain", late.receive()), ("fork", early.receive())):
+        assert reply.status == 503
+        assert reply.error.startswith(f"in ensemble '{name}', ")
+        assert "Exceeds maximum queue size" in reply.error
+        assert reply.error.endswith("(step 1, model 'right')")
+
+
+def test_priority_and_timeout_apply_in_a_members_queue(serve, gate):
+    policy = """dynamic_batching { priority_levels: 2 default_priority_level: 2
+        default_queue_policy { allow_timeout_override: true
+                               default_timeout_microseconds: 600000000 } }"""
+    server = serve(gate.model("left", policy), gate.model("right"), chain())
+    occupant = occupy(server, gate, "left")
+    reply = gate.send(server, "chain", "hasty", timeout=1000).receive()
+    assert "timeout expired" in reply.error and reply.error.endswith("(step 0, model 'left')")
+    for count, (name, priority) in enumerate((("low", 2), ("high", 1)), start=1):
+        gate.send(server, "chain", name, priority=priority)
+        server.wait_for_pending("left", count)
+    occupant.answer()
+    assert gate.next().ids == ["high", "low"]
+
+
+def test_cancellation_reaches_the_steps_of_a_nested_ensemble(serve, gate):
+    outer = ensemble("outer", INPUT, outputs("y"), step("chain", "INPUT0=INPUT0", "y=y"))
+    server = serve(gate.model("left"), gate.model("right"), chain(), outer)
+    occupant = occupy(server, gate, "left")
+    call = server.stub.ModelInfer.future(Line.message("queued", "outer"))
+    server.wait_for_pending("left", 1)
+    call.cancel()
+    for model in ("left", "chain", "outer"):
+        server.wait_for_metric(1, "nv_inference_request_failure", model=model, reason="CANCELED")
+    occupant.answer()
+    assert server.metric("nv_inference_exec_count", model="right") == 0
+
+
+def test_max_inflight_requests_is_shared_by_all_callers(serve, gate):
+    members = (
+        gate.model("left", instances=4),
+        models.identity("INT32", name="right", max_batch_size=8),
+    )
+    server = serve(*members, chain(max_inflight_requests=2))
+    with rpc.Stream(server) as stream:
+        for name in "abcd":
+            stream.send(Line.message(name, "chain"))
+        first, second = gate.next(), gate.next()
+        assert sorted(first.ids + second.ids) == ["a", "b"]
+
+        with rpc.Stream(server) as hasty:
+            hasty.send(Line.message("cancelled", "chain"))
+            hasty.send(Line.message("marker", "right"))
+            assert hasty.receive().infer_response.id == "marker"
+        server.wait_for_metric(1, "nv_inference_request_failure", model="chain", reason="CANCELED")
+
+        first.fail()
+        third = gate.next()
+        second.answer()
+        fourth = gate.next()
+        assert (third.ids, fourth.ids) == (["c"], ["d"])
+        third.answer()
+        fourth.answer()
+        assert sorted(bool(reply.error_message) for reply in stream.finish()) == [0, 0, 0, 1]
+
+
+def test_a_request_keeps_the_members_that_it_began_with(serve, gate):
+    flags = ["--model-control-mode=explicit", "--load-model=*"]
+    server = serve(gate.model("left"), gate.model("right"), chain(), flags=flags)
+    caller = gate.send(server, "chain", "a")
+    left = gate.next()
+    assert server.post("/v2/repository/models/right/unload").status == 200
+    reply = gate.send(server, "chain", "late").receive()
+    assert reply.status in (400, 404, 503) and re.search("'(right|chain)'", reply.error)
+    left.answer()
+    gate.next().answer()
+    assert caller.receive().outputs() == {"y": [0]}
+    server.wait_for_log("successfully unloaded 'right'")
+
+
+def test_many_callers_get_their_own_answers(serve):
+    """Both branches write to the join at once, from their own threads."""
+    threads = 'parameters { key: "whelk.inline" value { string_value: "false" } }'
+    ints = [[Tensor(name, "INT32", (16,)) for name in names] for names in ("ab", "y")]
+    steps = (
+        step("plain", "INPUT0=a INPUT1=b", "OUTPUT0=s"),
+        step("batched", "INPUT0=a INPUT1=b", "OUTPUT1=d"),
+        step("inline", "INPUT0=s INPUT1=d", "OUTPUT0=y"),
+    )
+    server = serve(
+        models.add_sub("plain", config=f"{threads} instance_group {{ count: 2 }}"),
+        models.add_sub("batched", config=f"{threads} dynamic_batching {{}}"),
+        models.add_sub("inline", config="dynamic_batching {}"),
+        ensemble("free", *ints, *steps),
+        ensemble("limited", *ints, *steps, max_inflight_requests=1),
+    )
+
+    def call(caller):
+        with wire.Connection(server.http_port) as connection:
+            for turn in range(60):
+                a = np.full((1, 16), 100 * caller + turn, np.int32)
+                path = f"/v2/models/{'limited' if caller % 2 else 'free'}/infer"
+                reply = connection.request("POST", path, wire.inputs(a=a, b=a * 3))
+                assert reply.outputs() == {"y": (2 * a).ravel().tolist()}
+
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(call, range(8)))
+    assert server.statistics("free")["inference_count"] == 240
+
+
+def test_a_tensor_is_freed_after_its_last_reader(serve):
+    if environment.BUILD != environment.PLAIN_BUILD:
+        pytest.skip("a sanitizer keeps freed memory")
+    names = [f"t{index}" for index in range(61)]
+    ends = ([Tensor(name, "UINT8", (-1,))] for name in (names[0], names[-1]))
+    steps = (copy("identity_uint8", *pair) for pair in zip(names, names[1:]))
+    server = serve(models.identity("UINT8"), ensemble("long", *ends, *steps, max_batch_size=0))
+
+    def peak_bytes():
+        status = Path(f"/proc/{server.process.pid}/status").read_text()
+        return 1024 * int(re.search(r"VmHWM:\s*(\d+)", status)[1])
+
+    before, data = peak_bytes(), bytes(range(256)) * 16384
+    body = {"inputs": [wire.tensor("t0", "UINT8", [len(data)], data)]}
+    body["parameters"] = {"binary_data_output": True}
+    assert server.infer("long", *wire.binary_body(body)).outputs() == {"t60": data}
+    assert peak_bytes() - before < 20 * len(data)
