@@ -7,7 +7,7 @@ so a reply has the same bytes in whichever batch it was computed.
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -23,6 +23,7 @@ from examples.quickstart.classifier import Graph, batch_of
 Tensors = dict[str, NDArray[Any]]
 MAX_BATCH = 64
 SAMPLES = 4
+CHAIN_STEPS = 3
 
 
 class Sample(NamedTuple):
@@ -34,10 +35,11 @@ class Model(NamedTuple):
     name: str
     file: Path
     samples: list[Sample]
+    member: Model | None = None  # if set, this is an ensemble that runs it CHAIN_STEPS times
 
     def write_repository(self, repository: Path, settings: str) -> None:
-        """Adds the model to a repository, with `settings` at the end of its config."""
-        lines = ['backend: "onnxruntime"', f"max_batch_size: {MAX_BATCH}"]
+        """Adds the model to a repository, with `settings` at the end of its ONNX model's config."""
+        lines = [f"max_batch_size: {MAX_BATCH}"]
         for kind, tensors in zip(("input", "output"), self.samples[0]):
             for name, tensor in tensors.items():
                 data_type = f"TYPE_{np_to_triton_dtype(tensor.dtype)}"
@@ -45,8 +47,31 @@ class Model(NamedTuple):
                 lines.append(f'{kind} {{ name: "{name}" data_type: {data_type} dims: {dims} }}')
         version = repository / self.name / "1"
         version.mkdir(parents=True)
-        (version / "model.onnx").symlink_to(self.file)
-        (version.parent / "config.pbtxt").write_text("\n".join([*lines, settings]))
+        if self.member:
+            self.member.write_repository(repository, settings)
+            lines += [
+                'platform: "ensemble"',
+                "ensemble_scheduling {",
+                *chain_steps(self.member),
+                "}",
+            ]
+        else:
+            (version / "model.onnx").symlink_to(self.file)
+            lines += ['backend: "onnxruntime"', settings]
+        (version.parent / "config.pbtxt").write_text("\n".join(lines))
+
+
+def chain_steps(member: Model) -> Iterator[str]:
+    """Each step's outputs are the next one's inputs. The ends have the member's own names."""
+    inputs, outputs = map(list, member.samples[0])
+    between = ([f"{name}_{step}" for name in outputs] for step in range(1, CHAIN_STEPS))
+    stages = [inputs, *between, outputs]
+    for sources, targets in zip(stages, stages[1:]):
+        yield f'step {{ model_name: "{member.name}" model_version: -1'
+        for kind, ports, tensors in (("input", inputs, sources), ("output", outputs, targets)):
+            for port, tensor in zip(ports, tensors):
+                yield f'  {kind}_map {{ key: "{port}" value: "{tensor}" }}'
+        yield "}"
 
 
 def add_sub() -> onnx.ModelProto:
@@ -102,6 +127,7 @@ RECIPES = {
     "resnet50": Recipe(resnet50, 2),
     "slow": Recipe(slow, 100),
 }
+CHAINS = {"add_sub_chain": "add_sub"}
 
 
 def session(file: Path) -> Any:
@@ -110,9 +136,21 @@ def session(file: Path) -> Any:
     return onnxruntime.InferenceSession(str(file), options, providers=["CPUExecutionProvider"])
 
 
+def chain(name: str, member: Model) -> Model:
+    engine, samples = session(member.file), []
+    for inputs, outputs in member.samples:
+        values = list(inputs.values())
+        for _ in range(CHAIN_STEPS):
+            values = engine.run(list(outputs), dict(zip(inputs, values)))
+        samples.append(Sample(inputs, dict(zip(outputs, values))))
+    return Model(name, member.file, samples, member)
+
+
 @functools.cache
 def load(name: str, folder: Path) -> Model:
-    """Writes one of RECIPES into `folder` and runs it on a few inputs. May raise hub.HubError."""
+    """Writes one of RECIPES or CHAINS into `folder`, and runs it. May raise hub.HubError."""
+    if name in CHAINS:
+        return chain(name, load(CHAINS[name], folder))
     file = folder / f"{name}.onnx"
     onnx.save(RECIPES[name].build(), file)
     engine, random = session(file), np.random.default_rng(1)

@@ -29,6 +29,11 @@ WORKLOADS = {
     "mlp": Workload(
         "mlp, one row, 64 connections", Throughput("mlp", "binary", connections=64), {TRITON: 4}
     ),
+    "ensemble": Workload(
+        "Three-step ensemble, JSON, 64 connections",
+        Throughput("add_sub_chain", "json", connections=64),
+        {TRITON: 5},
+    ),
     "single": Workload(
         "add_sub, JSON, one caller",
         Throughput("add_sub", "json", connections=1, also=(NGINX,)),

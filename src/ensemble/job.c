@@ -166,7 +166,7 @@ static wk_error *submit(wk_job *job, bool follows_on)
     request->release = on_release;
     request->release_data = job;
     request->on_times = on_times;
-    (void)follows_on;
+    request->is_follow_on = follows_on;
     wk_trace *parent = run->request->submission.trace;
     wk_trace *trace = parent ? wk_trace_spawn(parent) : NULL;
     wk_error *err = wk_request_submit(request, &trace);

@@ -77,6 +77,18 @@ static wk_job *job_of_round(wk_run *run, uint32_t step, uint64_t round)
     return job;
 }
 
+/* Answers keep the order of their stream, although later steps may finish in another. */
+static void line_up_answers(wk_run *run, wk_stage *stage)
+{
+    while (!wk_list_empty(&stage->gathering)) {
+        wk_job *first = WK_CONTAINER_OF(stage->gathering.next, wk_job, link);
+        if (first->missing_count || first->round != stage->next_round)
+            return;
+        stage->next_round++;
+        wk_list_append(&run->answers, wk_list_pop(&stage->gathering));
+    }
+}
+
 /* Gives each of the tensor's readers a reference, and adds the jobs that it completes to ready. */
 static void publish(wk_run *run, uint32_t tensor, uint64_t round, wk_parcel *parcel, wk_list *ready)
 {
@@ -93,10 +105,12 @@ static void publish(wk_run *run, uint32_t tensor, uint64_t round, wk_parcel *par
         job->inputs[at->input] = wk_parcel_ref(parcel);
         if (--job->missing_count)
             continue;
-        wk_list_remove(&job->link);
-        wk_list_append(is_answer ? &run->answers : &run->jobs, &job->link);
-        if (is_answer)
+        if (is_answer) {
+            line_up_answers(run, &run->stages[at->step]);
             continue;
+        }
+        wk_list_remove(&job->link);
+        wk_list_append(&run->jobs, &job->link);
         wk_list_append(ready, &job->queued);
         run->holds++;
         run->open_count++;
@@ -226,7 +240,7 @@ void wk_run_advance(wk_job *job, wk_parcel **outputs, wk_error *err, bool is_fin
     if (err)
         fail(run, err);
     if (outputs) {
-        uint64_t round = step->is_decoupled ? run->stages[job->step].response_count++ : job->round;
+        uint64_t round = step->is_decoupled ? run->stages[job->step].next_round++ : job->round;
         for (uint32_t i = 0; i < step->output_count; i++) {
             publish(run, step->outputs[i].tensor, round, outputs[i], &ready);
             wk_parcel_unref(outputs[i]);
@@ -361,7 +375,7 @@ wk_error *wk_run_start(wk_ensemble *ensemble, wk_request *request)
     wk_list_init(&ready);
     pthread_mutex_lock(&run->lock);
     publish_inputs(run, &ready);
-    proceed(run, &ready, false);
+    proceed(run, &ready, request->is_follow_on);
     pthread_mutex_lock(&run->lock);
     let_go(run);
     return NULL;

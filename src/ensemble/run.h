@@ -29,9 +29,9 @@ typedef struct {
 
 /* What a run keeps for each step. */
 typedef struct {
-    wk_model *model;         /* a reference, if this is the first step to name a needed model */
-    wk_list gathering;       /* lock; jobs that lack inputs, by rising round */
-    uint64_t response_count; /* lock */
+    wk_model *model;     /* a reference, if this is the first step to name a needed model */
+    wk_list gathering;   /* lock; jobs that lack inputs, by rising round */
+    uint64_t next_round; /* lock; of a decoupled step's responses, or of the answers */
 } wk_stage;
 
 typedef struct {

@@ -12,7 +12,7 @@ from bench import calls, report
 from bench.measures import Figure
 from bench.rig import Rig
 from bench.workloads import WORKLOADS
-from harness import environment
+from harness import environment, wire
 from scripts.shell import SetupError
 
 SHAPES = {"json": (4, 1), "binary": (4, 1), "grpc": (2, 4)}
@@ -51,6 +51,16 @@ def test_a_wrong_answer_is_noticed_before_the_load(rig, encoding):
         pytest.raises(SetupError, match="wrong answer for OUTPUT0"),
     ):
         calls.ENCODINGS[encoding](server.ports, crossed)
+
+
+def test_the_ensemble_runs_three_steps_for_each_checked_answer(rig):
+    model = rig.model("add_sub_chain")
+    with rig.whelk(model.name) as server:
+        calls.ENCODINGS["json"](server.ports, model)
+        statistics = wire.request(server.ports.http, "GET", "/v2/models/add_sub/stats").json()
+        assert statistics["model_stats"][0]["inference_count"] == 3 * len(model.samples)
+        with pytest.raises(SetupError, match="wrong answer for OUTPUT0"):
+            calls.ENCODINGS["json"](server.ports, model._replace(samples=model.member.samples))
 
 
 def test_a_peer_is_credited_with_its_best_median():

@@ -135,8 +135,10 @@ def test_max_inflight_requests_is_shared_by_all_callers(serve, gate):
 
         with rpc.Stream(server) as hasty:
             hasty.send(Line.message("cancelled", "chain"))
-            hasty.send(Line.message("marker", "right"))
-            assert hasty.receive().infer_response.id == "marker"
+            hasty.send(Line.message("marker", "left"))
+            marker = gate.next()
+            assert marker.ids == ["marker"]
+            marker.answer()
         server.wait_for_metric(1, "nv_inference_request_failure", model="chain", reason="CANCELED")
 
         first.fail()
@@ -194,7 +196,7 @@ def test_many_callers_get_their_own_answers(serve):
 
 
 def test_a_tensor_is_freed_after_its_last_reader(serve):
-    if environment.BUILD != environment.PLAIN_BUILD:
+    if environment.SANITIZE:
         pytest.skip("a sanitizer keeps freed memory")
     names = [f"t{index}" for index in range(61)]
     ends = ([Tensor(name, "UINT8", (-1,))] for name in (names[0], names[-1]))

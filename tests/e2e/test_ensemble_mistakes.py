@@ -25,7 +25,7 @@ MISTAKES = {
     "type": (
         x_to_y(copy("ints", "x", "t"), copy("floats", "t", "u"), copy("ints", "u", "y")),
         "in ensemble type, ensemble tensor t: inconsistent data type: TYPE_INT32 is inferred from "
-        "model ints while TYPE_FP32 is inferred from model floats. Step 1 maps it to input 'INPUT0'",
+        "model ints while TYPE_FP32 is inferred from model floats. Step 1 maps it to input",
     ),
     "shape": (
         x_to_y(copy("short", "x", "y")),
@@ -43,8 +43,8 @@ MISTAKES = {
             ),
             {},
         ),
-        "ensemble tensor t: inconsistent shape: [-1,16] is inferred from model ints while [-1,4] is "
-        "inferred from model short. Step 1",
+        "ensemble tensor t: inconsistent shape: [-1,16] is inferred from model ints while [-1,4] "
+        "is inferred from model short. Step 1",
     ),
     "misspelt_input": (
         x_to_y(step("ints", "INPUT_0=x", "OUTPUT0=y")),

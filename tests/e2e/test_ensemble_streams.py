@@ -82,7 +82,7 @@ def test_a_stream_of_streams(server):
 
 def test_branches_join_by_the_response_that_they_came_from(server):
     replies = stream(server, "joined", list(range(500)))
-    assert sorted(values_of(replies)) == [3 * value for value in range(500)]
+    assert values_of(replies) == [3 * value for value in range(500)]
 
 
 @pytest.mark.parametrize("go_on", [False, True])
@@ -121,6 +121,16 @@ def test_max_inflight_requests_holds_back_the_source(serve, gate):
         gate.next()
         assert server.metric("nv_inference_pending_request_count", model="slow") == 0
     assert repeat.wait_for_cancel(server, "r") < 20
+
+
+def test_answers_keep_the_order_of_their_source(serve, gate):
+    members = repeat.model(), gate.model("slow", max_batch_size=0, instances=3)
+    server = serve(*members, streaming("held", SOURCE, copy("slow", "value", "OUT")))
+    with rpc.Stream(server) as call:
+        call.send(repeat.message([5, 6, 7], model="held"))
+        for execution in reversed([gate.next() for _ in range(3)]):
+            execution.answer()
+        assert values_of(call.finish()) == [5, 6, 7]
 
 
 def test_an_error_downstream_stops_the_source(serve, gate):

@@ -5,7 +5,7 @@ import pytest
 from tritonclient.utils import InferenceServerException
 
 from harness import clients, models, wire
-from harness.ensembles import copy, ensemble, probe, step
+from harness.ensembles import copy, ensemble, step, witness
 from harness.models import Tensor
 
 A = np.arange(32, dtype=np.int32).reshape(2, 16)
@@ -109,10 +109,10 @@ def served():
         "fails", x, y, copy("lookup", "x", "t"), copy("lookup", "t", "y"), max_batch_size=0
     )
 
-    yield from (probe("front"), probe("back"), probe("lenient", optional=True))
+    yield from (witness("front"), witness("back"), witness("lenient", optional=True))
     x, y = ([Tensor(name, "BYTES", (1,))] for name in "xy")
     steps = copy("front", "x", "t"), copy("lenient", "t", "u"), copy("back", "u", "y")
-    yield ensemble("probes", x, y, *steps, max_batch_size=0)
+    yield ensemble("witnesses", x, y, *steps, max_batch_size=0)
 
 
 @pytest.fixture(scope="module")
@@ -223,9 +223,9 @@ def test_the_response_gives_the_place_in_the_sequence(client, sequence):
     assert result.get_response()["parameters"] == wanted
 
 
-def ask_probes(server, parameters):
+def ask_witnesses(server, parameters):
     tensors = [wire.tensor("x", "BYTES", [1], [""])]
-    return server.infer("probes", {"inputs": tensors, "parameters": parameters})
+    return server.infer("witnesses", {"inputs": tensors, "parameters": parameters})
 
 
 @pytest.mark.parametrize(
@@ -249,7 +249,7 @@ def ask_probes(server, parameters):
     ],
 )
 def test_a_step_gets_the_callers_sequence_or_one_set_upstream(server, parameters, seen, place):
-    reply = ask_probes(server, parameters)
+    reply = ask_witnesses(server, parameters)
     assert reply.outputs() == {"y": [seen]}
     names = "sequence_id", "sequence_start", "sequence_end"
     assert reply.json()["parameters"] == dict(zip(names, place))
@@ -258,35 +258,37 @@ def test_a_step_gets_the_callers_sequence_or_one_set_upstream(server, parameters
 def test_a_step_sets_a_sequence_id_that_is_text(server):
     if not server.is_whelk:
         pytest.skip("Triton reads the characters of such an id as a pointer")
-    reply = ask_probes(server, {"sequence_id": 5, "front.sequence_id": "new"})
+    reply = ask_witnesses(server, {"sequence_id": 5, "front.sequence_id": "new"})
     assert reply.outputs() == {"y": ["new 0 0"]}
     assert reply.json()["parameters"]["sequence_id"] == "new"
 
 
 @pytest.mark.parametrize("name", ["sequence_id", "sequence_start", "sequence_end"])
 def test_a_step_sets_a_sequence_parameter_of_the_wrong_type(server, name):
-    reply = ask_probes(server, {f"front.{name}": True if name == "sequence_id" else 1})
+    reply = ask_witnesses(server, {f"front.{name}": True if name == "sequence_id" else 1})
     assert reply.status == 400 and f"parameter '{name}' to be" in reply.error
 
 
 def test_the_last_steps_response_parameters_reach_the_caller(server):
     if not server.is_whelk:
         pytest.skip("Triton drops them")
-    parameters = ask_probes(server, {"front.inner": 1, "back.outer": "kept"}).json()["parameters"]
+    parameters = ask_witnesses(server, {"front.inner": 1, "back.outer": "kept"}).json()[
+        "parameters"
+    ]
     assert parameters["outer"] == "kept" and "inner" not in parameters
 
 
 def test_a_step_leaves_out_an_output(server):
-    assert ask_probes(server, {"front.omit": True}).outputs() == {"y": ["0 0 0"]}
-    assert ask_probes(server, {"back.omit": True}).outputs() == {}
-    reply = ask_probes(server, {"lenient.omit": True})
+    assert ask_witnesses(server, {"front.omit": True}).outputs() == {"y": ["0 0 0"]}
+    assert ask_witnesses(server, {"back.omit": True}).outputs() == {}
+    reply = ask_witnesses(server, {"lenient.omit": True})
     assert reply.status == 400
-    assert reply.error.startswith("in ensemble 'probes', ")
+    assert reply.error.startswith("in ensemble 'witnesses', ")
     assert "expected 1 inputs but got 0 inputs for model 'back'" in reply.error
 
 
 def test_a_step_ends_without_a_response(server):
-    reply = ask_probes(server, {"front.mute": True})
+    reply = ask_witnesses(server, {"front.mute": True})
     assert reply.status == 400 and "unexpected deadlock, at least one output" in reply.error
 
 

@@ -37,9 +37,9 @@ def copy(model, source, target):
     return step(model, f"INPUT0={source}", f"OUTPUT0={target}")
 
 
-def probe(name, optional=False):
-    """A model of backends/probe.c, with INPUT0 and OUTPUT0, BYTES [1]."""
+def witness(name, optional=False):
+    """A model of backends/witness.c, with INPUT0 and OUTPUT0, BYTES [1]."""
     inputs = [Tensor("INPUT0", "BYTES", (1,), "optional: true" * optional)]
-    text = config_text("probe", 0, inputs, [Tensor("OUTPUT0", "BYTES", (1,))])
-    library = environment.BUILD / "test-backends" / "probe" / "libtriton_probe.so"
+    text = config_text("witness", 0, inputs, [Tensor("OUTPUT0", "BYTES", (1,))])
+    library = environment.BUILD / "test-backends" / "witness" / "libtriton_witness.so"
     return Model(name, text, {"1/.keep": b"", library.name: library})

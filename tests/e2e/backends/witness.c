@@ -1,4 +1,4 @@
-/* probe.c: a backend that shows what an ensemble gave its step, and sets response parameters.
+/* witness.c: a backend that shows what an ensemble gave its step, and sets response parameters.
  *
  * OUTPUT0, BYTES [1], is "ID FLAGS TIMEOUT": the sequence's id and flags, and the timeout in
  * microseconds. A request parameter "MODEL.NAME", where MODEL is the model's name, becomes the
@@ -17,7 +17,7 @@ static void must(TRITONSERVER_Error *err)
 {
     if (!err)
         return;
-    fprintf(stderr, "probe backend: %s\n", TRITONSERVER_ErrorMessage(err));
+    fprintf(stderr, "witness backend: %s\n", TRITONSERVER_ErrorMessage(err));
     abort();
 }
 
