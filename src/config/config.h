@@ -85,6 +85,9 @@ WK_NODISCARD wk_error *wk_config_merge(wk_config *config, wk_str json);
 /* The rules on inputs and outputs. */
 WK_NODISCARD wk_error *wk_config_validate_tensors(const wk_config *config);
 
+/* The same for a config that no backend has completed, where types and dims may be missing. */
+WK_NODISCARD wk_error *wk_config_validate_draft_tensors(const wk_config *config);
+
 /* Gives the config of a step's model, borrowed; or NULL if its tensors are not known yet. */
 typedef wk_error *wk_member_finder(void *data, const Inference__ModelEnsembling__Step *step,
                                    const wk_config **out);
@@ -93,6 +96,3 @@ typedef wk_error *wk_member_finder(void *data, const Inference__ModelEnsembling_
  * streams. Sets model_transaction_policy from them, so fit an inner ensemble before an outer. */
 WK_NODISCARD wk_error *wk_config_fit_ensemble(wk_config *config, wk_member_finder *find,
                                               void *data);
-
-/* The same for a config that no backend has completed, where types and dims may be missing. */
-WK_NODISCARD wk_error *wk_config_validate_draft_tensors(const wk_config *config);
