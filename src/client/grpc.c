@@ -112,12 +112,14 @@ static void add_wanted(wk_buf *out, const wk_client_output *wanted)
     wk_proto_close(out, tensor);
 }
 
-static void add_parameter(wk_buf *out, const wk_parameter *parameter)
+static void add_parameter(wk_buf *out, wk_parameter parameter)
 {
-    size_t size = wk_grpc_parameter_size(PARAMETERS, parameter);
-    char *end = wk_buf_reserve(out, size);
+    /* Servers take a sequence's id, which is unsigned, only as the bits of an int64. */
+    if (parameter.type == WK_PARAMETER_UINT && wk_str_eq(parameter.name, WK_STR("sequence_id")))
+        parameter.type = WK_PARAMETER_INT;
+    char *end = wk_buf_reserve(out, wk_grpc_parameter_size(PARAMETERS, &parameter));
     if (end)
-        out->len += (size_t)(wk_grpc_parameter_put(end, PARAMETERS, parameter) - end);
+        out->len += (size_t)(wk_grpc_parameter_put(end, PARAMETERS, &parameter) - end);
 }
 
 /* The pieces are the envelope, and then each tensor after its tag and length. */
@@ -127,7 +129,7 @@ static wk_error *write_inference(wk_inference *inference)
     add_model(envelope, inference->model);
     add_text(envelope, REQUEST_ID, inference->id);
     for (size_t i = 0; i < inference->parameter_count; i++)
-        add_parameter(envelope, &inference->parameters[i]);
+        add_parameter(envelope, inference->parameters[i]);
     for (size_t i = 0; i < inference->input_count; i++)
         add_input(envelope, &inference->inputs[i]);
     for (size_t i = 0; i < inference->wanted_count; i++)

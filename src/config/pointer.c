@@ -121,7 +121,7 @@ static void offer_text(search *s, const wk_message *message, const wk_field *fie
         return;
     if (strstr(field->name, "file"))
         offer(s, BY_FILE, find_word(s->text, value, "/'"), message, field);
-    else
+    else if (!wk_str_ends(wk_str_of(field->name), WK_STR("value")))
         offer(s, BY_NAME, find_word(s->text, value, strchr(value, '.') ? NULL : "'"), message,
               field);
 }

@@ -14,6 +14,7 @@ from harness.models import DTYPES, Model, Tensor, config_text
 from harness.server import run
 
 PROTOCOLS = ("http", "grpc")
+STATEFUL = ("numbered", "named", "outer")
 CUBE = (-1, -1, -1)
 
 
@@ -290,7 +291,7 @@ def test_mistakes(tmp_path, arguments, body, message):
 
 @pytest.mark.parametrize(
     "model",
-    ["BOOL", "BYTES", "BF16", "add_sub", "optional", "transpose", "lookup", "scalar", "numbered", "named", "outer"],
+    ["BOOL", "BYTES", "BF16", "add_sub", "optional", "transpose", "lookup", "scalar", *STATEFUL],
 )
 def test_a_sample_works_when_sent_back(server, model):
     sample = infer(server, model, "--sample")
