@@ -2,9 +2,11 @@
  * A request is refused as soon as its head is in, so a body that has no use is not kept. */
 #include "frontend/http.h"
 
+#include "base/percent.h"
 #include "frontend/errand.h"
 #include "frontend/http_arguments.h"
 #include "frontend/http_body.h"
+#include "frontend/http_generate.h"
 #include "frontend/http_infer.h"
 #include "frontend/http_route.h"
 #include "frontend/status.h"
@@ -12,7 +14,8 @@
 /* The state of an exchange until its reply, in its arena. */
 typedef struct {
     wk_route route;
-    wk_http_infer *infer; /* NULL for any other operation */
+    wk_http_infer *infer; /* each is NULL for any other operation */
+    wk_http_generate *generate;
 } request;
 
 static void reply(wk_exchange *exchange, int status, wk_str content_type, wk_str body)
@@ -114,7 +117,11 @@ static wk_error *admit(const wk_frontend *frontend, wk_exchange *exchange, wk_ro
     if (!wk_percent_decode(&exchange->arena, &state->route.query.place))
         return wk_error_no_memory();
     exchange->max_body_size = WK_MIN(exchange->max_body_size, frontend->http_max_input_size);
-    return wk_http_check_size(false, exchange->content_length, frontend->http_max_input_size);
+    WK_TRY(wk_http_check_size(false, exchange->content_length, frontend->http_max_input_size));
+    bool streams = route->operation == WK_OP_GENERATE_STREAM;
+    if (streams || route->operation == WK_OP_GENERATE)
+        return wk_http_generate_head(frontend, exchange, &route->query, streams, &state->generate);
+    return NULL;
 }
 
 static void on_head(void *frontend, wk_exchange *exchange)
@@ -145,7 +152,7 @@ static void on_request(void *frontend, wk_exchange *exchange)
         break;
     case WK_OP_GENERATE:
     case WK_OP_GENERATE_STREAM:
-        wk_http_fail(exchange, wk_errorf(WK_UNSUPPORTED, "generate is not supported"));
+        wk_http_generate_start(state->generate);
         break;
     case WK_OP_SERVER_LIVE:
     case WK_OP_SERVER_READY:
@@ -163,6 +170,8 @@ static void on_gone(void *frontend, wk_exchange *exchange)
     const request *state = exchange->user;
     if (state->infer)
         wk_http_infer_abandon(state->infer);
+    else if (state->generate)
+        wk_http_generate_abandon(state->generate);
 }
 
 const wk_http1_handler wk_http_handler = {.head = on_head, .request = on_request, .gone = on_gone};

@@ -112,22 +112,3 @@ unsigned wk_method_from_name(wk_str name)
         return POST;
     return wk_str_eq(name, WK_STR("GET")) ? GET : 0;
 }
-
-bool wk_percent_decode(wk_arena *arena, wk_str *text)
-{
-    if (text->len == 0 || !memchr(text->ptr, '%', text->len))
-        return true;
-    char *decoded = wk_arena_alloc(arena, text->len);
-    if (!decoded)
-        return false;
-    size_t length = 0;
-    for (size_t i = 0; i < text->len; i++) {
-        const char *p = text->ptr + i;
-        bool escape =
-            *p == '%' && text->len - i > 2 && wk_hex_value(p[1]) >= 0 && wk_hex_value(p[2]) >= 0;
-        decoded[length++] = escape ? (char)(wk_hex_value(p[1]) * 16 + wk_hex_value(p[2])) : *p;
-        i += escape ? 2 : 0;
-    }
-    *text = (wk_str){decoded, length};
-    return true;
-}

@@ -1,7 +1,6 @@
 /* http_route.h: finds the operation that a path names. */
 #pragma once
 
-#include "base/arena.h"
 #include "frontend/operations.h"
 
 typedef enum {
@@ -20,7 +19,3 @@ bool wk_route_find(wk_str path, wk_route *out);
 
 /* 0 for any other method. */
 unsigned wk_method_from_name(wk_str name);
-
-/* Decodes *text, into arena if it has a '%'. One that starts no escape stands for itself. False
- * without memory. */
-bool wk_percent_decode(wk_arena *arena, wk_str *text);

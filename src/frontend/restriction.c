@@ -73,7 +73,7 @@ wk_error *wk_restrictions_add(wk_restrictions **restrictions, const char *noun, 
     if (!names.len || memchr(names.ptr, '=', names.len) || !restriction.key.len ||
         !restriction.secret.len)
         return wk_errorf(WK_INVALID_ARG, "option format is APIS:KEY=VALUE with no part empty, as "
-                                         "in model-repository,logging:admin-key=SECRET");
+                                         "in model-repository,logging:admin-key=letmein");
     WK_TRY(check_can_be_sent(restriction));
     while (names.len) {
         wk_api_group group;

@@ -1,9 +1,8 @@
 /* http1.c: see http1.h. Input is parsed straight from the loop's scratch buffer, and a large body
  * is read straight into its place. Only what cannot be parsed yet, a partial head or a pipelined
  * request, is kept in the session's stash. The timer runs only while a request is incomplete. */
-#include "net/http1.h"
+#include "net/http1_session.h"
 
-#include "base/buf.h"
 #include "base/clock.h"
 #include "base/pool.h"
 #include "net/body.h"
@@ -19,54 +18,9 @@
 #define LARGEST_SKIPPED_BODY ((size_t)1 << 20)
 #define DRAIN_READ_TIMEOUT_NS (5 * WK_SECOND)
 
-typedef enum {
-    READING_HEAD,
-    READING_BODY,
-    READING_CHUNKS,
-    SKIPPING_BODY, /* of a request that has its reply */
-    AWAITING_REPLY,
-} session_state;
-
-typedef struct http_session http_session;
-
-typedef struct {
-    wk_exchange shown;
-    atomic_uint references; /* acquire and release on the way down, so the last sees all writes */
-    http_session *session;  /* NULL once there is a reply or the connection has closed */
-    bool gone;
-    void *large_body;
-    wk_write_mark written;
-    void (*done)(wk_exchange *exchange);
-    _Alignas(WK_ARENA_ALIGNMENT) char arena_storage[];
-} http_exchange;
-
-struct http_session {
-    const wk_http1_server *server;
-    wk_conn *conn;
-    wk_loop *loop;
-    session_state state;
-    bool parsing;
-    bool draining;
-    wk_buf stash;
-    size_t stash_start;
-    wk_timer timer;
-
-    /* The request in progress. */
-    wk_http1_scan scan;
-    wk_http1_head head;
-    http_exchange *exchange;
-    wk_http1_chunks chunks;
-    uint64_t body_left;
-};
-
 static wk_pool exchange_pool = WK_POOL_INIT(EXCHANGE_BLOCK_SIZE);
 
 /* ---- Exchanges ---- */
-
-static http_exchange *whole(const wk_exchange *shown)
-{
-    return WK_CONTAINER_OF(shown, http_exchange, shown);
-}
 
 static http_exchange *new_exchange(http_session *session)
 {
@@ -84,12 +38,12 @@ static http_exchange *new_exchange(http_session *session)
 
 void wk_exchange_ref(wk_exchange *exchange)
 {
-    atomic_fetch_add_explicit(&whole(exchange)->references, 1, memory_order_relaxed);
+    atomic_fetch_add_explicit(&wk_http1_whole(exchange)->references, 1, memory_order_relaxed);
 }
 
 void wk_exchange_unref(wk_exchange *exchange)
 {
-    http_exchange *self = whole(exchange);
+    http_exchange *self = wk_http1_whole(exchange);
     if (atomic_fetch_sub_explicit(&self->references, 1, memory_order_acq_rel) != 1)
         return;
     if (exchange->dispose)
@@ -111,12 +65,12 @@ wk_str wk_exchange_header(const wk_exchange *exchange, wk_str name)
 
 bool wk_exchange_gone(const wk_exchange *exchange)
 {
-    return whole(exchange)->gone;
+    return wk_http1_whole(exchange)->gone;
 }
 
 /* ---- Replies ---- */
 
-static void on_written(wk_write_mark *mark)
+void wk_http1_on_written(wk_write_mark *mark)
 {
     http_exchange *exchange = WK_CONTAINER_OF(mark, http_exchange, written);
     if (exchange->done)
@@ -124,16 +78,8 @@ static void on_written(wk_write_mark *mark)
     wk_exchange_unref(&exchange->shown);
 }
 
-/* Answers the request in progress, and moves on. Returns whether pieces were borrowed. */
-static bool answer(http_session *session, const wk_reply *reply)
+void wk_http1_move_on(http_session *session, bool unread)
 {
-    bool unread = session->body_left || (session->head.chunked && !session->chunks.complete);
-    bool skippable = !session->head.chunked && !session->head.expects_continue &&
-                     session->body_left <= LARGEST_SKIPPED_BODY;
-    if (session->draining || (unread && !skippable))
-        session->head.keep_alive = false;
-    bool borrowed = wk_http1_write_reply(session->conn, &session->head, reply);
-
     if (!session->head.keep_alive && unread)
         wk_conn_linger(session->conn);
     else if (!session->head.keep_alive)
@@ -147,20 +93,32 @@ static bool answer(http_session *session, const wk_reply *reply)
     if (session->exchange)
         session->exchange->session = NULL;
     session->exchange = NULL;
+}
+
+/* Answers the request in progress, and moves on. Returns whether pieces were borrowed. */
+static bool answer(http_session *session, const wk_reply *reply)
+{
+    bool unread = session->body_left || (session->head.chunked && !session->chunks.complete);
+    bool skippable = !session->head.chunked && !session->head.expects_continue &&
+                     session->body_left <= LARGEST_SKIPPED_BODY;
+    if (session->draining || (unread && !skippable))
+        session->head.keep_alive = false;
+    bool borrowed = wk_http1_write_reply(session->conn, &session->head, reply);
+    wk_http1_move_on(session, unread);
     return borrowed;
 }
 
 void wk_exchange_reply(wk_exchange *exchange, const wk_reply *reply)
 {
     assert(exchange->loop == wk_loop_current());
-    http_exchange *self = whole(exchange);
+    http_exchange *self = wk_http1_whole(exchange);
     http_session *session = self->session;
     self->done = reply->done;
-    self->written.done = on_written;
+    self->written.done = wk_http1_on_written;
     if (session && answer(session, reply))
         wk_conn_after_write(session->conn, &self->written);
     else
-        on_written(&self->written);
+        wk_http1_on_written(&self->written);
 }
 
 /* Through the exchange if there is one. */
@@ -183,7 +141,7 @@ static void reply_error(http_session *session, http_exchange *exchange, int stat
 
 void wk_exchange_reply_error(wk_exchange *exchange, int status, wk_str message)
 {
-    reply_error(NULL, whole(exchange), status, message);
+    reply_error(NULL, wk_http1_whole(exchange), status, message);
 }
 
 /* Ends the connection, since the next request's start cannot be found. */

@@ -105,3 +105,18 @@ void wk_exchange_reply(wk_exchange *exchange, const wk_reply *reply);
 
 /* Replies with the body {"error":"MESSAGE"}, as the server does for the errors that it finds. */
 void wk_exchange_reply_error(wk_exchange *exchange, int status, wk_str message);
+
+/* ---- A reply whose body comes in parts. From `request` on, in place of wk_exchange_reply. ---- */
+
+/* Sends the status and the headers; reply has no pieces. The reply is still owed, and `gone` may
+ * still come, until wk_exchange_end. Not for HEAD. */
+void wk_exchange_begin(wk_exchange *exchange, const wk_reply *reply);
+
+/* Queues a copy, however much is waiting: the handler bounds that, by wk_exchange_backlog. */
+void wk_exchange_send(wk_exchange *exchange, wk_str part);
+
+/* Bytes that the connection has not yet taken. */
+size_t wk_exchange_backlog(const wk_exchange *exchange);
+
+/* Completes the reply, with what follows from wk_exchange_reply. */
+void wk_exchange_end(wk_exchange *exchange);

@@ -3,6 +3,8 @@
 
 #include "base/buf.h"
 
+#include <stdio.h>
+
 /* Below this, a copy costs less than keeping the owner waiting for the write. */
 #define SMALLEST_BORROWED ((size_t)2 << 10)
 
@@ -80,7 +82,8 @@ static void put_field(head_writer *writer, wk_str text)
     }
 }
 
-static void write_head(wk_conn *conn, const wk_http1_head *request, const wk_reply *reply)
+static void write_head(wk_conn *conn, const wk_http1_head *request, const wk_reply *reply,
+                       bool is_whole)
 {
     head_writer writer;
     writer.conn = conn;
@@ -99,8 +102,12 @@ static void write_head(wk_conn *conn, const wk_http1_head *request, const wk_rep
     size_t length = 0;
     for (size_t i = 0; i < reply->piece_count; i++)
         length += reply->pieces[i].len;
-    put(&writer, WK_STR("\r\nContent-Length: "));
-    put_number(&writer, length);
+    if (is_whole) {
+        put(&writer, WK_STR("\r\nContent-Length: "));
+        put_number(&writer, length);
+    } else if (!request->http_1_0) {
+        put(&writer, WK_STR("\r\nTransfer-Encoding: chunked"));
+    }
     if (!request->keep_alive)
         put(&writer, WK_STR("\r\nConnection: close"));
     else if (request->http_1_0)
@@ -111,7 +118,7 @@ static void write_head(wk_conn *conn, const wk_http1_head *request, const wk_rep
 
 bool wk_http1_write_reply(wk_conn *conn, const wk_http1_head *request, const wk_reply *reply)
 {
-    write_head(conn, request, reply);
+    write_head(conn, request, reply, true);
     if (wk_str_eq(request->method, WK_STR("HEAD")))
         return false;
     bool borrowed = false;
@@ -125,4 +132,22 @@ bool wk_http1_write_reply(wk_conn *conn, const wk_http1_head *request, const wk_
         }
     }
     return borrowed;
+}
+
+void wk_http1_write_open_head(wk_conn *conn, const wk_http1_head *request, const wk_reply *reply)
+{
+    write_head(conn, request, reply, false);
+}
+
+void wk_http1_write_part(wk_conn *conn, const wk_http1_head *request, wk_str part)
+{
+    if (request->http_1_0) {
+        wk_conn_write(conn, part.ptr, part.len);
+        return;
+    }
+    char size_line[sizeof "ffffffffffffffff\r\n"];
+    wk_conn_write(conn, size_line,
+                  (size_t)snprintf(size_line, sizeof size_line, "%zx\r\n", part.len));
+    wk_conn_write(conn, part.ptr, part.len);
+    wk_conn_write(conn, "\r\n", 2);
 }

@@ -1,4 +1,5 @@
 /* What is read from the head of a request: its route, its codings, and the headers to forward. */
+#include "base/percent.h"
 #include "frontend/forward.h"
 #include "frontend/http_coding.h"
 #include "frontend/http_route.h"

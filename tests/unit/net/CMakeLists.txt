@@ -1,5 +1,5 @@
 # Loops, connections and the HTTP/1.1 server.
-foreach(name body compress http1_parser loop outbox pace)
+foreach(name body compress http1_parser loop outbox pace workers)
   whelk_unit_test(net/${name} LINKS whelk_net)
 endforeach()
 foreach(name http1 listener)
