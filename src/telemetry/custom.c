@@ -1,26 +1,11 @@
 /* custom.c: see custom.h. Lock order: the registry, then a series. */
 #include "telemetry/custom.h"
 
-#include "base/arena.h"
-#include "base/list.h"
 #include "telemetry/metric_name.h"
 
 #include <math.h>
 #include <pthread.h>
 #include <search.h>
-
-typedef struct {
-    wk_list link;
-    wk_arena arena;
-    size_t handles;   /* registry_lock */
-    wk_label *labels; /* sorted by name, with room for one more */
-    size_t label_count;
-    wk_buckets buckets;
-
-    pthread_mutex_t lock;
-    double value;     /* lock; for a histogram, its sum */
-    uint64_t *counts; /* lock; one for each bound, and one for what exceeds them */
-} series;
 
 typedef struct {
     wk_list link;
@@ -40,7 +25,7 @@ struct TRITONSERVER_MetricFamily {
 
 struct TRITONSERVER_Metric {
     wk_metric_family *handle;
-    series *shared;
+    wk_series *shared;
 };
 
 static pthread_mutex_t registry_lock = PTHREAD_MUTEX_INITIALIZER;
@@ -177,78 +162,13 @@ static wk_error *check_buckets(const family *of, const wk_buckets *buckets)
     return NULL;
 }
 
-static bool set_label(series *self, wk_label label)
-{
-    wk_label *at = self->labels, *end = at + self->label_count;
-    while (at < end && strcmp(at->name, label.name) < 0)
-        at++;
-    if (at == end || strcmp(at->name, label.name) != 0) {
-        memmove(at + 1, at, (size_t)(end - at) * sizeof *at);
-        self->label_count++;
-    }
-    *at = (wk_label){wk_arena_text(&self->arena, wk_str_of(label.name)),
-                     wk_arena_text(&self->arena, wk_str_of(label.value))};
-    return at->name && at->value;
-}
-
-static void free_series(series *self)
-{
-    if (!self)
-        return;
-    pthread_mutex_destroy(&self->lock);
-    wk_arena_fini(&self->arena);
-    free(self);
-}
-
-static series *new_series(const wk_label *labels, size_t label_count, const wk_buckets *buckets)
-{
-    /* The arena's first storage, which holds the labels of most series. */
-    enum {
-        BLOCK_SIZE = 512
-    };
-    series *self = wk_zalloc(BLOCK_SIZE);
-    if (!self)
-        return NULL;
-    wk_arena_init_after(&self->arena, self, sizeof *self, BLOCK_SIZE);
-    pthread_mutex_init(&self->lock, NULL);
-    self->labels = wk_arena_array(&self->arena, label_count + 1, sizeof *labels);
-    bool whole = self->labels;
-    for (size_t i = 0; whole && i < label_count; i++)
-        whole = set_label(self, labels[i]);
-    if (whole && buckets) {
-        size_t count = buckets->count;
-        if (count && buckets->bounds[count - 1] == INFINITY)
-            count--; /* every histogram has that bucket */
-        self->buckets = (wk_buckets){
-            wk_arena_copy(&self->arena, buckets->bounds, count * sizeof(double)), count};
-        self->counts = wk_arena_array(&self->arena, count + 1, sizeof *self->counts);
-        whole = self->buckets.bounds && self->counts;
-    }
-    if (whole)
-        return self;
-    free_series(self);
-    return NULL;
-}
-
-static int by_labels(const void *first, const void *second)
-{
-    const series *a = first, *b = second;
-    int order = (a->label_count > b->label_count) - (a->label_count < b->label_count);
-    for (size_t i = 0; !order && i < a->label_count; i++) {
-        order = strcmp(a->labels[i].name, b->labels[i].name);
-        if (!order)
-            order = strcmp(a->labels[i].value, b->labels[i].value);
-    }
-    return order;
-}
-
 /* Returns the series that has the labels of `fresh`, which is that one if they are new. */
-static series *join_series(wk_metric_family *handle, series *fresh)
+static wk_series *join_series(wk_metric_family *handle, wk_series *fresh)
 {
     family *of = handle->shared;
     pthread_mutex_lock(&registry_lock);
-    series **found = (series **)tsearch(fresh, &of->series_by_labels, by_labels);
-    series *joined = found ? *found : NULL;
+    wk_series **found = (wk_series **)tsearch(fresh, &of->series_by_labels, wk_series_compare);
+    wk_series *joined = found ? *found : NULL;
     if (joined) {
         handle->metrics++;
         if (joined->handles++ == 0)
@@ -267,10 +187,10 @@ wk_error *wk_metric_new(wk_metric_family *handle, const wk_label *labels, size_t
         WK_TRY(wk_label_name_check(labels[i].name, is_histogram(handle->shared->kind)));
 
     wk_metric *metric = malloc(sizeof *metric);
-    series *fresh = new_series(labels, label_count, buckets);
-    series *joined = metric && fresh ? join_series(handle, fresh) : NULL;
+    wk_series *fresh = wk_series_new(labels, label_count, buckets);
+    wk_series *joined = metric && fresh ? join_series(handle, fresh) : NULL;
     if (joined != fresh)
-        free_series(fresh);
+        wk_series_free(fresh);
     if (!joined) {
         free(metric);
         return wk_error_no_memory();
@@ -284,13 +204,13 @@ void wk_metric_free(wk_metric *metric)
 {
     if (!metric)
         return;
-    series *self = metric->shared;
+    wk_series *self = metric->shared;
     pthread_mutex_lock(&registry_lock);
     metric->handle->metrics--;
     if (--self->handles == 0) {
-        tdelete(self, &metric->handle->shared->series_by_labels, by_labels);
+        tdelete(self, &metric->handle->shared->series_by_labels, wk_series_compare);
         wk_list_remove(&self->link);
-        free_series(self);
+        wk_series_free(self);
     }
     pthread_mutex_unlock(&registry_lock);
     free(metric);
@@ -309,19 +229,11 @@ static wk_error *unsupported(const wk_metric *metric, const char *operation)
                      kinds[wk_metric_kind(metric)].constant, operation);
 }
 
-static double value_of(series *self)
-{
-    pthread_mutex_lock(&self->lock);
-    double value = self->value;
-    pthread_mutex_unlock(&self->lock);
-    return value;
-}
-
 wk_error *wk_metric_value(const wk_metric *metric, double *out)
 {
     if (is_histogram(wk_metric_kind(metric)))
         return unsupported(metric, "Value");
-    *out = value_of(metric->shared);
+    *out = wk_series_value(metric->shared);
     return NULL;
 }
 
@@ -332,9 +244,7 @@ wk_error *wk_metric_add(wk_metric *metric, double step)
     if (wk_metric_kind(metric) == TRITONSERVER_METRIC_KIND_COUNTER && (step < 0 || isnan(step)))
         return wk_errorf(WK_INVALID_ARG, "the counter '%s' can only grow, but the step is %g",
                          metric->handle->shared->name, step);
-    pthread_mutex_lock(&metric->shared->lock);
-    metric->shared->value += step;
-    pthread_mutex_unlock(&metric->shared->lock);
+    wk_series_add(metric->shared, step);
     return NULL;
 }
 
@@ -342,9 +252,7 @@ wk_error *wk_metric_set(wk_metric *metric, double value)
 {
     if (wk_metric_kind(metric) != TRITONSERVER_METRIC_KIND_GAUGE)
         return unsupported(metric, "Set");
-    pthread_mutex_lock(&metric->shared->lock);
-    metric->shared->value = value;
-    pthread_mutex_unlock(&metric->shared->lock);
+    wk_series_set(metric->shared, value);
     return NULL;
 }
 
@@ -355,14 +263,7 @@ wk_error *wk_metric_observe(wk_metric *metric, double value)
     if (isnan(value))
         return wk_errorf(WK_INVALID_ARG, "the histogram '%s' has no bucket for NaN",
                          metric->handle->shared->name);
-    series *self = metric->shared;
-    size_t bucket = 0;
-    while (bucket < self->buckets.count && value > self->buckets.bounds[bucket])
-        bucket++;
-    pthread_mutex_lock(&self->lock);
-    self->value += value;
-    self->counts[bucket]++;
-    pthread_mutex_unlock(&self->lock);
+    wk_series_observe(metric->shared, value);
     return NULL;
 }
 
@@ -373,19 +274,8 @@ void wk_custom_metrics_write(wk_buf *out)
         family *of = WK_CONTAINER_OF(link, family, link);
         if (!wk_list_empty(&of->series))
             wk_prometheus_family(out, of->name, kinds[of->kind].type, of->help);
-        wk_list_each (member, &of->series) {
-            series *self = WK_CONTAINER_OF(member, series, link);
-            if (!is_histogram(of->kind)) {
-                wk_prometheus_sample(out, of->name, "", self->labels, self->label_count,
-                                     value_of(self));
-                continue;
-            }
-            pthread_mutex_lock(&self->lock);
-            wk_prometheus_histogram(out, of->name, self->labels, self->label_count,
-                                    self->buckets.bounds, self->buckets.count, self->counts,
-                                    self->value);
-            pthread_mutex_unlock(&self->lock);
-        }
+        wk_list_each (member, &of->series)
+            wk_series_write(WK_CONTAINER_OF(member, wk_series, link), of->name, out);
     }
     pthread_mutex_unlock(&registry_lock);
 }

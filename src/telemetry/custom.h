@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/error.h"
-#include "telemetry/prometheus.h"
+#include "telemetry/series.h"
 
 #include "triton/core/tritonserver.h"
 
@@ -11,12 +11,6 @@
  * any of its handles. */
 typedef struct TRITONSERVER_MetricFamily wk_metric_family;
 typedef struct TRITONSERVER_Metric wk_metric;
-
-/* The upper bounds of a histogram's buckets. */
-typedef struct {
-    const double *bounds;
-    size_t count;
-} wk_buckets;
 
 /* Copies name and help. The first handle's help is the family's. */
 WK_NODISCARD wk_error *wk_metric_family_new(TRITONSERVER_MetricKind kind, const char *name,

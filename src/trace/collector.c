@@ -17,7 +17,7 @@
 
 typedef struct {
     wk_sink sink;
-    const wk_trace_options *options;
+    const wk_otel_options *options;
     wk_loops *loops;
     wk_channel *channel; /* NULL until it is needed, and after a failure */
     wk_transfer transfer;
@@ -186,7 +186,7 @@ static void free_collector(wk_sink *sink)
     free(self);
 }
 
-wk_error *wk_collector_sink_new(const wk_trace_options *options, wk_sink **out)
+wk_error *wk_collector_sink_new(const wk_otel_options *options, wk_sink **out)
 {
     static const wk_sink_kind kind = {.write = write_record,
                                       .flush = flush,

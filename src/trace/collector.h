@@ -2,8 +2,8 @@
  * sent once: what the collector does not take is lost, and logged. */
 #pragma once
 
-#include "trace/options.h"
+#include "trace/otel_options.h"
 #include "trace/writer.h"
 
 /* Borrows the options, which are resolved. It does not connect before the first batch. */
-WK_NODISCARD wk_error *wk_collector_sink_new(const wk_trace_options *options, wk_sink **out);
+WK_NODISCARD wk_error *wk_collector_sink_new(const wk_otel_options *options, wk_sink **out);

@@ -1,8 +1,7 @@
-/* options.h: what --trace-config and OpenTelemetry's environment variables ask for. */
+/* options.h: what --trace-config asks for. */
 #pragma once
 
-#include "base/arena.h"
-#include "net/http1.h"
+#include "trace/otel_options.h"
 #include "trace/policy.h"
 
 typedef enum {
@@ -10,33 +9,12 @@ typedef enum {
     WK_TRACE_TO_COLLECTOR,
 } wk_trace_mode;
 
-/* The settings of OpenTelemetry's batch span processor. */
-typedef enum {
-    WK_BSP_QUEUE_SIZE,
-    WK_BSP_DELAY_MS,
-    WK_BSP_BATCH_SIZE,
-    WK_BSP_COUNT,
-} wk_bsp_field;
-
-/* Names are unique. */
 typedef struct {
-    wk_header *items;
-    uint32_t count;
-    uint32_t capacity;
-} wk_trace_pairs;
-
-typedef struct {
-    wk_arena arena;
     wk_policy policy;
     bool forced_off;
     wk_trace_mode mode;
-    const char *file; /* "" for none */
-
-    const char *url; /* NULL until it is given or resolved */
-    wk_trace_pairs resource;
-    const char *last_resource; /* as it was given, for the trace API; or NULL */
-    wk_trace_pairs headers;
-    int64_t bsp[WK_BSP_COUNT]; /* -1 until it is given or resolved */
+    char *file; /* or NULL */
+    wk_otel_options otel;
 
     wk_buf unknown;     /* warnings, each ending in a NUL */
     const char *key[2]; /* for each mode, one of its keys that was given; or NULL */

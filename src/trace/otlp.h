@@ -1,7 +1,7 @@
 /* otlp.h: the protobuf messages of OpenTelemetry's trace service. */
 #pragma once
 
-#include "trace/options.h"
+#include "trace/otel_options.h"
 #include "trace/spans.h"
 
 /* Adds one element of ScopeSpans.spans. wall_offset_ns turns wk_now_ns into wk_unix_ns. */

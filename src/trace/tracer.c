@@ -266,8 +266,8 @@ wk_error *wk_tracer_start(wk_tracer *tracer)
         return wk_error_no_memory();
     wk_sink *sink = NULL;
     if (makes_spans(tracer))
-        WK_TRY(wk_collector_sink_new(options, &sink));
-    else if (*options->file)
+        WK_TRY(wk_collector_sink_new(&options->otel, &sink));
+    else if (options->file)
         WK_TRY(wk_file_sink_new(options->file, &sink));
     if (sink)
         WK_TRY(wk_writer_new(sink, &tracer->writer));
