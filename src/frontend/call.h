@@ -52,6 +52,9 @@ WK_NODISCARD wk_error *wk_call_set_id(wk_call *call, wk_str id);
  * backend. A protocol first takes out the names that are its own, such as binary_data_output. */
 WK_NODISCARD wk_error *wk_call_set_parameter(wk_call *call, const wk_parameter *parameter);
 
+/* Whether a sequence_id other than 0 or "" has been set. */
+bool wk_call_has_sequence(const wk_call *call);
+
 /* Makes the header a string parameter if forward, which is not NULL, matches its name. */
 WK_NODISCARD wk_error *wk_call_forward_header(wk_call *call, const wk_forward *forward, wk_str name,
                                               wk_str value);

@@ -195,6 +195,11 @@ wk_error *wk_call_set_parameter(wk_call *call, const wk_parameter *parameter)
     return pass_to_backend(call, parameter);
 }
 
+bool wk_call_has_sequence(const wk_call *call)
+{
+    return call->state.has_sequence_id;
+}
+
 wk_error *wk_call_forward_header(wk_call *call, const wk_forward *forward, wk_str name,
                                  wk_str value)
 {

@@ -2,7 +2,7 @@
  * most values cost one comparison. */
 #include "frontend/classify.h"
 
-#include "frontend/element.h"
+#include "base/element.h"
 
 #include <math.h>
 

@@ -6,7 +6,9 @@
 #include "frontend/grpc_methods.h"
 #include "net/body.h"
 
-/* With this many requests unanswered, or this many bytes of them, no further one is read. */
+/* With this many requests unanswered, or this many bytes of them, no further one is read. Requests
+ * of sequences count only by their memory: those that wait for a slot must not keep out the ones
+ * that would free it. */
 #define MAX_REQUESTS ((size_t)1024)
 #define MAX_REQUEST_BYTES ((size_t)256 << 20)
 
@@ -19,6 +21,7 @@ typedef struct {
     wk_list decoupled;
     wk_throttle *throttle; /* from its first decoupled request on */
     size_t request_count;
+    size_t sequence_request_count;
     size_t request_bytes;
     bool errors_end_it; /* the metadata triton_grpc_error */
     bool ended;         /* the client sends no more */
@@ -34,6 +37,7 @@ typedef struct {
     size_t size;
     size_t charged;
     bool decoupled;
+    bool in_sequence;
 
     /* The answer of an ordered one, until its turn. */
     wk_result *result;
@@ -43,6 +47,7 @@ typedef struct {
 static void retire(entry *e)
 {
     e->stream->request_count--;
+    e->stream->sequence_request_count -= e->in_sequence;
     e->stream->request_bytes -= e->size;
     if (e->charged)
         wk_body_refund(e->charged);
@@ -121,14 +126,19 @@ static wk_error *send_in_order(stream *s)
     return NULL;
 }
 
+static bool is_full(const stream *s)
+{
+    return s->request_count - s->sequence_request_count >= MAX_REQUESTS ||
+           s->request_bytes + s->sequence_request_count * REQUEST_OVERHEAD >= MAX_REQUEST_BYTES;
+}
+
 /* The last step of every event, which may free the stream. Takes err. */
 static void settle(stream *s, wk_error *err)
 {
     wk_grpc_call *rpc = s->rpc;
     bool ended = s->ended;
     if (!err && (s->request_count || !(ended || s->draining))) {
-        wk_grpc_pause(rpc,
-                      s->request_count >= MAX_REQUESTS || s->request_bytes >= MAX_REQUEST_BYTES);
+        wk_grpc_pause(rpc, is_full(s));
         return;
     }
     free_stream(s);
@@ -233,6 +243,8 @@ static wk_error *add_request(stream *s, wk_grpc_message message)
     s->request_count++;
     s->request_bytes += e->size;
     e->refusal = start(e, message.data);
+    e->in_sequence = wk_call_has_sequence(call);
+    s->sequence_request_count += e->in_sequence;
     wk_list_append(e->decoupled ? &s->decoupled : &s->ordered, &e->link);
     if (!e->refusal || !e->decoupled)
         return send_in_order(s);

@@ -2,7 +2,7 @@
  * Nested arrays are flattened, and only the number of values is compared with the shape. */
 #include "frontend/json_request.h"
 
-#include "frontend/element.h"
+#include "base/element.h"
 
 #include <inttypes.h>
 

@@ -3,7 +3,7 @@
  * Sizes cannot overflow: each is a small multiple of memory that exists. */
 #include "frontend/json_response.h"
 
-#include "frontend/element.h"
+#include "base/element.h"
 #include "frontend/number_print.h"
 
 #include <inttypes.h>

@@ -1,7 +1,7 @@
 /* fragments.c: see fragments.h. */
 #include "trace/fragments.h"
 
-#include "frontend/element.h"
+#include "base/element.h"
 
 #include <stdio.h>
 

@@ -9,7 +9,7 @@ import pytest
 import tritonclient.utils.shared_memory as client_memory
 from tritonclient.utils import InferenceServerException
 
-from harness import clients, models, oracle, repeat, rpc, shared, wire
+from harness import clients, ensembles, models, oracle, repeat, rpc, shared, wire
 
 SMALL = np.arange(16, dtype=np.int32).reshape(1, 16)
 WIDE = 4096  # elements: enough for a tensor to be used in place
@@ -19,13 +19,22 @@ def served():
     return [
         models.add_sub(),
         models.add_sub("wide", "FP32", (WIDE,)),
+        models.add_sub("cached", "FP32", (WIDE,), config="response_cache { enable: true }"),
+        ensembles.ensemble(
+            "chain",
+            [models.Tensor(f"INPUT{i}", "FP32", (WIDE,)) for i in range(2)],
+            [models.Tensor(f"OUTPUT{i}", "FP32", (WIDE,)) for i in range(2)],
+            ensembles.step("wide", "INPUT0=INPUT0 INPUT1=INPUT1", "OUTPUT0=OUTPUT0"),
+            ensembles.step("wide", "INPUT0=OUTPUT0 INPUT1=INPUT1", "OUTPUT0=OUTPUT1"),
+        ),
         *(models.identity(datatype) for datatype in models.DTYPES),
     ]
 
 
 @pytest.fixture(scope="module")
 def server(serve_module):
-    return serve_module(*served(), repeat.model(), flags=[shared.FLAG])
+    flags = [shared.FLAG, f"--cache-config=local,size={2**20}"]
+    return serve_module(*served(), repeat.model(), flags=flags)
 
 
 @pytest.fixture
@@ -200,6 +209,21 @@ def test_outputs_may_overwrite_the_inputs(server, objects, alias):
     assert shared.infer(server, "grpc", "wide", inputs, outputs).error is None
     assert first.read() == (left + right).tobytes()
     assert second.read() == (left - right).tobytes()
+
+
+@pytest.mark.parametrize(("model", "factor"), [("cached", -1), ("chain", 5)])
+def test_through_the_cache_and_an_ensemble(server, objects, model, factor):
+    row = np.arange(WIDE, dtype=np.float32).reshape(1, WIDE)
+    regions = left, right, first, second = [objects.region(size=row.nbytes) for _ in range(4)]
+    inputs = {"INPUT0": left.tensor(row), "INPUT1": right.tensor(row)}
+    outputs = {"OUTPUT0": first.range(), "OUTPUT1": second.range()}
+    for scale in (1, 2, 1):
+        for region, times in zip(regions, (1, 2, 0, 0), strict=True):
+            region.write((row * scale * times + 0.0).tobytes())
+        assert shared.infer(server, "grpc", model, inputs, outputs).error is None
+        assert first.read() == (row * scale * 3).tobytes()
+        assert second.read() == (row * scale * factor + 0.0).tobytes()
+    assert server.statistics(model)["inference_stats"]["cache_hit"]["count"] == (model == "cached")
 
 
 @pytest.mark.parametrize("protocol", shared.PROTOCOLS)

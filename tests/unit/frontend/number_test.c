@@ -1,5 +1,5 @@
 /* Numbers are compared with the C library, on the known hard cases and on seeded random ones. */
-#include "frontend/element.h"
+#include "base/element.h"
 #include "frontend/number.h"
 #include "frontend/number_print.h"
 #include "support.h"

@@ -1,0 +1,1 @@
+whelk_unit_test(shm/shm LINKS whelk_shm)
