@@ -1,6 +1,8 @@
 /* grpc_frontend.c: the table of methods, and the gate that each call passes. */
 #include "frontend/grpc_methods.h"
 
+#include "frontend/request_log.h"
+
 #include "grpc_service.pb-c.h"
 
 #define PATH(path_) .path = {(path_), sizeof(path_) - 1}
@@ -91,6 +93,7 @@ static wk_error *admit(const wk_frontend *frontend, const wk_grpc_call *rpc, wk_
 
 static void open_call(wk_grpc_call *rpc)
 {
+    wk_log_request("gRPC", WK_STR(""), rpc->path);
     const wk_grpc_frontend *grpc = rpc->context;
     const wk_grpc_method *method = find_method(rpc->path);
     if (!method) {

@@ -9,6 +9,7 @@
 #include "frontend/http_generate.h"
 #include "frontend/http_infer.h"
 #include "frontend/http_route.h"
+#include "frontend/request_log.h"
 #include "frontend/status.h"
 
 /* The state of an exchange until its reply, in its arena. */
@@ -126,6 +127,7 @@ static wk_error *admit(const wk_frontend *frontend, wk_exchange *exchange, wk_ro
 
 static void on_head(void *frontend, wk_exchange *exchange)
 {
+    wk_log_request("HTTP", exchange->method, exchange->path);
     wk_route route;
     if (!wk_route_find(exchange->path, &route)) {
         wk_exchange_reply_error(exchange, 404, WK_STR("Not Found"));

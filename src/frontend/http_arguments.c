@@ -45,8 +45,9 @@ static bool read_index_member(reader *r, wk_str name)
 {
     if (!wk_str_eq(name, WK_STR("ready")))
         return wk_json_skip(&r->json);
+    /* The value is not quoted, so that this is the answer however deeply it nests. */
     return wk_json_bool(&r->json, &r->arguments->ready_only) ||
-           wk_json_fail_value(&r->json, "a boolean", "Invalid value for 'ready'");
+           succeeds(r, wk_errorf(WK_INVALID_ARG, "Invalid value for 'ready': expected a boolean"));
 }
 
 static bool read_upload(reader *r, wk_str name)
