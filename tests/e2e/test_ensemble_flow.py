@@ -11,6 +11,7 @@ from harness import environment, models, rpc, wire
 from harness.ensembles import copy, ensemble, step
 from harness.line import Line
 from harness.models import Tensor
+from harness.waiting import wait_until
 
 INPUT = [Tensor("INPUT0", "INT32", (-1,))]
 QUEUE_OF_ONE = "dynamic_batching { default_queue_policy { max_queue_size: 1 } }"
@@ -212,3 +213,18 @@ def test_a_tensor_is_freed_after_its_last_reader(serve):
     body["parameters"] = {"binary_data_output": True}
     assert server.infer("long", *wire.binary_body(body)).outputs() == {"t60": data}
     assert peak_bytes() - before < 20 * len(data)
+
+
+def test_a_stop_lets_a_request_run_all_its_steps(serve, gate):
+    steps = copy("left", "INPUT0", "t"), step("chain", "INPUT0=t", "y=y")
+    outer = ensemble("outer", INPUT, outputs("y"), *steps)
+    server = serve(gate.model("left"), gate.model("right"), chain(), outer)
+    caller = gate.send(server, "outer", "a")
+    first = gate.next()
+    server.process.terminate()
+    wait_until(lambda: server.get("/v2/health/ready").status == 400, "the server to begin its stop")
+    first.answer()
+    gate.next().answer()
+    gate.next().answer()
+    assert caller.receive().outputs() == {"y": [0]}
+    assert server.wait().status == 0

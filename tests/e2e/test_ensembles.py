@@ -266,7 +266,7 @@ def test_a_step_sets_a_sequence_id_that_is_text(server):
 @pytest.mark.parametrize("name", ["sequence_id", "sequence_start", "sequence_end"])
 def test_a_step_sets_a_sequence_parameter_of_the_wrong_type(server, name):
     reply = ask_witnesses(server, {f"front.{name}": True if name == "sequence_id" else 1})
-    assert reply.status == 400 and f"parameter '{name}' to be" in reply.error
+    assert reply.status == 400 and f"parameter '{name}' to be" in reply.json()["error"]
 
 
 def test_the_last_steps_response_parameters_reach_the_caller(server):
@@ -283,13 +283,15 @@ def test_a_step_leaves_out_an_output(server):
     assert ask_witnesses(server, {"back.omit": True}).outputs() == {}
     reply = ask_witnesses(server, {"lenient.omit": True})
     assert reply.status == 400
-    assert reply.error.startswith("in ensemble 'witnesses', ")
-    assert "expected 1 inputs but got 0 inputs for model 'back'" in reply.error
+    assert reply.json()["error"].startswith("in ensemble 'witnesses', ")
+    assert "expected 1 inputs but got 0 inputs for model 'back'" in reply.json()["error"]
 
 
 def test_a_step_ends_without_a_response(server):
     reply = ask_witnesses(server, {"front.mute": True})
-    assert reply.status == 400 and "unexpected deadlock, at least one output" in reply.error
+    assert (
+        reply.status == 400 and "unexpected deadlock, at least one output" in reply.json()["error"]
+    )
 
 
 def test_statistics_sum_the_steps(server, client):
