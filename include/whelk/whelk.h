@@ -101,6 +101,10 @@ WHELK_InferenceRequestModel(TRITONSERVER_InferenceRequest *request);
  * new sequence start. It goes on serving until TRITONSERVER_ServerStop. */
 WHELK_API TRITONSERVER_Error *WHELK_ServerSetDraining(TRITONSERVER_Server *server);
 
+/* As TRITONSERVER_ServerPollModelRepository, but on a thread of its own: it returns at once, and
+ * errors are logged. A model that is slow to load then holds up no later poll of the others. */
+WHELK_API TRITONSERVER_Error *WHELK_ServerBeginPoll(TRITONSERVER_Server *server);
+
 /* How many sequences have started, and have neither ended nor been idle for too long. */
 WHELK_API size_t WHELK_ServerLiveSequences(TRITONSERVER_Server *server);
 

@@ -127,8 +127,20 @@ TRITONSERVER_Error *TRITONSERVER_ServerModelIndex(TRITONSERVER_Server *server, u
 {
     API_TRY(wk_server_check_running(server));
     wk_buf json = {0};
-    wk_describe_index(&server->catalog, flags & TRITONSERVER_INDEX_FLAG_READY, &json);
-    return wk_api_document(NULL, &json, model_index);
+    wk_error *err = wk_describe_index(server, flags & TRITONSERVER_INDEX_FLAG_READY, &json);
+    return wk_api_document(err, &json, model_index);
+}
+
+TRITONSERVER_Error *WHELK_ServerStatus(TRITONSERVER_Server *server, TRITONSERVER_Message **status)
+{
+    wk_buf json = {0};
+    wk_error *err = wk_describe_status(server, &json);
+    return wk_api_document(err, &json, status);
+}
+
+size_t WHELK_ServerLiveSequences(TRITONSERVER_Server *server)
+{
+    return wk_server_live_sequences(server);
 }
 
 TRITONSERVER_Error *TRITONSERVER_ServerMetrics(TRITONSERVER_Server *server,

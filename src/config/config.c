@@ -101,6 +101,11 @@ void wk_config_write_text(const wk_config *config, wk_buf *out)
     wk_message_to_text(&config->model->base, out);
 }
 
+wk_error *wk_config_set_name(wk_config *config, const char *name)
+{
+    return wk_config_put_text(config, config->model, "name", name);
+}
+
 wk_error *wk_config_set_model_file(wk_config *config, const char *file_name)
 {
     return wk_config_put_text(config, config->model, "default_model_filename", file_name);

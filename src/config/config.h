@@ -42,6 +42,8 @@ void wk_config_write_json(const wk_config *config, wk_buf *out);
 /* The text form, which wk_config_parse_text reads again. Look at out->failed afterwards. */
 void wk_config_write_text(const wk_config *config, wk_buf *out);
 
+WK_NODISCARD wk_error *wk_config_set_name(wk_config *config, const char *name);
+
 /* Sets default_model_filename. */
 WK_NODISCARD wk_error *wk_config_set_model_file(wk_config *config, const char *file_name);
 

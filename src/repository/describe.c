@@ -1,16 +1,27 @@
-/* describe.c: metadata, the repository index and the table of models. */
+/* describe.c: metadata, and the table of models. */
 #include "repository/describe.h"
 
+#include "repository/index.h"
 #include "telemetry/log.h"
 
 #define MAX_STATUS_WIDTH 100
 
 void wk_describe_server(const wk_server *server, wk_buf *out)
 {
-    /* In Triton's order, and only those that whelk has. */
-    static const char *const extensions[] = {
-        "classification",     "model_repository", "schedule_policy", "model_configuration",
-        "binary_tensor_data", "parameters",       "statistics"};
+    /* Triton's, in its order. */
+    static const char *const extensions[] = {"classification",
+                                             "sequence",
+                                             "model_repository",
+                                             "model_repository(unload_dependents)",
+                                             "schedule_policy",
+                                             "model_configuration",
+                                             "system_shared_memory",
+                                             "cuda_shared_memory",
+                                             "binary_tensor_data",
+                                             "parameters",
+                                             "statistics",
+                                             "trace",
+                                             "logging"};
     wk_buf_add_text(out, "{\"name\":");
     wk_buf_add_json_string(out, wk_str_of(server->runtime.options->server_id));
     wk_buf_add_text(out, ",\"version\":\"" WHELK_VERSION "\",\"extensions\":[");
@@ -37,16 +48,17 @@ wk_error *wk_describe_model(wk_server *server, const char *name, int64_t version
 {
     wk_model *model;
     WK_TRY(wk_server_acquire(server, name, version, &model));
-    wk_models versions;
-    wk_error *err = wk_catalog_collect(&server->catalog, name, &versions);
+    wk_models versions = {0};
+    wk_error *err =
+        version == WK_ANY_VERSION ? wk_catalog_collect(&server->catalog, name, &versions) : NULL;
 
     wk_buf_add_text(out, "{\"name\":");
     wk_buf_add_json_string(out, wk_str_of(name));
     wk_buf_add_text(out, ",\"versions\":[");
-    for (size_t i = 0, listed = 0; i < versions.count; i++)
-        if (version == WK_ANY_VERSION || versions.items[i] == model)
-            wk_buf_addf(out, "%s\"%lld\"", listed++ ? "," : "",
-                        (long long)versions.items[i]->info.version);
+    for (size_t i = 0; i < versions.count; i++)
+        wk_buf_addf(out, "%s\"%lld\"", i ? "," : "", (long long)versions.items[i]->info.version);
+    if (versions.count == 0)
+        wk_buf_addf(out, "\"%lld\"", (long long)model->info.version);
     const Inference__ModelConfig *config = wk_model_config(model);
     wk_buf_add_text(out, "],\"platform\":");
     wk_buf_add_json_string(out, wk_str_of(*config->platform ? config->platform : config->backend));
@@ -57,56 +69,6 @@ wk_error *wk_describe_model(wk_server *server, const char *name, int64_t version
     wk_models_fini(&versions);
     wk_model_unref(model);
     return err;
-}
-
-static const char *state_name(const wk_entry *entry)
-{
-    static const char *const names[] = {[WK_STATE_LOADING] = "LOADING",
-                                        [WK_STATE_READY] = "READY",
-                                        [WK_STATE_FAILED] = "UNAVAILABLE",
-                                        [WK_STATE_UNREADABLE] = "UNAVAILABLE"};
-    return names[entry->state];
-}
-
-static void add_reason(wk_buf *out, const wk_error *reason)
-{
-    wk_buf_addf(out, "%s: %s", wk_code_name(reason->code), reason->message);
-}
-
-typedef struct {
-    wk_buf *out;
-    bool only_ready;
-    size_t count;
-} index_writer;
-
-static void add_index_entry(const wk_entry *entry, void *context)
-{
-    index_writer *writer = context;
-    wk_buf *out = writer->out;
-    if (writer->only_ready && entry->state != WK_STATE_READY)
-        return;
-    wk_buf_add_text(out, writer->count++ ? ",{\"name\":" : "{\"name\":");
-    wk_buf_add_json_string(out, wk_str_of(entry->name));
-    if (entry->version != WK_ANY_VERSION)
-        wk_buf_addf(out, ",\"version\":\"%lld\"", (long long)entry->version);
-    wk_buf_addf(out, ",\"state\":\"%s\"", state_name(entry));
-    if (entry->reason) {
-        wk_buf reason = {0};
-        add_reason(&reason, entry->reason);
-        wk_buf_add_text(out, ",\"reason\":");
-        wk_buf_add_json_string(out, wk_buf_str(&reason));
-        out->failed |= reason.failed;
-        wk_buf_fini(&reason);
-    }
-    wk_buf_add_char(out, '}');
-}
-
-void wk_describe_index(wk_catalog *catalog, bool only_ready, wk_buf *out)
-{
-    wk_buf_add_char(out, '[');
-    wk_catalog_each(catalog, add_index_entry,
-                    &(index_writer){.out = out, .only_ready = only_ready});
-    wk_buf_add_char(out, ']');
 }
 
 enum {
@@ -138,19 +100,21 @@ static void add_rule(table *self)
     wk_buf_add_text(&self->text, "+\n");
 }
 
-static void add_model_row(const wk_entry *entry, void *context)
+static void add_model_row(const wk_listed *row, void *context)
 {
     char version[WK_DECIMAL_MAX];
-    char *end = entry->version == WK_ANY_VERSION ? version : wk_print_i64(version, entry->version);
+    char *end = row->version == WK_ANY_VERSION ? version : wk_print_i64(version, row->version);
+    wk_buf name = {0};
+    wk_buf_addf(&name, WK_ID, WK_ID_ARG(row));
     wk_buf status = {0};
-    wk_buf_addf(&status, "%s%s", state_name(entry), entry->reason ? ": " : "");
-    if (entry->reason)
-        add_reason(&status, entry->reason);
+    wk_buf_addf(&status, "%s%s%s", row->state, row->reason ? ": " : "",
+                row->reason ? row->reason : "");
     wk_str lines = wk_buf_str(&status);
-    add_row(context, (wk_str[]){wk_str_of(entry->name),
+    add_row(context, (wk_str[]){wk_buf_str(&name),
                                 {version, (size_t)(end - version)},
                                 wk_str_cut(&lines, '\n')});
     wk_buf_fini(&status);
+    wk_buf_fini(&name);
 }
 
 void wk_log_model_table(wk_catalog *catalog)
@@ -158,12 +122,12 @@ void wk_log_model_table(wk_catalog *catalog)
     const wk_str heading[COLUMNS] = {WK_STR("Model"), WK_STR("Version"), WK_STR("Status")};
     table models = {0};
     add_row(&models, heading);
-    wk_catalog_each(catalog, add_model_row, &models);
+    wk_index_each(catalog, &(wk_locations){0}, add_model_row, &models);
     models.is_measured = true;
     add_rule(&models);
     add_row(&models, heading);
     add_rule(&models);
-    wk_catalog_each(catalog, add_model_row, &models);
+    wk_index_each(catalog, &(wk_locations){0}, add_model_row, &models);
     add_rule(&models);
     WK_LOG_INFO("Models:\n%s", wk_buf_text(&models.text));
     wk_buf_fini(&models.text);

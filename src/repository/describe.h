@@ -8,7 +8,10 @@
 void wk_describe_server(const wk_server *server, wk_buf *out);
 WK_NODISCARD wk_error *wk_describe_model(wk_server *server, const char *name, int64_t version,
                                          wk_buf *out);
-void wk_describe_index(wk_catalog *catalog, bool only_ready, wk_buf *out);
+
+/* JSON. Both list the repositories' folders, but wait for no load. */
+WK_NODISCARD wk_error *wk_describe_index(wk_server *server, bool only_ready, wk_buf *out);
+WK_NODISCARD wk_error *wk_describe_status(wk_server *server, wk_buf *out);
 
 /* JSON. An empty name means every model, and WK_ANY_VERSION every version. */
 WK_NODISCARD wk_error *wk_describe_statistics(wk_server *server, const char *name, int64_t version,

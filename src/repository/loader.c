@@ -1,155 +1,336 @@
-/* loader.c: the calling thread loads too, so one model starts no thread. */
+/* loader.c: see loader.h. */
 #include "repository/loader.h"
 
-#include "base/thread.h"
+#include "base/clock.h"
 #include "ensemble/ensemble.h"
+#include "repository/members.h"
 #include "repository/plan.h"
-#include "sched/batcher.h"
-#include "sequence/sequencer.h"
+#include "repository/record.h"
+#include "repository/tenancy.h"
 #include "telemetry/log.h"
 
-#define MAX_THREADS 64U
+#include <unistd.h>
+
+/* Files that changed this recently may be in the middle of a copy. They count as whole once they
+ * have been left alone for QUIET_NS. The limits are for a folder that never comes to rest. */
+#define FRESH_NS (100 * WK_MS)
+#define QUIET_NS WK_SECOND
+#define LONGEST_COPY_NS (600 * WK_SECOND)
+#define MOST_TRIES 5
 
 typedef struct {
-    wk_runtime *runtime;
+    wk_server *server;
     wk_catalog *catalog;
-    const wk_locations *locations;
-    bool *is_deferred;         /* by location: an ensemble, which follows its members */
-    atomic_uint next;          /* only hands out indexes */
-    _Atomic(wk_error *) error; /* the first; read after the threads are joined */
-} loader;
-
-static bool is_cancelled(const loader *self)
-{
-    const wk_options *options = self->runtime->options;
-    return options->start_cancelled && options->start_cancelled(options->start_cancelled_argument);
-}
-
-static wk_error *load_by_kind(wk_runtime *runtime, const wk_model_source *source, wk_model **out)
-{
-    switch (wk_config_message(source->config)->scheduling_choice_case) {
-    case INFERENCE__MODEL_CONFIG__SCHEDULING_CHOICE_ENSEMBLE_SCHEDULING:
-        return wk_ensemble_load(runtime, source, out);
-    case INFERENCE__MODEL_CONFIG__SCHEDULING_CHOICE_SEQUENCE_BATCHING:
-        return wk_model_load(runtime, source, wk_sequencer_new, out);
-    default:
-        return wk_model_load(runtime, source, wk_batcher_new, out);
-    }
-}
-
-static wk_error *load_version(loader *self, const wk_location *location, const wk_plan *plan,
-                              int64_t version)
-{
-    WK_TRY(wk_catalog_add(self->catalog, location->name, version));
-    WK_LOG_INFO("loading: %s:%lld", location->name, (long long)version);
-    wk_model_source source = {.folder = location->folder,
-                              .is_single_file = location->file != NULL,
-                              .version = version,
-                              .config = plan->config};
-    wk_model *model = NULL;
-    wk_error *failure = NULL;
-    for (uint64_t tries = 0; !model && tries <= self->runtime->options->load_retry_count; tries++) {
-        wk_error_free(failure);
-        failure = load_by_kind(self->runtime, &source, &model);
-        if (failure)
-            WK_LOG_ERROR("failed to load '%s' version %lld: %s: %s", location->name,
-                         (long long)version, wk_code_name(failure->code), failure->message);
-    }
-    if (model)
-        WK_LOG_INFO("successfully loaded '%s'", location->name);
-    wk_catalog_settle(self->catalog, location->name, version,
-                      model ? WK_STATE_READY : WK_STATE_FAILED, model, failure);
-    return NULL;
-}
-
-static wk_error *keep_failure(loader *self, const char *name, wk_state state, wk_error *failure)
-{
-    WK_LOG_ERROR("Poll failed for model directory '%s': %s", name, failure->message);
-    wk_error *err = wk_catalog_add(self->catalog, name, WK_ANY_VERSION);
-    if (err)
-        wk_error_free(failure);
-    else
-        wk_catalog_settle(self->catalog, name, WK_ANY_VERSION, state, NULL, failure);
-    return err;
-}
-
-static const Inference__ModelEnsembling *ensemble_of(const wk_config *config)
-{
-    const Inference__ModelConfig *message = wk_config_message(config);
-    return message->scheduling_choice_case ==
-                   INFERENCE__MODEL_CONFIG__SCHEDULING_CHOICE_ENSEMBLE_SCHEDULING
-               ? message->ensemble_scheduling
-               : NULL;
-}
-
-static wk_error *load_model(loader *self, const wk_location *location);
-
-/* The ensemble of this name, or all if it is NULL. */
-static wk_error *load_deferred(loader *self, const char *name)
-{
-    for (uint32_t i = 0; i < self->locations->count; i++)
-        if (self->is_deferred[i] && (!name || strcmp(self->locations->items[i].name, name) == 0))
-            WK_TRY(load_model(self, &self->locations->items[i]));
-    return NULL;
-}
-
-static wk_error *load_model(loader *self, const wk_location *location)
-{
+    wk_record *record;
+    const wk_order *order;
+    wk_stamp stamp;
+    wk_terms terms; /* has references to its origin and agents */
     wk_plan plan;
-    wk_error *failure = wk_plan_make(self->runtime->options, location, &plan);
-    wk_error *err = NULL;
-    bool *is_deferred = &self->is_deferred[location - self->locations->items];
-    const Inference__ModelEnsembling *ensemble = failure ? NULL : ensemble_of(plan.config);
-    if (ensemble && !*is_deferred) {
-        *is_deferred = true;
-        wk_plan_fini(&plan);
+    wk_models old;  /* what was served before */
+    wk_models next; /* for each version of the plan; NULL where it has failed */
+    bool is_published;
+    wk_verdict verdict;
+} attempt;
+
+/* Takes cause, and keeps the first. Returns whether there was none. */
+static bool passes(attempt *self, wk_fault fault, int64_t version, wk_error *cause)
+{
+    if (cause && fault == WK_FAULT_VERSION)
+        wk_record_blame(self->catalog, self->record, version, cause);
+    else if (cause)
+        WK_LOG_ERROR("Poll failed for model directory '" WK_ID "': %s", WK_ID_ARG(self->record),
+                     cause->message);
+    if (self->verdict.cause)
+        wk_error_free(cause);
+    else if (cause)
+        self->verdict = (wk_verdict){fault, version, cause};
+    return !cause;
+}
+
+static wk_model *version_in(const wk_models *models, int64_t version)
+{
+    for (size_t i = 0; i < models->count; i++)
+        if (models->items[i] && models->items[i]->info.version == version)
+            return models->items[i];
+    return NULL;
+}
+
+static bool is_in(const wk_models *models, const wk_model *model)
+{
+    return model && version_in(models, model->info.version) == model;
+}
+
+static wk_error *make_plan(attempt *self)
+{
+    const wk_options *options = self->server->runtime.options;
+    const wk_order *order = self->order;
+    wk_terms *terms = &self->terms;
+    WK_TRY(wk_record_models(self->catalog, self->record, &self->old));
+    terms->origin = wk_origin_ref(order->origin);
+    if (!terms->origin)
+        WK_TRY(
+            wk_origin_read(options, order->location, order->config, self->stamp, &terms->origin));
+    wk_location location = terms->origin->location;
+    WK_TRY(wk_agents_begin(options, location.folder, terms->origin->config, &terms->agents));
+    if (wk_agents_moved_to(terms->agents))
+        location.folder = location.path = wk_agents_moved_to(terms->agents);
+    WK_TRY(wk_plan_complete(options, &location, terms->origin->config, &self->plan));
+    terms->config = self->plan.config;
+    self->next.items = (wk_model **)calloc(self->plan.version_count, sizeof(wk_model *));
+    self->next.count = self->next.items ? self->plan.version_count : 0;
+    return self->next.items ? NULL : wk_error_no_memory();
+}
+
+static wk_error *ready_version(attempt *self, int64_t version, wk_model **out)
+{
+    wk_terms *terms = &self->terms;
+    terms->stamp = wk_stamp_version(&terms->origin->location, &terms->origin->stamp, version);
+    wk_model *served = version_in(&self->old, version);
+    if (served && wk_tenancy_can_stay(served, terms)) {
+        *out = wk_model_ref(served);
         return NULL;
     }
-    *is_deferred = false;
-    for (size_t step = 0; ensemble && step < ensemble->n_step && !err; step++)
-        err = load_deferred(self, ensemble->step[step]->model_name);
-    for (size_t i = 0; !failure && !err && i < plan.version_count && !is_cancelled(self); i++)
-        err = load_version(self, location, &plan, plan.versions[i]);
-    wk_state state = plan.lacks_version ? WK_STATE_FAILED : WK_STATE_UNREADABLE;
-    wk_plan_fini(&plan);
-    return failure ? keep_failure(self, location->name, state, failure) : err;
+    WK_TRY(wk_record_expect(self->catalog, self->record, version, wk_ensemble_of(terms->config)));
+    wk_error *err = wk_tenancy_load(self->server, terms, version, out);
+    return self->order->circle ? wk_error_wrap(err, "circular dependency between ensembles: %s",
+                                               self->order->circle)
+                               : err;
 }
 
-static void *run(void *argument)
+static void regroup(attempt *self)
 {
-    loader *self = argument;
-    for (unsigned i; (i = atomic_fetch_add(&self->next, 1)) < self->locations->count;) {
-        if (is_cancelled(self))
-            break;
-        wk_error *err = load_model(self, &self->locations->items[i]);
-        wk_error *none = NULL;
-        if (err && !atomic_compare_exchange_strong(&self->error, &none, err))
-            wk_error_free(err);
+    for (size_t i = 0; i < self->next.count && !self->verdict.cause; i++) {
+        wk_model *model = self->next.items[i];
+        wk_error *err =
+            is_in(&self->old, model) ? wk_tenancy_regroup(model, self->terms.config) : NULL;
+        if (err)
+            WK_LOG_ERROR("failed to change the instances of '" WK_ID "': %s",
+                         WK_ID_ARG(self->record), err->message);
+        passes(self, WK_FAULT_VERSION, self->plan.versions[i], err);
     }
-    return NULL;
 }
 
-wk_error *wk_load_models(wk_runtime *runtime, wk_catalog *catalog, const wk_locations *locations)
+static void publish(attempt *self)
 {
-    loader self = {.runtime = runtime, .catalog = catalog, .locations = locations};
-    self.is_deferred = calloc(locations->count + 1, sizeof *self.is_deferred);
-    if (!self.is_deferred)
-        return wk_error_no_memory();
-    unsigned wanted = WK_MIN(runtime->options->load_thread_count, locations->count);
-    pthread_t helpers[MAX_THREADS];
-    unsigned helper_count = 0;
-    while (helper_count + 1 < WK_MIN(wanted, MAX_THREADS)) {
-        wk_error *err = wk_thread_start(&helpers[helper_count], "whelk-load", run, &self);
+    wk_agents_complete(self->terms.agents);
+    for (size_t i = 0; i < self->next.count; i++)
+        if (self->next.items[i])
+            wk_tenancy_admit(self->next.items[i], self->catalog, self->record, &self->terms);
+    for (size_t i = 0; i < self->old.count; i++) {
+        wk_model *successor = version_in(&self->next, self->old.items[i]->info.version);
+        if (successor && successor != self->old.items[i])
+            wk_tenancy_end(self->old.items[i], successor);
+    }
+    wk_record_serve(self->catalog, self->record, &self->next);
+    for (size_t i = 0; i < self->old.count; i++)
+        if (!version_in(&self->next, self->old.items[i]->info.version))
+            wk_tenancy_end(self->old.items[i], NULL);
+
+    /* A drain that began meanwhile has missed these. */
+    for (size_t i = 0; i < self->next.count && self->server->phase != WK_SERVING; i++)
+        if (self->next.items[i])
+            self->next.items[i]->scheduler->kind->drain(self->next.items[i]->scheduler);
+    self->is_published = true;
+    WK_LOG_INFO("successfully loaded '" WK_ID "'", WK_ID_ARG(self->record));
+}
+
+static void discard(attempt *self)
+{
+    for (size_t i = 0; i < self->next.count; i++) {
+        wk_model *model = self->next.items[i];
+        if (is_in(&self->old, model))
+            WK_LOG_FAILURE(wk_tenancy_regroup(model, NULL), "failed to restore the instances");
+        else if (model)
+            wk_tenancy_end(model, NULL);
+    }
+    wk_agents_fail(self->terms.agents);
+}
+
+static void run(attempt *self)
+{
+    wk_error *err = make_plan(self);
+    if (!passes(self, self->plan.lacks_version ? WK_FAULT_NO_VERSION : WK_FAULT_UNREADABLE,
+                WK_ANY_VERSION, err)) {
+        discard(self);
+        return;
+    }
+    bool serves_part = self->order->is_at_start;
+    bool has_any = false;
+    for (size_t i = 0; i < self->next.count && (serves_part || !self->verdict.cause); i++) {
+        int64_t version = self->plan.versions[i];
+        err = ready_version(self, version, &self->next.items[i]);
+        has_any |= passes(self, WK_FAULT_VERSION, version, err);
+    }
+    regroup(self);
+    if (!self->verdict.cause || (serves_part && has_any))
+        publish(self);
+    else
+        discard(self);
+}
+
+static bool withdraw_all(wk_catalog *catalog, wk_record *record)
+{
+    bool had_any = false;
+    for (wk_model *model; (model = wk_record_withdraw(catalog, record)); had_any = true) {
+        wk_tenancy_end(model, NULL);
+        wk_model_unref(model);
+    }
+    return had_any;
+}
+
+/* What was served stays after a failure, unless it is an ensemble that cannot work any more, or a
+ * poll has found a second model of its name. */
+static bool may_stay(const attempt *self)
+{
+    if (self->order->is_polled && self->order->location->other_place)
+        return false;
+    for (size_t i = 0; i < self->old.count; i++) {
+        const wk_model *model = self->old.items[i];
+        wk_error *err = model->backend ? NULL : wk_ensemble_check(model);
         if (err) {
-            WK_LOG_FAILURE(err, "loading with fewer threads");
-            break;
+            WK_LOG_ERROR("ensemble '" WK_ID "' is unloaded until its members fit again: %s",
+                         WK_ID_ARG(self->record), err->message);
+            wk_error_free(err);
+            return false;
         }
-        helper_count++;
+    }
+    return true;
+}
+
+static void settle(attempt *self)
+{
+    const wk_record *record = self->record;
+    bool has_failed = self->verdict.cause;
+    bool is_withdrawn =
+        !self->is_published && !may_stay(self) && withdraw_all(self->catalog, self->record);
+    bool is_ensemble = self->terms.origin && wk_ensemble_of(self->terms.origin->config);
+    wk_settlement result = {.verdict = &self->verdict, .stamp = self->stamp.whole};
+    if (!self->is_published && !is_withdrawn && self->old.count) {
+        result.origin = record->origin;
+        result.is_current = record->is_current;
+        result.is_lacking = record->is_lacking;
+    } else {
+        /* As in Triton, neither an ensemble nor a model with a bad config counts for readiness. */
+        result.origin = self->is_published || is_ensemble ? self->terms.origin : NULL;
+        result.is_current = !has_failed;
+        result.is_lacking = self->verdict.fault == WK_FAULT_NO_VERSION ||
+                            (self->verdict.fault == WK_FAULT_VERSION && !is_ensemble);
+    }
+    wk_record_settle(self->catalog, self->record, &result);
+    if (self->is_published || is_withdrawn)
+        wk_members_note_change(self->catalog, record->name);
+}
+
+static wk_verdict try_once(wk_server *server, wk_record *record, const wk_order *order,
+                           wk_stamp stamp)
+{
+    attempt self = {.server = server,
+                    .catalog = &server->catalog,
+                    .record = record,
+                    .order = order,
+                    .stamp = stamp};
+    bool needs_review = atomic_exchange(&record->needs_review, false);
+    wk_record_begin(self.catalog, record, order->is_requested);
+    wk_order again = *order;
+    if (!order->origin && !order->config && record->is_current &&
+        record->origin->stamp.whole == stamp.whole) {
+        /* No file has changed, so a config that came with an earlier load stays in force. */
+        again.origin = record->origin;
+        self.order = &again;
+        if (!needs_review) {
+            wk_record_settle(
+                self.catalog, record,
+                &(wk_settlement){&self.verdict, record->origin, stamp.whole, .is_current = true});
+            return self.verdict;
+        }
     }
     run(&self);
-    while (helper_count)
-        pthread_join(helpers[--helper_count], NULL);
-    wk_error *err = self.error ? self.error : load_deferred(&self, NULL);
-    free(self.is_deferred);
-    return err;
+    settle(&self);
+    wk_models_fini(&self.next);
+    wk_models_fini(&self.old);
+    wk_plan_fini(&self.plan);
+    wk_agents_unref(self.terms.agents);
+    wk_origin_unref(self.terms.origin);
+    return self.verdict;
+}
+
+/* After a failure. True if the files have changed since *stamp, and have now come to rest. */
+static bool await_copy(wk_server *server, const wk_location *location, wk_stamp *stamp)
+{
+    wk_stamp latest = wk_stamp_model(location);
+    uint64_t age_ns = wk_unix_ns() - latest.newest_ns;
+    if (latest.whole == stamp->whole && age_ns < FRESH_NS) {
+        usleep((useconds_t)((FRESH_NS - age_ns) / WK_US));
+        latest = wk_stamp_model(location);
+    }
+    if (latest.whole == stamp->whole)
+        return false;
+    WK_LOG_WARNING("the files of '" WK_ID "' are still changing: it is tried again once they rest",
+                   WK_ID_ARG(location));
+    uint64_t start_ns = wk_now_ns();
+    for (uint64_t changed_ns = start_ns; wk_now_ns() - changed_ns < QUIET_NS;) {
+        if (!wk_server_may_load(server) || wk_now_ns() - start_ns > LONGEST_COPY_NS)
+            return false;
+        usleep(FRESH_NS / WK_US);
+        *stamp = latest;
+        latest = wk_stamp_model(location);
+        if (latest.whole != stamp->whole)
+            changed_ns = wk_now_ns();
+    }
+    return true;
+}
+
+wk_verdict wk_load(wk_server *server, const wk_order *order)
+{
+    const wk_location *location = order->location;
+    wk_record *record = wk_catalog_hold(&server->catalog, location->name, location->name_space);
+    if (!record)
+        return (wk_verdict){WK_FAULT_UNREADABLE, WK_ANY_VERSION, wk_error_no_memory()};
+    wk_stamp stamp = order->origin ? order->origin->stamp : wk_stamp_model(location);
+    wk_verdict verdict = try_once(server, record, order, stamp);
+    for (int tries = 1; verdict.cause && !order->origin && !order->is_polled &&
+                        tries < MOST_TRIES && await_copy(server, location, &stamp);
+         tries++) {
+        wk_error_free(verdict.cause);
+        verdict = try_once(server, record, order, stamp);
+    }
+    wk_catalog_let_go(&server->catalog, record);
+    return verdict;
+}
+
+void wk_unload(wk_server *server, wk_record *record)
+{
+    withdraw_all(&server->catalog, record);
+    wk_record_dismiss(&server->catalog, record);
+    wk_members_note_change(&server->catalog, record->name);
+}
+
+typedef struct {
+    wk_claims *claims;
+    wk_claim claim;
+    wk_origin *origin; /* a reference, which keeps the claim's name */
+} review;
+
+static bool claim_marked(wk_record *record, void *context)
+{
+    review *self = context;
+    if (!record->needs_review || !record->origin)
+        return false;
+    self->claim = (wk_claim){.name = record->origin->location.name, .owner = self};
+    if (!wk_claims_try(self->claims, &self->claim))
+        return false;
+    self->origin = wk_origin_ref(record->origin);
+    return true;
+}
+
+void wk_review_ensembles(wk_server *server)
+{
+    review self = {.claims = &server->claims};
+    while (server->phase != WK_STOPPED &&
+           wk_catalog_visit(&server->catalog, NULL, claim_marked, &self)) {
+        wk_order order = {.location = &self.origin->location, .origin = self.origin};
+        wk_error_free(wk_load(server, &order).cause);
+        wk_claims_release(self.claims, &self.claim, 1);
+        wk_origin_unref(self.origin);
+    }
 }

@@ -2,6 +2,7 @@
 #include "repository/plan.h"
 
 #include "base/file.h"
+#include "base/problems.h"
 #include "telemetry/log.h"
 
 #define MAX_CONFIG_BYTES ((size_t)64 << 20)
@@ -20,6 +21,19 @@ static bool names_version(const char *name, int64_t *version)
            (name[0] != '0' || !name[1]);
 }
 
+static void pass_over(const char *folder, const char *name, wk_plan *plan)
+{
+    uint64_t number;
+    const char *fault = "fails to convert to integral number";
+    if (name[0] == '0' && wk_str_to_u64(wk_str_of(name), &number))
+        fault = "contains leading zeros in its directory name";
+    else if (name[0] == '-' || name[0] == '+')
+        fault = "has a sign";
+    WK_LOG_WARNING("ignore version directory '%s' which %s, in '%s': " VERSION_RULE, name, fault,
+                   folder);
+    wk_buf_addf(&plan->passed_over, "%s'%s'", plan->passed_over.len ? ", " : "", name);
+}
+
 static wk_error *consider_version(const char *folder, const char *name, wk_plan *plan)
 {
     static const char *const other_folders[] = {"configs", "warmup", "initial_state"};
@@ -33,7 +47,7 @@ static wk_error *consider_version(const char *folder, const char *name, wk_plan 
     int64_t version;
     if (!names_version(name, &version)) {
         if (wk_path_is_folder(path) && !wk_folder_is_stray(name))
-            WK_LOG_WARNING("ignore version directory '%s': " VERSION_RULE, path);
+            pass_over(folder, name, plan);
     } else if (wk_path_is_folder(path)) {
         plan->versions[plan->version_count++] = version;
     } else if (!wk_path_exists(path)) {
@@ -163,10 +177,13 @@ static wk_error *warn_of_unread_configs(const wk_options *options, const char *f
 static wk_error *no_version(const wk_location *location, wk_plan *plan, const char *cause)
 {
     plan->lacks_version = true;
-    return wk_errorf(WK_INVALID_ARG,
-                     "at least one version must be available under the version policy of model "
-                     "'%s': %s '%s'; " VERSION_RULE ", such as '1', and holds the model's file",
-                     location->name, cause, location->folder);
+    wk_error *err = wk_errorf(WK_INVALID_ARG,
+                              "at least one version must be available under the version policy of "
+                              "model '%s': %s '%s'",
+                              location->name, cause, location->folder);
+    if (plan->passed_over.len)
+        err = wk_error_append(err, ", where %s cannot be one", wk_buf_text(&plan->passed_over));
+    return wk_error_append(err, "; " VERSION_RULE ", such as '1', and holds the model's file");
 }
 
 /* For a version's folder that was taken for a model's. */
@@ -180,16 +197,22 @@ static wk_error *too_deep(const wk_location *location)
                      location->name, repository_length, location->folder);
 }
 
-static wk_error *plan_folder(const wk_options *options, const wk_location *location, wk_plan *plan)
+static wk_error *check_versions(const wk_location *location, wk_plan *plan)
 {
-    WK_TRY(wk_path_check_readable(location->folder));
-    WK_TRY(read_config(options, location->folder, &plan->config));
     WK_TRY(list_versions(location->folder, plan));
     int64_t version;
     if (plan->version_count == 0 && names_version(location->name, &version))
         return too_deep(location);
     if (plan->version_count == 0)
-        return no_version(location, plan, "there is no version in");
+        WK_CHECK(no_version(location, plan, "there is no version in"));
+    return NULL;
+}
+
+static wk_error *plan_folder(const wk_options *options, const wk_location *location, wk_plan *plan)
+{
+    WK_TRY(check_versions(location, plan));
+    if (plan->version_count == 0)
+        return wk_config_choose_backend(plan->config, location->name, NULL);
     WK_TRY(warn_of_unread_configs(options, location->folder, plan));
     char *first = wk_strf("%s/%lld", location->folder, (long long)plan->versions[0]);
     wk_error *err = first ? wk_config_choose_backend(plan->config, location->name, first)
@@ -205,7 +228,6 @@ static wk_error *plan_file(const wk_location *location, wk_plan *plan)
     if (!plan->versions)
         return wk_error_no_memory();
     plan->versions[plan->version_count++] = 1;
-    WK_TRY(wk_config_new(&plan->config));
     WK_TRY(wk_config_set_model_file(plan->config, location->file));
     WK_TRY(wk_config_choose_backend(plan->config, location->name, NULL));
     if (!*wk_config_message(plan->config)->backend)
@@ -216,25 +238,58 @@ static wk_error *plan_file(const wk_location *location, wk_plan *plan)
     return NULL;
 }
 
-wk_error *wk_plan_make(const wk_options *options, const wk_location *location, wk_plan *out)
+wk_error *wk_plan_check_place(const wk_location *location)
+{
+    if (location->other_place)
+        WK_CHECK(wk_errorf(WK_INVALID_ARG,
+                           WK_DUPLICATE_REASON ": '%s' and '%s'. A model is named after its folder "
+                                               "or file, so rename or link one",
+                           location->path, location->other_place));
+    return location->file ? NULL : wk_path_check_readable(location->folder);
+}
+
+wk_error *wk_plan_read_config(const wk_options *options, const wk_location *location,
+                              wk_config **out)
+{
+    *out = NULL;
+    WK_TRY(wk_plan_check_place(location));
+    return location->file ? wk_config_new(out) : read_config(options, location->folder, out);
+}
+
+wk_error *wk_plan_complete(const wk_options *options, const wk_location *location,
+                           const wk_config *config, wk_plan *out)
 {
     *out = (wk_plan){0};
-    if (location->other_place)
-        return wk_errorf(WK_INVALID_ARG,
-                         "model appears in two or more repositories: '%s' and '%s'. A model is "
-                         "named after its folder or file, so rename or link one",
-                         location->path, location->other_place);
+    WK_TRY(wk_config_copy(config, &out->config));
+    if (location->is_mapped)
+        WK_TRY(wk_config_set_name(out->config, location->name));
     WK_TRY(location->file ? plan_file(location, out) : plan_folder(options, location, out));
     WK_TRY(wk_config_apply_defaults(out->config));
     WK_TRY(wk_config_validate(out->config));
+    if (out->lacks_version)
+        return NULL; /* only for a thread that collects problems */
     apply_version_policy(out);
     if (out->version_count == 0)
         return no_version(location, out, "the policy picks none of the versions in");
     return NULL;
 }
 
+wk_error *wk_plan_make(const wk_options *options, const wk_location *location, wk_plan *out)
+{
+    *out = (wk_plan){0};
+    wk_config *config;
+    wk_error *err = wk_plan_read_config(options, location, &config);
+    if (!err)
+        err = wk_plan_complete(options, location, config, out);
+    else if (!location->file) /* a check lists the problems of the versions too */
+        wk_error_free(check_versions(location, out));
+    wk_config_free(config);
+    return err;
+}
+
 void wk_plan_fini(wk_plan *plan)
 {
+    wk_buf_fini(&plan->passed_over);
     wk_config_free(plan->config);
     free(plan->versions);
     *plan = (wk_plan){0};

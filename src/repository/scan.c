@@ -2,6 +2,7 @@
 #include "repository/scan.h"
 
 #include "base/file.h"
+#include "base/problems.h"
 #include "telemetry/log.h"
 
 #include <errno.h>
@@ -16,27 +17,59 @@ bool wk_folder_is_stray(const char *name)
     return false;
 }
 
-/* Copies name, folder and path. Borrows file, which is NULL unless path names one. */
-static wk_error *add(wk_locations *all, wk_str name, wk_str folder, const char *file,
-                     const char *path)
+bool wk_location_keep(wk_location *location, wk_arena *arena)
 {
-    wk_location found = {.name = wk_arena_text(&all->arena, name),
-                         .folder = wk_arena_text(&all->arena, folder),
-                         .file = file,
-                         .path = wk_arena_text(&all->arena, wk_str_of(path))};
+    const char **texts[] = {&location->name, &location->name_space, &location->folder,
+                            &location->file, &location->path,       &location->other_place};
+    for (size_t i = 0; i < WK_COUNT_OF(texts); i++) {
+        if (!*texts[i])
+            continue;
+        *texts[i] = wk_arena_text(arena, wk_str_of(*texts[i]));
+        if (!*texts[i])
+            return false;
+    }
+    return true;
+}
+
+/* How many sort before this model. */
+static uint32_t place_of(const wk_locations *all, const char *name, const char *name_space)
+{
+    uint32_t low = 0;
+    for (uint32_t high = all->count; low < high;) {
+        uint32_t middle = low + (high - low) / 2;
+        const wk_location *at = &all->items[middle];
+        if (wk_compare_ids(at->name, at->name_space, name, name_space) < 0)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+const wk_location *wk_locations_find(const wk_locations *locations, const char *name,
+                                     const char *name_space)
+{
+    uint32_t place = place_of(locations, name, name_space);
+    if (place == locations->count)
+        return NULL;
+    const wk_location *at = &locations->items[place];
+    return wk_compare_ids(at->name, at->name_space, name, name_space) == 0 ? at : NULL;
+}
+
+/* Copies found's strings. */
+static wk_error *add(wk_locations *all, wk_location found)
+{
     wk_location *items =
         wk_arena_make_room(&all->arena, all->items, sizeof found, all->count, &all->capacity);
     if (!items)
         return wk_error_no_memory();
     all->items = items;
-    if (!found.name || !found.folder || !found.path)
+    if (!wk_location_keep(&found, &all->arena))
         return wk_error_no_memory();
 
-    uint32_t place = all->count;
-    while (place > 0 && strcmp(items[place - 1].name, found.name) > 0)
-        place--;
-    if (place > 0 && strcmp(items[place - 1].name, found.name) == 0) {
-        items[place - 1].other_place = found.path;
+    uint32_t place = place_of(all, found.name, found.name_space);
+    if (wk_locations_find(all, found.name, found.name_space)) {
+        items[place].other_place = found.path;
         return NULL;
     }
     memmove(items + place + 1, items + place, (all->count++ - place) * sizeof found);
@@ -62,42 +95,76 @@ static bool holds_no_model(const char *folder)
     return holds_none;
 }
 
-static wk_error *add_entry(wk_locations *all, wk_str repository, const char *name)
+typedef struct {
+    const wk_repositories *repositories;
+    const wk_options *options;
+    const char *only;
+    wk_locations *all;
+} scanner;
+
+static bool is_sought(const scanner *self, const char *name)
 {
-    char *path = wk_strf("%.*s/%s", (int)repository.len, repository.ptr, name);
+    return !self->only || strcmp(self->only, name) == 0;
+}
+
+static void ignore(wk_locations *all, const char *path, const char *why)
+{
+    wk_buf_addf(&all->warnings, "'%s' is ignored: %s", path, why);
+    wk_buf_add_char(&all->warnings, '\0');
+}
+
+/* mapped_name is NULL for a model that has its folder's. */
+static wk_error *add_entry(const scanner *self, const wk_repository *repository, const char *name,
+                           const char *mapped_name)
+{
+    char *path = wk_strf("%s/%s", repository->path, name);
     if (!path)
         return wk_error_no_memory();
     wk_error *err = NULL;
     if (strcmp(name, "config.pbtxt") == 0)
-        WK_LOG_WARNING("'%s' is ignored: a model repository is the folder that holds the models' "
-                       "folders, so perhaps its parent was meant",
-                       path);
+        ignore(self->all, path,
+               "a model repository is the folder that holds the models' folders, so perhaps its "
+               "parent was meant");
     else if (!wk_path_is_folder(path) && wk_str_ends(wk_str_of(name), WK_STR(".onnx")))
-        WK_LOG_WARNING("'%s' is ignored: in a repository it belongs at NAME/1/model.onnx. "
-                       "'whelk serve FILE' serves it where it is",
-                       path);
+        ignore(self->all, path,
+               "in a repository it belongs at NAME/1/model.onnx. 'whelk serve FILE' serves it "
+               "where it is");
     else if (wk_folder_is_stray(name) || (wk_path_exists(path) && !wk_path_is_folder(path)))
         WK_LOG_VERBOSE("'%s' is not a model", path);
     else if (holds_no_model(path))
-        WK_LOG_WARNING("'%s' is ignored: it has neither a config.pbtxt nor a version folder such "
-                       "as '1'",
-                       path);
+        ignore(self->all, path, "it has neither a config.pbtxt nor a version folder such as '1'");
     else
-        err = add(all, wk_str_of(name), wk_str_of(path), NULL, path);
+        err = add(self->all,
+                  (wk_location){.name = mapped_name ? mapped_name : name,
+                                .name_space = self->options->namespacing ? repository->path : "",
+                                .folder = path,
+                                .path = path,
+                                .is_mapped = mapped_name != NULL});
     free(path);
     return err;
 }
 
-static wk_str without_last_slashes(const char *path)
+/* A mapping takes its folder's own name away, and has its new name to itself. */
+static wk_error *add_under_its_names(const scanner *self, const wk_repository *repository,
+                                     const char *folder)
 {
-    wk_str trimmed = wk_str_of(path);
-    while (trimmed.len > 1 && wk_str_ends(trimmed, WK_STR("/")))
-        trimmed.len--;
-    return trimmed;
+    bool is_mapped = false;
+    for (uint32_t i = 0; i < repository->mapping_count; i++) {
+        const wk_mapping *mapping = &repository->mappings[i];
+        if (strcmp(mapping->folder, folder) != 0)
+            continue;
+        is_mapped = true;
+        if (is_sought(self, mapping->name))
+            WK_TRY(add_entry(self, repository, folder, mapping->name));
+    }
+    if (is_mapped || !is_sought(self, folder) || wk_repositories_map_to(self->repositories, folder))
+        return NULL;
+    return add_entry(self, repository, folder, NULL);
 }
 
-static wk_error *add_repository(wk_locations *all, const char *path)
+static wk_error *add_repository(const scanner *self, const wk_repository *repository)
 {
+    const char *path = repository->path;
     if (strstr(path, "://"))
         return wk_errorf(WK_UNSUPPORTED,
                          "model repository '%s': whelk reads local folders only. Copy or mount it "
@@ -107,41 +174,84 @@ static wk_error *add_repository(wk_locations *all, const char *path)
     wk_listing listing;
     wk_error *err = wk_error_wrap(wk_folder_list(path, &listing), "model repository");
     for (size_t i = 0; i < listing.count && !err; i++)
-        err = add_entry(all, without_last_slashes(path), listing.names[i]);
+        err = add_under_its_names(self, repository, listing.names[i]);
     wk_listing_fini(&listing);
     return err;
 }
 
-static wk_error *add_file(wk_locations *all, const char *path)
+static wk_error *add_file(const scanner *self, const char *path)
 {
-    if (!wk_path_exists(path))
-        return wk_errorf(WK_NOT_FOUND, "cannot read model file '%s': %s", path, strerror(errno));
-    const char *whole = wk_arena_text(&all->arena, without_last_slashes(path));
+    wk_arena *arena = &self->all->arena;
+    const char *whole = wk_arena_text(arena, wk_without_last_slashes(path));
     if (!whole)
         return wk_error_no_memory();
     const char *file = wk_path_name(whole);
     const char *dot = strrchr(file, '.');
     wk_str name = dot && dot > file ? (wk_str){file, (size_t)(dot - file)} : wk_str_of(file);
     wk_str folder = file == whole ? WK_STR(".") : (wk_str){whole, (size_t)(file - whole - 1)};
-    return add(all, name, folder, file, whole);
+    wk_location found = {.name = wk_arena_text(arena, name),
+                         .name_space = "",
+                         .folder = wk_arena_text(arena, folder),
+                         .file = file,
+                         .path = whole};
+    if (!found.name || !found.folder)
+        return wk_error_no_memory();
+    if (!is_sought(self, found.name))
+        return NULL;
+    if (!wk_path_exists(path))
+        return wk_errorf(WK_NOT_FOUND, "cannot read model file '%s': %s", path, strerror(errno));
+    return add(self->all, found);
+}
+
+/* Takes both. */
+static wk_error *first_of(wk_error *first, wk_error *second)
+{
+    second = wk_problem(second);
+    if (!first)
+        return second;
+    wk_error_free(second);
+    return first;
+}
+
+wk_error *wk_scan_repositories(wk_repositories *repositories, const wk_options *options,
+                               const char *only, wk_locations *out)
+{
+    const scanner self = {repositories, options, only, out};
+    wk_error *err = NULL;
+    pthread_rwlock_rdlock(&repositories->lock);
+    wk_list_each (link, &repositories->all)
+        err = first_of(err, add_repository(&self, WK_CONTAINER_OF(link, wk_repository, link)));
+    pthread_rwlock_unlock(&repositories->lock);
+    for (const wk_setting *at = NULL; (at = wk_options_next(options, WK_SETTING_MODEL_FILE, at));)
+        err = first_of(err, add_file(&self, at->value));
+    return err;
+}
+
+void wk_locations_warn(const wk_locations *locations, const wk_buf *known)
+{
+    for (wk_str rest = wk_buf_str(&locations->warnings); rest.len;) {
+        wk_str warning = wk_str_cut(&rest, '\0');
+        if (!known || !known->len || !memmem(known->ptr, known->len, warning.ptr, warning.len))
+            WK_LOG_WARNING("%.*s", (int)warning.len, warning.ptr);
+    }
 }
 
 wk_error *wk_scan(const wk_options *options, wk_locations *out)
 {
     *out = (wk_locations){0};
-    const wk_setting *at = NULL;
-    if (!wk_options_next(options, WK_SETTING_REPOSITORY, at) &&
-        !wk_options_next(options, WK_SETTING_MODEL_FILE, at))
-        return wk_errorf(WK_INVALID_ARG, "--model-repository must be specified");
-    while ((at = wk_options_next(options, WK_SETTING_REPOSITORY, at)))
-        WK_TRY(add_repository(out, at->value));
-    while ((at = wk_options_next(options, WK_SETTING_MODEL_FILE, at)))
-        WK_TRY(add_file(out, at->value));
-    return NULL;
+    wk_repositories repositories;
+    wk_repositories_init(&repositories);
+    wk_error *err = wk_repositories_add_options(&repositories, options);
+    if (!err)
+        err = wk_scan_repositories(&repositories, options, NULL, out);
+    wk_locations_warn(out, NULL);
+    wk_repositories_fini(&repositories);
+    return err;
 }
 
 void wk_locations_fini(wk_locations *locations)
 {
     wk_arena_fini(&locations->arena);
+    wk_buf_fini(&locations->warnings);
     *locations = (wk_locations){0};
 }

@@ -2,6 +2,8 @@
 #pragma once
 
 #include "repository/catalog.h"
+#include "repository/claims.h"
+#include "repository/poller.h"
 #include "telemetry/host.h"
 
 typedef enum {
@@ -13,6 +15,9 @@ typedef enum {
 struct TRITONSERVER_Server {
     wk_runtime runtime;
     wk_catalog catalog;
+    wk_repositories repositories;
+    wk_claims claims;
+    wk_poller poller;
     wk_host_metrics host_metrics;
     _Atomic wk_server_phase phase; /* only moves on; publishes nothing */
     atomic_uint exit_timeout_s;
@@ -26,12 +31,18 @@ WK_NODISCARD wk_error *wk_server_free(wk_server *server);
 
 WK_NODISCARD wk_error *wk_server_drain(wk_server *server);
 
-/* Takes no more requests, and waits until those in flight are done and the models are gone. Fails
- * once the exit timeout has passed. */
+/* Takes no more requests, and waits until those in flight and any loads are done and the models are
+ * gone. Fails once the exit timeout has passed. */
 WK_NODISCARD wk_error *wk_server_stop(wk_server *server);
 
 /* Fails once the server has stopped. */
 WK_NODISCARD wk_error *wk_server_check_running(wk_server *server);
+
+/* No load begins once the server drains, or its start is cancelled. */
+bool wk_server_may_load(wk_server *server);
+WK_NODISCARD wk_error *wk_server_check_loading(wk_server *server);
+
+size_t wk_server_live_sequences(wk_server *server);
 
 WK_NODISCARD wk_error *wk_server_is_ready(wk_server *server, bool *out);
 

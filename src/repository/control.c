@@ -1,0 +1,195 @@
+/* control.c: see control.h. */
+#include "repository/control.h"
+
+#include "repository/gather.h"
+#include "repository/members.h"
+#include "repository/overrides.h"
+#include "telemetry/log.h"
+
+static bool is_explicit(const wk_server *server)
+{
+    return server->runtime.options->control_mode == TRITONSERVER_MODEL_CONTROL_EXPLICIT;
+}
+
+/* ---- Loading ---- */
+
+/* Takes cause. What is wrong with the model or the call is the caller's to mend. */
+static wk_error *unreadable(const char *name, wk_error *cause)
+{
+    bool is_ours = cause->code == WK_INTERNAL || cause->code == WK_UNAVAILABLE;
+    wk_error *err = wk_errorf(is_ours ? cause->code : WK_INVALID_ARG,
+                              "failed to load '%s', failed to poll from model repository: %s", name,
+                              cause->message);
+    wk_error_free(cause);
+    return err;
+}
+
+static wk_error *describe_failure(const wk_task *task)
+{
+    const wk_verdict *verdict = &task->verdict;
+    const wk_location *of = &task->location;
+    if (verdict->fault == WK_FAULT_NONE)
+        return wk_error_copy(verdict->cause);
+    if (verdict->fault == WK_FAULT_UNREADABLE)
+        return unreadable(of->name, wk_error_copy(verdict->cause));
+    if (verdict->fault == WK_FAULT_NO_VERSION)
+        return wk_errorf(WK_INVALID_ARG, "load failed for model '" WK_ID "': %s", WK_ID_ARG(of),
+                         verdict->cause->message);
+    return wk_errorf(WK_INVALID_ARG,
+                     "load failed for model '" WK_ID "': version %lld is at UNAVAILABLE state: "
+                     "%s: %s",
+                     WK_ID_ARG(of), (long long)verdict->version, wk_code_name(verdict->cause->code),
+                     verdict->cause->message);
+}
+
+static wk_error *check_load(const wk_agenda *agenda)
+{
+    const wk_task *failed = NULL;
+    for (uint32_t i = 0; i < agenda->count && !failed; i++)
+        if (agenda->tasks[i].order.is_requested && agenda->tasks[i].verdict.cause)
+            failed = &agenda->tasks[i];
+    wk_error *err = failed ? describe_failure(failed) : NULL;
+    for (const wk_task *task = agenda->tasks; err && task < agenda->tasks + agenda->count; task++)
+        if (task != failed && task->verdict.fault != WK_FAULT_NONE)
+            err = wk_error_append(err, "\nModel '" WK_ID "' failed with error: %s",
+                                  WK_ID_ARG(&task->location), task->verdict.cause->message);
+    return err;
+}
+
+typedef struct {
+    wk_buf name_space;
+    size_t count;
+} namesakes;
+
+static bool note_namesake(wk_record *record, void *context)
+{
+    namesakes *seen = context;
+    if (record->is_wanted && seen->count++ == 0)
+        wk_buf_add_text(&seen->name_space, record->name_space);
+    return false;
+}
+
+/* Files replace the one model that has their name. If there is none, they are in no namespace. */
+static wk_error *add_upload(wk_agenda *agenda, const char *name, wk_overrides *overrides,
+                            wk_origin **out)
+{
+    namesakes seen = {0};
+    wk_catalog_visit(&agenda->server->catalog, name, note_namesake, &seen);
+    wk_error *err = wk_origin_of_upload(name, seen.count == 1 ? wk_buf_text(&seen.name_space) : "",
+                                        overrides->config, overrides->folder, out);
+    overrides->folder = NULL;
+    if (!err && seen.name_space.failed)
+        err = wk_error_no_memory();
+    wk_buf_fini(&seen.name_space);
+    WK_TRY(err);
+    return wk_gather_location(agenda, &(*out)->location,
+                              (wk_order){.origin = *out, .is_requested = true});
+}
+
+static wk_error *load(wk_server *server, const char *name,
+                      const TRITONSERVER_Parameter *const *parameters, uint64_t parameter_count)
+{
+    WK_TRY(wk_server_check_loading(server));
+    wk_agenda agenda = {.server = server};
+    wk_overrides overrides;
+    wk_origin *upload = NULL;
+    wk_error *err = wk_overrides_read(parameters, parameter_count, &overrides);
+    if (!err && overrides.folder)
+        err = add_upload(&agenda, name, &overrides, &upload);
+    else if (!err)
+        err = wk_gather_named(&agenda, name,
+                              (wk_order){.config = overrides.config, .is_requested = true});
+    if (!err)
+        err = wk_gather_members(&agenda, false);
+    if (!err)
+        err = wk_agenda_run(&agenda);
+    if (err) {
+        err = unreadable(name, err);
+        WK_LOG_ERROR("%s", err->message);
+    } else {
+        err = check_load(&agenda);
+    }
+    wk_agenda_fini(&agenda);
+    wk_origin_unref(upload);
+    wk_overrides_fini(&overrides);
+    return err;
+}
+
+static wk_error *check_mode(const wk_server *server)
+{
+    if (is_explicit(server))
+        return NULL;
+    return wk_errorf(WK_UNAVAILABLE,
+                     "explicit model load / unload is not allowed if polling is enabled, nor in "
+                     "the mode 'none': start the server with --model-control-mode=explicit");
+}
+
+wk_error *wk_control_load(wk_server *server, const char *name,
+                          const TRITONSERVER_Parameter *const *parameters, uint64_t parameter_count)
+{
+    WK_TRY(check_mode(server));
+    WK_TRY(wk_check_model_name(name));
+    wk_claims_enter(&server->claims);
+    wk_error *err = load(server, name, parameters, parameter_count);
+    wk_claims_leave(&server->claims);
+    return err;
+}
+
+/* ---- Unloading ---- */
+
+static bool is_requested(wk_record *record, void *context)
+{
+    (void)context;
+    return record->is_requested;
+}
+
+static bool is_wanted(wk_record *record, void *context)
+{
+    (void)context;
+    return record->is_wanted;
+}
+
+static void unload(wk_server *server, const char *name, bool with_members, bool is_member)
+{
+    wk_catalog *catalog = &server->catalog;
+    for (bool found = true; found;) { /* once for each namespace */
+        wk_claim claim = {.name = name, .owner = &claim};
+        wk_claims_take(&server->claims, &claim, 1);
+        bool stays = is_member && (wk_catalog_visit(catalog, name, is_requested, NULL) ||
+                                   wk_members_include(catalog, name));
+        wk_record *record = stays ? NULL : wk_catalog_hold_wanted(catalog, name, NULL);
+        wk_origin *origin = record && with_members ? wk_origin_ref(record->origin) : NULL;
+        if (record) {
+            wk_unload(server, record);
+            wk_catalog_let_go(catalog, record);
+        }
+        found = record && wk_catalog_visit(catalog, name, is_wanted, NULL);
+        wk_claims_release(&server->claims, &claim, 1);
+
+        const Inference__ModelEnsembling *ensemble = origin ? wk_ensemble_of(origin->config) : NULL;
+        for (size_t i = 0; ensemble && i < ensemble->n_step; i++)
+            unload(server, ensemble->step[i]->model_name, true, true);
+        wk_origin_unref(origin);
+    }
+}
+
+wk_error *wk_control_unload(wk_server *server, const char *name, bool with_members)
+{
+    WK_TRY(check_mode(server));
+    wk_claims_enter(&server->claims);
+    wk_error *err = wk_server_check_running(server);
+    if (!err) {
+        unload(server, name, with_members, false);
+        wk_review_ensembles(server);
+    }
+    wk_claims_leave(&server->claims);
+    return err;
+}
+
+wk_error *wk_control_check_registering(const wk_server *server, const char *what)
+{
+    if (is_explicit(server))
+        return NULL;
+    return wk_errorf(WK_UNSUPPORTED,
+                     "repository %s is not allowed if model control mode is not EXPLICIT", what);
+}

@@ -1,0 +1,196 @@
+/* index.c: the repository index, and the server's status, which says more of each row. */
+#include "repository/index.h"
+
+#include "repository/describe.h"
+#include "telemetry/log.h"
+
+#define UNAVAILABLE "UNAVAILABLE"
+
+typedef struct {
+    void (*visit)(const wk_listed *row, void *context);
+    void *context;
+} lister;
+
+static void list_failure(const lister *self, wk_listed row, const wk_error *failure)
+{
+    char *reason = wk_strf("%s: %s", wk_code_name(failure->code), failure->message);
+    row.state = UNAVAILABLE;
+    row.reason = reason ? reason : failure->message;
+    self->visit(&row, self->context);
+    free(reason);
+}
+
+static bool is_unloaded(const wk_entry *entry)
+{
+    return !entry->model && !entry->is_loading && !entry->reason;
+}
+
+static void list_entry(const lister *self, wk_listed row, const wk_entry *entry)
+{
+    row.version = entry->version;
+    row.model = entry->model;
+    if (entry->reason) {
+        list_failure(self, row, entry->reason);
+        return;
+    }
+    if (entry->model)
+        row.state = "READY";
+    else if (entry->is_loading)
+        row.state = "LOADING";
+    else if (entry->leaving)
+        row.state = "UNLOADING";
+    else
+        row.state = UNAVAILABLE, row.reason = "unloaded";
+    self->visit(&row, self->context);
+}
+
+/* One of the two may be NULL. */
+static void list_model(const lister *self, const wk_record *record, const wk_location *location)
+{
+    wk_listed row = {.name = record ? record->name : location->name,
+                     .name_space = record ? record->name_space : location->name_space,
+                     .version = WK_ANY_VERSION,
+                     .load_error = record ? record->latest.cause : NULL};
+    size_t count = record ? record->count : 0;
+    bool is_idle = true;
+    for (size_t i = 0; i < count; i++)
+        is_idle &= is_unloaded(&record->entries[i]);
+
+    if (is_idle && location && location->other_place) {
+        row.state = UNAVAILABLE;
+        row.reason = WK_DUPLICATE_REASON;
+        self->visit(&row, self->context);
+    } else if (is_idle && row.load_error && (!count || record->latest.fault != WK_FAULT_VERSION)) {
+        list_failure(self, row, row.load_error);
+    } else if (count == 0 && location) {
+        self->visit(&row, self->context);
+    } else {
+        for (size_t i = 0; i < count; i++)
+            if (location || record->is_wanted || record->entries[i].leaving)
+                list_entry(self, row, &record->entries[i]);
+    }
+}
+
+void wk_index_each(wk_catalog *catalog, const wk_locations *on_disk,
+                   void (*visit)(const wk_listed *row, void *context), void *context)
+{
+    const lister self = {visit, context};
+    pthread_rwlock_rdlock(&catalog->lock);
+    uint32_t next = 0;
+    for (size_t i = 0; i < catalog->count; i++) {
+        const wk_record *record = catalog->records[i];
+        const wk_location *own = NULL;
+        for (; next < on_disk->count && !own; next++) {
+            const wk_location *at = &on_disk->items[next];
+            int order = wk_compare_ids(at->name, at->name_space, record->name, record->name_space);
+            if (order > 0)
+                break;
+            if (order == 0)
+                own = at;
+            else
+                list_model(&self, NULL, at);
+        }
+        list_model(&self, record, own);
+    }
+    for (; next < on_disk->count; next++)
+        list_model(&self, NULL, &on_disk->items[next]);
+    pthread_rwlock_unlock(&catalog->lock);
+}
+
+/* ---- As JSON ---- */
+
+typedef struct {
+    wk_buf *out;
+    bool only_ready;
+    bool says_more;
+    size_t count;
+} writer;
+
+static void add_text(wk_buf *out, const char *key, const char *text)
+{
+    if (!text)
+        return;
+    wk_buf_addf(out, ",\"%s\":", key);
+    wk_buf_add_json_string(out, wk_str_of(text));
+}
+
+static void add_details(wk_buf *out, const wk_model *model)
+{
+    const Inference__ModelConfig *config = wk_model_config(model);
+    add_text(out, "backend", *config->backend ? config->backend : config->platform);
+    add_text(out, "engine", model->engine);
+    wk_buf_add_text(out, ",\"instances\":[");
+    for (size_t i = 0; i < config->n_instance_group; i++) {
+        const Inference__ModelInstanceGroup *group = config->instance_group[i];
+        bool is_cpu = group->kind == INFERENCE__MODEL_INSTANCE_GROUP__KIND__KIND_CPU;
+        wk_buf_add_text(out, i ? ",{\"name\":" : "{\"name\":");
+        wk_buf_add_json_string(out, wk_str_of(group->name));
+        wk_buf_addf(out, ",\"device\":\"%s\",\"count\":%d}", is_cpu ? "CPU" : "MODEL",
+                    group->count);
+    }
+    /* Without %f, which follows an embedding program's locale. */
+    unsigned long long load_us = model->load_ns / 1000;
+    wk_buf_addf(out, "],\"asked_for_gpu\":%s,\"load_seconds\":%llu.%06llu",
+                model->moved_to_cpu ? "true" : "false", load_us / 1000000, load_us % 1000000);
+}
+
+static void add_row(const wk_listed *row, void *context)
+{
+    writer *self = context;
+    wk_buf *out = self->out;
+    if (self->only_ready && !row->model)
+        return;
+    wk_buf_add_text(out, self->count++ ? ",{\"name\":" : "{\"name\":");
+    wk_buf_add_json_string(out, wk_str_of(row->name));
+    if (row->version != WK_ANY_VERSION)
+        wk_buf_addf(out, ",\"version\":\"%lld\"", (long long)row->version);
+    add_text(out, "state", row->state);
+    add_text(out, "reason", row->reason);
+    if (self->says_more) {
+        add_text(out, "namespace", *row->name_space ? row->name_space : NULL);
+        add_text(out, "load_error", row->load_error ? row->load_error->message : NULL);
+        if (row->model)
+            add_details(out, row->model);
+    }
+    wk_buf_add_char(out, '}');
+}
+
+/* A repository that cannot be read does not hide the models that are served from it. */
+static wk_error *add_rows(wk_server *server, writer *self)
+{
+    wk_locations on_disk = {0};
+    wk_error *err =
+        self->only_ready
+            ? NULL
+            : wk_scan_repositories(&server->repositories, server->runtime.options, NULL, &on_disk);
+    wk_buf_add_char(self->out, '[');
+    wk_index_each(&server->catalog, &on_disk, add_row, self);
+    wk_buf_add_char(self->out, ']');
+    wk_locations_fini(&on_disk);
+    if (err == wk_error_no_memory())
+        return err;
+    WK_LOG_FAILURE(err, "the index lacks some models that are not loaded");
+    return NULL;
+}
+
+wk_error *wk_describe_index(wk_server *server, bool only_ready, wk_buf *out)
+{
+    return add_rows(server, &(writer){.out = out, .only_ready = only_ready});
+}
+
+wk_error *wk_describe_status(wk_server *server, wk_buf *out)
+{
+    static const char *const modes[] = {[TRITONSERVER_MODEL_CONTROL_NONE] = "none",
+                                        [TRITONSERVER_MODEL_CONTROL_POLL] = "poll",
+                                        [TRITONSERVER_MODEL_CONTROL_EXPLICIT] = "explicit"};
+    bool is_ready;
+    WK_TRY(wk_server_check_running(server));
+    WK_TRY(wk_server_is_ready(server, &is_ready));
+    wk_buf_addf(out,
+                "{\"whelk_version\":\"" WHELK_VERSION "\",\"ready\":%s,\"control_mode\":\"%s\","
+                "\"models\":",
+                is_ready ? "true" : "false", modes[server->runtime.options->control_mode]);
+    wk_error *err = add_rows(server, &(writer){.out = out, .says_more = true});
+    wk_buf_add_char(out, '}');
+    return err;
+}

@@ -1,0 +1,10 @@
+/* temp_folder.h: folders for uploaded models and for agents, under $TMPDIR. */
+#pragma once
+
+#include "base/error.h"
+
+/* A new folder that only this user may enter. *path is on the heap. */
+WK_NODISCARD wk_error *wk_temp_folder_new(char **path);
+
+/* Removes it with all that it holds, following no link, and frees path. Accepts NULL. */
+void wk_temp_folder_free(char *path);
