@@ -29,8 +29,8 @@ void wk_errand_start(wk_errand *errand, wk_loop *loop)
 {
     wk_job *job = &errand->job;
     *job = (wk_job){.run = run, .loop = loop, .done.run = finish};
-    wk_workers *workers = wk_operation_workers(errand->frontend, errand->operation,
-                                               &errand->arguments.query, &job->key);
+    wk_workers *workers =
+        wk_operation_workers(errand->frontend, errand->operation, &errand->arguments.query, job);
     wk_error *err = workers ? wk_workers_submit(workers, job) : perform(errand);
     if (workers && !err)
         return;

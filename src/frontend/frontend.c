@@ -4,9 +4,8 @@
 #include "frontend/allocator.h"
 #include "frontend/status.h"
 
-#define LOADER_THREADS 32
-#define CLERK_THREADS 4
-#define MAX_JOBS 1024 /* of each kind */
+static const wk_workers_limits loader_limits = {.threads = 36, .long_jobs = 32, .jobs = 1024};
+static const wk_workers_limits clerk_limits = {.threads = 4, .long_jobs = 4, .jobs = 1024};
 
 static wk_error *set_up(wk_frontend *frontend, const wk_frontend_config *config)
 {
@@ -17,8 +16,8 @@ static wk_error *set_up(wk_frontend *frontend, const wk_frontend_config *config)
         wk_error_wrap(wk_forward_new(config->grpc_header_forward_pattern, &frontend->grpc_forward),
                       "--grpc-header-forward-pattern"));
     WK_TRY(wk_shm_new(config->allow_client_shm, &frontend->shm));
-    WK_TRY(wk_workers_new("whelk-control", LOADER_THREADS, MAX_JOBS, &frontend->loaders));
-    WK_TRY(wk_workers_new("whelk-clerk", CLERK_THREADS, MAX_JOBS, &frontend->clerks));
+    WK_TRY(wk_workers_new("whelk-control", loader_limits, &frontend->loaders));
+    WK_TRY(wk_workers_new("whelk-clerk", clerk_limits, &frontend->clerks));
     return wk_allocator_new(&frontend->allocator);
 }
 

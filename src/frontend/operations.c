@@ -231,14 +231,15 @@ wk_error *wk_operation_admit(const wk_frontend *frontend, wk_operation operation
 }
 
 wk_workers *wk_operation_workers(const wk_frontend *frontend, wk_operation operation,
-                                 const wk_query *query, wk_str *key)
+                                 const wk_query *query, wk_job *job)
 {
     switch (operations[operation].venue) {
     case ON_LOADER:
-        *key = query->model;
+        job->key = query->model;
+        job->is_long = operation == WK_OP_MODEL_LOAD;
         return frontend->loaders;
     case ON_CLERK:
-        *key = wk_str_of(wk_api_group_name(operations[operation].group));
+        job->key = wk_str_of(wk_api_group_name(operations[operation].group));
         return frontend->clerks;
     default:
         return NULL;

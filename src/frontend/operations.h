@@ -52,10 +52,10 @@ WK_NODISCARD wk_error *wk_version_parse(wk_str text, int64_t *out);
 WK_NODISCARD wk_error *wk_operation_check(const wk_frontend *frontend, wk_operation operation,
                                           const wk_query *query, bool *out);
 
-/* The threads that must run the operation, or NULL if it never waits and a loop may. Operations
- * that get the same *key, which lasts as long as the query, run one after the other. */
+/* The threads that must run the operation, or NULL if it never waits and a loop may. Sets the
+ * job's key, which lasts as long as the query, and whether it is long. */
 wk_workers *wk_operation_workers(const wk_frontend *frontend, wk_operation operation,
-                                 const wk_query *query, wk_str *key);
+                                 const wk_query *query, wk_job *job);
 
 /* Does any operation but a check or an inference. Adds its answer, if it has one, to out, in the
  * JSON of the HTTP protocol; WK_OP_METRICS gives Prometheus text. */

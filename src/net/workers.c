@@ -6,8 +6,7 @@
 
 struct wk_workers {
     const char *name;
-    unsigned max_threads;
-    size_t max_jobs;
+    wk_workers_limits limits;
 
     pthread_mutex_t lock; /* guards the rest */
     pthread_cond_t wake;
@@ -15,23 +14,38 @@ struct wk_workers {
     wk_list running;
     size_t job_count;
     size_t leader_count; /* of the jobs in the two lists */
+    unsigned long_count; /* of those that run */
     bool stopping;
     unsigned thread_count;
     pthread_t threads[];
 };
 
-wk_error *wk_workers_new(const char *name, unsigned max_threads, size_t max_jobs, wk_workers **out)
+wk_error *wk_workers_new(const char *name, wk_workers_limits limits, wk_workers **out)
 {
-    wk_workers *workers = *out = wk_zalloc(sizeof *workers + max_threads * sizeof(pthread_t));
+    wk_workers *workers = *out = wk_zalloc(sizeof *workers + limits.threads * sizeof(pthread_t));
     if (!workers)
         return wk_error_no_memory();
     workers->name = name;
-    workers->max_threads = max_threads;
-    workers->max_jobs = max_jobs;
+    workers->limits = limits;
     pthread_mutex_init(&workers->lock, NULL);
     pthread_cond_init(&workers->wake, NULL);
     wk_list_init(&workers->ready);
     wk_list_init(&workers->running);
+    return NULL;
+}
+
+/* The oldest job that may run now, or NULL. */
+static wk_job *take(wk_workers *workers)
+{
+    wk_list_each (link, &workers->ready) {
+        wk_job *job = WK_CONTAINER_OF(link, wk_job, link);
+        if (job->is_long && workers->long_count == workers->limits.long_jobs)
+            continue;
+        workers->long_count += job->is_long;
+        wk_list_remove(link);
+        wk_list_append(&workers->running, link);
+        return job;
+    }
     return NULL;
 }
 
@@ -40,6 +54,7 @@ static void retire(wk_workers *workers, wk_job *job)
 {
     wk_list_remove(&job->link);
     workers->job_count--;
+    workers->long_count -= job->is_long;
     wk_list *first = wk_list_pop(&job->followers);
     if (!first) {
         workers->leader_count--;
@@ -47,20 +62,18 @@ static void retire(wk_workers *workers, wk_job *job)
     }
     wk_list_splice(&WK_CONTAINER_OF(first, wk_job, link)->followers, &job->followers);
     wk_list_append(&workers->ready, first);
+    pthread_cond_signal(&workers->wake);
 }
 
 static void *work(void *argument)
 {
     wk_workers *workers = argument;
     pthread_mutex_lock(&workers->lock);
-    while (!workers->stopping || !wk_list_empty(&workers->ready)) {
-        wk_list *link = wk_list_pop(&workers->ready);
-        if (!link) {
+    for (wk_job *job; (job = take(workers)) || !workers->stopping;) {
+        if (!job) {
             pthread_cond_wait(&workers->wake, &workers->lock);
             continue;
         }
-        wk_job *job = WK_CONTAINER_OF(link, wk_job, link);
-        wk_list_append(&workers->running, link);
         pthread_mutex_unlock(&workers->lock);
         job->run(job);
         pthread_mutex_lock(&workers->lock);
@@ -93,7 +106,7 @@ static wk_job *find_leader(const wk_workers *workers, wk_str key)
 static wk_error *find_thread(wk_workers *workers)
 {
     unsigned count = workers->thread_count;
-    if (workers->leader_count < count || count == workers->max_threads)
+    if (workers->leader_count < count || count == workers->limits.threads)
         return NULL;
     wk_error *err = wk_thread_start(&workers->threads[count], workers->name, work, workers);
     workers->thread_count += !err;
@@ -107,11 +120,11 @@ static wk_error *enqueue(wk_workers *workers, wk_job *job)
 {
     if (workers->stopping)
         return wk_errorf(WK_UNAVAILABLE, "Server not ready: it is shutting down");
-    if (workers->job_count == workers->max_jobs)
+    if (workers->job_count == workers->limits.jobs)
         return wk_errorf(WK_UNAVAILABLE,
                          "%zu requests of this kind are in progress, which is the limit; try again "
                          "when some have been answered",
-                         workers->max_jobs);
+                         workers->limits.jobs);
     wk_list_init(&job->followers);
     wk_job *leader = find_leader(workers, job->key);
     if (leader) {

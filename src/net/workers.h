@@ -1,7 +1,8 @@
 /* workers.h: threads for work that would hold up a loop.
  *
  * A thread starts when a job finds none idle, up to a limit, and then stays. Jobs with the same key
- * run one at a time, in order, and those that wait for their turn occupy no thread. */
+ * run one at a time, in order, and those that wait for their turn occupy no thread. Some threads
+ * can be kept for brief jobs, which long ones then never hold up. */
 #pragma once
 
 #include "base/list.h"
@@ -10,21 +11,26 @@
 
 typedef struct wk_workers wk_workers;
 
-/* Lives inside its owner, which sets the first four members. */
+/* Lives inside its owner, which sets the first five members. */
 typedef struct wk_job {
     void (*run)(struct wk_job *job); /* on a worker */
     wk_loop *loop;
     wk_task done; /* posted to the loop once run has returned */
     wk_str key;   /* empty for a job that waits for no other */
+    bool is_long;
 
     wk_list link;
     wk_list followers;
 } wk_job;
 
-/* Starts no thread yet. name is static, and names the threads. max_jobs counts those that run and
- * those that wait. */
-WK_NODISCARD wk_error *wk_workers_new(const char *name, unsigned max_threads, size_t max_jobs,
-                                      wk_workers **out);
+typedef struct {
+    unsigned threads;
+    unsigned long_jobs; /* that run at once */
+    size_t jobs;        /* that run or wait */
+} wk_workers_limits;
+
+/* Starts no thread yet. name is static, and names the threads. */
+WK_NODISCARD wk_error *wk_workers_new(const char *name, wk_workers_limits limits, wk_workers **out);
 
 /* Thread: any; never waits for room. Borrows the job, and its key, until `done` runs. After an
  * error, which is WK_UNAVAILABLE when there is no room, nothing runs. */

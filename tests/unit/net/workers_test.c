@@ -30,14 +30,21 @@ static void done(wk_task *task)
     sem_post(&self->done);
 }
 
-static wk_error *submit(void **state, wk_workers *workers, held_job *self, const char *key)
+/* A job is long if its key starts with a capital. */
+static void prepare(void **state, held_job *self, const char *key)
 {
     *self = (held_job){
         .job = {
             .run = run, .loop = wk_loops_at(*state, 0), .done.run = done, .key = wk_str_of(key)}};
+    self->job.is_long = *key >= 'A' && *key <= 'Z';
     sem_init(&self->started, 0, 0);
     sem_init(&self->may_end, 0, 0);
     sem_init(&self->done, 0, 0);
+}
+
+static wk_error *submit(void **state, wk_workers *workers, held_job *self, const char *key)
+{
+    prepare(state, self, key);
     return wk_workers_submit(workers, &self->job);
 }
 
@@ -57,7 +64,8 @@ static bool has_started(held_job *self)
 static void jobs_of_one_key_take_turns_and_one_thread(void **state)
 {
     wk_workers *workers;
-    assert_ok(wk_workers_new("test", 2, 16, &workers));
+    assert_ok(wk_workers_new("test", (wk_workers_limits){.threads = 2, .long_jobs = 1, .jobs = 16},
+                             &workers));
     held_job same[4];
     held_job other;
     for (size_t i = 0; i < WK_COUNT_OF(same); i++)
@@ -76,7 +84,8 @@ static void jobs_of_one_key_take_turns_and_one_thread(void **state)
 static void threads_and_jobs_are_bounded(void **state)
 {
     wk_workers *workers;
-    assert_ok(wk_workers_new("test", 2, 3, &workers));
+    assert_ok(wk_workers_new("test", (wk_workers_limits){.threads = 2, .long_jobs = 1, .jobs = 3},
+                             &workers));
     held_job jobs[4];
     for (size_t i = 0; i < 3; i++)
         assert_ok(submit(state, workers, &jobs[i], ""));
@@ -92,13 +101,35 @@ static void threads_and_jobs_are_bounded(void **state)
     wk_workers_free(workers);
 }
 
+static void long_jobs_leave_a_thread_for_brief_ones(void **state)
+{
+    wk_workers *workers;
+    assert_ok(wk_workers_new("test", (wk_workers_limits){.threads = 2, .long_jobs = 1, .jobs = 8},
+                             &workers));
+    held_job first, second, follower, brief;
+    assert_ok(submit(state, workers, &first, "A"));
+    assert_ok(submit(state, workers, &second, "B"));
+    assert_ok(submit(state, workers, &brief, ""));
+    finish(&brief);
+    assert_false(has_started(&second));
+
+    prepare(state, &follower, "A");
+    follower.job.is_long = false;
+    assert_ok(wk_workers_submit(workers, &follower.job));
+    finish(&first);
+    finish(&follower);
+    finish(&second);
+    wk_workers_free(workers);
+}
+
 static void stopping_runs_what_was_taken(void **state)
 {
     wk_workers *workers;
-    assert_ok(wk_workers_new("test", 2, 64, &workers));
+    assert_ok(wk_workers_new("test", (wk_workers_limits){.threads = 2, .long_jobs = 1, .jobs = 64},
+                             &workers));
     held_job jobs[64];
     for (size_t i = 0; i < WK_COUNT_OF(jobs); i++)
-        assert_ok(submit(state, workers, &jobs[i], i % 2 ? "key" : ""));
+        assert_ok(submit(state, workers, &jobs[i], (const char *[]){"", "key", "A", "B"}[i % 4]));
     for (size_t i = 0; i < WK_COUNT_OF(jobs); i++)
         sem_post(&jobs[i].may_end);
     wk_workers_stop(workers);
@@ -130,6 +161,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(jobs_of_one_key_take_turns_and_one_thread),
         cmocka_unit_test(threads_and_jobs_are_bounded),
+        cmocka_unit_test(long_jobs_leave_a_thread_for_brief_ones),
         cmocka_unit_test(stopping_runs_what_was_taken),
     };
     return cmocka_run_group_tests(tests, start_loop, stop_loop);
