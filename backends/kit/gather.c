@@ -81,6 +81,10 @@ static wk_error *check_data(wk_batch *batch, const wk_port *port, wk_piece *piec
         if (buffer.len != piece->size)
             return wrong_buffers(port, piece);
         piece->data = buffer.ptr;
+        /* Some releases of Triton pad a correlation id's string to a fixed size. */
+        wk_str id;
+        if (port->control && port->element_size == 0 && wk_bytes_next(&buffer, &id))
+            piece->size -= buffer.len;
     }
     if (port->element_size == 0)
         return check_strings(batch, port, piece);

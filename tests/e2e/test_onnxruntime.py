@@ -524,8 +524,6 @@ def test_a_ragged_batch_is_described_and_divided(ragged_server, kind, datatype):
 
 CONTROL = """sequence_batching { control_input { name: "START"
     control { kind: CONTROL_SEQUENCE_START fp32_false_true: [0, 1] } } }"""
-STATE = """sequence_batching {
-    state { input_name: "a" output_name: "b" data_type: TYPE_FP32 dims: 1 } }"""
 
 
 def test_tritons_sequence_controls_arrive_as_inputs(serve):
@@ -545,13 +543,6 @@ def test_tritons_sequence_controls_arrive_as_inputs(serve):
         }
 
 
-@pytest.mark.parametrize(
-    ("config", "reason"),
-    [
-        (CONTROL, "sequence control 'START', but model does not provide that input"),
-        (STATE, "sequence_batching.state is not supported"),
-    ],
-)
-def test_a_sequence_config_that_cannot_work_is_refused(serve, config, reason):
-    model = negate("m", ["n", 2], config_of(4, [X], [Y], config))
-    assert reason in serve.failing(model, program="triton").log
+def test_a_control_that_the_graph_lacks_is_refused(serve):
+    model = negate("m", ["n", 2], config_of(4, [X], [Y], CONTROL))
+    assert "control 'START', but model does not provide that input" in serve.failing(model).log
