@@ -1,12 +1,15 @@
 """Which requests form each batch, and in which order. The gate backend reports and holds each."""
 
 import concurrent.futures
+import queue
+import select
 import time
 
 import numpy as np
 import pytest
 
 from harness import models, wire
+from harness.line import MODEL, Line
 
 FOREVER_US = 3_600_000_000
 
@@ -108,6 +111,39 @@ def test_a_batch_ends_where_the_optional_inputs_change(held):
     assert line.drain() == [["a"], ["b", "c"], ["d"]]
 
 
+def test_ragged_inputs_share_a_batch_and_others_still_end_it(serve, gate):
+    model = gate.model(MODEL, batching(), optional_input=True)
+    model.config = model.config.replace('name: "INPUT0"', 'name: "INPUT0" allow_ragged_batch: true')
+    line = Line(serve(model), gate)
+    line.occupy()
+    for name, width in {"a": 2, "b": 5, "c": 1}.items():
+        line.queue(name, shape=(1, width))
+    for name, width in {"d": 1, "e": 1, "f": 2}.items():
+        line.queue(name, shape=(1, width), optional_input=True)
+    assert line.drain() == [["a", "b", "c"], ["d", "e"], ["f"]]
+
+
+def test_the_delay_hook_holds_the_first_batch_only(serve, gate):
+    model = gate.model(MODEL, batching("preferred_batch_size: [2, 4]"))
+    line = Line(serve(model, variables={"TRITONSERVER_DELAY_SCHEDULER": 5}), gate)
+    for name in "abcd":
+        line.queue(name)
+    line.send("e")
+    for expected in (list("abcd"), ["e"]):
+        execution = gate.next()
+        execution.answer()
+        assert execution.ids == expected
+    line.run("f")
+
+
+def test_a_late_batch_is_as_large_as_can_be_rather_than_preferred(held):
+    line = held(batching("preferred_batch_size: [2, 6] max_queue_delay_microseconds: 1"))
+    line.occupy()
+    for name, rows in {"a": 3, "b": 4, "c": 1, "d": 1}.items():
+        line.queue(name, shape=(rows, 1))
+    assert line.drain() == [["a", "b", "c"], ["d"]]
+
+
 def test_priority_one_goes_first_and_others_get_the_default_level(held):
     line = held(batching("priority_levels: 3 default_priority_level: 2"), max_batch_size=3)
     line.occupy()
@@ -144,6 +180,52 @@ def test_preserve_ordering_is_not_stalled_by_an_error(held):
     slow.refuse()
     assert line.reply("slow").status == 500
     line.expect_answer("quick")
+
+
+def test_preserve_ordering_does_not_hold_a_timeout_back(held):
+    policy = f"default_timeout_microseconds: {FOREVER_US} allow_timeout_override: true"
+    line = held(batching(f"preserve_ordering: true default_queue_policy {{ {policy} }}"))
+    line.occupy()
+    line.queue("a")
+    line.send("late", timeout=1000)
+    assert line.reply("late").error == "Request timeout expired"
+    line.queue("b")
+    assert line.drain() == [["a", "b"]]
+
+
+def test_preserve_ordering_keeps_a_cache_hit_behind_a_queued_request(held, gate):
+    config = batching("preserve_ordering: true") + "response_cache { enable: true }"
+    line = held(config, flags=["--cache-config=local,size=100000"])
+    gate.send(line.server, MODEL, "known", shape=(1, 3))
+    gate.next().answer()
+    line.occupy()
+    line.queue("a")
+    hit = gate.send(line.server, MODEL, "known", shape=(1, 3))
+    line.server.wait_for_metric(1, "nv_cache_num_hits_per_model", model=MODEL)
+    line.release()
+    running = gate.next()
+    assert not select.select([hit.socket], [], [], 0.1)[0]
+    running.answer()
+    assert hit.receive().status == 200
+
+
+@pytest.mark.parametrize(("ordered", "expected"), [("true", "aaabbb"), ("false", "abbbaa")])
+def test_the_streams_of_a_decoupled_model(held, gate, ordered, expected):
+    config = batching(f"preserve_ordering: {ordered}")
+    line = held(config + "model_transaction_policy { decoupled: true }", instances=2)
+    messages = queue.SimpleQueue()
+    replies = line.server.stub.ModelStreamInfer(iter(messages.get, None))
+    messages.put(line.message("a"))
+    first = gate.next()
+    first.respond()
+    order = next(replies).infer_response.id
+    messages.put(line.message("b"))
+    messages.put(None)
+    for execution, more in ((gate.next(), 2), (first, 1)):
+        for _ in range(more):
+            execution.respond()
+        execution.answer()
+    assert order + "".join(reply.infer_response.id for reply in replies) == expected
 
 
 def test_each_caller_gets_its_own_rows_of_a_real_batch(serve):
