@@ -99,18 +99,21 @@ static wk_error *read_reply(const wk_transfer *transfer, uint64_t *lost)
     return wk_errorf(WK_INVALID_ARG, "the collector rejected them: %.*s", WK_STR_ARG(reason));
 }
 
-static void export_batch(collector *self, wk_str spans, uint64_t count)
+/* Returns whether the collector answered at all. */
+static bool export_batch(collector *self, wk_str spans, uint64_t count)
 {
     wk_buf head = {0};
     wk_otlp_add_head(&head, &self->options->resource, spans.len);
     wk_error *err = head.failed ? wk_error_no_memory() : post(self, wk_buf_str(&head), spans);
-    if (!err)
+    bool was_answered = !err;
+    if (was_answered)
         err = read_reply(&self->transfer, &count);
     if (err)
         wk_writer_note_loss(self->sink.writer, WK_LOST_IN_DELIVERY, count,
                             wk_error_wrap(err, "%s", self->options->url));
     wk_transfer_fini(&self->transfer);
     wk_buf_fini(&head);
+    return was_answered;
 }
 
 /* ---- The queue ---- */
@@ -161,16 +164,20 @@ static uint64_t flush(wk_sink *sink, bool last)
     if (!last && !is_filling && wk_now_ns() < self->due_ns)
         return self->due_ns;
 
+    /* Without an answer the rest goes too, or each batch would wait out its own time-out. */
     wk_proto_reader reader = {.rest = wk_buf_str(&self->queue)};
-    while (reader.rest.len && !reader.malformed) {
+    for (bool answers = true; answers && reader.rest.len && !reader.malformed;) {
         wk_str batch = {reader.rest.ptr, 0};
         uint64_t count = 0;
         for (wk_proto_field span;
              count < batch_size && batch.len < MAX_BATCH_BYTES && wk_proto_next(&reader, &span);
              count++)
             batch.len = (size_t)(reader.rest.ptr - batch.ptr);
-        export_batch(self, batch, count);
+        self->queue_count -= count;
+        answers = export_batch(self, batch, count);
     }
+    if (self->queue_count)
+        wk_writer_note_loss(sink->writer, WK_LOST_IN_DELIVERY, self->queue_count, NULL);
     wk_buf_fini(&self->queue);
     self->queue_count = 0;
     return WK_NEVER;

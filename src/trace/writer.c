@@ -44,8 +44,8 @@ static const struct {
                             "trace fewer requests"},
     [WK_LOST_TO_QUEUE] = {"BatchSpanProcessor queue is full - dropping span. Spans dropped",
                           "raise bsp_max_queue_size, or trace fewer requests"},
-    [WK_LOST_IN_FILE] = {"traces that could not be written", ""},
-    [WK_LOST_IN_DELIVERY] = {"spans that could not be exported", ""},
+    [WK_LOST_IN_FILE] = {"traces that could not be written", "check the disk"},
+    [WK_LOST_IN_DELIVERY] = {"spans that could not be exported", "check the collector"},
 };
 
 /* ---- Any thread ---- */
@@ -64,8 +64,10 @@ void wk_writer_note_loss(wk_writer *writer, wk_loss loss, uint64_t count, wk_err
     tally *of = &writer->losses[loss];
     bool is_first = of->count == 0;
     of->count += count;
-    wk_error_free(of->cause);
-    of->cause = cause;
+    if (cause) {
+        wk_error_free(of->cause);
+        of->cause = cause;
+    }
     if (is_first)
         wake_and_unlock(writer);
     else
