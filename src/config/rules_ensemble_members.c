@@ -325,6 +325,8 @@ static wk_error *find_member(fitting *f, size_t index, wk_member_finder *find, v
                                index, name);
     const wk_config *member = NULL;
     wk_error *cause = find(data, step, &member);
+    if (cause == wk_error_no_memory())
+        return cause;
     if (!cause) {
         f->members[index] = member ? member->model : NULL;
         return NULL;

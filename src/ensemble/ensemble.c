@@ -3,7 +3,7 @@
 
 #include "base/clock.h"
 #include "ensemble/run.h"
-#include "ensemble/throttle.h"
+#include "ensemble/turnstile.h"
 #include "telemetry/log.h"
 
 #define MAX_NESTING 64
@@ -114,7 +114,7 @@ static void retire(wk_scheduler *scheduler, wk_model *successor)
 static void ensemble_free(wk_scheduler *scheduler)
 {
     wk_ensemble *ensemble = WK_CONTAINER_OF(scheduler, wk_ensemble, scheduler);
-    wk_throttle_free(ensemble->throttle);
+    wk_turnstile_free(ensemble->turnstile);
     for (size_t i = 0; i < WK_SHELF_COUNT; i++)
         pthread_mutex_destroy(&ensemble->shelves[i].lock);
     free(ensemble);
@@ -144,8 +144,8 @@ static wk_error *make_scheduler(wk_model *model, const members *found)
             WK_TRY(wk_labels_copy(labels, &model->arena, &model->outputs.items[i].labels));
     }
     uint32_t limit = wk_model_config(model)->ensemble_scheduling->max_inflight_requests;
-    return limit ? wk_throttle_new(model->runtime->alarms, ensemble->graph.step_count, limit,
-                                   &ensemble->throttle)
+    return limit ? wk_turnstile_new(model->runtime->alarms, ensemble->graph.step_count, limit,
+                                    &ensemble->turnstile)
                  : NULL;
 }
 

@@ -2,7 +2,7 @@
 #include "ensemble/run.h"
 
 #include "base/pool.h"
-#include "ensemble/throttle.h"
+#include "ensemble/turnstile.h"
 #include "model/trace.h"
 
 #define JOB_BYTES 384
@@ -81,7 +81,7 @@ static void finish(wk_job *job, wk_parcel **outputs, wk_error *err)
 {
     wk_run_advance(job, outputs, err, true);
     if (job->has_place)
-        wk_throttle_leave(job->run->ensemble->throttle, job);
+        wk_turnstile_leave(job->run->ensemble->turnstile, job);
     let_go(job);
 }
 
@@ -133,8 +133,8 @@ static void on_response(wk_response *response, uint32_t flags, void *data)
         finish(job, outputs, err);
     } else {
         wk_run_advance(job, outputs, err, false);
-        if (job->run->ensemble->throttle && may_wait(job))
-            wk_throttle_await(job->run->ensemble->throttle, job->run);
+        if (job->run->ensemble->turnstile && may_wait(job))
+            wk_turnstile_await(job->run->ensemble->turnstile, job->run);
     }
     if (outputs != few)
         free((void *)outputs);
@@ -177,8 +177,8 @@ static wk_error *submit(wk_job *job, bool follows_on)
 
 static void launch(wk_job *job, bool follows_on)
 {
-    struct wk_throttle *throttle = job->run->ensemble->throttle;
-    if (throttle && !job->has_waited && !wk_throttle_enter(throttle, job))
+    struct wk_turnstile *turnstile = job->run->ensemble->turnstile;
+    if (turnstile && !job->has_waited && !wk_turnstile_enter(turnstile, job))
         return;
     wk_error *err = submit(job, follows_on);
     if (err) {

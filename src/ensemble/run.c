@@ -3,7 +3,7 @@
 
 #include "base/clock.h"
 #include "base/pool.h"
-#include "ensemble/throttle.h"
+#include "ensemble/turnstile.h"
 
 #define RUN_BYTES 1024
 
@@ -44,8 +44,8 @@ static void stop(wk_run *run, atomic_bool *reason)
         if (atomic_load(&job->is_submitted))
             wk_job_follow_stop(job);
     }
-    if (run->ensemble->throttle)
-        wk_throttle_dismiss(run->ensemble->throttle, run);
+    if (run->ensemble->turnstile)
+        wk_turnstile_dismiss(run->ensemble->turnstile, run);
 }
 
 /* Takes err. The first one is the cause, and the others follow from it. */
@@ -77,6 +77,12 @@ static wk_job *job_of_round(wk_run *run, uint32_t step, uint64_t round)
     return job;
 }
 
+static void count_answer(wk_run *run, bool is_waiting)
+{
+    if (run->ensemble->turnstile)
+        wk_turnstile_count_answer(run->ensemble->turnstile, run, is_waiting);
+}
+
 /* Answers keep the order of their stream, although later steps may finish in another. */
 static void line_up_answers(wk_run *run, wk_stage *stage)
 {
@@ -106,6 +112,7 @@ static void publish(wk_run *run, uint32_t tensor, uint64_t round, wk_parcel *par
         if (--job->missing_count)
             continue;
         if (is_answer) {
+            count_answer(run, true);
             line_up_answers(run, &run->stages[at->step]);
             continue;
         }
@@ -160,6 +167,7 @@ static void send_last(wk_run *run, wk_response *response)
 /* Called under the lock, and returns with it. NULL if that failed the run. */
 static wk_response *make_answer(wk_run *run, wk_job *answer)
 {
+    count_answer(run, false);
     pthread_mutex_unlock(&run->lock);
     wk_response *response;
     wk_error *err = wk_job_make_answer(answer, &response);

@@ -2,7 +2,7 @@
  *
  * A run has no thread. Whoever brings a step's last input submits that step before returning, so
  * requests reach a step in the order in which they left the one before, as sequences need.
- * Lock order: a shelf, a run, then the throttle or whatever a member's cancel takes. */
+ * Lock order: a shelf, a run, then the turnstile or whatever a member's cancel takes. */
 #pragma once
 
 #include "ensemble/graph.h"
@@ -23,7 +23,7 @@ typedef struct {
     wk_scheduler scheduler;
     wk_model *model;
     wk_graph graph;
-    struct wk_throttle *throttle; /* NULL without max_inflight_requests */
+    struct wk_turnstile *turnstile; /* NULL without max_inflight_requests */
     wk_shelf shelves[WK_SHELF_COUNT];
 } wk_ensemble;
 
@@ -41,7 +41,7 @@ typedef struct {
     wk_needs needs;
     wk_stage *stages;
     uint64_t start_ns;
-    uint32_t throttled_count; /* the throttle's lock */
+    size_t backlog; /* the turnstile's lock; jobs that wait there, and answers not yet sent */
 
     /* Set under the lock. Sequentially consistent with a job's is_submitted: either the one who
      * stops the run or the one who submits the job sees the other, and cancels it. */
@@ -70,16 +70,16 @@ typedef struct {
     uint64_t round;
     wk_parcel **inputs;
     wk_list link;   /* run's lock; in gathering, jobs or answers */
-    wk_list queued; /* to be launched by some thread, or in the throttle */
+    wk_list queued; /* to be launched by some thread, or in the turnstile */
     wk_request *request;
     const wk_sequence_mark *mark; /* if a step upstream has set one */
     atomic_uint holds;            /* its launch, its final response and its release */
     atomic_bool is_submitted;
     bool has_responded;
-    bool is_timed;     /* run's lock */
-    bool is_throttled; /* the throttle's lock */
-    bool has_place;    /* among those that the throttle lets through */
-    bool has_waited;   /* it has been through the throttle */
+    bool is_timed;   /* run's lock */
+    bool is_waiting; /* the turnstile's lock */
+    bool has_place;  /* among those that the turnstile lets through */
+    bool has_waited; /* it has been through the turnstile */
     wk_arena arena;
 } wk_job;
 

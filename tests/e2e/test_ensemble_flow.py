@@ -1,6 +1,7 @@
 """When an ensemble's steps run and its caller is answered, shown by holding the steps."""
 
 import re
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -228,3 +229,73 @@ def test_a_stop_lets_a_request_run_all_its_steps(serve, gate):
     gate.next().answer()
     assert caller.receive().outputs() == {"y": [0]}
     assert server.wait().status == 0
+
+
+def test_a_long_chain_of_steps_that_the_cache_answers_at_once(serve):
+    names = [f"t{index}" for index in range(1001)]
+    ends = ([Tensor(name, "INT32", (-1,))] for name in (names[0], names[-1]))
+    steps = (copy("identity_int32", *pair) for pair in zip(names, names[1:]))
+    server = serve(
+        models.identity("INT32", config="response_cache { enable: true }"),
+        ensemble("long", *ends, *steps, max_batch_size=0),
+        flags=["--cache-config=local,size=1000000"],
+    )
+    for _ in range(2):
+        reply = server.infer("long", wire.inputs(t0=np.array([4, 2], np.int32)))
+        assert reply.outputs() == {"t1000": [4, 2]}
+    assert server.statistics("identity_int32")["inference_stats"]["cache_hit"]["count"] == 1999
+    server.wait_for_statistics("long", lambda entry: entry["execution_count"] == 2)
+
+
+def test_members_are_reloaded_and_unloaded_under_load(serve, tmp_path):
+    ends = ([Tensor(name, "INT32", (1,))] for name in "xy")
+    steps = copy("versioned", "x", "t"), copy("versioned", "t", "y")
+    twice = ensemble("twice", *ends, *steps, max_batch_size=0, max_inflight_requests=2)
+    folder = models.repository(tmp_path / "r", models.versioned(versions=[1]), twice)
+    flags = [f"--model-repository={folder}", "--model-control-mode=explicit", "--load-model=*"]
+    server = serve(flags=flags)
+    is_done, may_fail = threading.Event(), threading.Event()
+
+    def call():
+        """Both steps of a request run one copy of the member, so the sum is even."""
+        with wire.Connection(server.http_port) as connection:
+            while not is_done.is_set():
+                body = wire.inputs(x=np.array([0], np.int32))
+                reply = connection.request("POST", "/v2/models/twice/infer", body)
+                if reply.status == 200 or not may_fail.is_set():
+                    assert reply.outputs()["y"][0] % 2 == 0
+
+    def control(action, model):
+        assert server.post(f"/v2/repository/models/{model}/{action}").status == 200
+
+    with ThreadPoolExecutor(4) as pool:
+        callers = [pool.submit(call) for _ in range(4)]
+        try:
+            for addend in range(2, 8):
+                content = models.versioned(versions=[addend]).files[f"{addend}/model.onnx"]
+                (folder / "versioned/1/model.onnx").write_bytes(content)
+                control("load", "versioned")
+                reply = server.infer("twice", wire.inputs(x=np.array([0], np.int32)))
+                assert reply.outputs() == {"y": [2 * addend]}
+            may_fail.set()
+            for _ in range(3):
+                control("unload", "versioned")
+                control("load", "twice")
+        finally:
+            is_done.set()
+        for caller in callers:
+            caller.result()
+
+
+def test_a_step_finds_its_member_by_namespace(serve, tmp_path):
+    def adding(name, addend, *more):
+        member = models.versioned(versions=[addend])
+        return models.repository(tmp_path / name, member, *more)
+
+    ends = ([Tensor(name, "INT32", (1,))] for name in "xy")
+    far = step("versioned", "INPUT0=t", "OUTPUT0=y", more=f'model_namespace: "{tmp_path / "far"}"')
+    both_homes = ensemble("both", *ends, copy("versioned", "x", "t"), far, max_batch_size=0)
+    folders = adding("far", 10), adding("near", 1, both_homes)
+    flags = ["--model-namespacing=true", *(f"--model-repository={path}" for path in folders)]
+    reply = serve(flags=flags).infer("both", wire.inputs(x=np.array([100], np.int32)))
+    assert reply.outputs() == {"y": [111]}
