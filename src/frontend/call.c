@@ -94,7 +94,8 @@ wk_sample *wk_call_sample(const wk_call *call)
 
 void wk_call_set_throttle(wk_call *call, wk_throttle *throttle)
 {
-    call->state.throttle = wk_throttle_ref(throttle);
+    if (call->state.model->decoupled)
+        call->state.throttle = wk_throttle_ref(throttle);
 }
 
 /* ---- On the loop, once the request runs ---- */

@@ -104,7 +104,7 @@ static inline void wk_mark_now(wk_sample *sample, const char *name)
  * the last is final. If memory runs out the request is cancelled, and a final result says so. */
 typedef void wk_result_callback(void *owner, wk_result *result);
 
-/* For a decoupled model, before the submission. The call takes a reference of its own. */
+/* Before the submission. The call takes a reference of its own, if its model is decoupled. */
 void wk_call_set_throttle(wk_call *call, wk_throttle *throttle);
 
 /* At most once. On failure no result follows. While the server drains, it takes only the next

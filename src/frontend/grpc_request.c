@@ -4,6 +4,7 @@
 #include "base/proto_wire.h"
 #include "frontend/grpc_contents.h"
 #include "frontend/grpc_parameter.h"
+#include "frontend/grpc_tensor.h"
 
 #include <inttypes.h>
 
@@ -131,93 +132,6 @@ static wk_error *add_parameter(wk_grpc_request *request, wk_call *call, wk_str e
     return wk_call_set_parameter(call, &parameter);
 }
 
-/* The parameters of an input or an output. */
-typedef struct {
-    wk_str name;
-    bool is_output;
-    wk_shm_range shared;
-    bool has_offset;
-    bool has_size;
-    uint64_t classes;
-} tensor_parameters;
-
-static wk_error *expect(const tensor_parameters *tensor, wk_str key, unsigned choice,
-                        unsigned allowed)
-{
-    return wk_error_append(wk_grpc_parameter_expect(key, choice, allowed),
-                           " It belongs to %s '%.*s'.", tensor->is_output ? "output" : "input",
-                           WK_STR_ARG(tensor->name));
-}
-
-static wk_error *read_byte_count(const tensor_parameters *tensor, const wk_parameter *parameter,
-                                 unsigned choice, uint64_t *out)
-{
-    WK_TRY(expect(tensor, parameter->name, choice, INT_PARAM));
-    *out = parameter->as_uint;
-    if (parameter->as_int >= 0)
-        return NULL;
-    return wk_errorf(WK_INVALID_ARG,
-                     "invalid value for '%.*s' parameter for tensor '%.*s', expected >= 0. Found "
-                     "%" PRId64 ".",
-                     WK_STR_ARG(parameter->name), WK_STR_ARG(tensor->name), parameter->as_int);
-}
-
-static wk_error *read_tensor_parameter(tensor_parameters *tensor, wk_str entry)
-{
-    wk_parameter parameter;
-    unsigned choice;
-    WK_TRY(wk_grpc_parameter_read(entry, &parameter, &choice));
-    wk_str key = parameter.name;
-    if (wk_str_eq(key, WK_STR("shared_memory_region"))) {
-        WK_TRY(expect(tensor, key, choice, STRING_PARAM));
-        tensor->shared.region = parameter.as_string;
-    } else if (wk_str_eq(key, WK_STR("shared_memory_offset"))) {
-        WK_TRY(read_byte_count(tensor, &parameter, choice, &tensor->shared.offset));
-        tensor->has_offset = true;
-    } else if (wk_str_eq(key, WK_STR("shared_memory_byte_size"))) {
-        WK_TRY(read_byte_count(tensor, &parameter, choice, &tensor->shared.byte_size));
-        tensor->has_size = true;
-    } else if (tensor->is_output && wk_str_eq(key, WK_STR("classification"))) {
-        WK_TRY(expect(tensor, key, choice, INT_PARAM));
-        if (parameter.as_int <= 0)
-            return wk_errorf(WK_INVALID_ARG,
-                             "invalid value for 'classification' parameter, expected >= 0 and not "
-                             "0: output '%.*s' asks for %" PRId64 " classes",
-                             WK_STR_ARG(tensor->name), parameter.as_int);
-        tensor->classes = parameter.as_uint;
-    }
-    return NULL;
-}
-
-/* The name and is_output are set. */
-static wk_error *read_tensor_parameters(wk_str message, tensor_parameters *tensor)
-{
-    uint32_t number = tensor->is_output ? OUTPUT_PARAMETERS : INPUT_PARAMETERS;
-    wk_proto_reader reader = {.rest = message};
-    wk_proto_field field;
-    while (wk_proto_next(&reader, &field))
-        if (field.tag == WK_PROTO_BYTES(number))
-            WK_TRY(read_tensor_parameter(tensor, field.bytes));
-
-    bool has_region = tensor->shared.region.ptr != NULL;
-    if (!has_region && (tensor->has_offset || tensor->has_size))
-        return wk_errorf(WK_INVALID_ARG,
-                         "'shared_memory_%s' can not be specified without 'shared_memory_region' "
-                         "parameter for tensor '%.*s'",
-                         tensor->has_offset ? "offset" : "byte_size", WK_STR_ARG(tensor->name));
-    if (has_region && !tensor->has_size)
-        return wk_errorf(WK_INVALID_ARG,
-                         "'shared_memory_byte_size' must be specified along with "
-                         "'shared_memory_region' parameter for tensor '%.*s'",
-                         WK_STR_ARG(tensor->name));
-    if (has_region && tensor->classes)
-        return wk_errorf(WK_INVALID_ARG,
-                         "output can't set both 'shared_memory_region' and 'classification': ask "
-                         "for '%.*s' with only one of them",
-                         WK_STR_ARG(tensor->name));
-    return NULL;
-}
-
 /* ---- Tensors ---- */
 
 typedef struct {
@@ -339,8 +253,8 @@ static wk_error *add_input(wk_grpc_request *request, wk_call *call, wk_str messa
     if (in.type == WK_TYPE_INVALID)
         return unknown_type(&in);
     if (in.has_parameters) {
-        tensor_parameters tensor = {.name = in.name};
-        WK_TRY(read_tensor_parameters(message, &tensor));
+        wk_grpc_tensor tensor = {.name = in.name};
+        WK_TRY(wk_grpc_tensor_read(message, INPUT_PARAMETERS, &tensor));
         if (tensor.shared.region.ptr)
             return add_shared_input(request, call, &in, tensor.shared);
     }
@@ -369,9 +283,9 @@ static wk_error *add_output(wk_call *call, wk_str message)
     }
     if (reader.malformed)
         return malformed("an entry of outputs");
-    tensor_parameters tensor = {.name = name, .is_output = true};
+    wk_grpc_tensor tensor = {.name = name, .is_output = true};
     if (has_parameters)
-        WK_TRY(read_tensor_parameters(message, &tensor));
+        WK_TRY(wk_grpc_tensor_read(message, OUTPUT_PARAMETERS, &tensor));
     return tensor.shared.region.ptr
                ? wk_call_add_shared_output(call, name, tensor.shared)
                : wk_call_add_output(call, name, (wk_output_options){.classes = tensor.classes});
