@@ -7,6 +7,7 @@
 
 #include <dlfcn.h>
 #include <pthread.h>
+#include <sys/stat.h>
 
 /* No backend's code runs under the lock. Whoever needs one that is changing waits for `changed`, so
  * its Initialize and Finalize never overlap. */
@@ -39,6 +40,12 @@ static void backend_free(wk_backend *backend)
     free(backend);
 }
 
+static struct timespec modified(const char *path)
+{
+    struct stat status;
+    return stat(path, &status) == 0 ? status.st_mtim : (struct timespec){0};
+}
+
 static wk_backend *backend_new(const wk_options *options, const char *name, const char *path)
 {
     wk_backend *backend = wk_zalloc(sizeof *backend);
@@ -47,6 +54,7 @@ static wk_backend *backend_new(const wk_options *options, const char *name, cons
     backend->name = strdup(name);
     backend->path = strdup(path);
     backend->folder = wk_strf("%.*s", (int)(wk_path_name(path) - path - 1), path);
+    backend->modified = modified(path);
     char *home = wk_strf("%s/%s", options->backend_folder, name);
     bool is_whole = backend->name && backend->path && backend->folder && home;
     backend->is_installed = is_whole && strcmp(backend->folder, home) == 0;
@@ -179,6 +187,16 @@ static wk_error *add_backend(const wk_options *options, const char *name, const 
     return NULL;
 }
 
+static void warn_if_stale(const wk_backend *backend)
+{
+    struct timespec now = modified(backend->path);
+    if (now.tv_sec != backend->modified.tv_sec || now.tv_nsec != backend->modified.tv_nsec)
+        WK_LOG_WARNING("%s has changed, but the library that was opened before is still in use: %s",
+                       backend->path,
+                       backend->is_installed ? "restart the server to use the new one"
+                                             : "unload its models first to use the new one");
+}
+
 wk_error *wk_backend_get(const wk_options *options, const char *name, const char *path,
                          wk_backend **out)
 {
@@ -189,6 +207,8 @@ wk_error *wk_backend_get(const wk_options *options, const char *name, const char
     if (*out)
         (*out)->model_count++;
     pthread_mutex_unlock(&lock);
+    if (*out)
+        warn_if_stale(*out);
     return err;
 }
 

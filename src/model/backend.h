@@ -21,6 +21,7 @@ struct TRITONBACKEND_Backend {
     wk_preferred_group preferred_groups[WK_MAX_PREFERRED_GROUPS];
     size_t preferred_group_count;
     bool loads_instances_in_parallel;
+    struct timespec modified; /* of its file, when that was opened */
     bool is_installed;
     bool is_changing;   /* backend.c's lock; a thread is opening or closing it */
     size_t model_count; /* backend.c's lock */

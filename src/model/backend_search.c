@@ -19,7 +19,8 @@ static const struct {
     {"tensorflow", "whelk has no TensorFlow backend. Convert the model with tf2onnx"},
     {"openvino", "whelk has no OpenVINO backend. Serve the ONNX model that it was converted from"},
     {"fil", "whelk has no FIL backend. Convert the forest with onnxmltools"},
-    {"python", "whelk has no Python backend. If the model is a network, export it to ONNX"},
+    {"python", "whelk has no Python backend. If the model only calls other models, make it an "
+               "ensemble. If it is a network, export it to ONNX"},
 };
 
 wk_error *wk_plugins_settle_folder(wk_options *options, const char **member, const char *name)
@@ -83,6 +84,9 @@ static wk_error *not_found(const wk_model *model, const char *file)
         wk_errorf(WK_INVALID_ARG, "unable to find backend library for backend '%s'", backend);
     err =
         *model_file ? wk_error_append(err, " to run '%s'.", model_file) : wk_error_append(err, ".");
+    if (strcmp(backend, "ensemble") == 0)
+        return wk_error_append(err, " An ensemble has no backend: it has platform: \"ensemble\" "
+                                    "and ensemble_scheduling");
     const char *in_repository = ": put that in the version folder as model.onnx, and set "
                                 "backend: \"onnxruntime\" in place of the platform and backend";
     for (size_t i = 0; i < WK_COUNT_OF(ways_forward); i++)

@@ -32,9 +32,10 @@ wk_error *wk_model_start_backend(wk_model *model)
     WK_TRY(wk_model_place_instances(model, model->config, &moved_to_cpu));
     wk_model_note_placement(model, moved_to_cpu);
     model->needs_finalize = true;
-    if (!model->backend->initialize_model)
-        return NULL;
-    return wk_error_in(model->backend->initialize_model(model));
+    if (model->backend->initialize_model)
+        WK_TRY(wk_error_in(model->backend->initialize_model(model)));
+    wk_model_check_completed(model);
+    return NULL;
 }
 
 static wk_error *create_instances(wk_model *model)

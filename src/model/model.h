@@ -116,9 +116,11 @@ const char *wk_model_parameter(const wk_model *model, const char *key);
 /* Thread: any. Asks the backend about each instance. */
 bool wk_model_is_ready(wk_model *model);
 
-/* Refuses a config that asks for what whelk lacks and a model cannot do without, and logs a warning
- * for each other setting that will have no effect. */
+/* Logs a warning for each setting that will have no effect, and refuses one that Triton would. */
 WK_NODISCARD wk_error *wk_model_check_unused(const wk_model *model);
+
+/* More such warnings, which must wait until the backend has completed the config. */
+void wk_model_check_completed(const wk_model *model);
 
 /* The warnings among those that concern the instance groups of config. */
 void wk_model_check_groups(const wk_model *model, const Inference__ModelConfig *config);

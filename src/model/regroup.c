@@ -105,6 +105,11 @@ static wk_error *plan_init(plan *self, wk_model *model, const wk_config *config)
     return NULL;
 }
 
+static bool is_out_of_room(const plan *self, const wk_model *model)
+{
+    return self->owns_config && model->other_config_count == MAX_OTHER_CONFIGS;
+}
+
 bool wk_model_can_regroup(const wk_model *model, const wk_config *config)
 {
     if (!model->backend)
@@ -114,8 +119,7 @@ bool wk_model_can_regroup(const wk_model *model, const wk_config *config)
     bool changes = trial.added_count || trial.removed_count;
     /* A decoupled model answers long after execute returns, so no instance is known to be free. */
     bool can = !err && (!changes || model->scheduler->kind->add_instances) &&
-               !(trial.removed_count && model->info.decoupled) &&
-               !(trial.owns_config && model->other_config_count == MAX_OTHER_CONFIGS);
+               !(trial.removed_count && model->info.decoupled) && !is_out_of_room(&trial, model);
     plan_fini(&trial);
     wk_error_free(err); /* the load that follows reports it */
     return can;
@@ -151,6 +155,10 @@ static wk_error *carry_out(plan *self, wk_model *model)
 {
     if (self->config == model->config)
         return NULL;
+    if (is_out_of_room(self, model))
+        return wk_errorf(WK_UNAVAILABLE,
+                         "model '%s' must be loaded anew to take more instance groups",
+                         model->info.name);
     if (!model->other_configs)
         model->other_configs =
             (wk_config **)wk_arena_array(&model->arena, MAX_OTHER_CONFIGS, sizeof(wk_config *));

@@ -32,17 +32,29 @@ static void check_features(const wk_model *model, const Inference__ModelConfig *
     report(model, settings, WK_COUNT_OF(settings));
 }
 
+static void check_queue_policy(const wk_model *model, const Inference__ModelQueuePolicy *policy)
+{
+    if (!policy || policy->default_timeout_microseconds)
+        return;
+    const unused_setting settings[] = {
+        {policy->allow_timeout_override != 0, "allow_timeout_override",
+         "as in Triton, a request can only shorten default_timeout_microseconds, which is not set"},
+        {policy->timeout_action == INFERENCE__MODEL_QUEUE_POLICY__TIMEOUT_ACTION__DELAY,
+         "timeout_action", "it needs default_timeout_microseconds"},
+    };
+    report(model, settings, WK_COUNT_OF(settings));
+}
+
 static void check_batching(const wk_model *model, const Inference__ModelDynamicBatching *batching)
 {
-    const Inference__ModelQueuePolicy *policy = batching->default_queue_policy;
     const unused_setting settings[] = {
         {batching->n_priority_queue_policy && !batching->priority_levels, "priority_queue_policy",
          "it needs priority_levels"},
-        {policy && policy->allow_timeout_override && !policy->default_timeout_microseconds,
-         "allow_timeout_override",
-         "as in Triton, a request can only shorten default_timeout_microseconds, which is not set"},
     };
     report(model, settings, WK_COUNT_OF(settings));
+    check_queue_policy(model, batching->default_queue_policy);
+    for (size_t i = 0; i < batching->n_priority_queue_policy && batching->priority_levels; i++)
+        check_queue_policy(model, batching->priority_queue_policy[i]->value);
 }
 
 static void check_optimization(const wk_model *model,
@@ -112,4 +124,19 @@ wk_error *wk_model_check_unused(const wk_model *model)
                          "the config of model '%s'",
                          WK_STRATEGY_PARAMETER, model->info.name);
     return NULL;
+}
+
+void wk_model_check_completed(const wk_model *model)
+{
+    const Inference__ModelConfig *config = wk_model_config(model);
+    bool is_dynamic = config->scheduling_choice_case ==
+                      INFERENCE__MODEL_CONFIG__SCHEDULING_CHOICE_DYNAMIC_BATCHING;
+    bool batches = is_dynamic && config->max_batch_size > 1;
+    const unused_setting settings[] = {
+        {is_dynamic && !batches && config->dynamic_batching->max_queue_delay_microseconds,
+         "max_queue_delay_microseconds", "it needs a max_batch_size above 1"},
+        {!batches && wk_model_parameter(model, WK_STRATEGY_PARAMETER), WK_STRATEGY_PARAMETER,
+         "it needs dynamic_batching and a max_batch_size above 1"},
+    };
+    report(model, settings, WK_COUNT_OF(settings));
 }

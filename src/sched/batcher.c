@@ -238,9 +238,6 @@ wk_error *wk_batcher_new(wk_model *model, wk_scheduler **out)
     self->max_requests = (uint32_t)WK_MIN(self->rules.max_size, WK_MAX_BATCH_REQUESTS);
 
     wk_error *err = config ? wk_strategy_new(model, &self->rules.strategy) : NULL;
-    if (!config && wk_model_parameter(model, WK_STRATEGY_PARAMETER))
-        WK_LOG_WARNING("model '%s': the parameter %s has no effect: it needs dynamic_batching",
-                       model->info.name, WK_STRATEGY_PARAMETER);
     if (!err)
         err = wk_dispatcher_new(model, &self->source, self->max_requests, &self->dispatcher);
     if (err)

@@ -216,6 +216,8 @@ wk_error *wk_dispatcher_new(wk_model *model, wk_batch_source *source, uint32_t m
     if (setting && !wk_str_to_bool(wk_str_of(setting), &allows_inline))
         return wk_errorf(WK_INVALID_ARG, "parameter %s: expected true or false, got '%s'",
                          WK_INLINE_PARAMETER, setting);
+    /* A decoupled model's responses must flow while it executes, and may be made to wait. */
+    allows_inline &= model->allows_any_thread && !model->info.decoupled;
     wk_dispatcher *dispatcher = malloc(sizeof *dispatcher);
     if (!dispatcher)
         return wk_error_no_memory();
@@ -223,7 +225,7 @@ wk_error *wk_dispatcher_new(wk_model *model, wk_batch_source *source, uint32_t m
                                   .source = source,
                                   .max_requests = max_requests,
                                   .is_limited = model->runtime->limiter != NULL,
-                                  .model_allows_inline = allows_inline && model->allows_any_thread,
+                                  .model_allows_inline = allows_inline,
                                   .granted.fire = wk_dispatcher_on_granted,
                                   .lock = PTHREAD_MUTEX_INITIALIZER};
     wk_list_init(&dispatcher->crew);

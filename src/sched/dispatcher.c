@@ -48,7 +48,7 @@ static bool take_batch(wk_worker *taker, uint64_t now_ns)
     wk_dispatcher *dispatcher = taker->dispatcher;
     taker->batch.count = 0;
     taker->batch.input_bytes = 0;
-    taker->runs_steps = dispatcher->allows_inline && !dispatcher->model->info.decoupled;
+    taker->runs_steps = dispatcher->allows_inline;
     dispatcher->source->take(dispatcher->source, taker->instance, now_ns, &taker->batch);
     return taker->batch.count > 0;
 }

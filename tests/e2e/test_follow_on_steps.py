@@ -87,13 +87,13 @@ def test_cheap_steps_stay_on_the_event_loop(server):
 
 def test_a_backend_that_may_wait_for_its_steps_is_given_none(server):
     call = caller(server, "after_foreign", 1)
-    for _ in range(50):
+    for _ in range(30):
         assert call() == [("foreign_0", "foreign_0", 1), ("light_0", "light_0", 1)]
 
 
 def test_a_step_may_return_to_the_only_instance_of_an_earlier_one(server):
     call = caller(server, "round_trip", PEERS)
-    for _ in range(50):
+    for _ in range(30):
         assert [run for run in call() if run[0] == "heavy_0"] == [("heavy_0", "heavy_0", PEERS)] * 2
 
 

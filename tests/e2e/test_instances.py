@@ -136,6 +136,13 @@ def test_a_model_s_own_backend_goes_with_it_and_is_closed_before_it_opens_again(
     assert site.names("open") == ["spy", "spy"]
 
 
+def test_a_reload_says_that_it_keeps_a_backend_whose_file_has_changed(site):
+    server, _ = site.start(Spy.model("m"), flags=["--load-model=m"])
+    os.utime(site.repository / "m" / "libtriton_spy.so", (1, 1))
+    server.http.load_model("m")
+    assert "unload its models first to use the new one" in server.log
+
+
 def test_regrouping_keeps_the_model_and_the_instances_that_match(site):
     server, spy = site.start(Spy.model("m", group(1) + WARM), flags=["--load-model=m"])
     assert spy.send(server, "m").receive().status == 200

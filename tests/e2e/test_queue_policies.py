@@ -141,3 +141,15 @@ def test_an_expired_request_gives_up_its_place(held):
     assert_unavailable(line.reply("late"), "Request timeout expired")
     line.queue("a")
     assert line.drain() == [["a"]]
+
+
+def test_settings_without_effect_are_reported(held):
+    line = held(
+        """dynamic_batching {
+            max_queue_delay_microseconds: 5 priority_levels: 2 default_priority_level: 1
+            default_queue_policy { timeout_action: DELAY }
+            priority_queue_policy { key: 2 value { allow_timeout_override: true } } }""",
+        max_batch_size=1,
+    )
+    for setting in ("max_queue_delay_microseconds", "timeout_action", "allow_timeout_override"):
+        assert f"{setting} has no effect" in line.server.log

@@ -121,7 +121,8 @@ def test_each_active_instance_runs_each_sample_on_its_own_thread(server):
     for instance in ("counted_0_0", "counted_0_1"):
         assert executions(server, instance) == [[first] * 3, [first] * 3, [second]]
     assert executions(server, "counted_1_0") == []
-    assert all(each["thread"] == each["name"] for each in Spy.events(server, "execute"))
+    threads = {(each["name"], each["tid"]) for each in Spy.events(server, "execute")}
+    assert len(threads) == len(dict(threads)) == len({tid for _, tid in threads})
     assert "the model_warmup sample 'skipped' has no effect" in server.log
 
 

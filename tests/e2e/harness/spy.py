@@ -62,7 +62,7 @@ class Spy:
 
     @staticmethod
     def parse(log):
-        """Each event has stage, name, thread, cores, and for `execute` its requests' inputs.
+        """Each event has stage, name, thread, tid, cores, and for `execute` its requests' inputs.
 
         An input is its datatype, its shape, and its bytes in hexadecimal.
         """
