@@ -8,7 +8,7 @@ include(cmake/targets.cmake)
 # In the order of their dependencies.
 foreach(part
     proto src/base src/config src/telemetry
-    src/model src/sched src/sequence src/ensemble src/repository src/api
+    src/model src/sched src/sequence src/ensemble src/repository src/check src/api
     src/net src/shm src/trace src/frontend src/client src/image src/cli
     backends/kit backends/onnxruntime backends/identity agents/checksum bench)
   if(EXISTS ${PROJECT_SOURCE_DIR}/${part}/CMakeLists.txt)

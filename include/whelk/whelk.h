@@ -121,6 +121,37 @@ WHELK_API size_t WHELK_ServerLiveSequences(TRITONSERVER_Server *server);
 WHELK_API TRITONSERVER_Error *WHELK_ServerStatus(TRITONSERVER_Server *server,
                                                  TRITONSERVER_Message **status);
 
+/* ---- Checking repositories ---- */
+
+typedef struct WHELK_Finding {
+    bool is_error; /* a server would refuse the model; else it would serve it, with a warning */
+    const char *message;
+    const char *path; /* of the file or folder that it is about, or "" */
+    uint64_t line;    /* from 1; 0 if it is about no line */
+    uint64_t column;
+    const char *excerpt; /* that line, and a caret on a line below it; or "" */
+} WHELK_Finding;
+
+/* Later versions may add members at the end. */
+typedef struct WHELK_CheckedModel {
+    const char *name; /* NULL for what concerns no one model */
+    const char *path;
+    const WHELK_Finding *findings;
+    size_t finding_count;
+    const char *config; /* of its highest version, as config.pbtxt; NULL if it has an error */
+} WHELK_CheckedModel;
+
+/* Finds every problem that a server with these options would have with its models, or with the
+ * startup models and their members if there are any. With `load`, backends and agents load each
+ * model in this process, as they would to serve it; without, none of their code runs.
+ *
+ * Calls report on this thread for each model, members before their ensembles, and lends it all
+ * for that call. It takes over the process's log, so no server may be running. The error returned
+ * is only for a check that could not be made. */
+WHELK_API TRITONSERVER_Error *
+WHELK_CheckModels(TRITONSERVER_ServerOptions *options, bool load,
+                  void (*report)(const WHELK_CheckedModel *model, void *argument), void *argument);
+
 /* ---- The log ---- */
 
 /* The log belongs to the process. Its TRITONSERVER_ServerOptionsSetLog* calls act at once, from any

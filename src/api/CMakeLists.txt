@@ -1,6 +1,6 @@
 whelk_sources(sources)
 add_library(whelk_api OBJECT ${sources})
-target_link_libraries(whelk_api PUBLIC whelk_repository)
+target_link_libraries(whelk_api PUBLIC whelk_check whelk_repository)
 
 add_library(tritonserver SHARED)
 target_include_directories(tritonserver INTERFACE ${PROJECT_SOURCE_DIR}/include)

@@ -2,6 +2,7 @@
  * argument. */
 #include "base/file.h"
 #include "base/suggest.h"
+#include "cli/check.h"
 #include "cli/image_client.h"
 #include "cli/infer.h"
 #include "cli/serve.h"
@@ -20,6 +21,9 @@ typedef struct {
 
 static const command commands[] = {
     {.name = "serve", .summary = "Serve model files and repositories", .run = wk_serve_main},
+    {.name = "check",
+     .summary = "Find the problems of repositories, without serving them",
+     .run = wk_check_main},
     {.name = "status", .summary = "Show the models of a running server", .run = wk_status_main},
     {.name = "infer", .summary = "Send a request to a model on a server", .run = wk_infer_main},
     {.name = "tritonserver",

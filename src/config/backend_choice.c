@@ -130,7 +130,9 @@ static wk_error *choose_by_name(wk_config *config, const char *folder)
     Inference__ModelConfig *model = config->model;
     const char *dot = strchr(model->name, '.');
     if (!dot || !dot[1])
-        return no_backend(config, folder);
+        /* Without a version, the model's file may yet tell. A check reports only that lack. */
+        return !folder && wk_problems_are_collected() ? NULL
+                                                      : wk_problem(no_backend(config, folder));
     WK_TRY(wk_config_put_text(config, model, "backend", dot + 1));
     char *file = wk_strf("model%s", dot);
     wk_error *err = file ? wk_config_set_model_file(config, file) : wk_error_no_memory();
@@ -221,6 +223,9 @@ wk_error *wk_config_check_backend(const wk_config *config)
 {
     const Inference__ModelConfig *model = config->model;
     bool ensemble = same(model->platform, WK_ENSEMBLE_PLATFORM);
+    if (!*model->backend && !*model->platform && !*model->default_model_filename &&
+        wk_problems_are_collected())
+        return NULL; /* wk_config_choose_backend has said so */
     if (!*model->backend)
         return ensemble ? NULL : unknown_platform(config);
     if (ensemble)

@@ -106,6 +106,11 @@ wk_error *wk_config_set_name(wk_config *config, const char *name)
     return wk_config_put_text(config, config->model, "name", name);
 }
 
+void wk_config_drop_metrics(wk_config *config)
+{
+    config->model->model_metrics = NULL;
+}
+
 wk_error *wk_config_set_model_file(wk_config *config, const char *file_name)
 {
     return wk_config_put_text(config, config->model, "default_model_filename", file_name);

@@ -44,6 +44,9 @@ void wk_config_write_text(const wk_config *config, wk_buf *out);
 
 WK_NODISCARD wk_error *wk_config_set_name(wk_config *config, const char *name);
 
+/* Takes model_metrics out. */
+void wk_config_drop_metrics(wk_config *config);
+
 /* Sets default_model_filename. */
 WK_NODISCARD wk_error *wk_config_set_model_file(wk_config *config, const char *file_name);
 
@@ -58,6 +61,9 @@ bool wk_config_needs_model_file(const wk_config *config);
 
 /* Triton's defaults for the version policy, the schedulers and pinned memory. */
 WK_NODISCARD wk_error *wk_config_apply_defaults(wk_config *config);
+
+/* The rules on backend and platform. wk_config_validate includes them. */
+WK_NODISCARD wk_error *wk_config_check_backend(const wk_config *config);
 
 /* Every rule but those on inputs, outputs and instance groups. */
 WK_NODISCARD wk_error *wk_config_validate(const wk_config *config);

@@ -32,7 +32,6 @@ WK_NODISCARD wk_error *wk_config_put_message(wk_config *config, void *message, c
                                              wk_message **out);
 
 /* The parts of wk_config_validate. scratch is for the duration of the call. */
-WK_NODISCARD wk_error *wk_config_check_backend(const wk_config *config);
 WK_NODISCARD wk_error *wk_config_check_sequences(const wk_config *config, wk_arena *scratch);
 WK_NODISCARD wk_error *wk_config_check_ensemble(const wk_config *config, wk_arena *scratch);
 

@@ -1,4 +1,5 @@
 /* rules_tensors.c: wk_config_validate_tensors: inputs, outputs and their batch forms. */
+#include "base/file.h"
 #include "base/problems.h"
 #include "base/suggest.h"
 #include "base/tensor.h"
@@ -160,25 +161,11 @@ static wk_error *check_input(const wk_config *config, const Inference__ModelInpu
         config->model->name, input->name, wk_shape_text(input->dims, input->n_dims).text);
 }
 
-/* Whether a relative path leaves the folder that it starts in. */
-static bool climbs_out(const char *path)
-{
-    size_t depth = 0;
-    for (wk_str rest = wk_str_of(path); rest.len;) {
-        wk_str part = wk_str_cut(&rest, '/');
-        if (!wk_str_eq(part, WK_STR("..")))
-            depth += part.len && !wk_str_eq(part, WK_STR("."));
-        else if (depth-- == 0)
-            return true;
-    }
-    return false;
-}
-
 static wk_error *check_output(const wk_config *config, const Inference__ModelOutput *output,
                               bool is_draft, wk_name_set *names)
 {
     WK_CHECK(check_tensor(config, &TENSOR_OF(output, "output", is_draft), names));
-    if (!climbs_out(output->label_filename))
+    if (!wk_path_climbs_out(output->label_filename))
         return NULL;
     return wk_config_fault(config, output, "label_filename",
                            "label file path '%s' for output '%s' in model '%s' is outside model "

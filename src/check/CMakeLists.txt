@@ -1,0 +1,1 @@
+whelk_library(whelk_check LINKS whelk_repository)
