@@ -108,7 +108,7 @@ def mixed(tmp_path_factory):
         tmp_path_factory.mktemp("mixed"),
         models.add_sub(),
         models.add_sub("completed", config=None),
-        add_sub("partial", 'input { name: "INPUT0" } input { name: "INPUT1" }'),
+        add_sub("partial", 'output { name: "OUTPUT1" data_type: TYPE_INT32 dims: 16 }'),
         add_sub("many", MANY),
         add_sub("mismatched", MISMATCHED),
         add_sub("unclosed", UNCLOSED),
