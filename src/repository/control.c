@@ -13,25 +13,21 @@ static bool is_explicit(const wk_server *server)
 
 /* ---- Loading ---- */
 
-/* Takes cause. What is wrong with the model or the call is the caller's to mend. */
-static wk_error *unreadable(const char *name, wk_error *cause)
+static wk_error *unreadable(wk_code code, const char *name, const wk_error *cause)
 {
-    bool is_ours = cause->code == WK_INTERNAL || cause->code == WK_UNAVAILABLE;
-    wk_error *err = wk_errorf(is_ours ? cause->code : WK_INVALID_ARG,
-                              "failed to load '%s', failed to poll from model repository: %s", name,
-                              cause->message);
-    wk_error_free(cause);
-    return err;
+    return wk_errorf(code, "failed to load '%s', failed to poll from model repository: %s", name,
+                     cause->message);
 }
 
+/* What is wrong with a model is the caller's to mend, whatever the cause's code. */
 static wk_error *describe_failure(const wk_task *task)
 {
     const wk_verdict *verdict = &task->verdict;
     const wk_location *of = &task->location;
-    if (verdict->fault == WK_FAULT_NONE)
+    if (verdict->fault == WK_FAULT_NONE || verdict->cause == wk_error_no_memory())
         return wk_error_copy(verdict->cause);
     if (verdict->fault == WK_FAULT_UNREADABLE)
-        return unreadable(of->name, wk_error_copy(verdict->cause));
+        return unreadable(WK_INVALID_ARG, of->name, verdict->cause);
     if (verdict->fault == WK_FAULT_NO_VERSION)
         return wk_errorf(WK_INVALID_ARG, "load failed for model '" WK_ID "': %s", WK_ID_ARG(of),
                          verdict->cause->message);
@@ -104,7 +100,9 @@ static wk_error *load(wk_server *server, const char *name,
     if (!err)
         err = wk_agenda_run(&agenda);
     if (err) {
-        err = unreadable(name, err);
+        wk_error *cause = err;
+        err = unreadable(cause->code == WK_NOT_FOUND ? WK_INVALID_ARG : cause->code, name, cause);
+        wk_error_free(cause);
         WK_LOG_ERROR("%s", err->message);
     } else {
         err = check_load(&agenda);

@@ -240,7 +240,7 @@ def test_parameters_that_make_no_sense(live):
     live.put(adder("asked", 1))
     assert "'config' must be specified" in live.refusal("asked", files={"1/model.onnx": b"x"})
     assert "directory name must equal" in live.refusal("asked", ONNX | {"name": "other"})
-    with pytest.raises(InferenceServerException, match="Unrecognized load parameter"):
+    with pytest.raises(InferenceServerException, match="nrecognized load parameter"):
         live.server.grpc.load_model("asked", files={"files:1/model.onnx": b"x"})
     assert live.ask("asked") is None
 

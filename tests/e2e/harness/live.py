@@ -57,7 +57,8 @@ class Live:
         models.repository(live.repository, *initial)
         live.temporary.mkdir()
         flags = [f"--model-repository={live.repository}", f"--model-control-mode={mode}", *flags]
-        live.server = serve(flags=flags, variables={"TMPDIR": live.temporary}, **options)
+        variables = {"TMPDIR": live.temporary} | options.pop("variables", {})
+        live.server = serve(flags=flags, variables=variables, **options)
         return live
 
     # The repository
