@@ -103,8 +103,9 @@ TRITONSERVER_Error *TRITONREPOAGENT_ModelAction(TRITONREPOAGENT_Agent *agent,
     uint32_t count;
     TRY(TRITONREPOAGENT_ModelParameterCount(agent, model, &count));
     if (count == 0)
-        return TRITONSERVER_LogMessage(TRITONSERVER_LOG_WARN, __FILE__, __LINE__,
-                                       "the checksum agent has no parameters, so it checks nothing");
+        return TRITONSERVER_LogMessage(
+            TRITONSERVER_LOG_WARN, __FILE__, __LINE__,
+            "the checksum agent has no parameters, so it checks nothing");
     for (uint32_t i = 0; i < count; i++) {
         const char *key;
         const char *value;

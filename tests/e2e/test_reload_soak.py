@@ -162,7 +162,9 @@ def test_some_reloads_under_load(serve, tmp_path):
 def test_a_thousand_reloads_under_load(serve, tmp_path):
     samples = soak(serve, tmp_path, 1000)
     medians = {
-        key: [statistics.median(s[key] for s in samples[at : at + 200]) for at in range(0, 1000, 200)]
+        key: [
+            statistics.median(s[key] for s in samples[at : at + 200]) for at in range(0, 1000, 200)
+        ]
         for key in samples[0]
     }
     print(f"sanitizers: {environment.SANITIZE or 'none'}; medians of each 200 rounds: {medians}")

@@ -19,10 +19,11 @@
 static TRITONSERVER_Server *start(TRITONSERVER_ModelControlMode mode)
 {
     TRITONSERVER_ServerOptions *options = embed_options("");
-    scratch_write("e/config.pbtxt", "platform: 'ensemble' max_batch_size: 8 " PORTS
-                                    "ensemble_scheduling { step { model_name: 'm' model_version: -1 "
-                                    "input_map { key: 'x' value: 'x' } "
-                                    "output_map { key: 'y' value: 'y' } } }");
+    scratch_write("e/config.pbtxt",
+                  "platform: 'ensemble' max_batch_size: 8 " PORTS
+                  "ensemble_scheduling { step { model_name: 'm' model_version: -1 "
+                  "input_map { key: 'x' value: 'x' } "
+                  "output_map { key: 'y' value: 'y' } } }");
     scratch_write("e/1/empty", "");
     must(TRITONSERVER_ServerOptionsSetModelControlMode(options, mode));
     must(TRITONSERVER_ServerOptionsSetLogError(options, false));

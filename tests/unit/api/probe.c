@@ -14,9 +14,13 @@ int probe_reset(void **state)
 
 TRITONSERVER_Error *probe_stage(char letter, void *subject)
 {
+    /* One model may load while another is destroyed. */
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    pthread_mutex_lock(&lock);
     size_t count = strlen(probe.stages);
     if (count + 1 < sizeof probe.stages)
         probe.stages[count] = letter;
+    pthread_mutex_unlock(&lock);
     if (letter == probe.failing_stage)
         return TRITONSERVER_ErrorNew(TRITONSERVER_ERROR_INTERNAL, "the probe failed");
     return letter == 'M' && probe.allows_any_thread ? WHELK_ModelAllowAnyThread(subject) : NULL;
