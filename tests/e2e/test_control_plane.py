@@ -67,9 +67,9 @@ def test_a_config_and_files_are_uploaded(server, client):
             }
         ],
     }
-    files = {"file:1/model.onnx": models.identity().onnx}
+    files = {"file:1/model.onnx": models.identity(max_batch_size=4).onnx}
     client.load_model(name, config=json.dumps(config), files=files | {"file:labels.txt": labels})
-    body = wire.inputs(INPUT0=np.arange(4, dtype=np.float32))
+    body = wire.inputs(INPUT0=np.arange(4, dtype=np.float32)[None])
     body["outputs"] = [{"name": "OUTPUT0", "parameters": {"classification": 2}}]
     reply = server.infer(name.replace(" ", "%20"), body)
     assert reply.outputs() == {"OUTPUT0": ["3.000000:3:last", "2.000000:2:a\u00ff?>"]}

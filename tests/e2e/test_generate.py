@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from harness import models, repeat, wire
+from harness import environment, models, repeat, wire
 from harness.events import Events
 from harness.line import MODEL
 from harness.models import Tensor
@@ -34,6 +34,14 @@ def named_id():
     )
 
 
+def kv_cache():
+    library = environment.BUILD / "test-backends" / "kv_cache" / "libtriton_kv_cache.so"
+    config = models.config_text(
+        "kv_cache", 0, [Tensor("A", "BOOL", (1,))], [Tensor("B", "BOOL", (1,))]
+    )
+    return models.Model("kv_cache", config, {"1/.keep": b"", library.name: library})
+
+
 @pytest.fixture(scope="module")
 def server(serve_module):
     return serve_module(
@@ -41,6 +49,7 @@ def server(serve_module):
         models.add_sub(datatype="INT64", dims=(-1,)),
         shape_of(),
         named_id(),
+        kv_cache(),
         repeat.model(),
         repeat.model("wide", width=WIDE),
         flags=["--http-max-input-size=100000", "--max-body-memory=4000000"],
@@ -159,6 +168,21 @@ def test_a_second_response_cancels_the_rest(server):
     body = {"id": "more", "IN": [1, 2, 3], "DELAY": [0, 0, repeat.FOREVER_MS]}
     assert generate(server, "repeat", body).status == 500
     assert repeat.wait_for_cancel(server, "more") == 2
+
+
+@pytest.mark.parametrize("route", ["generate", "generate_stream"])
+def test_a_load_report_comes_when_it_is_asked_for(server, route):
+    def report(form=None):
+        headers = form and {"endpoint-load-metrics-format": form}
+        reply = server.post(f"/v2/models/repeat/{route}", {"IN": 1}, headers)
+        assert reply.status == 200
+        return reply.headers["endpoint-load-metrics"]
+
+    assert report() is report("other") is None
+    text = report("json")
+    assert json.loads(text.removeprefix("JSON ")) == {
+        "named_metrics": {"kv_cache_utilization": 0.25, "max_token_capacity": 25600}
+    }
 
 
 # Streams

@@ -3,19 +3,32 @@
 See harness/oracle.py for the rule. JSON is compared as a value, whatever the order of its members.
 """
 
+import dataclasses
 import json
+from pathlib import Path
 
 import grpc
 import pytest
 from tritonclient.grpc import service_pb2
 
-from harness import models, oracle, repeat, rpc, wire
+from harness import environment, models, oracle, repeat, rpc, wire
 from harness.gate import Gate
 from harness.oracle import Differs
 from harness.waiting import PATIENCE_S
 
 Code = grpc.StatusCode
 FORWARDED = "^my-|^(timeout|user-agent|host|te|content-type|grpc-.*)$"
+
+
+def for_triton(model):
+    """The model with a backend from the plain build, since Triton has no sanitizer's runtime."""
+    files = dict(model.files)
+    for name, source in files.items():
+        if isinstance(source, Path):
+            files[name] = environment.PLAIN_BUILD / source.relative_to(environment.BUILD)
+            if not files[name].exists():
+                pytest.skip(f"Triton cannot load a sanitized backend, and {files[name]} is missing")
+    return dataclasses.replace(model, files=files)
 
 
 @pytest.fixture(scope="module")
@@ -34,7 +47,7 @@ def servers(serve_module, tmp_path_factory):
         "--grpc-restricted-protocol=statistics:key=value",
     ]
     return oracle.Pair(
-        serve_module(*served, flags=flags, program="triton"),
+        serve_module(*map(for_triton, served), flags=flags, program="triton"),
         serve_module(*served, flags=[*flags, "--allow-client-shm=true"], program="tritonserver"),
     )
 
