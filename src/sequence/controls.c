@@ -3,7 +3,6 @@
 #include "sequence/controls.h"
 
 #include "model/model.h"
-#include "telemetry/log.h"
 
 #include <inttypes.h>
 
@@ -40,10 +39,16 @@ void wk_controls_init(wk_controls *controls, const wk_model *model)
         const Inference__ModelSequenceBatching__ControlInput *input = config->control_input[i];
         if (input->n_control)
             read_control(by_kind[input->control[0]->kind], input->name, input->control[0]);
-        else
-            WK_LOG_WARNING("model '%s': control_input '%s' has no effect: it has no control",
-                           model->info.name, input->name);
     }
+}
+
+bool wk_controls_have(const wk_controls *controls, const char *name)
+{
+    const wk_control *all[] = {&controls->start, &controls->end, &controls->ready, &controls->id};
+    for (size_t i = 0; i < WK_COUNT_OF(all); i++)
+        if (all[i]->port.name && strcmp(all[i]->port.name, name) == 0)
+            return true;
+    return false;
 }
 
 wk_error *wk_controls_check_id(const wk_controls *controls, const wk_request *request)

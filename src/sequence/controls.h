@@ -20,6 +20,8 @@ typedef struct {
 /* Borrows from the model's config. */
 void wk_controls_init(wk_controls *controls, const wk_model *model);
 
+bool wk_controls_have(const wk_controls *controls, const char *name);
+
 /* Fails if the model's CORRID input cannot hold the request's id. */
 WK_NODISCARD wk_error *wk_controls_check_id(const wk_controls *controls, const wk_request *request);
 

@@ -6,6 +6,7 @@
 #include "sequence/internal.h"
 #include "sequence/relay.h"
 #include "sequence/stand_in.h"
+#include "sequence/unused.h"
 #include "telemetry/log.h"
 
 #include <inttypes.h>
@@ -338,6 +339,7 @@ wk_error *wk_sequencer_new(wk_model *model, wk_scheduler **out)
                            .alarm_due_ns = WK_NEVER,
                            .awaited_seated = wk_batch_hold_count(model)};
     self->awaited_backlog = backlog_hold_count(self->awaited_seated);
+    wk_sequence_report_unused(model);
     wk_list_init(&self->kin);
     wk_forming_init(&self->forming, model);
     wk_error *err = wk_roster_init(&self->roster, model);
@@ -353,6 +355,7 @@ wk_error *wk_sequencer_new(wk_model *model, wk_scheduler **out)
 
 wk_error *wk_sequence_check_files(const wk_model *model)
 {
+    wk_sequence_report_unused(model);
     wk_state_forms forms = {0};
     wk_error *err = wk_state_forms_read(&forms, model);
     wk_state_forms_fini(&forms);

@@ -6,6 +6,7 @@
 /* Borrows the model, whose instances exist, for as long as the scheduler lives. */
 WK_NODISCARD wk_error *wk_sequencer_new(wk_model *model, wk_scheduler **out);
 
-/* Reads the initial states of a model with sequence_batching, as a load would, and keeps nothing.
- * The model needs only its valid config and its folder. */
+/* For a model with sequence_batching: reads its initial states and warns of settings without
+ * effect, as a load would, and keeps nothing. The model needs only its valid config and its folder.
+ */
 WK_NODISCARD wk_error *wk_sequence_check_files(const wk_model *model);

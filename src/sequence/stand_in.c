@@ -3,10 +3,20 @@
 
 #include "model/model.h"
 
+static void drop_response(wk_response *response, uint32_t flags, void *data)
+{
+    (void)flags, (void)data;
+    if (response)
+        wk_response_free(response);
+}
+
 static wk_error *release_states(wk_request *request, uint32_t flags)
 {
-    /* Rescheduling a stand-in ends it, as nobody waits for its responses. */
-    (void)flags;
+    /* A stand-in runs once. Its backend expects to send the final response later, so we do. */
+    if (flags & TRITONSERVER_REQUEST_RELEASE_RESCHEDULE) {
+        wk_factory_send(request->factory, NULL, TRITONSERVER_RESPONSE_COMPLETE_FINAL);
+        request->factory->receiver.complete = drop_response;
+    }
     wk_states_free(request->submission.states);
     wk_request_hand_back(request);
     return NULL;
@@ -29,23 +39,10 @@ static wk_error *add_controls_and_states(const wk_controls *controls, const wk_s
     return NULL;
 }
 
-static void drop_response(wk_response *response, uint32_t flags, void *data)
-{
-    (void)flags, (void)data;
-    if (response)
-        wk_response_free(response);
-}
-
 static void free_filler(wk_request *request, uint32_t flags, void *data)
 {
     (void)flags, (void)data;
     wk_request_free(request);
-}
-
-static bool is_control(const wk_controls *controls, const wk_port *port)
-{
-    return port == &controls->start.port || port == &controls->end.port ||
-           port == &controls->ready.port || port == &controls->id.port;
 }
 
 static wk_error *add_zeros(wk_request *filler, const wk_input *like)
@@ -68,8 +65,9 @@ static wk_error *fill(wk_request *filler, const wk_controls *controls, const wk_
     filler->receiver = (wk_receiver){.allocator = &wk_heap_allocator, .complete = drop_response};
     filler->release = free_filler;
     WK_TRY(wk_request_begin(filler));
+    filler->factory->has_responded = true; /* keeps it out of the first-response histogram */
     for (uint32_t i = 0; i < neighbour->input_count; i++)
-        if (!is_control(controls, neighbour->inputs[i]->port))
+        if (!wk_controls_have(controls, neighbour->inputs[i]->port->name))
             WK_TRY(add_zeros(filler, neighbour->inputs[i]));
     return add_controls_and_states(controls, forms, filler);
 }

@@ -160,6 +160,21 @@ def test_oldest_waits_for_a_release_and_can_keep_the_order_of_responses(held, ga
         line.expect_answer(name)
 
 
+def test_settings_without_effect_are_reported(serve, gate):
+    configs = {
+        "direct.max_queue_delay_microseconds": "direct { max_queue_delay_microseconds: 5 }",
+        "direct.minimum_slot_utilization": "direct { minimum_slot_utilization: 1 }",
+        "oldest.max_candidate_sequences": OLDEST % (-1, ""),
+        "control_input 'idle'": 'control_input { name: "idle" }',
+        "what callers send as input 'INPUT0'": state("INPUT0", "out", "INT32", (1,)),
+    }
+    log = serve(
+        *(gate.model(f"m{i}", batching(each)) for i, each in enumerate(configs.values()))
+    ).log
+    for i, setting in enumerate(configs):
+        assert f"model 'm{i}': {setting} has no effect" in log
+
+
 # Timeouts
 
 
@@ -247,6 +262,11 @@ def test_a_failed_step_does_not_end_its_sequence(held):
 # Iterative sequences
 
 
+# Its random count is far from the end, so the backend reschedules it.
+WARM_UP = """ model_warmup { name: "once" batch_size: 2
+    inputs { key: "INPUT0" value { data_type: TYPE_INT32 dims: 1 random_data: true } } }"""
+
+
 def countdown(name, *lines, iterative=True):
     library = environment.BUILD / "test-backends" / "countdown" / "libtriton_countdown.so"
     config = batching(
@@ -258,6 +278,7 @@ def countdown(name, *lines, iterative=True):
         *lines,
     )
     config += " model_transaction_policy { decoupled: true } instance_group { count: 1 }"
+    config += WARM_UP * iterative
     tensors = [Tensor("INPUT0", "INT32", (1,))], [Tensor("OUTPUT0", "INT32", (4,))]
     text = config_text("countdown", 2, *tensors, config)
     return Model(name, text, {"1/.keep": b"", library.name: library})
