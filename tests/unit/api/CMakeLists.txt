@@ -7,7 +7,7 @@ set_target_properties(triton_probe PROPERTIES
 whelk_library(whelk_embed SOURCES embed.c probe.c LINKS whelk_api whelk_test_support)
 target_compile_definitions(whelk_embed PRIVATE BACKENDS="${PROJECT_BINARY_DIR}/test-backends")
 add_dependencies(whelk_embed triton_probe)
-foreach(name backend cache control lifetime memory metric ownership stress trace turn)
+foreach(name backend cache control lifetime memory metric ownership regroup stress trace turn)
   whelk_unit_test(api/${name} LINKS whelk_embed whelk_api)
   set_target_properties(api_${name}_test PROPERTIES ENABLE_EXPORTS ON)
 endforeach()

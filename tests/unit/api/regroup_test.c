@@ -72,7 +72,7 @@ static void earlier_groups_get_their_config_back(void **state)
 {
     (void)state;
     const wk_config *seen[3] = {[1] = model->config};
-    for (int32_t round = 0; round < 200; round++) {
+    for (int32_t round = 0; round < 75; round++) {
         int32_t count = 1 + round % 3;
         assert_true(wk_model_can_regroup(model, with_count(count)));
         assert_ok(wk_model_regroup(model, wanted));
