@@ -41,8 +41,12 @@ def test(variant: build.Variant, arguments: Sequence[str]) -> None:
 
 
 def test_slow(arguments: Sequence[str]) -> None:
+    """Runs the slow tests; then, without arguments, the soak of reloads under each sanitizer."""
     build.build(tests=True)
     _pytest(build.RELEASE, ["-m", "slow", *arguments])
+    for variant in () if arguments else (build.ASAN, build.TSAN):
+        build.build(variant, tests=True)
+        _pytest(variant, ["-m", "slow", "tests/e2e/test_reload_soak.py"])
 
 
 def _c_files() -> list[Path]:

@@ -213,7 +213,7 @@ static bool is_signalled(void *stop)
     return wk_stop_signal_wait(stop, 0) != 0;
 }
 
-/* Returns when the signal came. In poll mode this thread follows the repositories meanwhile. */
+/* Returns when the signal came. In poll mode this thread sets off each poll meanwhile. */
 static uint64_t await_signal(serving *self)
 {
     const wk_settings *settings = &self->settings;
@@ -224,7 +224,7 @@ static uint64_t await_signal(serving *self)
         uint64_t signalled_ns = wk_stop_signal_wait(self->stop, due_ns);
         if (signalled_ns)
             return signalled_ns;
-        wk_error *err = wk_library_error(TRITONSERVER_ServerPollModelRepository(self->server));
+        wk_error *err = wk_library_error(WHELK_ServerBeginPoll(self->server));
         if (err)
             WK_LIBRARY_LOG(ERROR, "failed to poll model repository: %s", err->message);
         wk_error_free(err);
