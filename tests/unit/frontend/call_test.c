@@ -237,6 +237,10 @@ static void draining_refuses_only_inference(void **state)
     assert_error(wk_operation_admit(&draining, WK_OP_INFER), WK_UNAVAILABLE, "shutting down");
     assert_ok(wk_operation_admit(&draining, WK_OP_SERVER_READY));
     assert_ok(wk_operation_admit(&draining, WK_OP_METRICS));
+
+    /* Only the request itself can say whether it belongs to one of them. */
+    script.live_sequences = 1;
+    assert_ok(wk_operation_admit(&draining, WK_OP_INFER));
 }
 
 int main(void)

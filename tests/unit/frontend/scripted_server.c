@@ -32,6 +32,11 @@ TRITONSERVER_InferenceRequestNew(TRITONSERVER_InferenceRequest **inference_reque
     return NULL;
 }
 
+size_t WHELK_ServerLiveSequences(TRITONSERVER_Server *server)
+{
+    return script.live_sequences;
+}
+
 const WHELK_ModelInfo *WHELK_InferenceRequestModel(TRITONSERVER_InferenceRequest *request)
 {
     return &script.model;

@@ -16,6 +16,7 @@ typedef struct {
     WHELK_ModelInfo model;
     bool refuses; /* makes TRITONSERVER_ServerInferAsync fail */
     const void *input_data;
+    size_t live_sequences;
     unsigned cancels;
     unsigned requests_deleted;
     unsigned responses_deleted;
