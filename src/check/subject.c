@@ -55,6 +55,9 @@ static wk_error *no_such_version(const wk_subject *member, int64_t version)
 wk_error *wk_subjects_give_member(void *search, const ensemble_step *step, const wk_config **out)
 {
     const wk_member_search *self = search;
+    *out = NULL;
+    if (!*step->model_name)
+        return NULL; /* a rule says so */
     wk_subject *member;
     WK_TRY(wk_subjects_find(self->all, self->ensemble, step, &member));
     if (member->progress == WK_CHECKING)

@@ -112,7 +112,8 @@ static void print_help(void)
           "would ignore. It opens no port. Exits with 1 if there is an error.\n\n",
           stdout);
     wk_flag_describe_all(stdout, &table);
-    puts("\nIt takes every option of whelk serve. These most often change the verdict:");
+    puts("\nIt takes every option of whelk serve; those for ports, traces and the log have\nno "
+         "effect. These most often change the verdict:");
     const wk_setting *rows = wk_settings_table.rows;
     for (size_t i = 0; i < WK_COUNT_OF(telling_flags); i++)
         for (const wk_setting *row = rows; row < rows + wk_settings_table.count; row++)

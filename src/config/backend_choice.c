@@ -231,7 +231,7 @@ wk_error *wk_config_check_backend(const wk_config *config)
     if (ensemble)
         return wk_config_fault(config, model, "backend",
                                "Ensemble model '%s' must have platform type '%s' and empty backend "
-                               "type",
+                               "type; leave 'backend' out",
                                model->name, model->platform);
     if (strchr(model->backend, '/') || same(model->backend, ".."))
         return wk_config_fault(config, model, "backend",

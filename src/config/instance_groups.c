@@ -88,10 +88,11 @@ static wk_error *check_profiles(const wk_config *config, const instance_group *g
 {
     const Inference__ModelConfig *model = config->model;
     if (group->n_profile && strcmp(model->platform, WK_TENSORRT_PLATFORM) != 0)
-        return wk_config_fault(config, group, "profile",
-                               "instance group %s of model %s and platform %s specifies profile "
-                               "field which is only supported for TensorRT models",
-                               group->name, model->name, model->platform);
+        return wk_config_fault(
+            config, group, "profile",
+            "instance group %s of model %s and platform %s specifies profile "
+            "field which is only supported for TensorRT models; leave 'profile' out",
+            group->name, model->name, model->platform);
     for (size_t i = 0; i < group->n_profile; i++) {
         uint64_t index;
         if (!wk_str_to_u64(wk_str_of(group->profile[i]), &index))

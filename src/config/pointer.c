@@ -133,9 +133,10 @@ static void offer_setting(search *s, const wk_message *message, const wk_field *
     if (offset == SIZE_MAX)
         return;
     size_t end = offset + strlen(field->name);
+    bool is_unique = message == &s->model->base && wk_field_kind_of(field) != WK_FIELD_MESSAGE;
     if (strchr(field->name, '_') || (offset && s->text.ptr[offset - 1] == '.') ||
         (end + 1 < s->text.len && s->text.ptr[end] == '.' && is_in_word(s->text.ptr[end + 1])))
-        offer(s, BY_SETTING, offset, message, field);
+        offer(s, is_unique ? BY_NAME : BY_SETTING, offset, message, field);
 }
 
 static void look_in(search *s, const wk_message *message)
@@ -158,6 +159,15 @@ static void look_in(search *s, const wk_message *message)
     }
 }
 
+/* A field of the model, for a mention of something that follows from it. */
+static void offer_instead(search *s, evidence kind, size_t offset, const char *name)
+{
+    const wk_message *model = &s->model->base;
+    const wk_field *field = wk_field_named(model->descriptor, wk_str_of(name));
+    if (wk_message_place(model, field))
+        offer(s, kind, offset, model, field);
+}
+
 /* Within the tensor that was named. */
 static const char *closer_field(const search *s)
 {
@@ -177,11 +187,10 @@ static const char *closer_field(const search *s)
 wk_error *wk_config_point_at_mention(const wk_config *config, wk_str message)
 {
     search s = {.model = config->model, .text = message, .best = NOT_MENTIONED};
-    const wk_message *model = &config->model->base;
-    look_in(&s, model);
-    const wk_field *platform = wk_field_named(model->descriptor, WK_STR("platform"));
-    if (wk_message_place(model, platform))
-        offer(&s, BY_NAME, find_word(message, config->model->backend, "'"), model, platform);
+    look_in(&s, &config->model->base);
+    offer_instead(&s, BY_NAME, find_word(message, config->model->backend, "'"), "platform");
+    offer_instead(&s, BY_SETTING, find_word(message, "inputs", NULL), "input");
+    offer_instead(&s, BY_SETTING, find_word(message, "outputs", NULL), "output");
     if (s.best == NOT_MENTIONED)
         return NULL;
     return wk_config_fault(config, s.message, closer_field(&s), "%.*s", (int)message.len,

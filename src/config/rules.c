@@ -51,10 +51,11 @@ static wk_error *check_keeps_order(const wk_config *config,
     if (!policy || !policy->default_timeout_microseconds ||
         policy->timeout_action != INFERENCE__MODEL_QUEUE_POLICY__TIMEOUT_ACTION__DELAY)
         return NULL;
-    return wk_config_fault(config, policy, "timeout_action",
-                           "Queue policy can not have DELAY as timeout action when "
-                           "'preserve_ordering' is true for %s",
-                           config->model->name);
+    return wk_config_fault(
+        config, policy, "timeout_action",
+        "Queue policy can not have DELAY as timeout action when "
+        "'preserve_ordering' is true for %s; use REJECT, or leave 'preserve_ordering' out",
+        config->model->name);
 }
 
 static wk_error *check_dynamic_batching(const wk_config *config)
@@ -69,7 +70,7 @@ static wk_error *check_dynamic_batching(const wk_config *config)
     if (batching->priority_levels > 1)
         WK_CHECK(wk_config_fault(config, batching, "preserve_ordering",
                                  "Only one priority level is allowed when 'preserve_ordering' is "
-                                 "true for %s",
+                                 "true for %s; leave out one of the two",
                                  config->model->name));
     WK_CHECK(check_keeps_order(config, batching->default_queue_policy));
     for (size_t i = 0; i < batching->n_priority_queue_policy; i++)
@@ -86,7 +87,7 @@ static wk_error *check_scheduler(const wk_config *config, wk_arena *scratch)
     if (strcmp(model->platform, WK_ENSEMBLE_PLATFORM) == 0)
         return wk_config_fault(config, model, "platform",
                                "ensemble scheduling must be set for ensemble %s whose platform is "
-                               "ensemble",
+                               "ensemble; add ensemble_scheduling { step { ... } }",
                                model->name);
     if (choice == INFERENCE__MODEL_CONFIG__SCHEDULING_CHOICE_SEQUENCE_BATCHING)
         return wk_config_check_sequences(config, scratch);

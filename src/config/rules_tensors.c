@@ -109,12 +109,13 @@ static wk_error *check_tensorrt_fields(const wk_config *config, const tensor *t)
     bool tensorrt = strcmp(config->model->platform, WK_TENSORRT_PLATFORM) == 0;
     if (t->is_shape_tensor && !tensorrt)
         return wk_config_fault(config, t->message, "is_shape_tensor",
-                               "shape tensors are only supported for TensorRT platform for %s",
+                               "shape tensors are only supported for TensorRT platform for %s; "
+                               "leave 'is_shape_tensor' out",
                                model);
     if (t->is_non_linear && !tensorrt)
         return wk_config_fault(config, t->message, "is_non_linear_format_io",
                                "Non-linear IO format is only supported for the TensorRT platform "
-                               "for %s",
+                               "for %s; leave 'is_non_linear_format_io' out",
                                model);
     if (t->is_non_linear && t->rank != 3 && (t->rank || !t->may_lack))
         return wk_config_fault(config, t->message, "dims",
@@ -169,7 +170,7 @@ static wk_error *check_output(const wk_config *config, const Inference__ModelOut
         return NULL;
     return wk_config_fault(config, output, "label_filename",
                            "label file path '%s' for output '%s' in model '%s' is outside model "
-                           "directory",
+                           "directory; copy or link the file into it",
                            output->label_filename, output->name, config->model->name);
 }
 

@@ -111,6 +111,7 @@ def mixed(tmp_path_factory):
         add_sub("partial", 'output { name: "OUTPUT1" data_type: TYPE_INT32 dims: 16 }'),
         add_sub("many", MANY),
         add_sub("mismatched", MISMATCHED),
+        add_sub("lacking", '\ninput { name: "INPUT0" data_type: TYPE_INT32 dims: 16 }'),
         add_sub("unclosed", UNCLOSED),
         add_sub("marked", '\ufeffbackend: "onnxruntime"'),
         add_sub("spaced", '# \u00a0\nbackend:\u00a0"onnxruntime"'),
@@ -160,7 +161,7 @@ def test_the_verdict_is_that_of_serve(serve, mixed, loaded, skipped):
     index = server.post("/v2/repository/index").json()
     assert loaded.ok == {entry["name"]: entry.get("state") == "READY" for entry in index}
     only_a_load_finds = {name for name in loaded.ok if skipped.ok[name] != loaded.ok[name]}
-    assert only_a_load_finds == {"corrupt", "mismatched"}
+    assert only_a_load_finds == {"corrupt", "mismatched", "lacking"}
     assert not any(loaded.ok[name] for name in only_a_load_finds)
 
 
@@ -228,6 +229,7 @@ def test_a_config_against_its_file(loaded):
         ("error", 4, "TYPE_INT64"),
         ("error", 5, "did you mean 'OUTPUT1'"),
     )
+    loaded.expect("lacking", ("error", 2, "lacks 'INPUT1'"))
     loaded.expect("corrupt", ("error", "model.onnx", "(?i)protobuf"))
 
 

@@ -1,3 +1,3 @@
-foreach(name channel dialect wire)
+foreach(name channel dialect npy wire)
   whelk_unit_test(client/${name} LINKS whelk_client)
 endforeach()
