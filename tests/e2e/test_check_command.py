@@ -1,5 +1,6 @@
 """whelk check: all problems with their places, whelk serve's verdict, and configs that load."""
 
+import hashlib
 import json
 import os
 import re
@@ -316,6 +317,19 @@ def test_a_warm_up_really_runs(tmp_path):
     model = models.lookup(config=f'model_warmup {{ name: "far" batch_size: 1 {inputs} }}')
     model.files["warmup/index"] = (99).to_bytes(8, "little")
     Report(repository(tmp_path, model)).expect("lookup", ("error", 5, "failed to run warmup"))
+
+
+def test_agents_really_run(tmp_path):
+    digest = hashlib.md5(models.add_sub().onnx, usedforsecurity=False).hexdigest()
+    for name, value in (("whole", digest), ("changed", "0" * 32)):
+        parameter = f'parameters {{ key: "MD5:1/model.onnx" value: "{value}" }}'
+        config = f'model_repository_agents {{ agents {{ name: "checksum" {parameter} }} }}'
+        add_sub(name, config).write(tmp_path)
+    report = Report(tmp_path)
+    report.expect("whole")
+    report.expect("changed", ("error", 1, digest))
+    assert Report(tmp_path, "--skip-load").status == 0
+    assert not any(Report(tmp_path, f"--repoagent-directory={tmp_path}").ok.values())
 
 
 def test_broken_metrics_with_histograms(tmp_path):

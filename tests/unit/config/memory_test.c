@@ -103,7 +103,8 @@ static void valid_configs(void **state)
             "parameters [{ key: 'b' }, { key: 'a' }] instance_group {} "
             "dynamic_batching { priority_levels: 18446744073709551615 default_priority_level: 1 }"
             "batch_output { source_input: 'x' target_name: 'y' }"),
-        WK_STR("backend: 'b' sequence_batching { direct { minimum_slot_utilization: 0.5 } state {} "
+        WK_STR("backend: 'b' sequence_batching { direct { minimum_slot_utilization: 0.5 } "
+               "state { input_name: 'i' output_name: 'o' data_type: TYPE_INT32 dims: 1 } "
                "control_input { name: 'c' } }"),
         WK_STR("platform: 'ensemble' " TENSORS "ensemble_scheduling { step { model_name: 's' "
                "input_map { value: 'x' } output_map { value: 'y' } } }"),
