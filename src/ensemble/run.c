@@ -1,4 +1,4 @@
-/* run.c: where a run's tensors go, and when its caller is answered; see run.h. */
+/* run.c: where a run's tensors go, from its beginning to its end; see run.h. */
 #include "ensemble/run.h"
 
 #include "base/clock.h"
@@ -48,8 +48,7 @@ static void stop(wk_run *run, atomic_bool *reason)
         wk_turnstile_dismiss(run->ensemble->turnstile, run);
 }
 
-/* Takes err. The first one is the cause, and the others follow from it. */
-static void fail(wk_run *run, wk_error *err)
+void wk_run_fail(wk_run *run, wk_error *err)
 {
     if (run->error) {
         wk_error_free(err);
@@ -77,12 +76,6 @@ static wk_job *job_of_round(wk_run *run, uint32_t step, uint64_t round)
     return job;
 }
 
-static void count_answer(wk_run *run, bool is_waiting)
-{
-    if (run->ensemble->turnstile)
-        wk_turnstile_count_answer(run->ensemble->turnstile, run, is_waiting);
-}
-
 /* Answers keep the order of their stream, although later steps may finish in another. */
 static void line_up_answers(wk_run *run, wk_stage *stage)
 {
@@ -105,14 +98,15 @@ static void publish(wk_run *run, uint32_t tensor, uint64_t round, wk_parcel *par
             continue;
         wk_job *job = job_of_round(run, at->step, round);
         if (!job) {
-            fail(run, wk_error_no_memory());
+            wk_run_fail(run, wk_error_no_memory());
             return;
         }
         job->inputs[at->input] = wk_parcel_ref(parcel);
         if (--job->missing_count)
             continue;
         if (is_answer) {
-            count_answer(run, true);
+            if (run->ensemble->turnstile)
+                wk_turnstile_count_answer(run->ensemble->turnstile, run, true);
             line_up_answers(run, &run->stages[at->step]);
             continue;
         }
@@ -125,94 +119,7 @@ static void publish(wk_run *run, uint32_t tensor, uint64_t round, wk_parcel *par
     }
 }
 
-/* ---- Answering the caller ---- */
-
-/* The phases of an ensemble's execution are the sums of its steps'. */
-static void count_success(wk_run *run)
-{
-    wk_request *request = run->request;
-    wk_stats *stats = &request->model->stats;
-    wk_execution_times times = {.start_ns = run->start_ns};
-    times.compute_start_ns = times.start_ns + run->input_ns;
-    times.compute_end_ns = times.compute_start_ns + run->infer_ns;
-    times.end_ns = times.compute_end_ns + run->output_ns;
-    if (request->on_times)
-        request->on_times(request, &times);
-    wk_stats_count_success_at(stats, request->batch_size, request->factory->submitted_ns, &times,
-                              wk_now_ns());
-    wk_stats_count_execution(stats, WK_MAX(request->batch_size, 1), &times);
-}
-
-/* Called under the lock, which it drops. Takes response, which may be NULL. */
-static void send_last(wk_run *run, wk_response *response)
-{
-    wk_request *request = run->request;
-    const wk_error *err = run->error;
-    /* If it can be, the request is counted before its caller can ask for the statistics. */
-    bool counts = run->is_counted = err || run->untimed_count == 0;
-    pthread_mutex_unlock(&run->lock);
-    if (err) {
-        bool is_cancelled = err->code == WK_CANCELLED && wk_request_is_cancelled(request);
-        wk_stats_count_failure(&request->model->stats,
-                               is_cancelled ? WK_FAILURE_CANCELED : WK_FAILURE_OTHER,
-                               request->factory->submitted_ns);
-        wk_factory_fail(request->factory, err);
-        return;
-    }
-    if (counts)
-        count_success(run);
-    wk_factory_send(request->factory, response, TRITONSERVER_RESPONSE_COMPLETE_FINAL);
-}
-
-/* Called under the lock, and returns with it. NULL if that failed the run. */
-static wk_response *make_answer(wk_run *run, wk_job *answer)
-{
-    count_answer(run, false);
-    pthread_mutex_unlock(&run->lock);
-    wk_response *response;
-    wk_error *err = wk_job_make_answer(answer, &response);
-    wk_job_free(answer);
-    pthread_mutex_lock(&run->lock);
-    if (err)
-        fail(run, wk_ensemble_blame(run->ensemble, WK_NO_STEP, err));
-    return response;
-}
-
-static void send_only_answer(wk_run *run)
-{
-    wk_response *response = NULL;
-    if (!run->error && wk_list_empty(&run->answers))
-        fail(run, wk_ensemble_blame(run->ensemble, WK_NO_STEP,
-                                    wk_request_errorf(run->request, WK_INVALID_ARG,
-                                                      "unexpected deadlock, at least one output is "
-                                                      "not set while no more ensemble steps can be "
-                                                      "made")));
-    if (!run->error)
-        response = make_answer(run, WK_CONTAINER_OF(wk_list_pop(&run->answers), wk_job, link));
-    send_last(run, response);
-}
-
-static void send_stream(wk_run *run)
-{
-    for (wk_list *link; (link = wk_list_pop(&run->answers));) {
-        wk_response *response = make_answer(run, WK_CONTAINER_OF(link, wk_job, link));
-        if (!response)
-            break;
-        if (!run->error && run->open_count == 0 && wk_list_empty(&run->answers)) {
-            send_last(run, response);
-            return;
-        }
-        pthread_mutex_unlock(&run->lock);
-        wk_factory_send(run->request->factory, response, 0);
-        pthread_mutex_lock(&run->lock);
-    }
-    if (run->error || run->open_count == 0) {
-        send_last(run, NULL);
-        return;
-    }
-    run->is_sending = false;
-    pthread_mutex_unlock(&run->lock);
-}
+/* ---- Steps' progress ---- */
 
 /* Called under the lock, which it drops. Launches the ready jobs, and sends what is due. */
 static void proceed(wk_run *run, wk_list *ready, bool follows_on)
@@ -222,17 +129,7 @@ static void proceed(wk_run *run, wk_list *ready, bool follows_on)
         wk_jobs_launch(ready, follows_on);
         pthread_mutex_lock(&run->lock);
     }
-    bool streams = run->ensemble->model->info.decoupled;
-    bool is_due = run->error || run->open_count == 0 || (streams && !wk_list_empty(&run->answers));
-    if (run->is_sending || !is_due) {
-        pthread_mutex_unlock(&run->lock);
-        return;
-    }
-    run->is_sending = true;
-    if (streams)
-        send_stream(run);
-    else
-        send_only_answer(run);
+    wk_run_answer(run);
 }
 
 void wk_run_advance(wk_job *job, wk_parcel **outputs, wk_error *err, bool is_final)
@@ -246,7 +143,7 @@ void wk_run_advance(wk_job *job, wk_parcel **outputs, wk_error *err, bool is_fin
 
     pthread_mutex_lock(&run->lock);
     if (err)
-        fail(run, err);
+        wk_run_fail(run, err);
     if (outputs) {
         uint64_t round = step->is_decoupled ? run->stages[job->step].next_round++ : job->round;
         for (uint32_t i = 0; i < step->output_count; i++) {
@@ -292,7 +189,7 @@ static void let_go(wk_run *run)
     wk_list_remove(&run->shelved);
     pthread_mutex_unlock(&shelf->lock);
     if (!run->is_counted)
-        count_success(run);
+        wk_run_count_success(run);
     run_free(run);
     wk_request_release(request);
 }
@@ -345,7 +242,7 @@ static void publish_inputs(wk_run *run, wk_list *ready)
         }
         wk_parcel *parcel = input ? wk_parcel_of_input(request, input) : NULL;
         if (input && !parcel)
-            fail(run, wk_error_no_memory());
+            wk_run_fail(run, wk_error_no_memory());
         publish(run, tensor, 0, parcel, ready);
         wk_parcel_unref(parcel);
     }

@@ -98,6 +98,16 @@ void wk_run_add_times(wk_job *job, const wk_execution_times *times);
 /* Frees the job, and with the last one the run, whose request it releases. */
 void wk_run_end_job(wk_job *job);
 
+/* Under the lock. Takes err; the first one is the cause, and the others follow from it. */
+void wk_run_fail(wk_run *run, wk_error *err);
+
+/* ---- answer.c ---- */
+
+/* Called under the lock, which it drops. Sends the caller whatever is due. */
+void wk_run_answer(wk_run *run);
+
+void wk_run_count_success(wk_run *run);
+
 /* ---- job.c ---- */
 
 /* NULL without memory. */
