@@ -37,14 +37,17 @@ def server(serve_module, tmp_path_factory):
     for name in ("heavy", "light"):
         spy.mark("anywhere", "load", name)
     spy.mark("slow", "execute", "heavy_0")
+    quick = spy.model("quick", "dynamic_batching {}", backend="identity")  # also under a sanitizer
+    del quick.files["libtriton_identity.so"]
     return serve_module(
+        quick,
         spy.model("heavy", TOGETHER),
         spy.model("light", "dynamic_batching {}"),
         spy.model("foreign"),
         chain("after_heavy", "heavy", "light", "light"),
         chain("after_foreign", "foreign", "light"),
         chain("all_light", *["light"] * 3),
-        chain("round_trip", "heavy", "light", "heavy"),
+        chain("round_trip", "heavy", "quick", "quick", "heavy"),
         chain("long", *["light"] * 200),
         variables=spy.variables,
     )
@@ -94,7 +97,7 @@ def test_a_backend_that_may_wait_for_its_steps_is_given_none(server):
 def test_a_step_may_return_to_the_only_instance_of_an_earlier_one(server):
     call = caller(server, "round_trip", PEERS)
     for _ in range(30):
-        assert [run for run in call() if run[0] == "heavy_0"] == [("heavy_0", "heavy_0", PEERS)] * 2
+        assert call() == [("heavy_0", "heavy_0", PEERS)] * 2
 
 
 def test_a_long_chain_of_one_model(server):
