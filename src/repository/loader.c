@@ -1,21 +1,15 @@
 /* loader.c: see loader.h. */
 #include "repository/loader.h"
 
-#include "base/clock.h"
 #include "ensemble/ensemble.h"
+#include "repository/copying.h"
 #include "repository/members.h"
 #include "repository/plan.h"
 #include "repository/record.h"
 #include "repository/tenancy.h"
 #include "telemetry/log.h"
 
-#include <unistd.h>
-
-/* Files that changed this recently may be in the middle of a copy. They count as whole once they
- * have been left alone for QUIET_NS. The limits are for a folder that never comes to rest. */
-#define FRESH_NS (100 * WK_MS)
-#define QUIET_NS WK_SECOND
-#define LONGEST_COPY_NS (600 * WK_SECOND)
+/* For files that change after each try, as when a backend writes beside them. */
 #define MOST_TRIES 5
 
 typedef struct {
@@ -58,6 +52,12 @@ static wk_model *version_in(const wk_models *models, int64_t version)
 static bool is_in(const wk_models *models, const wk_model *model)
 {
     return model && version_in(models, model->info.version) == model;
+}
+
+static bool are_same(const wk_models *a, const wk_models *b)
+{
+    return a->count == b->count && memcmp((const void *)a->items, (const void *)b->items,
+                                          a->count * sizeof(wk_model *)) == 0;
 }
 
 static wk_error *make_plan(attempt *self)
@@ -178,23 +178,31 @@ static bool withdraw_all(wk_catalog *catalog, wk_record *record)
     return had_any;
 }
 
+/* Why some of the models are ensembles that cannot work with what is served now, or NULL. */
+static wk_error *find_misfit(const wk_models *models)
+{
+    for (size_t i = 0; i < models->count; i++) {
+        const wk_model *model = models->items[i];
+        wk_error *err = model && !model->backend ? wk_ensemble_check(model) : NULL;
+        if (err && err != wk_error_no_memory())
+            return err;
+    }
+    return NULL;
+}
+
 /* What was served stays after a failure, unless it is an ensemble that cannot work any more, or a
  * poll has found a second model of its name. */
 static bool may_stay(const attempt *self)
 {
     if (self->order->is_polled && self->order->location->other_place)
         return false;
-    for (size_t i = 0; i < self->old.count; i++) {
-        const wk_model *model = self->old.items[i];
-        wk_error *err = model->backend ? NULL : wk_ensemble_check(model);
-        if (err) {
-            WK_LOG_ERROR("ensemble '" WK_ID "' is unloaded until its members fit again: %s",
-                         WK_ID_ARG(self->record), err->message);
-            wk_error_free(err);
-            return false;
-        }
-    }
-    return true;
+    wk_error *misfit = find_misfit(&self->old);
+    if (!misfit)
+        return true;
+    WK_LOG_ERROR("ensemble '" WK_ID "' is unloaded until its members fit again: %s",
+                 WK_ID_ARG(self->record), misfit->message);
+    wk_error_free(misfit);
+    return false;
 }
 
 static void settle(attempt *self)
@@ -205,7 +213,8 @@ static void settle(attempt *self)
         !self->is_published && !may_stay(self) && withdraw_all(self->catalog, self->record);
     bool is_ensemble = self->terms.origin && wk_ensemble_of(self->terms.origin->config);
     wk_settlement result = {.verdict = &self->verdict, .stamp = self->stamp.whole};
-    if (!self->is_published && !is_withdrawn && self->old.count) {
+    bool has_served = self->old.items ? self->old.count > 0 : record->origin != NULL;
+    if (!self->is_published && !is_withdrawn && has_served) {
         result.origin = record->origin;
         result.is_current = record->is_current;
         result.is_lacking = record->is_lacking;
@@ -217,8 +226,14 @@ static void settle(attempt *self)
                             (self->verdict.fault == WK_FAULT_VERSION && !is_ensemble);
     }
     wk_record_settle(self->catalog, self->record, &result);
-    if (self->is_published || is_withdrawn)
+    if (is_withdrawn || (self->is_published && !are_same(&self->old, &self->next)))
         wk_members_note_change(self->catalog, record->name);
+
+    /* A member that changed before the record had this origin has not marked it. */
+    wk_error *misfit = self->is_published ? find_misfit(&self->next) : NULL;
+    if (misfit)
+        self->record->needs_review = true;
+    wk_error_free(misfit);
 }
 
 static wk_verdict try_once(wk_server *server, wk_record *record, const wk_order *order,
@@ -254,32 +269,6 @@ static wk_verdict try_once(wk_server *server, wk_record *record, const wk_order 
     return self.verdict;
 }
 
-/* After a failure. True if the files have changed since *stamp, and have now come to rest. */
-static bool await_copy(wk_server *server, const wk_location *location, wk_stamp *stamp)
-{
-    wk_stamp latest = wk_stamp_model(location);
-    uint64_t age_ns = wk_unix_ns() - latest.newest_ns;
-    if (latest.whole == stamp->whole && age_ns < FRESH_NS) {
-        usleep((useconds_t)((FRESH_NS - age_ns) / WK_US));
-        latest = wk_stamp_model(location);
-    }
-    if (latest.whole == stamp->whole)
-        return false;
-    WK_LOG_WARNING("the files of '" WK_ID "' are still changing: it is tried again once they rest",
-                   WK_ID_ARG(location));
-    uint64_t start_ns = wk_now_ns();
-    for (uint64_t changed_ns = start_ns; wk_now_ns() - changed_ns < QUIET_NS;) {
-        if (!wk_server_may_load(server) || wk_now_ns() - start_ns > LONGEST_COPY_NS)
-            return false;
-        usleep(FRESH_NS / WK_US);
-        *stamp = latest;
-        latest = wk_stamp_model(location);
-        if (latest.whole != stamp->whole)
-            changed_ns = wk_now_ns();
-    }
-    return true;
-}
-
 wk_verdict wk_load(wk_server *server, const wk_order *order)
 {
     const wk_location *location = order->location;
@@ -289,7 +278,7 @@ wk_verdict wk_load(wk_server *server, const wk_order *order)
     wk_stamp stamp = order->origin ? order->origin->stamp : wk_stamp_model(location);
     wk_verdict verdict = try_once(server, record, order, stamp);
     for (int tries = 1; verdict.cause && !order->origin && !order->is_polled &&
-                        tries < MOST_TRIES && await_copy(server, location, &stamp);
+                        tries < MOST_TRIES && wk_await_copy(server, location, &stamp);
          tries++) {
         wk_error_free(verdict.cause);
         verdict = try_once(server, record, order, stamp);

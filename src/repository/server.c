@@ -7,6 +7,10 @@
 #include "repository/loader.h"
 #include "telemetry/log.h"
 
+#include <unistd.h>
+
+#define ENSEMBLE_LOOK_US 1000
+
 static wk_error *start(wk_server *server)
 {
     wk_options *options = server->runtime.options;
@@ -71,6 +75,25 @@ wk_error *wk_server_drain(wk_server *server)
     return err;
 }
 
+static bool is_busy_ensemble(wk_record *record, void *context)
+{
+    (void)context;
+    for (size_t i = 0; i < record->count; i++) {
+        const wk_model *model = record->entries[i].model;
+        if (model && !model->backend && model->references > 1)
+            return true;
+    }
+    return false;
+}
+
+/* A nested ensemble looks for its members only when its step starts. */
+static void await_ensembles(wk_server *server, uint64_t deadline_ns)
+{
+    while (wk_catalog_visit(&server->catalog, NULL, is_busy_ensemble, NULL) &&
+           wk_now_ns() < deadline_ns)
+        usleep(ENSEMBLE_LOOK_US);
+}
+
 static void unload_all(wk_server *server)
 {
     wk_claim claim = {.name = "", .owner = &claim}; /* only against a second stop */
@@ -92,6 +115,7 @@ wk_error *wk_server_stop(wk_server *server)
                          "Exit timeout expired. Exiting immediately. After %u seconds, a model is "
                          "still loading",
                          server->exit_timeout_s);
+    await_ensembles(server, deadline_ns);
     unload_all(server);
     size_t left = wk_runtime_await_models(&server->runtime, deadline_ns);
     if (left == 0)

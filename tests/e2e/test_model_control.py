@@ -250,7 +250,7 @@ def test_a_name_stays_in_the_repository(live, name):
     if not (live.repository.parent / "beside").exists():
         adder("beside", 1).write(live.repository.parent)
     for files in (None, {"file:1/model.onnx": adder_file(1)}):
-        with pytest.raises(InferenceServerException, match="invalid model name|cannot be empty"):
+        with pytest.raises(InferenceServerException, match=r"invalid model name|cannot be empty"):
             live.server.grpc.load_model(name, config=json.dumps(ONNX), files=files)
 
 
@@ -277,6 +277,9 @@ def test_an_ensemble_brings_its_members_and_may_take_them_along(live):
 def test_an_ensemble_follows_its_members(live):
     live.put(adder("leaf", 1), chain("twig", "leaf"), chain("bough", "twig"))
     live.load("bough")
+    live.write("leaf/config.pbtxt", adder("leaf", config="instance_group { count: 1 }").config)
+    live.load("bough")
+    assert live.loads("twig") == [1]
     live.put(adder("leaf", 2))
     live.load("leaf")
     assert live.ask("bough") == 2
