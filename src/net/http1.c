@@ -132,10 +132,10 @@ static void reply_error(http_session *session, http_exchange *exchange, int stat
     wk_header type = {WK_STR("Content-Type"), WK_STR("application/json")};
     wk_reply reply = {
         .status = status, .headers = &type, .header_count = 1, .pieces = &body, .piece_count = 1};
-    if (exchange)
-        wk_exchange_reply(&exchange->shown, &reply);
-    else
+    if (session && !exchange)
         answer(session, &reply);
+    else
+        wk_exchange_reply(&exchange->shown, &reply);
     wk_buf_fini(&json);
 }
 

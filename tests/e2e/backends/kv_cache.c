@@ -11,8 +11,10 @@ static const struct {
     double value;
 } blocks[KIND_COUNT] = {{"max", 400}, {"used", 100}, {"tokens_per", 64}};
 
-static TRITONSERVER_MetricFamily *family;
-static TRITONSERVER_Metric *metrics[KIND_COUNT];
+typedef struct {
+    TRITONSERVER_MetricFamily *family;
+    TRITONSERVER_Metric *metrics[KIND_COUNT];
+} published;
 
 static void must(TRITONSERVER_Error *error)
 {
@@ -22,25 +24,31 @@ static void must(TRITONSERVER_Error *error)
 
 TRITONSERVER_Error *TRITONBACKEND_Initialize(TRITONBACKEND_Backend *backend)
 {
-    (void)backend;
-    must(TRITONSERVER_MetricFamilyNew(&family, TRITONSERVER_METRIC_KIND_GAUGE,
+    published *self = malloc(sizeof *self);
+    if (!self)
+        abort();
+    must(TRITONSERVER_MetricFamilyNew(&self->family, TRITONSERVER_METRIC_KIND_GAUGE,
                                       "nv_trt_llm_kv_cache_block_metrics", "Blocks of the cache"));
     for (size_t i = 0; i < KIND_COUNT; i++) {
         const TRITONSERVER_Parameter *label = TRITONSERVER_ParameterNew(
             "kv_cache_block_type", TRITONSERVER_PARAMETER_STRING, blocks[i].kind);
-        must(TRITONSERVER_MetricNew(&metrics[i], family, &label, 1));
+        must(TRITONSERVER_MetricNew(&self->metrics[i], self->family, &label, 1));
         TRITONSERVER_ParameterDelete((TRITONSERVER_Parameter *)label);
-        must(TRITONSERVER_MetricSet(metrics[i], blocks[i].value));
+        must(TRITONSERVER_MetricSet(self->metrics[i], blocks[i].value));
     }
-    return NULL;
+    return TRITONBACKEND_BackendSetState(backend, self);
 }
 
 TRITONSERVER_Error *TRITONBACKEND_Finalize(TRITONBACKEND_Backend *backend)
 {
-    (void)backend;
+    void *state;
+    must(TRITONBACKEND_BackendState(backend, &state));
+    published *self = state;
     for (size_t i = 0; i < KIND_COUNT; i++)
-        must(TRITONSERVER_MetricDelete(metrics[i]));
-    return TRITONSERVER_MetricFamilyDelete(family);
+        must(TRITONSERVER_MetricDelete(self->metrics[i]));
+    must(TRITONSERVER_MetricFamilyDelete(self->family));
+    free(self);
+    return NULL;
 }
 
 TRITONSERVER_Error *TRITONBACKEND_ModelInstanceExecute(TRITONBACKEND_ModelInstance *instance,
