@@ -59,21 +59,23 @@ wk_error *wk_subjects_give_member(void *search, const ensemble_step *step, const
     if (!*step->model_name)
         return NULL; /* a rule says so */
     wk_subject *member;
-    WK_TRY(wk_subjects_find(self->all, self->ensemble, step, &member));
+    wk_error *absence = wk_subjects_find(self->all, self->ensemble, step, &member);
+    if (!member)
+        return absence;
     if (member->progress == WK_CHECKING)
         return wk_errorf(WK_INVALID_ARG, "circular dependency between ensembles: that one runs "
                                          "this one in turn; take out one of the steps");
     if (wk_findings_have_error(&member->findings))
         return wk_errorf(WK_INVALID_ARG, "that model has errors; mend those first");
 
-    const wk_checked_version *version = NULL;
-    for (size_t i = 0; i < member->version_count; i++)
-        if (step->model_version == WK_ANY_VERSION ||
-            step->model_version == member->versions[i].number)
-            version = &member->versions[i];
-    if (!version)
+    size_t at = member->version_count;
+    while (at && step->model_version != WK_ANY_VERSION &&
+           step->model_version != member->versions[at - 1].number)
+        at--;
+    if (at == 0)
         return no_such_version(member, step->model_version);
-    *out = version->has_tensors ? version->config : NULL;
+    if (member->versions[at - 1].has_tensors)
+        *out = member->versions[at - 1].config;
     return NULL;
 }
 

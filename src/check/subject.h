@@ -32,7 +32,7 @@ typedef struct {
     wk_subject *items; /* by location */
 } wk_subjects;
 
-/* The model that a step of the ensemble runs, chosen as the catalog chooses. */
+/* The model that a step of the ensemble runs, chosen as the catalog chooses. NULL with an error. */
 WK_NODISCARD wk_error *wk_subjects_find(const wk_subjects *all, const wk_subject *ensemble,
                                         const Inference__ModelEnsembling__Step *step,
                                         wk_subject **out);

@@ -61,7 +61,8 @@ static const wk_flag_table table = {options, sizeof options[0], OPTION_COUNT};
 
 typedef struct {
     const char *path;
-    wk_client_tensor tensor; /* without a name until the model has been asked */
+    wk_client_tensor tensor;
+    bool is_named; /* else the model is asked which input it is for */
 } array_file;
 
 typedef struct {
@@ -94,11 +95,11 @@ static wk_error *read_array(run *r, const char *word, const char *separator)
 {
     array_file *array = &r->arrays[r->array_count++];
     array->path = separator ? separator + 1 : word;
-    if (separator) {
-        array->tensor.name = wk_arena_text(&r->arena, (wk_str){word, (size_t)(separator - word)});
-        if (!array->tensor.name)
-            return wk_error_no_memory();
-    }
+    array->is_named = separator != NULL;
+    array->tensor.name =
+        wk_arena_text(&r->arena, (wk_str){word, separator ? (size_t)(separator - word) : 0});
+    if (!array->tensor.name)
+        return wk_error_no_memory();
     return wk_draft_read_npy(&r->draft, array->path, &array->tensor);
 }
 
@@ -156,7 +157,7 @@ static wk_error *name_array(run *r, array_file *array)
 static wk_error *add_arrays(run *r)
 {
     for (array_file *array = r->arrays; array < r->arrays + r->array_count; array++) {
-        if (!array->tensor.name)
+        if (!array->is_named)
             WK_TRY(name_array(r, array));
         for (const array_file *earlier = r->arrays; earlier < array; earlier++)
             if (strcmp(earlier->tensor.name, array->tensor.name) == 0)

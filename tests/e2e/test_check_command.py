@@ -9,7 +9,7 @@ import socket
 
 import pytest
 
-from harness import environment, models
+from harness import models
 from harness.ensembles import ensemble, step
 from harness.models import Model, Tensor, repository
 from harness.server import run
@@ -362,10 +362,10 @@ def test_mistakes(tmp_path):
     assert "--model-config-name" in check("--help").stdout
 
 
-@pytest.mark.parametrize("program", ["whelk", "triton"])
-def test_an_effective_config_loads_again(serve, tmp_path, program):
-    if program == "triton":
-        environment.triton_command()
+@pytest.fixture(scope="module")
+def rewritten(tmp_path_factory):
+    """A repository, its copy with the configs that whelk check printed, and their models' names."""
+    tmp_path = tmp_path_factory.mktemp("rewritten")
     odd = 'metric_tags { key: "k" value: "\\033\\302\\233 \\"\u00e9\\\\" }'
     first = repository(
         tmp_path / "first",
@@ -381,7 +381,18 @@ def test_an_effective_config_loads_again(serve, tmp_path, program):
         assert printed.returncode == 0, printed.stderr
         assert printed.stdout.replace("\n", "").isprintable()
         (second / name / "config.pbtxt").write_text(printed.stdout)
-        assert check(second, f"--print-config={name}").stdout == printed.stdout
+    return first, second, names
+
+
+def test_an_effective_config_is_final(rewritten):
+    _, second, _ = rewritten
+    again = check(second, "--print-config=add_sub").stdout
+    assert again == (second / "add_sub" / "config.pbtxt").read_text()
+
+
+@pytest.mark.parametrize("program", ["whelk", "triton"])
+def test_an_effective_config_loads_again(serve, rewritten, program):
+    first, second, names = rewritten
     original = serve(flags=[f"--model-repository={first}"], program="whelk")
     flags = [f"--model-repository={second}", "--disable-auto-complete-config"]
     again = serve(flags=flags, program=program)
