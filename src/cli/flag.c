@@ -182,8 +182,8 @@ static wk_error *read_words(reader *r)
             flags_ended = true;
             r->arguments++;
         } else if (word[1] == '-') {
-            const wk_flag *flag;
-            wk_flag_value value;
+            const wk_flag *flag = NULL;
+            wk_flag_value value = {0};
             WK_TRY(wk_flag_next(r->table, &r->arguments, &flag, &value));
             note_use(r, flag, value);
         } else {

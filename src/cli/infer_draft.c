@@ -143,8 +143,11 @@ static wk_error *refuse_elsewhere(const wk_json_tensor *tensor)
 
 static wk_error *add_input(wk_draft *draft, const wk_json_tensor *from)
 {
-    wk_client_tensor input = {
-        .type = from->type, .dims = from->shape, .rank = from->rank, .data = from->data};
+    wk_client_tensor input = {.name = "",
+                              .type = from->type,
+                              .dims = from->shape,
+                              .rank = from->rank,
+                              .data = from->data};
     WK_TRY(refuse_elsewhere(from));
     WK_TRY(copy_name(draft, from->name, &input.name));
     uint32_t before = draft->input_count;
@@ -156,7 +159,8 @@ static wk_error *add_input(wk_draft *draft, const wk_json_tensor *from)
 
 static wk_error *add_output(wk_draft *draft, const wk_json_tensor *from)
 {
-    wk_client_output output = {.classes = (uint32_t)WK_MIN(from->options.classes, UINT32_MAX)};
+    wk_client_output output = {.name = "",
+                               .classes = (uint32_t)WK_MIN(from->options.classes, UINT32_MAX)};
     WK_TRY(refuse_elsewhere(from));
     WK_TRY(copy_name(draft, from->name, &output.name));
     return wk_draft_set_output(draft, output);
