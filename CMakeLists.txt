@@ -9,7 +9,7 @@ include(cmake/targets.cmake)
 foreach(part
     proto src/base src/config src/telemetry
     src/model src/sched src/sequence src/ensemble src/repository src/check src/api
-    src/net src/shm src/trace src/frontend src/client src/image src/cli
+    src/bridge src/net src/shm src/trace src/frontend src/client src/image src/cli
     backends/kit backends/onnxruntime backends/identity agents/checksum bench)
   if(EXISTS ${PROJECT_SOURCE_DIR}/${part}/CMakeLists.txt)
     add_subdirectory(${part})

@@ -168,12 +168,12 @@ static wk_error *check(run *r, FILE *out)
     r->printer =
         (wk_check_printer){.out = wanted ? stderr : out, .as_json = r->values[JSON].number};
     if (wanted)
-        WK_TRY(wk_library_error(TRITONSERVER_ServerOptionsSetStartupModel(server_options, wanted)));
-    WK_TRY(wk_library_error(TRITONSERVER_ServerOptionsSetLogWarn(server_options, true)));
-    WK_TRY(wk_library_error(TRITONSERVER_ServerOptionsSetLogError(server_options, true)));
+        WK_TRY(wk_api(TRITONSERVER_ServerOptionsSetStartupModel(server_options, wanted)));
+    WK_TRY(wk_api(TRITONSERVER_ServerOptionsSetLogWarn(server_options, true)));
+    WK_TRY(wk_api(TRITONSERVER_ServerOptionsSetLogError(server_options, true)));
     WK_TRY(add_warnings_of_flags(r));
     wk_process_allow_files();
-    WK_TRY(wk_library_error(WHELK_CheckModels(server_options, loads, on_model, r)));
+    WK_TRY(wk_api(WHELK_CheckModels(server_options, loads, on_model, r)));
     bool has_news = r->printer.error_count || r->printer.warning_count || r->printer.as_json;
     if ((!wanted || has_news) && !wk_check_printer_finish(&r->printer, loads))
         return wk_error_no_memory();

@@ -224,7 +224,7 @@ static uint64_t await_signal(serving *self)
         uint64_t signalled_ns = wk_stop_signal_wait(self->stop, due_ns);
         if (signalled_ns)
             return signalled_ns;
-        wk_error *err = wk_library_error(WHELK_ServerBeginPoll(self->server));
+        wk_error *err = wk_api(WHELK_ServerBeginPoll(self->server));
         if (err)
             WK_LIBRARY_LOG(ERROR, "failed to poll model repository: %s", err->message);
         wk_error_free(err);
@@ -254,11 +254,11 @@ static wk_error *run(serving *self)
 
     WK_TRY(wk_tracer_start(self->settings.tracer));
     WK_TRY(bind_ports(self));
-    WK_TRY(wk_library_error(TRITONSERVER_ServerOptionsSetExitTimeout(
+    WK_TRY(wk_api(TRITONSERVER_ServerOptionsSetExitTimeout(
         self->settings.options, (unsigned)(WK_MAX(timeout_ns, UNLOADING_NS) / WK_SECOND))));
-    WK_TRY(wk_library_error(
+    WK_TRY(wk_api(
         WHELK_ServerOptionsSetStartCancellation(self->settings.options, is_signalled, self->stop)));
-    WK_TRY(wk_library_error(TRITONSERVER_ServerNew(&self->server, self->settings.options)));
+    WK_TRY(wk_api(TRITONSERVER_ServerNew(&self->server, self->settings.options)));
     if (is_signalled(self->stop)) {
         WK_LIBRARY_LOG(INFO, "Signal received while loading: stopping");
         return NULL;
@@ -282,7 +282,7 @@ static wk_error *run(serving *self)
 /* Takes err, and returns the first error. */
 static wk_error *first_of(wk_error *err, TRITONSERVER_Error *later)
 {
-    wk_error *converted = wk_error_wrap(wk_library_error(later), "failed to stop server");
+    wk_error *converted = wk_error_wrap(wk_api(later), "failed to stop server");
     if (!err)
         return converted;
     wk_error_free(converted);
@@ -297,7 +297,7 @@ static wk_error *tear_down(serving *self, wk_error *err)
     if (self->loops) {
         wk_frontend_stop(self->frontend);
         /* Requests whose callers have gone may still be running, and end on their loops. */
-        wk_error *stop_err = wk_library_error(TRITONSERVER_ServerStop(self->server));
+        wk_error *stop_err = wk_api(TRITONSERVER_ServerStop(self->server));
         if (stop_err) {
             report(wk_error_wrap(stop_err, "failed to stop server"));
             _exit(EXIT_FAILURE);

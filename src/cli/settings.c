@@ -14,11 +14,11 @@ static wk_error *pass_on(TRITONSERVER_ServerOptions *options, const wk_setting *
                          const wk_flag_value *value)
 {
     if (row->set_bool)
-        return wk_library_error(row->set_bool(options, value->number));
+        return wk_api(row->set_bool(options, value->number));
     if (row->set_count)
-        return wk_library_error(row->set_count(options, (unsigned)value->number));
+        return wk_api(row->set_count(options, (unsigned)value->number));
     if (row->set_text)
-        return wk_library_error(row->set_text(options, value->text));
+        return wk_api(row->set_text(options, value->text));
     return row->apply ? row->apply(options, value) : NULL;
 }
 
@@ -65,9 +65,8 @@ static wk_error *add_path(wk_settings *settings, const char *path, bool as_trito
     if (!is_remote && stat(path, &status) != 0)
         return wk_errorf(WK_NOT_FOUND, "cannot serve '%s': %s", path, strerror(errno));
     if (is_remote || S_ISDIR(status.st_mode))
-        return wk_library_error(
-            TRITONSERVER_ServerOptionsSetModelRepositoryPath(settings->options, path));
-    return wk_library_error(WHELK_ServerOptionsAddModelFile(settings->options, path));
+        return wk_api(TRITONSERVER_ServerOptionsSetModelRepositoryPath(settings->options, path));
+    return wk_api(WHELK_ServerOptionsAddModelFile(settings->options, path));
 }
 
 static wk_error *read_arguments(wk_settings *settings, char **arguments, bool as_triton)
@@ -126,14 +125,13 @@ static wk_error *complete(wk_settings *settings, bool as_triton)
     WK_TRY(check_apart("GRPC", &settings->grpc, "metrics", &settings->metrics));
     if (!settings->disable_auto_complete)
         return NULL;
-    return wk_library_error(
-        TRITONSERVER_ServerOptionsSetStrictModelConfig(settings->options, true));
+    return wk_api(TRITONSERVER_ServerOptionsSetStrictModelConfig(settings->options, true));
 }
 
 wk_error *wk_settings_parse(wk_settings *settings, char **arguments, bool as_triton)
 {
     *settings = (wk_settings){0};
-    WK_TRY(wk_library_error(TRITONSERVER_ServerOptionsNew(&settings->options)));
+    WK_TRY(wk_api(TRITONSERVER_ServerOptionsNew(&settings->options)));
     WK_TRY(wk_tracer_new(&settings->tracer));
     WK_TRY(set_defaults(settings, as_triton));
     settings->has_poll_secs = false;
@@ -144,7 +142,7 @@ wk_error *wk_settings_parse(wk_settings *settings, char **arguments, bool as_tri
 void wk_settings_fini(wk_settings *settings)
 {
     if (settings->options)
-        wk_error_free(wk_library_error(TRITONSERVER_ServerOptionsDelete(settings->options)));
+        wk_api_ignore(TRITONSERVER_ServerOptionsDelete(settings->options));
     wk_tracer_free(settings->tracer);
     wk_restrictions_free(settings->http.restrictions);
     wk_restrictions_free(settings->grpc.restrictions);

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "base/buf.h"
+#include "bridge/library.h"
 #include "cli/flag.h"
-#include "cli/library.h"
 #include "frontend/restriction.h"
 #include "trace/tracer.h"
 

@@ -50,7 +50,7 @@ static wk_error *set_pair(TRITONSERVER_ServerOptions *options, const wk_flag_val
     WK_TRY(read_pair(value, form, &read));
     TRITONSERVER_Error *err = set(options, read.name, read.key, read.value);
     free(read.text);
-    return wk_library_error(err);
+    return wk_api(err);
 }
 
 wk_error *wk_apply_backend_config(TRITONSERVER_ServerOptions *options, const wk_flag_value *value)
@@ -85,32 +85,32 @@ wk_error *wk_apply_rate_resource(TRITONSERVER_ServerOptions *options, const wk_f
     TRITONSERVER_Error *err =
         TRITONSERVER_ServerOptionsAddRateLimiterResource(options, copy, count, (int)device);
     free(copy);
-    return wk_library_error(err);
+    return wk_api(err);
 }
 
 /* The words of these three choices are in the order of the library's values. */
 
 wk_error *wk_apply_control_mode(TRITONSERVER_ServerOptions *options, const wk_flag_value *value)
 {
-    return wk_library_error(TRITONSERVER_ServerOptionsSetModelControlMode(
+    return wk_api(TRITONSERVER_ServerOptionsSetModelControlMode(
         options, (TRITONSERVER_ModelControlMode)value->number));
 }
 
 wk_error *wk_apply_rate_limit(TRITONSERVER_ServerOptions *options, const wk_flag_value *value)
 {
-    return wk_library_error(TRITONSERVER_ServerOptionsSetRateLimiterMode(
+    return wk_api(TRITONSERVER_ServerOptionsSetRateLimiterMode(
         options, (TRITONSERVER_RateLimitMode)value->number));
 }
 
 wk_error *wk_apply_log_format(TRITONSERVER_ServerOptions *options, const wk_flag_value *value)
 {
-    return wk_library_error(
+    return wk_api(
         TRITONSERVER_ServerOptionsSetLogFormat(options, (TRITONSERVER_LogFormat)value->number));
 }
 
 wk_error *wk_apply_log_verbose(TRITONSERVER_ServerOptions *options, const wk_flag_value *value)
 {
-    return wk_library_error(TRITONSERVER_ServerOptionsSetLogVerbose(options, (int)value->number));
+    return wk_api(TRITONSERVER_ServerOptionsSetLogVerbose(options, (int)value->number));
 }
 
 wk_error *wk_apply_metrics_interval(TRITONSERVER_ServerOptions *options, const wk_flag_value *value)
@@ -122,7 +122,7 @@ wk_error *wk_apply_metrics_interval(TRITONSERVER_ServerOptions *options, const w
     if (!wk_str_to_u64(wk_str_cut(&fraction, '.'), &interval_ms) ||
         (fraction.len && !wk_str_to_u64(fraction, &dropped)))
         return malformed("a number of milliseconds", value);
-    return wk_library_error(TRITONSERVER_ServerOptionsSetMetricsInterval(options, interval_ms));
+    return wk_api(TRITONSERVER_ServerOptionsSetMetricsInterval(options, interval_ms));
 }
 
 /* So that a mistake shows before the models load, not after. */
@@ -157,7 +157,7 @@ wk_error *wk_apply_cache_config(TRITONSERVER_ServerOptions *options, const wk_fl
 
 wk_error *wk_apply_cache_size(TRITONSERVER_ServerOptions *options, const wk_flag_value *value)
 {
-    return wk_library_error(
+    return wk_api(
         TRITONSERVER_ServerOptionsSetResponseCacheByteSize(options, (uint64_t)value->number));
 }
 

@@ -1,2 +1,2 @@
 whelk_library(whelk_frontend
-  LINKS whelk_config whelk_net whelk_proto_grpc whelk_shm whelk_trace tritonserver m)
+  LINKS whelk_bridge whelk_config whelk_net whelk_proto_grpc whelk_shm whelk_trace m)

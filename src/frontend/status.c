@@ -17,14 +17,6 @@ static wk_code known(unsigned code)
     return code < WK_COUNT_OF(statuses) ? (wk_code)code : WK_UNKNOWN;
 }
 
-wk_error *wk_api_convert(TRITONSERVER_Error *api_error)
-{
-    wk_error *err = wk_errorf(known(TRITONSERVER_ErrorCode(api_error)), "%s",
-                              TRITONSERVER_ErrorMessage(api_error));
-    TRITONSERVER_ErrorDelete(api_error);
-    return err;
-}
-
 int wk_code_http_status(wk_code code)
 {
     return statuses[known(code)].http;

@@ -4,9 +4,9 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "bridge/library.h"
 #include "trace/array_file.h"
 #include "trace/fragments.h"
-#include "trace/log.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -138,10 +138,10 @@ static void check_writable(const files *self)
     char *folder = wk_strf("%.*s.", self->folder_length, self->path);
     char text[128];
     if (wk_path_is_folder(self->path))
-        WK_TRACE_LOG(WARN, "the trace file '%s' is a folder: name a file in it", self->path);
+        WK_LIBRARY_LOG(WARN, "the trace file '%s' is a folder: name a file in it", self->path);
     else if (folder && access(wk_path_exists(self->path) ? self->path : folder, W_OK) != 0)
-        WK_TRACE_LOG(WARN, "the trace file '%s' cannot be written at present: %s", self->path,
-                     strerror_r(errno, text, sizeof text));
+        WK_LIBRARY_LOG(WARN, "the trace file '%s' cannot be written at present: %s", self->path,
+                       strerror_r(errno, text, sizeof text));
     free(folder);
 }
 

@@ -2,7 +2,7 @@
 #include "trace/options.h"
 
 #include "base/suggest.h"
-#include "trace/log.h"
+#include "bridge/library.h"
 
 #define ANY_MODE (-1)
 
@@ -165,36 +165,37 @@ void wk_trace_options_warn(const wk_trace_options *options, const wk_policy *pol
     if (options->mode != WK_TRACE_TO_COLLECTOR)
         return;
     if (policy->values[WK_POLICY_LEVEL] & TRITONSERVER_TRACE_LEVEL_TENSORS)
-        WK_TRACE_LOG(WARN, "the trace level TENSORS has no effect in the mode opentelemetry: spans "
-                           "carry no tensors");
+        WK_LIBRARY_LOG(WARN,
+                       "the trace level TENSORS has no effect in the mode opentelemetry: spans "
+                       "carry no tensors");
     if (policy->is_own[WK_POLICY_FREQUENCY] && policy->values[WK_POLICY_FREQUENCY])
-        WK_TRACE_LOG(WARN, "log_frequency has no effect in the mode opentelemetry");
+        WK_LIBRARY_LOG(WARN, "log_frequency has no effect in the mode opentelemetry");
 }
 
 wk_error *wk_trace_options_resolve(wk_trace_options *options)
 {
     int64_t *values = options->policy.values;
     if (options->forced_off && values[WK_POLICY_LEVEL])
-        WK_TRACE_LOG(WARN, "nothing is traced: the trace level OFF overrides the others given");
+        WK_LIBRARY_LOG(WARN, "nothing is traced: the trace level OFF overrides the others given");
     if (options->forced_off)
         values[WK_POLICY_LEVEL] = TRITONSERVER_TRACE_LEVEL_DISABLED;
     for (wk_str rest = wk_buf_str(&options->unknown); rest.len;)
-        WK_TRACE_LOG(WARN, "%s", wk_str_cut(&rest, '\0').ptr);
+        WK_LIBRARY_LOG(WARN, "%s", wk_str_cut(&rest, '\0').ptr);
     wk_trace_mode other =
         options->mode == WK_TRACE_TO_FILE ? WK_TRACE_TO_COLLECTOR : WK_TRACE_TO_FILE;
     if (options->key[other])
-        WK_TRACE_LOG(WARN,
-                     "the trace settings of the mode %s, such as '%s', have no effect without "
-                     "--trace-config=mode=%s",
-                     mode_names[other], options->key[other], mode_names[other]);
+        WK_LIBRARY_LOG(WARN,
+                       "the trace settings of the mode %s, such as '%s', have no effect without "
+                       "--trace-config=mode=%s",
+                       mode_names[other], options->key[other], mode_names[other]);
     wk_trace_options_warn(options, &options->policy);
 
     if (options->mode == WK_TRACE_TO_COLLECTOR)
         return wk_otel_options_resolve(&options->otel);
     if (values[WK_POLICY_LEVEL] && !options->file)
-        WK_TRACE_LOG(WARN, "nothing is traced: there is no --trace-config=triton,file=PATH");
+        WK_LIBRARY_LOG(WARN, "nothing is traced: there is no --trace-config=triton,file=PATH");
     else if (values[WK_POLICY_LEVEL] && !values[WK_POLICY_RATE])
-        WK_TRACE_LOG(WARN, "nothing is traced: the trace rate is 0; 1 traces every request");
+        WK_LIBRARY_LOG(WARN, "nothing is traced: the trace rate is 0; 1 traces every request");
     return NULL;
 }
 

@@ -6,6 +6,7 @@
 #include "trace/sample.h"
 
 #include "base/clock.h"
+#include "bridge/library.h"
 
 #include <jansson.h>
 #include <pthread.h>
@@ -33,9 +34,6 @@ struct wk_sample {
 static pthread_mutex_t directory_lock = PTHREAD_MUTEX_INITIALIZER;
 static wk_sample *directory[BUCKET_COUNT]; /* directory_lock */
 static atomic_uintptr_t last_serial;
-
-/* For the calls that only read a trace, and cannot fail. */
-#define READ(call) TRITONSERVER_ErrorDelete(call)
 
 /* ---- References ---- */
 
@@ -79,7 +77,7 @@ static void drop_references(wk_sample *sample, size_t count)
     if (!was_last)
         return;
     if (sample->unsubmitted)
-        TRITONSERVER_ErrorDelete(TRITONSERVER_InferenceTraceDelete(sample->unsubmitted));
+        wk_api_ignore(TRITONSERVER_InferenceTraceDelete(sample->unsubmitted));
     sample->record->end_ns = wk_now_ns();
     wk_writer_post(sample->writer, sample->record);
     pthread_mutex_destroy(&sample->lock);
@@ -136,7 +134,7 @@ static bool note_release(wk_sample *sample, uint64_t id)
 static uint64_t id_of(TRITONSERVER_InferenceTrace *trace)
 {
     uint64_t id = 0;
-    READ(TRITONSERVER_InferenceTraceId(trace, &id));
+    wk_api_ignore(TRITONSERVER_InferenceTraceId(trace, &id));
     return id;
 }
 
@@ -163,10 +161,10 @@ static void add_request(wk_sample *sample, TRITONSERVER_InferenceTrace *trace, w
 {
     note_start(sample, event->trace_id);
     event->kind = WK_EVENT_REQUEST;
-    READ(TRITONSERVER_InferenceTraceModelName(trace, &event->request.model));
-    READ(TRITONSERVER_InferenceTraceModelVersion(trace, &event->request.version));
-    READ(TRITONSERVER_InferenceTraceRequestId(trace, &event->request.id));
-    READ(TRITONSERVER_InferenceTraceParentId(trace, &event->request.parent_id));
+    wk_api_ignore(TRITONSERVER_InferenceTraceModelName(trace, &event->request.model));
+    wk_api_ignore(TRITONSERVER_InferenceTraceModelVersion(trace, &event->request.version));
+    wk_api_ignore(TRITONSERVER_InferenceTraceRequestId(trace, &event->request.id));
+    wk_api_ignore(TRITONSERVER_InferenceTraceParentId(trace, &event->request.parent_id));
     uint64_t number = add_event(sample, event);
     if (!sample->makes_spans)
         return;
@@ -174,7 +172,7 @@ static void add_request(wk_sample *sample, TRITONSERVER_InferenceTrace *trace, w
     wk_buf context = {0};
     wk_trace_context_write(&sample->record->context, sample->record->has_timestamps ? number : 0,
                            &context);
-    TRITONSERVER_ErrorDelete(TRITONSERVER_InferenceTraceSetContext(trace, wk_buf_text(&context)));
+    wk_api_ignore(TRITONSERVER_InferenceTraceSetContext(trace, wk_buf_text(&context)));
     wk_buf_fini(&context);
 }
 
@@ -182,7 +180,7 @@ static void add_request(wk_sample *sample, TRITONSERVER_InferenceTrace *trace, w
 static void add_custom(wk_sample *sample, TRITONSERVER_InferenceTrace *trace, wk_event *event)
 {
     const char *context = "";
-    READ(TRITONSERVER_InferenceTraceContext(trace, &context));
+    wk_api_ignore(TRITONSERVER_InferenceTraceContext(trace, &context));
     json_t *names = json_loads(context, 0, NULL);
     char key[WK_DECIMAL_MAX + 1];
     *wk_print_u64(key, event->time_ns) = '\0';
@@ -240,7 +238,7 @@ static void on_release(TRITONSERVER_InferenceTrace *trace, void *serial)
 {
     wk_sample *sample = look_up(serial);
     uint64_t id = id_of(trace);
-    TRITONSERVER_ErrorDelete(TRITONSERVER_InferenceTraceDelete(trace));
+    wk_api_ignore(TRITONSERVER_InferenceTraceDelete(trace));
     if (sample)
         drop_references(sample, note_release(sample, id) ? 2 : 1);
 }

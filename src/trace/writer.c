@@ -3,7 +3,7 @@
 
 #include "base/clock.h"
 #include "base/thread.h"
-#include "trace/log.h"
+#include "bridge/library.h"
 
 #define COMPLAINT_INTERVAL_NS (30 * WK_SECOND)
 
@@ -137,8 +137,9 @@ static uint64_t complain(wk_writer *writer, bool all)
     pthread_mutex_unlock(&writer->lock);
     for (int i = 0; i < WK_LOSS_COUNT; i++) {
         if (due[i].count)
-            WK_TRACE_LOG(WARN, "%s: %llu; %s", loss_texts[i].what, (unsigned long long)due[i].count,
-                         due[i].cause ? due[i].cause->message : loss_texts[i].cure);
+            WK_LIBRARY_LOG(WARN, "%s: %llu; %s", loss_texts[i].what,
+                           (unsigned long long)due[i].count,
+                           due[i].cause ? due[i].cause->message : loss_texts[i].cure);
         wk_error_free(due[i].cause);
     }
     return next_ns;
@@ -273,8 +274,8 @@ bool wk_writer_free(wk_writer *writer)
         return true;
     }
     complain(writer, true);
-    WK_TRACE_LOG(WARN, "the last traces may be lost: stopping after %g s of waiting for %s",
-                 (double)kind->patience_ns / WK_SECOND, kind->waits_for);
+    WK_LIBRARY_LOG(WARN, "the last traces may be lost: stopping after %g s of waiting for %s",
+                   (double)kind->patience_ns / WK_SECOND, kind->waits_for);
     pthread_detach(writer->thread);
     return false;
 }

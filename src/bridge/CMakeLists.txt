@@ -1,0 +1,1 @@
+whelk_library(whelk_bridge LINKS whelk_base tritonserver)
