@@ -89,6 +89,7 @@ typedef struct WHELK_ModelInfo {
     uint32_t input_count;
     const WHELK_TensorInfo *outputs;
     uint32_t output_count;
+    bool may_have_sequences; /* it has a sequence batcher, or is an ensemble */
 } WHELK_ModelInfo;
 
 /* The model version that the request pins. Borrowed until the request is deleted. */

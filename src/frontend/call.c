@@ -98,6 +98,11 @@ void wk_call_set_throttle(wk_call *call, wk_throttle *throttle)
         call->state.throttle = wk_throttle_ref(throttle);
 }
 
+void wk_call_set_late(wk_call *call, bool is_late)
+{
+    call->state.is_late = is_late;
+}
+
 /* ---- On the loop, once the request runs ---- */
 
 static void end_run(wk_call *call)
@@ -253,9 +258,10 @@ static void on_release(TRITONSERVER_InferenceRequest *request, uint32_t flags, v
         wk_loop_post(call->state.loop, &call->mailbox.finish);
 }
 
-static WK_COLD wk_error *admit_while_draining(const wk_call_state *state)
+static WK_COLD wk_error *admit_late(const wk_call_state *state)
 {
-    if (state->has_sequence_id && !(state->flags & TRITONSERVER_REQUEST_FLAG_SEQUENCE_START) &&
+    if (state->model->may_have_sequences && state->has_sequence_id &&
+        !(state->flags & TRITONSERVER_REQUEST_FLAG_SEQUENCE_START) &&
         WHELK_ServerLiveSequences(state->frontend->server))
         return NULL;
     return wk_errorf(WK_UNAVAILABLE, "Server not ready: it is shutting down and takes no new "
@@ -266,8 +272,8 @@ wk_error *wk_call_submit(wk_call *call, wk_result_callback *on_result, void *own
 {
     wk_call_state *state = &call->state;
     TRITONSERVER_InferenceRequest *request = state->request;
-    if (atomic_load_explicit(&state->frontend->draining, memory_order_relaxed))
-        WK_TRY(admit_while_draining(state));
+    if (state->is_late)
+        WK_TRY(admit_late(state));
     if (state->spans)
         wk_call_place_outputs(call);
     if (state->flags)

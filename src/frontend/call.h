@@ -107,6 +107,9 @@ typedef void wk_result_callback(void *owner, wk_result *result);
 /* Before the submission. The call takes a reference of its own, if its model is decoupled. */
 void wk_call_set_throttle(wk_call *call, wk_throttle *throttle);
 
-/* At most once. On failure no result follows. While the server drains, it takes only the next
+/* Before the submission: says whether the server was draining when the request began to arrive. */
+void wk_call_set_late(wk_call *call, bool is_late);
+
+/* At most once. On failure no result follows. A late call is refused, unless it may be the next
  * request of a sequence. */
 WK_NODISCARD wk_error *wk_call_submit(wk_call *call, wk_result_callback *on_result, void *owner);

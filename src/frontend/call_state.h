@@ -21,6 +21,7 @@ typedef struct {
     wk_str id;
     uint32_t flags;
     bool has_sequence_id;
+    bool is_late;
     uint32_t input_count;
     uint32_t output_count;
     uint32_t parameter_count;

@@ -48,6 +48,11 @@ WK_NODISCARD wk_error *wk_frontend_new(TRITONSERVER_Server *server,
  * A call ends on its loop, so the loops must run until TRITONSERVER_ServerStop has returned. */
 void wk_frontend_drain(wk_frontend *frontend);
 
+static inline bool wk_frontend_is_draining(const wk_frontend *frontend)
+{
+    return atomic_load_explicit(&frontend->draining, memory_order_relaxed);
+}
+
 /* Thread: not a loop's, while the loops still run. Waits for the loads, and other operations, whose
  * callers have gone. */
 void wk_frontend_stop(wk_frontend *frontend);

@@ -75,7 +75,7 @@ static void on_result(void *owner, wk_result *result)
 }
 
 /* Takes message. */
-static wk_error *start(wk_grpc_call *rpc, wk_grpc_message message)
+static wk_error *start(wk_grpc_call *rpc, wk_grpc_message message, bool is_late)
 {
     wk_call *call = wk_call_new(wk_grpc_frontend_of(rpc), rpc->loop);
     if (!call) {
@@ -83,6 +83,7 @@ static wk_error *start(wk_grpc_call *rpc, wk_grpc_message message)
         return wk_error_no_memory();
     }
     rpc->user = call;
+    wk_call_set_late(call, is_late);
     WK_TRY(wk_call_hold(call, wk_body_free, message.body));
     wk_grpc_request request;
     WK_TRY(wk_grpc_request_scan(message.data, &request));
@@ -95,14 +96,24 @@ static wk_error *start(wk_grpc_call *rpc, wk_grpc_message message)
     return wk_grpc_submit(rpc, &request, call, on_result, rpc);
 }
 
-static void on_message(wk_grpc_call *rpc, wk_grpc_message message)
+static void take_message(wk_grpc_call *rpc, wk_grpc_message message, bool is_late)
 {
-    wk_error *err = start(rpc, message);
+    wk_error *err = start(rpc, message, is_late);
     if (err) {
         wk_call *call = rpc->user;
         fail(rpc, call ? wk_call_sample(call) : NULL, err);
         wk_call_close(call);
     }
+}
+
+static void on_message(wk_grpc_call *rpc, wk_grpc_message message)
+{
+    take_message(rpc, message, false);
+}
+
+static void on_late_message(wk_grpc_call *rpc, wk_grpc_message message)
+{
+    take_message(rpc, message, true);
 }
 
 static void on_cancel(wk_grpc_call *rpc)
@@ -113,6 +124,7 @@ static void on_cancel(wk_grpc_call *rpc)
 void wk_grpc_infer_open(wk_grpc_call *rpc, const wk_grpc_method *method)
 {
     static const wk_grpc_events events = {.message = on_message, .cancel = on_cancel};
+    static const wk_grpc_events late_events = {.message = on_late_message, .cancel = on_cancel};
     (void)method;
-    rpc->events = &events;
+    rpc->events = wk_frontend_is_draining(wk_grpc_frontend_of(rpc)) ? &late_events : &events;
 }

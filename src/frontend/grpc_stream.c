@@ -206,6 +206,7 @@ static wk_error *start(entry *e, wk_str message)
     WK_TRY(wk_grpc_request_scan(message, &e->request));
     WK_TRY(wk_operation_admit(wk_grpc_frontend_of(rpc), WK_OP_INFER));
     WK_TRY(wk_call_open(e->call, e->request.model, e->request.version));
+    wk_call_set_late(e->call, wk_frontend_is_draining(wk_grpc_frontend_of(rpc)));
     e->decoupled = wk_call_model(e->call)->decoupled;
     if (e->decoupled)
         WK_TRY(throttle(e));

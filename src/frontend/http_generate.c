@@ -1,5 +1,5 @@
-/* http_generate.c: see http_generate.h. Each response is turned into text as it comes, so a slow
- * reader holds neither a model's memory nor the model. This state lives in the exchange, which
+/* http_generate.c: see http_generate.h. Each response is turned into text as it comes, so one
+ * that is unread holds no model's memory. This state lives in the exchange, which
  * the reply that is owed and the call each keep: whichever is let go of last may free it. */
 #include "frontend/http_generate.h"
 
@@ -18,7 +18,7 @@ struct wk_http_generate {
     const wk_frontend *frontend;
     wk_exchange *exchange;
     wk_query query;
-    uint64_t head_ns;
+    wk_http_arrival arrival;
     wk_call *call;
     wk_buf text; /* the only response, or the event that is being made */
 
@@ -42,7 +42,7 @@ wk_error *wk_http_generate_head(const wk_frontend *frontend, wk_exchange *exchan
     **out = (wk_http_generate){.frontend = frontend,
                                .exchange = exchange,
                                .query = *query,
-                               .head_ns = wk_loop_now_ns(exchange->loop),
+                               .arrival = wk_http_arrive(frontend, exchange),
                                .streams = streams};
     return NULL;
 }
@@ -262,7 +262,7 @@ static void on_stream_result(void *owner, wk_result *result)
 static wk_error *submit(wk_http_generate *self)
 {
     wk_exchange *exchange = self->exchange;
-    WK_TRY(wk_http_open_call(self->frontend, exchange, &self->query, self->head_ns, &self->call));
+    WK_TRY(wk_http_open_call(self->frontend, exchange, &self->query, self->arrival, &self->call));
     wk_call *call = self->call;
     WK_TRY(wk_generate_read_request(call, exchange->body, self->frontend->http_max_input_size));
     if (self->streams && wk_call_model(call)->decoupled) {

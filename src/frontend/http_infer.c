@@ -20,7 +20,7 @@ struct wk_http_infer {
     wk_http_coding reply_coding;
     bool has_json_size;
     size_t json_size;
-    uint64_t head_ns;
+    wk_http_arrival arrival;
     wk_call *call; /* while a result is awaited */
 };
 
@@ -91,7 +91,7 @@ void wk_http_infer_head(const wk_frontend *frontend, wk_exchange *exchange, cons
         return;
     }
     *infer = (wk_http_infer){.frontend = frontend, .exchange = exchange, .query = *query};
-    infer->head_ns = wk_loop_now_ns(exchange->loop);
+    infer->arrival = wk_http_arrive(frontend, exchange);
     *out = infer;
     infer->reply_coding =
         wk_http_coding_accepted(wk_exchange_header(exchange, WK_STR("Accept-Encoding")));
@@ -283,7 +283,7 @@ static WK_COLD void trace(wk_call *call, const wk_exchange *exchange, uint64_t h
 }
 
 wk_error *wk_http_open_call(const wk_frontend *frontend, wk_exchange *exchange,
-                            const wk_query *query, uint64_t head_ns, wk_call **out)
+                            const wk_query *query, wk_http_arrival arrival, wk_call **out)
 {
     wk_call *call = *out = wk_call_new(frontend, exchange->loop);
     if (!call)
@@ -291,8 +291,9 @@ wk_error *wk_http_open_call(const wk_frontend *frontend, wk_exchange *exchange,
     wk_exchange_ref(exchange);
     WK_TRY(wk_call_hold(call, release_exchange, exchange));
     WK_TRY(wk_call_open(call, query->model, query->version));
+    wk_call_set_late(call, arrival.is_late);
     if (wk_call_may_trace(frontend))
-        trace(call, exchange, head_ns);
+        trace(call, exchange, arrival.head_ns);
     return NULL;
 }
 
@@ -308,7 +309,7 @@ wk_error *wk_http_submit(const wk_frontend *frontend, const wk_exchange *exchang
 
 static wk_error *submit(wk_http_infer *infer)
 {
-    WK_TRY(wk_http_open_call(infer->frontend, infer->exchange, &infer->query, infer->head_ns,
+    WK_TRY(wk_http_open_call(infer->frontend, infer->exchange, &infer->query, infer->arrival,
                              &infer->call));
     wk_call *call = infer->call;
     if (wk_call_model(call)->decoupled)

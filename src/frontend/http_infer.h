@@ -16,10 +16,23 @@ void wk_http_infer_abandon(wk_http_infer *infer);
 
 /* ---- For every route that runs a model ---- */
 
-/* Makes a call that keeps the exchange, opens it, and lets the tracer pick it. head_ns is when the
- * request's head came. The caller closes *out also after a failure. */
+/* How things stood when a request's head came. Its body may take much longer. */
+typedef struct {
+    uint64_t head_ns;
+    bool is_late;
+} wk_http_arrival;
+
+static inline wk_http_arrival wk_http_arrive(const wk_frontend *frontend,
+                                             const wk_exchange *exchange)
+{
+    return (wk_http_arrival){wk_loop_now_ns(exchange->loop), wk_frontend_is_draining(frontend)};
+}
+
+/* Makes a call that keeps the exchange, opens it, and lets the tracer pick it. The caller closes
+ * *out also after a failure. */
 WK_NODISCARD wk_error *wk_http_open_call(const wk_frontend *frontend, wk_exchange *exchange,
-                                         const wk_query *query, uint64_t head_ns, wk_call **out);
+                                         const wk_query *query, wk_http_arrival arrival,
+                                         wk_call **out);
 
 /* Forwards the headers, and submits. */
 WK_NODISCARD wk_error *wk_http_submit(const wk_frontend *frontend, const wk_exchange *exchange,

@@ -221,7 +221,7 @@ const wk_restriction *wk_operation_restriction(const wk_restrictions *restrictio
 wk_error *wk_operation_admit(const wk_frontend *frontend, wk_operation operation)
 {
     const char *work = operations[operation].new_work;
-    if (!work || !atomic_load_explicit(&frontend->draining, memory_order_relaxed))
+    if (!work || !wk_frontend_is_draining(frontend))
         return NULL;
     if (operations[operation].group == WK_API_INFERENCE &&
         WHELK_ServerLiveSequences(frontend->server))

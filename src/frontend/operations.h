@@ -39,7 +39,7 @@ const wk_restriction *wk_operation_restriction(const wk_restrictions *restrictio
 
 /* Every request passes here before any work is done for it; a stream does so for each message.
  * While the server drains it refuses loads and unloads, and inference unless a sequence is live:
- * wk_call_submit then lets only the requests of sequences through. */
+ * the call is then late, and wk_call_submit decides. */
 WK_NODISCARD wk_error *wk_operation_admit(const wk_frontend *frontend, wk_operation operation);
 
 #define WK_ANY_VERSION INT64_C(-1)

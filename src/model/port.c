@@ -99,6 +99,10 @@ wk_error *wk_ports_build(wk_model *model)
     info->max_batch_size = config->max_batch_size;
     info->decoupled =
         config->model_transaction_policy && config->model_transaction_policy->decoupled;
+    info->may_have_sequences = config->scheduling_choice_case ==
+                                   INFERENCE__MODEL_CONFIG__SCHEDULING_CHOICE_SEQUENCE_BATCHING ||
+                               config->scheduling_choice_case ==
+                                   INFERENCE__MODEL_CONFIG__SCHEDULING_CHOICE_ENSEMBLE_SCHEDULING;
     info->input_count = model->inputs.count = (uint32_t)config->n_input;
     info->output_count = model->outputs.count = (uint32_t)config->n_output;
 

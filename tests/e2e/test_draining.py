@@ -5,7 +5,7 @@ import signal
 import grpc
 import pytest
 
-from harness import rpc
+from harness import models, rpc, wire
 from harness.waiting import wait_until
 
 SEVEN = {"OUTPUT0": (7).to_bytes(4, "little")}
@@ -82,3 +82,18 @@ def test_a_model_that_never_finishes_costs_the_exit_timeout(held):
     ended = line.server.wait()
     assert ended.status == 1
     assert "timeout" in ended.log.lower()
+
+
+@pytest.mark.parametrize("route", ["infer", "generate", "generate_stream"])
+def test_a_request_whose_body_is_still_coming_is_answered(serve, route):
+    server = serve(models.identity("INT32", (1,), "m"))
+    tensors = [wire.tensor("INPUT0", "INT32", [1], [7])]
+    body = wire.encode({"inputs": tensors} if route == "infer" else {"INPUT0": 7})
+    connection = server.connect()
+    headers = {"Content-Length": len(body), "Expect": "100-continue"}
+    connection.send("POST", f"/v2/models/m/{route}", None, headers)
+    assert b"100 Continue" in connection.socket.recv(100)
+    terminate(server)
+    connection.socket.sendall(body)
+    assert connection.receive().status == 200
+    assert server.wait().status == 0

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from tritonclient.utils import InferenceServerException
 
-from harness import clients, models, rpc, wire
+from harness import clients, ensembles, models, rpc, wire
 from harness.waiting import PATIENCE_S, wait_until
 
 CONFIG = """
@@ -71,7 +71,9 @@ def test_sequences_that_wait_for_a_slot_leave_room_on_their_stream(server):
 
 
 def test_a_shutdown_lets_sequences_end_and_nothing_begin(serve):
-    server = serve(*served())
+    ports = [[models.Tensor(name, "INT32", (1,))] for name in ("INPUT0", "OUTPUT0")]
+    step = ensembles.step("steps", "INPUT0=INPUT0", "OUTPUT0=OUTPUT0")
+    server = serve(*served(), ensembles.ensemble("around", *ports, step, max_batch_size=2))
     with rpc.Stream(server) as stream:
         for name in (1, "two"):
             stream.send(message(sequence_id=name, sequence_start=True))
@@ -79,7 +81,11 @@ def test_a_shutdown_lets_sequences_end_and_nothing_begin(serve):
         server.process.send_signal(signal.SIGTERM)
         wait_until(lambda: server.get("/v2/health/ready").status == 400, "the drain to begin")
 
-        for new in (message(model="plain"), message(sequence_id=3, sequence_start=True)):
+        for new in (
+            message(model="plain"),
+            message(model="plain", sequence_id=1),
+            message(sequence_id=3, sequence_start=True),
+        ):
             assert rpc.failure(server.stub.ModelInfer, new)[0] == grpc.StatusCode.UNAVAILABLE
             stream.send(new)
             assert "shutting down" in stream.receive().error_message
@@ -87,6 +93,11 @@ def test_a_shutdown_lets_sequences_end_and_nothing_begin(serve):
 
         body = wire.inputs(**DATA) | {"parameters": {"sequence_id": "two"}}
         assert server.infer("steps", body).status == 200
+        assert server.infer("around", body).status == 200
+        assert server.infer("plain", body).status == 503
+        flat = {"INPUT0": 7, "sequence_id": "two"}
+        assert server.post("/v2/models/steps/generate", flat).status == 200
+        assert server.post("/v2/models/plain/generate", flat).status == 503
         assert server.stub.ModelInfer(message(sequence_id="two", sequence_end=True)).outputs
         stream.send(message(sequence_id=1, sequence_end=True))
         assert stream.receive().infer_response.outputs
