@@ -46,7 +46,7 @@ static wk_error *check_load(const wk_agenda *agenda)
             failed = &agenda->tasks[i];
     wk_error *err = failed ? describe_failure(failed) : NULL;
     for (const wk_task *task = agenda->tasks; err && task < agenda->tasks + agenda->count; task++)
-        if (task != failed && task->verdict.fault != WK_FAULT_NONE)
+        if (task != failed && task->verdict.cause && task->verdict.fault != WK_FAULT_NONE)
             err = wk_error_append(err, "\nModel '" WK_ID "' failed with error: %s",
                                   WK_ID_ARG(&task->location), task->verdict.cause->message);
     return err;

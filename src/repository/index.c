@@ -44,14 +44,14 @@ static void list_entry(const lister *self, wk_listed row, const wk_entry *entry)
     self->visit(&row, self->context);
 }
 
-/* One of the two may be NULL. */
+/* location is NULL for a model that is not on disk. */
 static void list_model(const lister *self, const wk_record *record, const wk_location *location)
 {
-    wk_listed row = {.name = record ? record->name : location->name,
-                     .name_space = record ? record->name_space : location->name_space,
+    wk_listed row = {.name = record->name,
+                     .name_space = record->name_space,
                      .version = WK_ANY_VERSION,
-                     .load_error = record ? record->latest.cause : NULL};
-    size_t count = record ? record->count : 0;
+                     .load_error = record->latest.cause};
+    size_t count = record->count;
     bool is_idle = true;
     for (size_t i = 0; i < count; i++)
         is_idle &= is_unloaded(&record->entries[i]);
@@ -71,6 +71,12 @@ static void list_model(const lister *self, const wk_record *record, const wk_loc
     }
 }
 
+static void list_unknown(const lister *self, const wk_location *location)
+{
+    list_model(self, &(wk_record){.name = location->name, .name_space = location->name_space},
+               location);
+}
+
 void wk_index_each(wk_catalog *catalog, const wk_locations *on_disk,
                    void (*visit)(const wk_listed *row, void *context), void *context)
 {
@@ -88,12 +94,12 @@ void wk_index_each(wk_catalog *catalog, const wk_locations *on_disk,
             if (order == 0)
                 own = at;
             else
-                list_model(&self, NULL, at);
+                list_unknown(&self, at);
         }
         list_model(&self, record, own);
     }
     for (; next < on_disk->count; next++)
-        list_model(&self, NULL, &on_disk->items[next]);
+        list_unknown(&self, &on_disk->items[next]);
     pthread_rwlock_unlock(&catalog->lock);
 }
 

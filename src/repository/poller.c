@@ -147,7 +147,8 @@ wk_error *wk_poll(wk_server *server)
 {
     WK_TRY(check_mode(server));
     wk_claims_enter(&server->claims);
-    wk_error *err = wk_server_may_load(server) ? poll_once(server, &(atomic_bool){false}) : NULL;
+    atomic_bool has_scanned = false;
+    wk_error *err = wk_server_may_load(server) ? poll_once(server, &has_scanned) : NULL;
     wk_claims_leave(&server->claims);
     return err;
 }

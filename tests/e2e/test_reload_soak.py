@@ -21,7 +21,7 @@ from harness.waiting import PATIENCE_S, wait_until
 ONE_INSTANCE = "instance_group { count: 1 }"
 UPLOADED = {"backend": "onnxruntime", "max_batch_size": 0, "instance_group": [{"count": 1}]}
 ABSENT = re.compile("Request for unknown model: 'blinking'")
-MIB = 1 << 20
+SCALE = 'model_repository_agents { agents { name: "scale" } }'
 
 
 class Caller(threading.Thread):
@@ -120,11 +120,12 @@ def wait_for_each(callers):
     assert [caller.failure for caller in callers] == [None] * len(callers)
 
 
-def usage(server):
-    process = Path(f"/proc/{server.process.pid}")
+def usage(live):
+    process = Path(f"/proc/{live.server.process.pid}")
     pages = int((process / "statm").read_text().split()[1])
     return {
-        "MiB": pages * os.sysconf("SC_PAGE_SIZE") / MIB,
+        "heap KiB": int(re.search(r"holds (\d+) bytes", live.refusal("scale"))[1]) // 1024,
+        "resident KiB": pages * os.sysconf("SC_PAGE_SIZE") // 1024,
         "threads": len(list((process / "task").iterdir())),
         "files": len(list((process / "fd").iterdir())),
     }
@@ -133,12 +134,12 @@ def usage(server):
 def soak(serve, tmp_path, count):
     """Returns what the server used after each round."""
     initial = [adder("steady", 0), chain("twice", "steady", "steady")]
-    initial.append(adder("blinking", -1, config=ONE_INSTANCE))
+    initial += [adder("blinking", -1, config=ONE_INSTANCE), adder("scale", 0, config=SCALE)]
+    flags = ["--load-model=twice", "--load-model=blinking"]
+    flags.append(f"--repoagent-directory={environment.BUILD / 'test-agents'}")
     # ASan sets freed memory aside up to this limit, which would otherwise pass for growth.
     asan = ":".join(filter(None, ["quarantine_size_mb=16", os.environ.get("ASAN_OPTIONS")]))
-    live = Live.start(
-        serve, tmp_path, *initial, flags=["--load-model=*"], variables={"ASAN_OPTIONS": asan}
-    )
+    live = Live.start(serve, tmp_path, *initial, flags=flags, variables={"ASAN_OPTIONS": asan})
     rounds, samples = Rounds(live), []
     with steady_load(live.server, rounds) as callers:
         for number in range(1, count + 1):
@@ -146,7 +147,7 @@ def soak(serve, tmp_path, count):
             live.server.metric_families()
             assert live.is_ready
             wait_for_each(callers)
-            samples.append(usage(live.server))
+            samples.append(usage(live))
     print({caller.kind: dict(caller.counts) for caller in callers})
     live.unload("steady")
     wait_until(lambda: not any(live.temporary.iterdir()), "the uploaded folders to go")
@@ -154,7 +155,9 @@ def soak(serve, tmp_path, count):
 
 
 def test_some_reloads_under_load(serve, tmp_path):
-    assert len(soak(serve, tmp_path, 16)) == 16
+    samples = soak(serve, tmp_path, 16)
+    # If replaced models stayed, each round would add two threads or more.
+    assert min(sample["threads"] for sample in samples[-4:]) < samples[0]["threads"] + 8
 
 
 @pytest.mark.slow
@@ -172,4 +175,7 @@ def test_a_thousand_reloads_under_load(serve, tmp_path):
     growth = {key: values[-1] - values[1] for key, values in medians.items()}
     assert growth["threads"] <= 2
     assert growth["files"] <= 2
-    assert growth["MiB"] <= 0.02 * medians["MiB"][1]
+    assert growth["heap KiB"] <= 128
+    # ASan's own records of threads and of call stacks are resident too, and grow with each thread.
+    if "address" not in environment.SANITIZE:
+        assert growth["resident KiB"] <= 0.02 * medians["resident KiB"][1]
