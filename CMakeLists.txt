@@ -11,9 +11,7 @@ foreach(part
     src/model src/sched src/sequence src/ensemble src/repository src/check src/api
     src/bridge src/net src/shm src/trace src/frontend src/client src/image src/cli
     backends/kit backends/onnxruntime backends/identity agents/checksum bench)
-  if(EXISTS ${PROJECT_SOURCE_DIR}/${part}/CMakeLists.txt)
-    add_subdirectory(${part})
-  endif()
+  add_subdirectory(${part})
 endforeach()
 
 # The build folder is laid out as an install.

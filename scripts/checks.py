@@ -37,7 +37,9 @@ def test(variant: build.Variant, arguments: Sequence[str]) -> None:
         say("Running the unit tests")
         ctest = [libraries.tool("ctest"), "--test-dir", str(folder), f"-j{jobs()}"]
         run([*ctest, "--output-on-failure", "--no-tests=error"])
-    _pytest(variant, ["-m", "not slow", *arguments])
+    # A file's tests share servers, so they stay together. Much of their time is spent waiting.
+    workers = [] if arguments else [f"--numprocesses={jobs() + 1}", "--dist=loadfile"]
+    _pytest(variant, ["-m", "not slow", *workers, *arguments])
 
 
 def test_slow(arguments: Sequence[str]) -> None:
