@@ -153,13 +153,32 @@ static void settle(stream *s, wk_error *err)
                    "requests. Every request that it took from this stream is answered."));
 }
 
-static WK_COLD void give_up(stream *s)
+/* Takes cause. What is unread goes too, or a reader that has stopped would keep the memory. */
+static WK_COLD void give_up(stream *s, wk_grpc_status status, wk_error *cause)
 {
     wk_grpc_call *rpc = s->rpc;
+    wk_error *err = wk_error_wrap(cause,
+                                  "the stream is cancelled, since its caller has left %zu bytes of "
+                                  "responses unread",
+                                  wk_grpc_backlog(rpc));
     free_stream(s);
-    wk_grpc_finish(rpc, WK_GRPC_RESOURCE_EXHAUSTED,
-                   WK_STR("more than 1 GiB of responses wait on this stream; read them as they "
-                          "come, or send fewer requests at once"));
+    wk_grpc_cut_short(rpc, status, wk_str_of(err->message));
+    wk_error_free(err);
+}
+
+/* Frees the stream if its reader has fallen too far behind. */
+static bool keeps_up(stream *s)
+{
+    if (wk_grpc_backlog(s->rpc) > WK_THROTTLE_MAX_BACKLOG) {
+        give_up(s, WK_GRPC_RESOURCE_EXHAUSTED,
+                wk_errorf(WK_UNAVAILABLE, "the limit is 1 GiB; read them as they come, or send "
+                                          "fewer requests at once"));
+        return false;
+    }
+    wk_error *err = wk_grpc_charge_backlog(s->rpc);
+    if (err)
+        give_up(s, WK_GRPC_UNAVAILABLE, err);
+    return !err;
 }
 
 static void on_result(void *owner, wk_result *result)
@@ -169,9 +188,8 @@ static void on_result(void *owner, wk_result *result)
     if (!e->decoupled) {
         e->result = result;
         settle(s, send_in_order(s));
-    } else if (!result->empty && wk_grpc_backlog(s->rpc) > WK_THROTTLE_MAX_BACKLOG) {
+    } else if (!result->empty && !keeps_up(s)) {
         wk_result_free(result);
-        give_up(s);
     } else {
         bool final = result->final;
         wk_error *err = send_result(e, result);

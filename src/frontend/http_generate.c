@@ -157,18 +157,9 @@ static size_t backlog(void *owner)
 static wk_error *check_backlog(wk_http_generate *self)
 {
     size_t unread = backlog(self);
-    wk_error *err = NULL;
-    if (unread > WK_THROTTLE_MAX_BACKLOG) {
-        err = wk_errorf(WK_UNAVAILABLE, "the limit is %zu", WK_THROTTLE_MAX_BACKLOG);
-    } else {
-        size_t due = unread > FREE_BACKLOG ? unread : 0;
-        if (due > self->charged)
-            err = wk_body_charge_other(due - self->charged);
-        else if (due < self->charged)
-            wk_body_refund(self->charged - due);
-        if (!err)
-            self->charged = due;
-    }
+    wk_error *err = unread > WK_THROTTLE_MAX_BACKLOG
+                        ? wk_errorf(WK_UNAVAILABLE, "the limit is %zu", WK_THROTTLE_MAX_BACKLOG)
+                        : wk_body_recharge(&self->charged, unread > FREE_BACKLOG ? unread : 0);
     return wk_error_wrap(err,
                          "the request is cancelled, since its caller has left %zu bytes of "
                          "events unread",

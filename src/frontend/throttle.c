@@ -17,7 +17,8 @@ struct wk_throttle {
     unsigned references;
     wk_timer timer;
     size_t last_backlog;
-    uint64_t progress_ns; /* when the backlog was last short, or last fell */
+    uint64_t looked_ns;
+    int64_t credit_ns; /* for how much longer the reader may hold the model */
 
     pthread_mutex_t lock;
     pthread_cond_t room;
@@ -25,15 +26,23 @@ struct wk_throttle {
     bool is_holding;   /* lock; only the loop changes it */
 };
 
+static void settle_credit(wk_throttle *throttle, size_t backlog, uint64_t now_ns)
+{
+    size_t taken = throttle->last_backlog - WK_MIN(backlog, throttle->last_backlog);
+    int64_t earned_ns = (int64_t)(taken * (WK_SECOND / WK_THROTTLE_PACE));
+    int64_t spent_ns = throttle->is_holding ? (int64_t)(now_ns - throttle->looked_ns) : 0;
+    throttle->credit_ns =
+        WK_MIN(throttle->credit_ns + earned_ns - spent_ns, (int64_t)WK_THROTTLE_PATIENCE_NS);
+    throttle->last_backlog = backlog;
+    throttle->looked_ns = now_ns;
+}
+
 static void look(wk_throttle *throttle, size_t arrived)
 {
     size_t backlog = throttle->backlog ? throttle->backlog(throttle->owner) : 0;
     uint64_t now_ns = wk_loop_now_ns(throttle->loop);
-    if (throttle->last_backlog <= WK_THROTTLE_BACKLOG || backlog < throttle->last_backlog)
-        throttle->progress_ns = now_ns;
-    throttle->last_backlog = backlog;
-    bool holds =
-        backlog > WK_THROTTLE_BACKLOG && now_ns - throttle->progress_ns < WK_THROTTLE_PATIENCE_NS;
+    settle_credit(throttle, backlog, now_ns);
+    bool holds = backlog > WK_THROTTLE_BACKLOG && throttle->credit_ns > 0;
     if (!holds)
         wk_timer_stop(throttle->loop, &throttle->timer);
     else if (!wk_timer_running(throttle->loop, &throttle->timer))
@@ -57,8 +66,12 @@ wk_throttle *wk_throttle_new(wk_loop *loop, size_t (*backlog)(void *owner), void
     wk_throttle *throttle = malloc(sizeof *throttle);
     if (!throttle)
         return NULL;
-    *throttle = (wk_throttle){
-        .loop = loop, .backlog = backlog, .owner = owner, .references = 1, .timer.fire = on_timer};
+    *throttle = (wk_throttle){.loop = loop,
+                              .backlog = backlog,
+                              .owner = owner,
+                              .references = 1,
+                              .credit_ns = WK_THROTTLE_PATIENCE_NS,
+                              .timer.fire = on_timer};
     pthread_mutex_init(&throttle->lock, NULL);
     pthread_cond_init(&throttle->room, NULL);
     return throttle;

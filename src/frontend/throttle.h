@@ -1,9 +1,10 @@
 /* throttle.h: makes a decoupled model keep to the pace of the caller who reads its responses.
  *
  * While a reply stream has more than WK_THROTTLE_BACKLOG bytes unread, a backend that sends it a
- * response waits in that call. A reader who takes nothing for WK_THROTTLE_PATIENCE_NS holds the
- * model no longer, since others may be waiting for it. The backlog then grows, and the stream's
- * owner ends the stream past WK_THROTTLE_MAX_BACKLOG.
+ * response waits in that call. Others may be waiting for that model, so a reader has to earn the
+ * time: a second for each WK_THROTTLE_PACE bytes that it takes, with at most
+ * WK_THROTTLE_PATIENCE_NS in hand. Behind a slower one the backlog grows, and the stream's owner
+ * ends the stream past WK_THROTTLE_MAX_BACKLOG or the budget for bodies.
  *
  * Thread: the stream's loop, unless said otherwise. */
 #pragma once
@@ -13,6 +14,7 @@
 
 #define WK_THROTTLE_BACKLOG ((size_t)16 << 20)
 #define WK_THROTTLE_MAX_BACKLOG ((size_t)1 << 30)
+#define WK_THROTTLE_PACE ((size_t)4 << 20)
 #define WK_THROTTLE_PATIENCE_NS (5 * WK_SECOND)
 
 typedef struct wk_throttle wk_throttle;

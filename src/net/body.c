@@ -192,6 +192,16 @@ void wk_body_refund(size_t size)
     atomic_fetch_sub_explicit(&total_charged, size, memory_order_relaxed);
 }
 
+wk_error *wk_body_recharge(size_t *charged, size_t due)
+{
+    if (due > *charged)
+        WK_TRY(wk_body_charge_other(due - *charged));
+    else if (due < *charged)
+        wk_body_refund(*charged - due);
+    *charged = due;
+    return NULL;
+}
+
 void wk_body_set_budget(size_t bytes)
 {
     atomic_store_explicit(&budget, bytes, memory_order_relaxed);

@@ -36,6 +36,9 @@ WK_NODISCARD wk_error *wk_body_charge(void *body, size_t used);
 WK_NODISCARD wk_error *wk_body_charge_other(size_t size);
 void wk_body_refund(size_t size);
 
+/* Charges or refunds so that *charged becomes due. After an error it is as it was. */
+WK_NODISCARD wk_error *wk_body_recharge(size_t *charged, size_t due);
+
 /* The budget is for the whole process, and starts without a limit. */
 void wk_body_set_budget(size_t bytes);
 

@@ -47,6 +47,7 @@ typedef struct {
 
     bool started; /* the reply's headers are out */
     bool over;    /* its status is decided, and the handler has let go */
+    size_t backlog_charged;
     wk_coding reply_coding;
     nghttp2_nv trailers[2];
     wk_arena arena;

@@ -99,6 +99,16 @@ size_t wk_grpc_backlog(const wk_grpc_call *call)
     return WK_CONTAINER_OF(call, const wk_grpc_state, call)->stream.outbox.size;
 }
 
+wk_error *wk_grpc_charge_backlog(wk_grpc_call *call)
+{
+    wk_grpc_state *state = WK_CONTAINER_OF(call, wk_grpc_state, call);
+    size_t backlog = state->stream.outbox.size;
+    if (backlog < WK_GRPC_HIGH_WATER)
+        return wk_body_recharge(&state->backlog_charged, 0);
+    state->stream.wake_below = WK_GRPC_HIGH_WATER / 2;
+    return wk_body_recharge(&state->backlog_charged, backlog);
+}
+
 /* Without memory the text is left out: the status alone still ends the call. */
 static WK_COLD size_t add_status_text(wk_grpc_state *state, wk_str text, nghttp2_nv *out)
 {
@@ -137,4 +147,11 @@ void wk_grpc_send_status(wk_grpc_state *state, const char *http_status, wk_grpc_
 void wk_grpc_finish(wk_grpc_call *call, wk_grpc_status status, wk_str text)
 {
     wk_grpc_send_status(WK_CONTAINER_OF(call, wk_grpc_state, call), "200", status, text);
+}
+
+void wk_grpc_cut_short(wk_grpc_call *call, wk_grpc_status status, wk_str text)
+{
+    wk_http2_drop_output(&WK_CONTAINER_OF(call, wk_grpc_state, call)->stream);
+    wk_error_free(wk_grpc_charge_backlog(call));
+    wk_grpc_finish(call, status, text);
 }

@@ -246,6 +246,8 @@ static void drop_input(wk_grpc_state *state)
 static void on_wake(wk_http2_stream *stream)
 {
     wk_grpc_state *state = state_of(stream);
+    if (state->backlog_charged)
+        wk_error_free(wk_grpc_charge_backlog(&state->call));
     if (state->over)
         drop_input(state);
     wk_grpc_held *held = &state->held;
@@ -282,8 +284,9 @@ static void on_closed(wk_http2_stream *stream)
     if (state->stall.fire)
         wk_timer_stop(state->call.loop, &state->stall);
     drop_input(state);
-    if (state->head.charged)
-        wk_body_refund(state->head.charged);
+    size_t charged = state->head.charged + state->backlog_charged;
+    if (charged)
+        wk_body_refund(charged);
     wk_arena_fini(&state->arena);
     wk_pool_put(&blocks, state);
 }

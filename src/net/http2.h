@@ -80,6 +80,9 @@ void wk_http2_push(wk_http2_stream *stream);
 /* Ends a reply with a body, once the outbox is empty. Borrows trailers until `closed`. */
 void wk_http2_finish(wk_http2_stream *stream, wk_http2_headers trailers);
 
+/* Before wk_http2_finish: forgets the output that the connection has not taken yet. */
+void wk_http2_drop_output(wk_http2_stream *stream);
+
 /* Ends the stream at once, with the error CANCEL. */
 void wk_http2_reset(wk_http2_stream *stream);
 

@@ -196,6 +196,11 @@ void wk_http2_push(wk_http2_stream *stream)
     }
 }
 
+void wk_http2_drop_output(wk_http2_stream *stream)
+{
+    wk_http2_outbox_clear(&stream->outbox, stream->http2->conn);
+}
+
 void wk_http2_finish(wk_http2_stream *stream, wk_http2_headers trailers)
 {
     stream->trailers = trailers;

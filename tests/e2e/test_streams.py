@@ -201,11 +201,41 @@ def test_a_reader_that_holds_a_model_back_misses_nothing_and_delays_no_other(ser
     assert values_of(call) == values
 
 
-@pytest.mark.slow
-def test_a_reader_that_stops_holds_the_model_for_a_while_and_is_ended_at_last(serve):
-    server = serve(repeat.model(width=MIB))
+def test_unread_responses_count_against_the_budget_for_bodies(serve):
+    server = serve(repeat.model(width=MIB // 4), flags=[f"--max-body-memory={8 * MIB}"])
+    body, headers = wire.binary_body({"inputs": [wire.tensor("A", "UINT8", [1], bytes(7 * MIB))]})
+
+    def wait_for_refund():
+        wait_until(lambda: server.infer("absent", body, headers).status == 404, "a free budget")
+
     with Connection(server, window=0) as connection:
-        connection.start("ModelStreamInfer", framed(repeat.message([1] * 2000)))
+        within = connection.open("ModelStreamInfer")
+        connection.send(within, framed(repeat.message([1] * 6)))
+        for _ in range(24):
+            take(connection, within, MIB // 4)
+        wait_for_refund()
+
+        beyond = connection.start("ModelStreamInfer", framed(repeat.message([1] * 500)))
+        assert connection.finished(beyond).code == grpc.StatusCode.UNAVAILABLE
+        assert "bytes of responses unread" in beyond.details
+        assert f"the limit of {8 * MIB} bytes" in beyond.details
+        assert repeat.wait_for_cancel(server) < 500
+        wait_for_refund()
+
+
+@pytest.mark.slow
+def test_a_reader_that_trickles_holds_the_model_for_a_while_and_is_ended_at_last(serve):
+    server = serve(repeat.model(width=MIB), flags=[f"--max-body-memory={2**31}"])
+    with Connection(server, window=0) as connection:
+        call = connection.start("ModelStreamInfer", framed(repeat.message([1] * 2000)))
+
+        def has_ended():
+            if not call.ended:
+                take(connection, call, 1)
+            return call.ended
+
+        wait_until(has_ended, "the stream to end")
+        assert call.code == grpc.StatusCode.RESOURCE_EXHAUSTED
         assert 256 <= repeat.wait_for_cancel(server) <= 256 + 8
 
 
