@@ -340,6 +340,19 @@ static wk_error *find_member(fitting *f, size_t index, wk_member_finder *find, v
     return err;
 }
 
+static wk_error *check_cache(const fitting *f)
+{
+    const Inference__ModelConfig *model = f->config->model;
+    bool is_cached = model->response_cache && model->response_cache->enable;
+    for (size_t i = 0; is_cached && i < f->plan->n_step; i++)
+        if (is_decoupled(f->members[i]))
+            return wk_config_fault(f->config, model->response_cache, "enable",
+                                   "Response Cache does not currently support model %s: its member "
+                                   "'%s' is decoupled. Please disable the response cache.",
+                                   model->name, f->members[i]->name);
+    return NULL;
+}
+
 static wk_error *fit(fitting *f, wk_member_finder *find, void *data)
 {
     size_t step_count = f->plan->n_step;
@@ -362,6 +375,7 @@ static wk_error *fit(fitting *f, wk_member_finder *find, void *data)
     for (size_t i = 0; i < step_count; i++)
         if (f->members[i])
             WK_TRY(check_inputs(f, i, true));
+    WK_CHECK(check_cache(f));
     return wk_problem(check_streams(f));
 }
 

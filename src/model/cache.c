@@ -9,6 +9,7 @@
 #include <sys/random.h>
 
 #define FIRST_BUCKETS 64
+#define MIN_COPY_LIMIT ((uint64_t)64 << 20)
 
 /* Beside an entry's bytes: the entry, malloc's two headers, and its share of the buckets. */
 #define OVERHEAD (sizeof(wk_cache_entry) + 6 * sizeof(void *))
@@ -16,7 +17,8 @@
 struct wk_cache {
     uint64_t capacity;
     wk_digest secret;
-    pthread_mutex_t lock; /* for the rest */
+    atomic_uint_fast64_t reserved; /* relaxed: it orders nothing */
+    pthread_mutex_t lock;          /* for the rest */
     uint64_t size;
     size_t count;
     wk_list uses; /* the latest last */
@@ -72,6 +74,25 @@ void wk_cache_free(wk_cache *cache)
 wk_digest wk_cache_secret(const wk_cache *cache)
 {
     return cache->secret;
+}
+
+uint64_t wk_cache_copy_limit(const wk_cache *cache)
+{
+    return WK_MAX(cache->capacity, MIN_COPY_LIMIT);
+}
+
+bool wk_cache_reserve(wk_cache *cache, uint64_t size)
+{
+    uint64_t before = atomic_fetch_add_explicit(&cache->reserved, size, memory_order_relaxed);
+    if (before + size <= wk_cache_copy_limit(cache))
+        return true;
+    wk_cache_give_back(cache, size);
+    return false;
+}
+
+void wk_cache_give_back(wk_cache *cache, uint64_t size)
+{
+    atomic_fetch_sub_explicit(&cache->reserved, size, memory_order_relaxed);
 }
 
 wk_cache_entry *wk_cache_entry_new(wk_digest key, wk_buf *bytes)

@@ -27,6 +27,11 @@ void wk_cache_free(wk_cache *cache);
 /* For making keys: random, and the same for as long as the cache lives. */
 wk_digest wk_cache_secret(const wk_cache *cache);
 
+/* Room for the copies of inputs whose answers may be stored, apart from the capacity. */
+uint64_t wk_cache_copy_limit(const wk_cache *cache);
+WK_NODISCARD bool wk_cache_reserve(wk_cache *cache, uint64_t size);
+void wk_cache_give_back(wk_cache *cache, uint64_t size);
+
 /* A reference, or NULL. start_ns, here and below, is when the work began, for the metrics. */
 wk_cache_entry *wk_cache_find(wk_cache *cache, wk_digest key, uint64_t start_ns);
 

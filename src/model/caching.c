@@ -12,13 +12,15 @@
 /* A request that the model must answer, until its final response. */
 typedef struct {
     wk_factory *factory; /* makes the responses that the caller gets */
+    wk_digest loads;
     wk_digest key;
     uint64_t spent_ns;
     uint32_t response_count;
+    bool has_succeeded;
     wk_cache_entry *entry; /* of the latest response, if that is fit to keep */
 } miss;
 
-/* The copy starts with the caller's pointer to each piece. */
+/* Takes the room that was reserved. The copy starts with the caller's pointer to each piece. */
 static wk_error *copy_inputs(wk_request *request)
 {
     size_t piece_count = 0, size = 0;
@@ -28,8 +30,10 @@ static wk_error *copy_inputs(wk_request *request)
     }
     size_t offset = wk_align_up(piece_count * sizeof(void *) + 1, INPUT_ALIGNMENT);
     char *copy = malloc(offset + size);
-    if (!copy)
+    if (!copy) {
+        wk_cache_give_back(request->model->runtime->cache, request->byte_size);
         return wk_error_no_memory();
+    }
     const void **original = request->submission.input_copy = (const void **)copy;
     for (uint32_t i = 0; i < request->input_count; i++) {
         const wk_input *input = request->inputs[i];
@@ -51,6 +55,7 @@ void wk_caching_restore_inputs(wk_request *request)
         for (uint32_t piece = 0; piece < request->inputs[i]->buffer_count; piece++)
             request->inputs[i]->buffers[piece].data = *original++;
     free((void *)request->submission.input_copy);
+    wk_cache_give_back(request->model->runtime->cache, request->byte_size);
 }
 
 static wk_error *answer_hit(wk_request *request, const wk_cache_entry *entry, uint64_t start_ns)
@@ -65,6 +70,8 @@ static wk_error *answer_hit(wk_request *request, const wk_cache_entry *entry, ui
         wk_stats_count_failure(&model->stats, WK_FAILURE_OTHER, factory->submitted_ns);
     else
         wk_stats_count_hit(&model->stats, factory->submitted_ns, start_ns);
+    if (request->on_times && !response->error)
+        request->on_times(request, &(wk_execution_times){0});
     if (model->scheduler->kind->keep_order)
         model->scheduler->kind->keep_order(model->scheduler, factory);
     wk_factory_send(factory, response, FINAL);
@@ -94,7 +101,9 @@ static wk_response *republish(miss *self, wk_response *private)
         bool is_fit = wk_caching_pack(private, &bytes);
         public->error =
             bytes.failed ? wk_error_no_memory() : wk_caching_unpack(wk_buf_str(&bytes), public);
-        if (is_fit && self->response_count == 1)
+        self->has_succeeded = true;
+        /* A backend may answer a cancelled request with as much as it has. */
+        if (is_fit && self->response_count == 1 && !private->factory->is_cancelled)
             self->entry = wk_cache_entry_new(self->key, &bytes);
         wk_buf_fini(&bytes);
     }
@@ -105,7 +114,12 @@ static wk_response *republish(miss *self, wk_response *private)
 static void store(miss *self, uint64_t start_ns)
 {
     wk_model *model = self->factory->model;
-    if (wk_cache_add(model->runtime->cache, self->entry, start_ns) ||
+    wk_cache *cache = model->runtime->cache;
+    /* A member that was loaded meanwhile may have had a part in the answer. */
+    wk_digest loads = wk_caching_loads(model, wk_cache_secret(cache));
+    if (memcmp(&loads, &self->loads, sizeof loads) != 0)
+        return;
+    if (wk_cache_add(cache, self->entry, start_ns) ||
         atomic_exchange(&model->stats.has_outgrown_cache, true))
         return;
     WK_LOG_WARNING("model '%s' gave a response of %zu bytes, which does not fit the response cache "
@@ -119,11 +133,10 @@ static void on_response(wk_response *private, uint32_t flags, void *data)
     miss *self = data;
     uint64_t start_ns = wk_now_ns();
     wk_response *public = private ? republish(self, private) : NULL;
-    bool keeps = (flags & FINAL) && self->entry && self->response_count == 1;
-    if (keeps)
+    if ((flags & FINAL) && self->entry && self->response_count == 1)
         store(self, start_ns);
     self->spent_ns += wk_now_ns() - start_ns;
-    if (keeps)
+    if ((flags & FINAL) && self->has_succeeded)
         wk_stats_count_miss(&self->factory->model->stats, self->spent_ns);
     wk_receiver receiver = self->factory->receiver;
     receiver.complete(public, flags, receiver.complete_data);
@@ -131,13 +144,14 @@ static void on_response(wk_response *private, uint32_t flags, void *data)
         miss_free(self);
 }
 
-static wk_error *submit_miss(wk_request *request, wk_digest key, uint64_t start_ns)
+static wk_error *submit_miss(wk_request *request, wk_digest loads, wk_digest key, uint64_t start_ns)
 {
     wk_model *model = request->model;
     miss *self = wk_zalloc(sizeof *self);
     if (!self)
         return wk_error_no_memory();
     self->factory = wk_factory_new(model, &request->receiver, request->factory->id);
+    self->loads = loads;
     self->key = key;
     self->spent_ns = wk_now_ns() - start_ns;
     request->factory->receiver = (wk_receiver){
@@ -149,13 +163,28 @@ static wk_error *submit_miss(wk_request *request, wk_digest key, uint64_t start_
     return err;
 }
 
+/* For a request whose inputs have no copy. */
+static wk_error *submit_unstored(wk_request *request, uint64_t start_ns)
+{
+    wk_model *model = request->model;
+    wk_stats_count_miss(&model->stats, wk_now_ns() - start_ns);
+    if (!atomic_exchange(&model->stats.has_outgrown_copies, true))
+        WK_LOG_WARNING("some answers of model '%s' are not stored in the response cache, as the "
+                       "inputs of the requests in progress pass %llu bytes: raise "
+                       "--cache-config=local,size=BYTES above that. This is said once",
+                       model->info.name,
+                       (unsigned long long)wk_cache_copy_limit(model->runtime->cache));
+    return model->scheduler->kind->submit(model->scheduler, request);
+}
+
 static bool is_cacheable(const wk_request *request)
 {
     for (uint32_t i = 0; i < request->input_count; i++)
         if (request->inputs[i]->next_policy)
             return false;
     /* An ensemble's members may keep the state of a sequence. */
-    return request->model->backend || (!request->has_text_correlation && !request->correlation_id);
+    return request->model->backend ||
+           (!request->has_text_correlation && !request->correlation_id && !request->flags);
 }
 
 wk_error *wk_caching_submit(wk_request *request)
@@ -164,12 +193,18 @@ wk_error *wk_caching_submit(wk_request *request)
     if (!is_cacheable(request))
         return model->scheduler->kind->submit(model->scheduler, request);
     uint64_t start_ns = wk_now_ns();
-    WK_TRY(copy_inputs(request));
     wk_cache *cache = model->runtime->cache;
-    wk_digest key = wk_caching_key(request, wk_cache_secret(cache));
+    if (request->byte_size > wk_cache_copy_limit(cache)) /* so its answer was never stored */
+        return submit_unstored(request, start_ns);
+    bool has_copy = wk_cache_reserve(cache, request->byte_size);
+    if (has_copy)
+        WK_TRY(copy_inputs(request));
+    wk_digest loads = wk_caching_loads(model, wk_cache_secret(cache));
+    wk_digest key = wk_caching_key(request, loads, wk_cache_secret(cache));
     wk_cache_entry *entry = wk_cache_find(cache, key, start_ns);
-    wk_error *err =
-        entry ? answer_hit(request, entry, start_ns) : submit_miss(request, key, start_ns);
+    wk_error *err = entry      ? answer_hit(request, entry, start_ns)
+                    : has_copy ? submit_miss(request, loads, key, start_ns)
+                               : submit_unstored(request, start_ns);
     wk_cache_entry_unref(entry);
     return err;
 }

@@ -1,4 +1,4 @@
-/* caching_key.c: see wk_caching_key in caching.h. */
+/* caching_key.c: see wk_caching_loads and wk_caching_key in caching.h. */
 #include "model/caching.h"
 
 #include "model/model.h"
@@ -36,6 +36,14 @@ static void add_model(wk_siphash *hash, const wk_model *model, int depth)
             add_number(hash, 0);
         wk_model_unref(member);
     }
+}
+
+wk_digest wk_caching_loads(const wk_model *model, wk_digest secret)
+{
+    wk_siphash hash;
+    wk_siphash_init(&hash, secret);
+    add_model(&hash, model, 0);
+    return wk_siphash_finish(&hash);
 }
 
 /* A sum is the same in any order, and as hard to steer as its secret terms. */
@@ -79,10 +87,10 @@ static wk_digest parameters_digest(const wk_parameters *parameters, wk_digest se
     return set;
 }
 
-wk_digest wk_caching_key(const wk_request *request, wk_digest secret)
+wk_digest wk_caching_key(const wk_request *request, wk_digest loads, wk_digest secret)
 {
     const wk_model *model = request->model;
-    wk_digest sets[] = {inputs_digest(request, secret),
+    wk_digest sets[] = {loads, inputs_digest(request, secret),
                         parameters_digest(&request->parameters, secret)};
     wk_siphash hash;
     wk_siphash_init(&hash, secret);
@@ -91,6 +99,5 @@ wk_digest wk_caching_key(const wk_request *request, wk_digest secret)
     add_number(&hash, count);
     for (uint32_t i = 0; i < count; i++)
         add_text(&hash, (request->output_count ? request->output_names : model->output_names)[i]);
-    add_model(&hash, model, 0);
     return wk_siphash_finish(&hash);
 }

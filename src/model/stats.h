@@ -113,6 +113,7 @@ typedef struct {
 typedef struct {
     atomic_int_fast64_t pending; /* accepted and not yet executing; relaxed, as it is only shown */
     atomic_bool has_outgrown_cache;
+    atomic_bool has_outgrown_copies;
     pthread_mutex_t lock; /* for the rest */
     wk_totals totals;
     wk_batch_totals *batches; /* by rising size */

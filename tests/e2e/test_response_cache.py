@@ -5,8 +5,10 @@ import itertools
 import numpy as np
 import pytest
 
-from harness import clients, environment, models, wire
+from harness import clients, ensembles, environment, models, repeat, shared, traces, wire
+from harness.models import Tensor
 from harness.oracle import without_timing
+from harness.waiting import PATIENCE_S
 
 CACHED = "response_cache { enable: true }"
 FLAGS = ["--cache-config=local,size=100000"]
@@ -197,3 +199,87 @@ def test_a_reload_forgets_the_answers_of_the_model_and_of_its_ensembles(serve, t
     assert server.post("/v2/repository/models/versioned/load").status == 200
     for model in ("chain", "versioned"):
         assert server.infer(model, body).outputs() == {"OUTPUT0": [15]}
+
+
+def test_an_ensemble_whose_member_changes_under_it_keeps_no_answer(serve, gate, tmp_path):
+    ports = [Tensor("INPUT0", "INT32", (1,))], [Tensor("OUTPUT0", "INT32", (1,))]
+    inner = [ensembles.copy("versioned", "INPUT0", "OUTPUT0")]
+    outer = [ensembles.copy("held", "INPUT0", "x"), ensembles.copy("inner", "x", "OUTPUT0")]
+    folder = models.repository(
+        tmp_path / "r",
+        gate.model("held", max_batch_size=0),
+        models.versioned(versions=[1], config="version_policy { all {} }"),
+        ensembles.ensemble("inner", *ports, *inner, max_batch_size=0),
+        ensembles.ensemble("outer", *ports, *outer, max_batch_size=0, config=CACHED),
+    )
+    control = [f"--model-repository={folder}", "--model-control-mode=explicit", "--load-model=*"]
+    server = serve(flags=FLAGS + control)
+    with server.connect() as connection:
+        connection.send("POST", "/v2/models/outer/infer", traces.message(values=[10]))
+        execution = gate.next()
+        models.versioned(versions=[2], config="version_policy { all {} }").write(folder)
+        assert server.post("/v2/repository/models/versioned/load").status == 200
+        execution.answer()
+        assert connection.receive().outputs() == {"OUTPUT0": [12]}
+    # It was asked of version 1, and would be given again once version 2 is taken back.
+    assert server.metric("nv_cache_num_entries") == 0
+
+
+def test_an_ensemble_with_a_decoupled_member_cannot_use_the_cache(serve):
+    ports = [Tensor("IN", "INT32", (-1,))], [Tensor("OUT", "INT32", (1,))]
+    step = ensembles.step("repeat", "IN=IN", "OUT=OUT")
+    stream = ensembles.ensemble("stream", *ports, step, max_batch_size=0, config=CACHED)
+    ended = serve.failing(repeat.model(), stream, flags=FLAGS)
+    assert "Response Cache does not currently support model stream" in ended.last_line
+    assert "its member 'repeat' is decoupled" in ended.last_line
+
+
+def test_an_answer_passes_through_shared_memory_and_into_a_trace(serve, tmp_path):
+    path = tmp_path / "trace"
+    tracing = traces.flags(f"triton,file={path}", "level=TIMESTAMPS", "level=TENSORS", "rate=1")
+    model = models.copier(datatype="FP32", config=CACHED)
+    server = serve(model, flags=[*FLAGS, shared.FLAG, *tracing])
+    array = np.arange(2000, dtype=np.float32)  # large enough to be used in place
+    with shared.Objects(server) as objects:
+        for protocol in shared.PROTOCOLS:
+            source, target = objects.region(array), objects.region(size=array.nbytes)
+            tensors = {"INPUT0": source.tensor(array)}, {"OUTPUT0": target.range()}
+            assert not shared.infer(server, protocol, "copier", *tensors).error
+            assert target.read() == array.tobytes()
+            target.write(bytes(array.nbytes))
+    assert counts(server, "copier") == (2, 1)
+    server.stop()
+    found = traces.read(path)
+    assert ["COMPUTE_START" in trace.events for trace in found] == [True, False, False]
+    assert all(len(trace.tensors) == 2 and trace.tensors == found[0].tensors for trace in found)
+
+
+def test_the_copies_of_inputs_are_bounded(held, gate):
+    server = held(CACHED, flags=[*FLAGS, shared.FLAG], optional_input=True).server
+    ballast = np.zeros((1, 33 << 18), np.int32)  # two pass 64 MiB
+    with shared.Objects(server) as objects:
+        region = objects.region(ballast)
+
+        def ask(value):
+            small = np.array([[value]], np.int32)
+            inputs = {
+                "INPUT0": objects.region(small).tensor(small),
+                "INPUT1": region.tensor(ballast),
+            }
+            message = shared.message("held", inputs, {})
+            return server.stub.ModelInfer.future(message, timeout=PATIENCE_S)
+
+        kept = ask(1)
+        gate.next().answer()
+        kept.result()
+        calls = [ask(2)]
+        execution = gate.next()
+        assert ask(1).result() == kept.result()  # a hit needs no copy
+        calls.append(ask(3))
+        server.wait_for_pending("held", 1)
+        execution.answer()
+        gate.next().answer()
+        assert [call.result().raw_output_contents[0][0] for call in calls] == [2, 3]
+    assert server.metric("nv_cache_num_entries") == 2
+    assert counts(server, "held") == (1, 3)
+    assert server.log.count("are not stored in the response cache") == 1

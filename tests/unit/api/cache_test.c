@@ -41,6 +41,21 @@ static void a_caller_who_rewrites_its_input_plants_no_answer(void **state)
     assert_api_ok(TRITONSERVER_ServerDelete(server));
 }
 
+static void the_answer_to_a_cancelled_request_is_not_kept(void **state)
+{
+    (void)state;
+    TRITONSERVER_Server *server = start_with_cache(1 << 20);
+    call one;
+    call_start(&one, server, PROBE_LEND);
+    await(&probe.held);
+    must(TRITONSERVER_InferenceRequestCancel(one.request));
+    probe_answer_lent();
+    call_finish(&one);
+    expect_metric(server, "nv_cache_num_entries 0\n");
+    expect_metric(server, COUNT("misses", 1));
+    assert_api_ok(TRITONSERVER_ServerDelete(server));
+}
+
 static void a_full_cache_keeps_what_was_used_lately(void **state)
 {
     (void)state;
@@ -103,6 +118,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_setup(a_caller_who_rewrites_its_input_plants_no_answer, probe_reset),
+        cmocka_unit_test_setup(the_answer_to_a_cancelled_request_is_not_kept, probe_reset),
         cmocka_unit_test_setup(a_full_cache_keeps_what_was_used_lately, probe_reset),
         cmocka_unit_test_setup(an_input_in_pieces_is_the_same_input, probe_reset),
         cmocka_unit_test_setup(lack_of_memory_loses_no_request, probe_reset),
