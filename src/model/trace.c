@@ -8,6 +8,9 @@
 
 #include <jansson.h>
 
+/* Each custom activity rewrites the context, so with all names kept their cost would be squared. */
+#define KEPT_NAMES 8
+
 typedef struct {
     wk_list link;
     char text[];
@@ -124,7 +127,7 @@ void wk_trace_report_outputs(wk_trace *trace, const wk_response *response)
     }
 }
 
-/* ---- The context. These three hold the lock. ---- */
+/* ---- The context. These helpers hold the lock. ---- */
 
 static const char *current_context(const wk_trace *trace)
 {
@@ -146,10 +149,34 @@ static wk_error *replace_context(wk_trace *trace, const char *text)
     return NULL;
 }
 
+static bool is_time(const char *key)
+{
+    uint64_t time_ns;
+    return wk_str_to_u64(wk_str_of(key), &time_ns);
+}
+
+/* Makes room for one more. An object's members are in the order in which they were set. */
+static void forget_old_names(json_t *names)
+{
+    size_t count = 0;
+    for (void *at = json_object_iter(names); at; at = json_object_iter_next(names, at))
+        count += is_time(json_object_iter_key(at));
+    for (void *at = json_object_iter(names); count >= KEPT_NAMES;) {
+        const char *key = json_object_iter_key(at);
+        at = json_object_iter_next(names, at);
+        if (is_time(key)) {
+            json_object_del(names, key);
+            count--;
+        }
+    }
+}
+
 static wk_error *name_activity(wk_trace *trace, const char *name, uint64_t time_ns)
 {
     const char *before = current_context(trace);
     json_t *names = *before ? json_loads(before, 0, NULL) : json_object();
+    if (!trace->reporting) /* else a callback has yet to read its own */
+        forget_old_names(names);
     char key[WK_DECIMAL_MAX + 1];
     *wk_print_u64(key, time_ns) = '\0';
     char *text = json_object_set_new(names, key, json_string(name)) == 0

@@ -56,7 +56,8 @@ void wk_trace_report(wk_trace *trace, TRITONSERVER_InferenceTraceActivity activi
                      uint64_t time_ns);
 void wk_trace_report_outputs(wk_trace *trace, const wk_response *response);
 
-/* A backend's own event. Its name reaches the callback in the context, under the time as key. */
+/* A backend's own event. Its name reaches the callback in the context, under the time as key.
+ * Once the callback has returned, a few later events push it out. */
 WK_NODISCARD wk_error *wk_trace_report_custom(wk_trace *trace, const char *name, uint64_t time_ns);
 
 /* Copies the text. */

@@ -93,6 +93,23 @@ static void a_trace_has_the_phases_and_a_backends_own_events(void **state)
     assert_api_ok(TRITONSERVER_ServerDelete(server));
 }
 
+static void the_context_keeps_the_latest_names_and_all_else(void **state)
+{
+    (void)state;
+    record seen;
+    TRITONSERVER_InferenceTrace *trace = trace_into(&seen, TRITONSERVER_TRACE_LEVEL_TIMESTAMPS);
+    must(TRITONSERVER_InferenceTraceSetContext(trace, "{\"traceparent\":\"p\"}"));
+    for (uint64_t time_ns = 1; time_ns <= 100; time_ns++)
+        must(TRITONSERVER_InferenceTraceReportActivity(trace, time_ns, "a"));
+    const char *context;
+    must(TRITONSERVER_InferenceTraceContext(trace, &context));
+    assert_string_equal(context,
+                        "{\"traceparent\":\"p\",\"93\":\"a\",\"94\":\"a\",\"95\":\"a\","
+                        "\"96\":\"a\",\"97\":\"a\",\"98\":\"a\",\"99\":\"a\",\"100\":\"a\"}");
+    must(TRITONSERVER_InferenceTraceDelete(trace));
+    wk_buf_fini(&seen.events);
+}
+
 static void a_trace_of_tensors_lasts_as_long_as_the_response(void **state)
 {
     (void)state;
@@ -132,6 +149,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_setup(a_trace_has_the_phases_and_a_backends_own_events, probe_reset),
         cmocka_unit_test_setup(a_trace_of_tensors_lasts_as_long_as_the_response, probe_reset),
+        cmocka_unit_test_setup(the_context_keeps_the_latest_names_and_all_else, probe_reset),
         cmocka_unit_test_setup(a_child_names_its_parent, probe_reset),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
