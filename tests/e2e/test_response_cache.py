@@ -217,7 +217,9 @@ def test_an_ensemble_whose_member_changes_under_it_keeps_no_answer(serve, gate, 
     with server.connect() as connection:
         connection.send("POST", "/v2/models/outer/infer", traces.message(values=[10]))
         execution = gate.next()
-        models.versioned(versions=[2], config="version_policy { all {} }").write(folder)
+        (folder / "versioned/2").mkdir()
+        adding_two = models.versioned().files["2/model.onnx"]
+        (folder / "versioned/2/model.onnx").write_bytes(adding_two)
         assert server.post("/v2/repository/models/versioned/load").status == 200
         execution.answer()
         assert connection.receive().outputs() == {"OUTPUT0": [12]}
