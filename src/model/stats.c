@@ -6,6 +6,7 @@
 #include "telemetry/prometheus.h"
 
 #include <locale.h>
+#include <math.h>
 
 static bool read_fraction(wk_str text, double *out)
 {
@@ -33,6 +34,11 @@ static wk_error *read_quantiles(const char *text, wk_stats_settings *out)
                              "metrics setting summary_quantiles: expected up to %d pairs "
                              "QUANTILE:ERROR from 0 to 1, such as 0.5:0.05,0.99:0.001, got '%s'",
                              WK_MAX_QUANTILES, text);
+        /* Prometheus takes no series twice. */
+        size_t first = 0, last = out->quantile_count - 1;
+        while (out->quantiles[first] != out->quantiles[last])
+            first++;
+        out->quantile_count -= first < last;
     }
     return NULL;
 }
@@ -86,6 +92,9 @@ static wk_error *init_histogram(wk_stats *stats, const Inference__ModelConfig *c
         if (!(bounds_ms[i - 1] < bounds_ms[i]))
             return wk_errorf(WK_INVALID_ARG, "model_metrics: buckets must rise, but %g follows %g",
                              bounds_ms[i], bounds_ms[i - 1]);
+    if (isnan(bounds_ms[0]))
+        return wk_errorf(WK_INVALID_ARG, "model_metrics: buckets must be numbers, but one is nan");
+    count -= bounds_ms[count - 1] == INFINITY; /* every histogram has that bucket */
     wk_histogram *histogram = &stats->first_response;
     histogram->bound_count = count;
     histogram->bounds_ms = wk_arena_copy(&stats->arena, bounds_ms, count * sizeof *bounds_ms);

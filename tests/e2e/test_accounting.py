@@ -128,3 +128,21 @@ def test_nothing_is_lost_between_threads_and_protocols(serve, config):
         (entry,) = client.ask("get_inference_statistics", "add_sub")["model_stats"]
     assert int(entry["inference_stats"]["success"]["count"]) == requests
     assert int(entry["inference_stats"]["queue"]["ns"]) == found["inference_stats"]["queue"]["ns"]
+
+
+def test_chosen_buckets_and_quantiles_give_each_series_once(serve):
+    config = """model_metrics { metric_control {
+        metric_identifier { family: "nv_inference_first_response_histogram_ms" }
+        histogram_options { buckets: [0, 1e9, inf] } } }"""
+    settings = [
+        "histogram_latencies=true",
+        "summary_latencies=true",
+        "summary_quantiles=0.5:0.1,0.9:0.1,0.50:0.2",
+    ]
+    server = serve(models.add_sub(config=config), flags=[f"--metrics-config={s}" for s in settings])
+    assert server.infer("add_sub", wire.add_sub_request()).status == 200
+    samples = [sample for family in server.metric_families() for sample in family.samples]
+    buckets = [(each.labels["le"], each.value) for each in samples if "le" in each.labels]
+    assert buckets == [("0", 0), ("1000000000", 1), ("+Inf", 1)]
+    queue = [each for each in samples if each.name == "nv_inference_queue_summary_us"]
+    assert [each.labels["quantile"] for each in queue] == ["0.5", "0.9"]
