@@ -83,6 +83,9 @@ static void answer(const wk_frontend *frontend, wk_exchange *exchange, wk_operat
                                      .done = on_done},
                           .exchange = exchange,
                           .content_type = content_type};
+    /* These two can take minutes, and callers who gave up would use up the connections. */
+    if (operation != WK_OP_MODEL_LOAD && operation != WK_OP_MODEL_UNLOAD)
+        wk_exchange_insist(exchange);
     wk_errand_start(&self->errand, exchange->loop);
 }
 

@@ -46,6 +46,7 @@ struct wk_conn {
     bool congested;
     bool blocked; /* the socket takes no more for now */
     bool paused;
+    bool kept_open;
     bool peer_done;    /* it will send nothing more */
     bool peer_sending; /* it probably will, though we are closing */
     int watched;
@@ -92,8 +93,16 @@ static void on_peer_done(wk_conn *conn)
     conn->peer_done = true;
     if (conn->state == LINGERING)
         wk_conn_abort(conn);
-    wk_conn_close(conn);
+    if (!conn->kept_open)
+        wk_conn_close(conn);
     update_watch(conn);
+}
+
+void wk_conn_keep_open(wk_conn *conn, bool kept)
+{
+    conn->kept_open = kept;
+    if (!kept && conn->peer_done)
+        wk_conn_close(conn);
 }
 
 static size_t receive(wk_conn *conn, void *buffer, size_t size)

@@ -52,6 +52,10 @@ size_t wk_conn_read(wk_conn *conn, void *buffer, size_t size);
 /* Stops or resumes `readable`. A change costs a system call, so pause only under pressure. */
 void wk_conn_pause(wk_conn *conn, bool paused);
 
+/* While it is kept open, the end of the peer's input does not close the connection, since the peer
+ * may still be reading. That is made up for when it is no longer kept. */
+void wk_conn_keep_open(wk_conn *conn, bool kept);
+
 /* Queues a copy. Without memory the connection is aborted. */
 void wk_conn_write(wk_conn *conn, const void *bytes, size_t size);
 

@@ -63,6 +63,11 @@ wk_str wk_exchange_header(const wk_exchange *exchange, wk_str name)
     return (wk_str){0};
 }
 
+void wk_exchange_insist(wk_exchange *exchange)
+{
+    wk_conn_keep_open(wk_http1_whole(exchange)->session->conn, true);
+}
+
 bool wk_exchange_gone(const wk_exchange *exchange)
 {
     return wk_http1_whole(exchange)->gone;
@@ -80,6 +85,7 @@ void wk_http1_on_written(wk_write_mark *mark)
 
 void wk_http1_move_on(http_session *session, bool unread)
 {
+    wk_conn_keep_open(session->conn, false);
     if (!session->head.keep_alive && unread)
         wk_conn_linger(session->conn);
     else if (!session->head.keep_alive)

@@ -78,6 +78,10 @@ wk_str wk_exchange_header(const wk_exchange *exchange, wk_str name);
 void wk_exchange_ref(wk_exchange *exchange);
 void wk_exchange_unref(wk_exchange *exchange);
 
+/* From `request` on: the reply is to be sent even if the peer closes its sending half meanwhile. A
+ * peer that has left looks the same, and keeps its connection until then. */
+void wk_exchange_insist(wk_exchange *exchange);
+
 /* Whether the connection has closed, so that a reply will be dropped. */
 bool wk_exchange_gone(const wk_exchange *exchange);
 

@@ -4,6 +4,7 @@ import base64
 import json
 import re
 import signal
+import socket
 
 import grpc
 import numpy as np
@@ -248,3 +249,14 @@ def test_a_shutdown_waits_for_a_load_and_begins_no_other(slow, gate, caller):
         assert first.receive().status == 200
         assert "takes no new unload" in second.receive().error
     assert slow.wait().status == 0
+
+
+@pytest.mark.parametrize("path", ["/v2/repository/index", "/v2/logging"])
+def test_a_caller_who_has_finished_sending_is_answered(server, path):
+    """As netcat does. Corked, the request and the end of the input arrive together."""
+    with server.connect() as connection:
+        connection.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_CORK, 1)
+        connection.send("POST", path)
+        connection.socket.shutdown(socket.SHUT_WR)
+        assert connection.receive().status == 200
+        assert connection.socket.recv(1) == b""
