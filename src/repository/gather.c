@@ -33,21 +33,13 @@ wk_error *wk_gather_named(wk_agenda *agenda, const char *name, wk_order order)
     return err;
 }
 
-static bool is_uploaded(wk_record *record, void *context)
-{
-    (void)context;
-    return record->origin && record->origin->upload;
-}
-
-/* A member that was uploaded stays as it is. For one that is nowhere, the ensemble says so. */
+/* One that is in no repository may have been uploaded. If not, the ensemble's load says so. */
 static wk_error *add_member(wk_agenda *agenda, const char *name, bool is_at_start)
 {
-    if (!wk_catalog_visit(&agenda->server->catalog, name, is_uploaded, NULL)) {
-        wk_error *err = wk_gather_named(agenda, name, (wk_order){.is_at_start = is_at_start});
-        if (!err || err->code != WK_NOT_FOUND)
-            return err;
-        wk_error_free(err);
-    }
+    wk_error *err = wk_gather_named(agenda, name, (wk_order){.is_at_start = is_at_start});
+    if (!err || err->code != WK_NOT_FOUND)
+        return err;
+    wk_error_free(err);
     return wk_agenda_add(
         agenda, (wk_task){.kind = WK_TASK_KEEP, .location = {.name = name, .name_space = ""}});
 }

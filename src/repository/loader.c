@@ -275,6 +275,11 @@ wk_verdict wk_load(wk_server *server, const wk_order *order)
     wk_record *record = wk_catalog_hold(&server->catalog, location->name, location->name_space);
     if (!record)
         return (wk_verdict){WK_FAULT_UNREADABLE, WK_ANY_VERSION, wk_error_no_memory()};
+    bool is_member = !order->is_requested && !order->origin;
+    if (is_member && record->is_current && record->origin->upload) { /* it stays as it was sent */
+        wk_catalog_let_go(&server->catalog, record);
+        return (wk_verdict){0};
+    }
     wk_stamp stamp = order->origin ? order->origin->stamp : wk_stamp_model(location);
     wk_verdict verdict = try_once(server, record, order, stamp);
     for (int tries = 1; verdict.cause && !order->origin && !order->is_polled &&

@@ -175,7 +175,8 @@ def test_a_thousand_reloads_under_load(serve, tmp_path):
     growth = {key: values[-1] - values[1] for key, values in medians.items()}
     assert growth["threads"] <= 2
     assert growth["files"] <= 2
-    assert growth["heap KiB"] <= 128
-    # ASan's own records of threads and of call stacks are resident too, and grow with each thread.
-    if "address" not in environment.SANITIZE:
+    # glibc counts the blocks in its threads' caches as in use. The sanitizers count exactly.
+    assert growth["heap KiB"] <= (128 if environment.SANITIZE else 512)
+    # A sanitizer's shadow memory and records are resident too, and wander by several MiB.
+    if not environment.SANITIZE:
         assert growth["resident KiB"] <= 0.02 * medians["resident KiB"][1]
