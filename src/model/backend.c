@@ -112,26 +112,6 @@ static wk_error *make_config(const wk_options *options, const char *name, wk_doc
     return wk_document_new(&json, out);
 }
 
-/* A backend takes the API's symbols from the global scope. A program that opened this library with
- * RTLD_LOCAL has not put them there. */
-static void publish_api(void)
-{
-    Dl_info self;
-    void *library = dladdr(entry_points, &self)
-                        ? dlopen(self.dli_fname, RTLD_NOW | RTLD_NOLOAD | RTLD_GLOBAL)
-                        : NULL;
-    if (library)
-        dlclose(library);
-}
-
-wk_error *wk_plugin_open(const char *path, void **library)
-{
-    publish_api();
-    *library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
-    return *library ? NULL
-                    : wk_errorf(WK_NOT_FOUND, "unable to load shared library: %s", dlerror());
-}
-
 static wk_error *open_backend(wk_backend *backend, const wk_options *options)
 {
     WK_TRY(make_config(options, backend->name, &backend->config));
