@@ -34,9 +34,9 @@ void wk_model_free(wk_model *model)
     wk_runtime_forget_model(runtime, was_retired);
 }
 
-static void destroy(wk_alarm *alarm)
+static void destroy(wk_chore *chore)
 {
-    wk_model_free(WK_CONTAINER_OF(alarm, wk_model, destroyer));
+    wk_model_free(WK_CONTAINER_OF(chore, wk_model, destroyer));
 }
 
 void wk_model_unref(wk_model *model)
@@ -45,7 +45,7 @@ void wk_model_unref(wk_model *model)
     if (!model || atomic_fetch_sub_explicit(&model->references, 1, memory_order_acq_rel) > 1)
         return;
     wk_runtime_retire_model(model->runtime);
-    wk_alarm_arm(model->runtime->reaper, &model->destroyer, 0);
+    wk_reaper_add(model->runtime->reaper, &model->destroyer);
 }
 
 static wk_error *copy_source(wk_model *model, const wk_model_source *source)
@@ -82,7 +82,7 @@ wk_error *wk_model_new(wk_runtime *runtime, const wk_model_source *source, wk_mo
     model->runtime = runtime;
     model->references = 1;
     pthread_rwlock_init(&model->instances_lock, NULL);
-    model->destroyer.fire = destroy;
+    model->destroyer.run = destroy;
     wk_runtime_count_model(runtime);
     wk_error *err = copy_source(model, source);
     if (err)

@@ -47,7 +47,7 @@ struct TRITONBACKEND_Model {
     uint32_t other_config_count;
 
     atomic_size_t references;
-    wk_alarm destroyer;
+    wk_chore destroyer;
     wk_stats stats;
 
     /* Runs once the backend has finalized a model that had loaded, on the thread that destroys

@@ -22,12 +22,12 @@ wk_error *wk_runtime_init(wk_runtime *runtime, wk_server *server, const wk_optio
         WK_TRY(wk_cache_new(options->cache_bytes, &runtime->cache));
     WK_TRY(wk_alarms_new("whelk-alarm", &runtime->alarms));
     WK_TRY(wk_limiter_new(runtime->options, runtime->alarms, &runtime->limiter));
-    return wk_alarms_new("whelk-unload", &runtime->reaper);
+    return wk_reaper_new(&runtime->reaper);
 }
 
 void wk_runtime_fini(wk_runtime *runtime)
 {
-    wk_alarms_free(runtime->reaper);
+    wk_reaper_free(runtime->reaper);
     wk_limiter_free(runtime->limiter);
     wk_alarms_free(runtime->alarms);
     wk_cache_free(runtime->cache);

@@ -3,6 +3,7 @@
 
 #include "model/alarm.h"
 #include "model/options.h"
+#include "model/reaper.h"
 #include "model/stats.h"
 
 #include <pthread.h>
@@ -23,7 +24,7 @@ typedef struct {
     wk_options *options;
     wk_stats_settings stats_settings;
     wk_alarms *alarms; /* for schedulers; its callbacks must be quick */
-    wk_alarms *reaper; /* destroys models, as the last reference may drop on a model's own thread */
+    wk_reaper *reaper; /* destroys models, as the last reference may drop on a model's own thread */
     pthread_mutex_t lock;
     pthread_cond_t model_gone;
     size_t model_count;   /* lock */

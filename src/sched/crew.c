@@ -44,7 +44,7 @@ static void stop_worker(wk_worker *worker)
     worker_free(worker);
 }
 
-static void on_farewell(wk_alarm *farewell)
+static void on_farewell(wk_chore *farewell)
 {
     wk_worker *worker = WK_CONTAINER_OF(farewell, wk_worker, farewell);
     wk_instance *instance = worker->instance;
@@ -60,7 +60,7 @@ static wk_error *start_worker(wk_dispatcher *dispatcher, wk_instance *instance, 
     if (!worker)
         return wk_error_no_memory();
     *worker =
-        (wk_worker){.dispatcher = dispatcher, .instance = instance, .farewell.fire = on_farewell};
+        (wk_worker){.dispatcher = dispatcher, .instance = instance, .farewell.run = on_farewell};
     sem_init(&worker->wake, 0, 0);
     sem_init(&start->ready, 0, 0);
     start->worker = worker;

@@ -98,7 +98,7 @@ void wk_worker_rest(wk_worker *worker)
     if (worker->is_leaving) {
         if (dispatcher->is_limited)
             wk_permit_withdraw(worker->instance->permit);
-        wk_alarm_arm(dispatcher->model->runtime->reaper, &worker->farewell, 0);
+        wk_reaper_add(dispatcher->model->runtime->reaper, &worker->farewell);
         return;
     }
     wk_worker **link = &dispatcher->idle;

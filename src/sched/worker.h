@@ -5,7 +5,7 @@
  * thread; or borrowed by a turn. Only the one who took it off the list touches its batch. */
 #pragma once
 
-#include "model/alarm.h"
+#include "model/reaper.h"
 #include "sched/cost.h"
 #include "sched/dispatcher.h"
 
@@ -22,10 +22,10 @@ typedef struct wk_worker {
 
     /* Under the dispatcher's lock. */
     wk_list link;      /* in the crew */
-    bool is_leaving;   /* when it comes free, `farewell` fires on the reaper's thread */
+    bool is_leaving;   /* when it comes free, the reaper runs `farewell` */
     uint64_t spent;    /* with a rate limiter: its executions times its priority */
     uint64_t dry_news; /* with a rate limiter: the dispatcher's `news` when it last got no batch */
-    wk_alarm farewell;
+    wk_chore farewell;
 } wk_worker;
 
 struct wk_dispatcher {

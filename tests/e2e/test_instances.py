@@ -143,6 +143,26 @@ def test_a_reload_says_that_it_keeps_a_backend_whose_file_has_changed(site):
     assert "unload its models first to use the new one" in server.log
 
 
+def test_a_backend_that_is_half_copied_fails_the_load_and_not_the_server(site):
+    model, whole = Spy.model("m"), library("spy").read_bytes()
+    model.files["libtriton_spy.so"] = whole[:4000]
+    site.start(model)
+    assert "libtriton_spy.so is cut short: it has 4000 bytes" in site.load(model).error
+    (site.repository / "m" / "libtriton_spy.so").write_bytes(whole)
+    assert site.load(model).status == 200
+
+
+@pytest.mark.parametrize(("stage", "name"), [("unload", "stuck"), ("stop", "stuck_0")])
+def test_a_model_that_is_slow_to_finalize_holds_up_no_other(site, stage, name):
+    server, spy = site.start(Spy.model("stuck"), Spy.model("m"), flags=["--load-model=*"])
+    with spy.holding(stage, name):
+        server.http.unload_model("stuck")
+        spy.wait_for(server, stage, name)
+        server.http.unload_model("m")
+        server.wait_for_log("successfully unloaded 'm'")
+        assert "successfully unloaded 'stuck'" not in server.log
+
+
 def test_regrouping_keeps_the_model_and_the_instances_that_match(site):
     server, spy = site.start(Spy.model("m", group(1) + WARM), flags=["--load-model=m"])
     assert spy.send(server, "m").receive().status == 200
