@@ -8,7 +8,7 @@ from tritonclient.grpc import service_pb2
 from harness import oracle, wire
 
 COUNTS = ("request_success", "request_failure", "count", "exec_count", "pending_request_count")
-# Absent on purpose: whelk has no pool of pinned memory.
+# Always 0: whelk has no pool of pinned memory.
 NEEDS_A_GPU = ("nv_pinned_memory_pool_total_bytes", "nv_pinned_memory_pool_used_bytes")
 
 
@@ -37,9 +37,7 @@ def series(family):
 def test_every_family_has_the_same_type_and_series(servers):
     triton, whelk = map(families, servers)
     for name in NEEDS_A_GPU:
-        assert name in triton
-        assert name not in whelk
-        del triton[name]
+        assert series(whelk[name]) == {(): 0}
     for name, family in triton.items():
         assert name in whelk
         assert whelk[name].type == family.type, name
