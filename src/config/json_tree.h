@@ -1,4 +1,4 @@
-/* json_tree.h: JSON text as jansson's tree, for text that may hold any 64-bit integer. */
+/* json_tree.h: JSON text as jansson's tree, for text that protobuf's parser would take. */
 #pragma once
 
 #include "base/error.h"
@@ -6,6 +6,7 @@
 
 #include <jansson.h>
 
-/* If an integer exceeds INT64_MAX, every integer of 19 digits or more arrives as a string, which
+/* Beyond JSON it takes keys without quotes, single quotes, control characters in strings, and a
+ * comma before a closing bracket. An integer of 19 digits or more may arrive as a string, which
  * protobuf's JSON mapping reads alike. The caller owns the tree. */
 WK_NODISCARD wk_error *wk_json_parse(wk_str text, json_t **out);

@@ -62,6 +62,30 @@ static void reads_and_writes(void **state)
     }
 }
 
+/* Triton takes the first of each pair. Here ' stands for itself. */
+static void reads_what_protobuf_does(void **state)
+{
+    (void)state;
+    static const example examples[] = {
+        {"{sequence_batching : {direct: {}}}", "\"sequence_batching\":{\"direct\":{"},
+        {"{metric_tags: {$a_1: 'x', e1: 'y'}}", "\"metric_tags\":{\"$a_1\":\"x\",\"e1\":\"y\"}"},
+        {"{'name': 'a\\'\"\\\"\\\\'}", "\"name\":\"a'\\\"\\\"\\\\\""},
+        {"{name: \"it's {a: 1,}\n\"}", "\"name\":\"it's {a: 1,}\\n\""},
+        {"{input: [{dims: [1, 2e1, ], optional: true},\n],}", "\"dims\":[1,20]"},
+    };
+    wk_config *config;
+    for (size_t i = 0; i < WK_COUNT_OF(examples); i++) {
+        assert_ok(wk_config_parse_json(wk_str_of(examples[i].text), &config));
+        assert_json_has(config, examples[i].part);
+        wk_config_free(config);
+    }
+    static const char *const bad[] = {"{,}",    "{input: [,]}", "{input: [{},,]}", "{name: a}",
+                                      "{1: 2}", "{name: 'a\\",  "{name: 'a\"}",    "{} // comment"};
+    for (size_t i = 0; i < WK_COUNT_OF(bad); i++)
+        assert_error(wk_config_parse_json(wk_str_of(bad[i]), &config), WK_INVALID_ARG,
+                     "invalid JSON at line 1");
+}
+
 static void names_each_mistake(void **state)
 {
     (void)state;
@@ -133,9 +157,8 @@ static void bounds_nesting(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(reads_and_writes),
-        cmocka_unit_test(names_each_mistake),
-        cmocka_unit_test(may_skip_unknown_keys),
+        cmocka_unit_test(reads_and_writes),   cmocka_unit_test(reads_what_protobuf_does),
+        cmocka_unit_test(names_each_mistake), cmocka_unit_test(may_skip_unknown_keys),
         cmocka_unit_test(bounds_nesting),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
