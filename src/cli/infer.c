@@ -100,7 +100,11 @@ static wk_error *read_array(run *r, const char *word, const char *separator)
         wk_arena_text(&r->arena, (wk_str){word, separator ? (size_t)(separator - word) : 0});
     if (!array->tensor.name)
         return wk_error_no_memory();
-    return wk_draft_read_npy(&r->draft, array->path, &array->tensor);
+    wk_error *err = wk_draft_read_npy(&r->draft, array->path, &array->tensor);
+    if (err && err->code == WK_NOT_FOUND && !strcasestr(array->path, ".np"))
+        err = wk_error_append(err, "; NAME= takes a .npy file. Values go in a JSON request, such "
+                                   "as --sample prints");
+    return err;
 }
 
 static wk_error *read_files(run *r)

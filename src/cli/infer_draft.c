@@ -170,6 +170,9 @@ static wk_error *add_request(wk_draft *draft, wk_str text)
 {
     if (wk_str_starts(text, WK_STR("\x93NUMPY")))
         return wk_errorf(WK_INVALID_ARG, "it is a .npy file, not JSON: give it as NAME=FILE");
+    if (wk_str_starts(text, WK_STR("\xff\xd8\xff")) || wk_str_starts(text, WK_STR("\x89PNG")))
+        return wk_errorf(WK_INVALID_ARG, "it is an image, not JSON: send it with image_client, or "
+                                         "save its tensor as a .npy file");
     wk_json_request request;
     WK_TRY(parse(draft, text, &request));
     if (request.id.len)
@@ -187,5 +190,8 @@ wk_error *wk_draft_read_json(wk_draft *draft, const char *path)
 {
     wk_str text;
     WK_TRY(read_file(draft, path, &text));
-    return wk_error_wrap(add_request(draft, text), "cannot send '%s'", path);
+    wk_error *err = add_request(draft, text);
+    if (err && strstr(err->message, "'inputs'"))
+        err = wk_error_append(err, "; --sample prints a request to start from");
+    return wk_error_wrap(err, "cannot send '%s'", path);
 }

@@ -18,10 +18,16 @@ static void add_member(const json_t *model, const char *key, wk_buf *cell)
     wk_buf_add_str(cell, text_of(model, key));
 }
 
+static bool is_unloaded(const json_t *model)
+{
+    return wk_str_eq(text_of(model, "reason"), WK_STR("unloaded"));
+}
+
 /* The index gives no state for a model that nobody has asked for. */
 static void add_state(const json_t *model, const char *key, wk_buf *cell)
 {
-    wk_buf_add_str(cell, text_of(model, key).len ? text_of(model, key) : WK_STR("not loaded"));
+    wk_str state = text_of(model, is_unloaded(model) ? "reason" : key);
+    wk_buf_add_str(cell, state.len ? state : WK_STR("not loaded"));
 }
 
 static void add_instances(const json_t *model, const char *key, wk_buf *cell)
@@ -132,7 +138,7 @@ static void print_trouble(const json_t *model)
 {
     wk_str error = text_of(model, "load_error");
     wk_str text = error.len ? error : text_of(model, "reason");
-    if (!text.len)
+    if (!text.len || (is_unloaded(model) && !error.len))
         return;
     print_phrase("\n'", text_of(model, "name"), "'");
     print_phrase(" in '", text_of(model, "namespace"), "'");

@@ -280,7 +280,11 @@ static wk_error *read_envelope(wk_inference *inference, json_t *root)
 
 static wk_error *read_inference(wk_inference *inference)
 {
-    WK_TRY(wk_http_check_status(&inference->transfer));
+    wk_error *refusal = wk_http_check_status(&inference->transfer);
+    if (inference->transfer.status == 405)
+        return wk_error_append(refusal, "; if that is the server's metrics port, use its HTTP port "
+                                        "(8000 by default)");
+    WK_TRY(refusal);
     wk_str body = wk_buf_str(&inference->transfer.reply);
     wk_str digits = wk_reply_header(&inference->transfer, HEADER_LENGTH);
     uint64_t header_size = body.len;

@@ -66,6 +66,10 @@ wk_error *wk_endpoint_init(wk_endpoint *endpoint, const char *url, uint16_t defa
     if (!read_url(endpoint, scheme_end ? scheme_end + 3 : url))
         return wk_errorf(WK_INVALID_ARG, "expected a URL such as localhost:%u, got '%s'",
                          (unsigned)default_port, url);
+    /* The resolver would take the number for an IPv4 address. A lone 0 is this machine. */
+    uint64_t number;
+    if (wk_str_to_u64(wk_str_of(url), &number) && number)
+        return wk_errorf(WK_INVALID_ARG, "'%s' has no host; did you mean localhost:%s?", url, url);
     return NULL;
 }
 

@@ -256,6 +256,15 @@ def test_the_servers_errors_are_passed_on(server, tmp_path, protocol):
     assert "unknown model" in failure(infer(server, "absent", doubles, protocol=protocol))
 
 
+def test_an_image_and_the_metrics_port_are_recognised(server, tmp_path):
+    for start in [b"\xff\xd8\xff\xe0", b"\x89PNG\r\n"]:
+        (tmp_path / "photo").write_bytes(start)
+        assert "send it with image_client" in failure(infer(server, "FP32", tmp_path / "photo"))
+    url = f"127.0.0.1:{server.metrics_port}"
+    result = run("whelk", "infer", "-u", url, "FP32", "-", input='{"inputs": []}')
+    assert "metrics port" in failure(result)
+
+
 ELSEWHERE = {"name": "x", "datatype": "INT8", "shape": [1], "parameters": {"binary_data_size": 1}}
 
 
@@ -271,6 +280,8 @@ ELSEWHERE = {"name": "x", "datatype": "INT8", "shape": [1], "parameters": {"bina
         (["m", '{"inputs": []}'], "", "on standard input with '-'"),
         (["m", "-", "b.json"], {"inputs": []}, "two requests"),
         (["m", "x=absent.npy"], "", "cannot read 'absent.npy'"),
+        (["m", "x=1,2"], "", "NAME= takes a .npy file"),
+        (["m", "-"], {"x": [1, 2]}, "--sample prints a request"),
         (["m", "-", "-p", "priority"], {"inputs": []}, "--parameter: expected NAME=VALUE"),
         (["m", "-", "-pa=1e999"], {"inputs": []}, "fits in 64 bits"),
         (["m", "-", "--shape=x=1"], "", "--shape goes with --sample"),

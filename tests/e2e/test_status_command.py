@@ -59,6 +59,15 @@ def test_a_failed_reload_and_a_restricted_api(serve):
     assert "'add_sub' version 1 still serves, but its latest load failed:" in result.stdout
 
 
+def test_an_unloaded_model_is_no_trouble(serve):
+    server = serve(models.add_sub(), flags=["--model-control-mode=explicit", "--load-model=*"])
+    assert server.post("/v2/repository/models/add_sub/unload").status == 200
+    server.wait_for_log("successfully unloaded")
+    result = status(server.http_url)
+    assert (result.returncode, rows(result)["add_sub"]) == (0, ["1", "unloaded"])
+    assert "not ready" not in result.stdout
+
+
 def test_triton_gives_its_index(serve):
     triton = serve(models.add_sub(), program="triton")
     result = status(triton.http_url)

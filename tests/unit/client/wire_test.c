@@ -23,6 +23,7 @@ static void urls(void **state)
                                       "[::1", "[::1]1", "a@b",  "box/a\nb", "box/?a",    "[/]"};
     for (size_t i = 0; i < WK_COUNT_OF(bad); i++)
         assert_error(wk_endpoint_init(&endpoint, bad[i], 8001), WK_INVALID_ARG, "expected a URL");
+    assert_error(wk_endpoint_init(&endpoint, "9000", 8001), WK_INVALID_ARG, "localhost:9000?");
     assert_error(wk_endpoint_init(&endpoint, "https://box", 8001), WK_UNSUPPORTED, "without TLS");
 }
 
