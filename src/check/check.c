@@ -3,8 +3,9 @@
  * asks the server for anything, so no claims are taken. */
 #include "check/check.h"
 
+#include "check/idle_flags.h"
 #include "check/subject.h"
-#include "config/pointer.h"
+#include "config/portable.h"
 #include "repository/agent.h"
 #include "repository/loader.h"
 
@@ -25,6 +26,11 @@ static const Inference__ModelEnsembling *steps_of(const wk_subject *subject)
     return subject->has_plan ? wk_ensemble_of(subject->plan.config) : NULL;
 }
 
+static void add_difference(void *findings, wk_error *difference)
+{
+    wk_findings_add_warning(findings, difference);
+}
+
 static void make_plan(checker *self, wk_subject *subject)
 {
     wk_findings *findings = &subject->findings;
@@ -38,7 +44,7 @@ static void make_plan(checker *self, wk_subject *subject)
     if (!subject->has_plan)
         return;
     findings->config = subject->plan.config;
-    wk_findings_add_warning(findings, wk_config_check_portable(subject->plan.config));
+    wk_config_list_differences(subject->plan.config, add_difference, findings);
 }
 
 static wk_error *keep_loaded_configs(checker *self, wk_subject *subject)
@@ -258,6 +264,7 @@ static wk_error *check_all(checker *self)
 {
     WK_TRY(find_models(self));
     look_for_chosen(self);
+    wk_note_idle_flags(self->options, &self->subjects, &self->general);
     WK_TRY(report(self, NULL, &self->general, NULL));
     for (uint32_t i = 0; i < self->subjects.locations.count; i++)
         if (is_chosen(self, self->subjects.locations.items[i].name))

@@ -74,6 +74,8 @@ static wk_error *read_flag(run *r, char ***arguments, char ***rest)
     char **after = *arguments;
     wk_error *serves = wk_flag_next(&wk_settings_table, &after, &flag, &value);
     if (!serves) {
+        if (strcmp(flag->name, "log-file") == 0)
+            *arguments = after; /* parsing it would make the file */
         while (*arguments < after)
             *(*rest)++ = *(*arguments)++;
         return NULL;
@@ -100,6 +102,8 @@ static wk_error *read_arguments(run *r, int argc, char **arguments)
     }
     if (r->values[HELP].number)
         return NULL;
+    if (r->values[PRINT_CONFIG].text && strcmp(r->values[PRINT_CONFIG].text, "*") == 0)
+        return wk_errorf(WK_INVALID_ARG, "--print-config: name one model, not '*'");
     if (rest == r->rest)
         return wk_errorf(WK_INVALID_ARG, "name a repository or a model file: whelk check DIR");
     return wk_settings_parse(&r->settings, r->rest, false);

@@ -37,6 +37,13 @@ static bool same(const char *a, const char *b)
     return strcmp(a, b) == 0;
 }
 
+/* If it has no platform, the ensemble's rules ask for one. */
+static bool has_steps(const Inference__ModelConfig *model)
+{
+    return model->scheduling_choice_case ==
+           INFERENCE__MODEL_CONFIG__SCHEDULING_CHOICE_ENSEMBLE_SCHEDULING;
+}
+
 static wk_error *folder_holds(const char *folder, const model_format *format, bool *out)
 {
     char *path = wk_strf("%s/%s", folder, format->file);
@@ -157,7 +164,7 @@ wk_error *wk_config_choose_backend(wk_config *config, const char *model_name,
     WK_TRY(find_format(model, version_folder, &format));
     if (!format) {
         bool silent = !*model->backend && !*model->platform && !*model->default_model_filename;
-        return silent ? choose_by_name(config, version_folder) : NULL;
+        return silent && !has_steps(model) ? choose_by_name(config, version_folder) : NULL;
     }
     WK_TRY(wk_config_put_text(config, model, "backend", format->backend));
     if (!*model->platform)
@@ -227,7 +234,8 @@ wk_error *wk_config_check_backend(const wk_config *config)
         wk_problems_are_collected())
         return NULL; /* wk_config_choose_backend has said so */
     if (!*model->backend)
-        return ensemble ? NULL : unknown_platform(config);
+        return ensemble || (has_steps(model) && !*model->platform) ? NULL
+                                                                   : unknown_platform(config);
     if (ensemble)
         return wk_config_fault(config, model, "backend",
                                "Ensemble model '%s' must have platform type '%s' and empty backend "

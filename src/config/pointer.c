@@ -2,7 +2,6 @@
 #include "config/pointer.h"
 
 #include "config/internal.h"
-#include "config/text_lexer.h"
 
 #include <ctype.h>
 
@@ -200,25 +199,4 @@ wk_error *wk_config_point_at_mention(const wk_config *config, wk_str message)
 const char *wk_config_path(const wk_config *config)
 {
     return config->source.path;
-}
-
-wk_error *wk_config_check_portable(const wk_config *config)
-{
-    if (!config->source.path)
-        return NULL;
-    wk_lexer lexer = {.source = &config->source};
-    if (config->source.oddity)
-        return wk_lexer_error(
-            &lexer, 0,
-            "the file was saved %s, which whelk reads and Triton refuses; save it "
-            "as plain UTF-8 to suit both",
-            config->source.oddity);
-    do
-        WK_TRY(wk_lexer_next(&lexer));
-    while (lexer.token.kind != WK_TOKEN_END && !lexer.odd_space);
-    if (!lexer.odd_space)
-        return NULL;
-    return wk_lexer_error(&lexer, lexer.odd_space - 1,
-                          "this space is not a plain one, which whelk reads and Triton refuses; "
-                          "type it anew to suit both");
 }

@@ -21,6 +21,3 @@ const char *wk_config_path(const wk_config *config);
 /* For one line from a backend or the log, which know no positions: an error that says the same and
  * points to the file, tensor or setting that it names first. NULL if the text has none of them. */
 WK_NODISCARD wk_error *wk_config_point_at_mention(const wk_config *config, wk_str message);
-
-/* Why Triton could not read a text that whelk has read, or NULL. */
-WK_NODISCARD wk_error *wk_config_check_portable(const wk_config *config);

@@ -113,8 +113,9 @@ static wk_error *take_input(graph *g, const Inference__ModelInput *input)
     tensor *t = find_tensor(g, input->name);
     if (!t)
         return wk_config_fault(g->config, input, "name",
-                               "ensemble input '%s' for ensemble %s' is not used", input->name,
-                               model);
+                               "ensemble input '%s' for ensemble %s' is not used; make it a value "
+                               "in a step's input_map, or leave it out",
+                               input->name, model);
     make_ready(g, t);
     if (!t->writer)
         return NULL;
@@ -165,8 +166,9 @@ static wk_error *check_output(const graph *g, const Inference__ModelOutput *outp
     tensor *t = find_tensor(g, output->name);
     if (!t)
         return wk_config_fault(g->config, output, "name",
-                               "ensemble output '%s' for ensemble %s' is not used", output->name,
-                               model);
+                               "ensemble output '%s' for ensemble %s' is not used; make it a value "
+                               "in a step's output_map, or leave it out",
+                               output->name, model);
     t->is_output = true;
     if (t->ready)
         return NULL;
@@ -182,25 +184,28 @@ static wk_error *check_output(const graph *g, const Inference__ModelOutput *outp
                                          : "it is no input of the ensemble and no step writes it");
 }
 
+#define FOR_MEMBERS "; move it to the configs of its members"
+
 static wk_error *check_fields(const wk_config *config)
 {
     const Inference__ModelConfig *model = config->model;
     if (strcmp(model->platform, WK_ENSEMBLE_PLATFORM) != 0)
         return wk_config_fault(config, model, "ensemble_scheduling",
                                "ensemble scheduling cannot be set for model '%s' whose platform is "
-                               "not ensemble",
-                               model->name);
+                               "not ensemble; set platform: \"ensemble\"%s",
+                               model->name, *model->backend ? ", and no backend" : "");
     if (model->n_instance_group)
-        return wk_config_fault(config, model, "instance_group",
-                               "instance group should not be specified for ensemble '%s'",
-                               model->name);
+        return wk_config_fault(
+            config, model, "instance_group",
+            "instance group should not be specified for ensemble '%s'" FOR_MEMBERS, model->name);
     if (model->optimization)
         return wk_config_fault(config, model, "optimization",
-                               "optimization should not be specified for ensemble '%s'",
+                               "optimization should not be specified for ensemble '%s'" FOR_MEMBERS,
                                model->name);
     if (model->n_model_warmup)
         return wk_config_fault(config, model, "model_warmup",
-                               "model_warmup can not be specified for ensemble '%s'", model->name);
+                               "model_warmup can not be specified for ensemble '%s'" FOR_MEMBERS,
+                               model->name);
     if (!model->ensemble_scheduling->n_step)
         return wk_config_fault(config, model, "ensemble_scheduling",
                                "must specify 'step' for ensemble '%s'", model->name);
@@ -225,9 +230,11 @@ wk_error *wk_config_check_ensemble(const wk_config *config, wk_arena *scratch)
     for (size_t i = 0; i < g.names.count && !is_cut; i++) {
         const tensor *t = &g.tensors[i];
         if (!t->is_output && (!t->ready || !t->readers))
-            WK_CHECK(wk_config_fault(config, t->mention, "value",
-                                     "ensemble tensor '%s' is unused in ensemble '%s'",
-                                     name_of(&g, t), model->name));
+            WK_CHECK(
+                wk_config_fault(config, t->mention, "value",
+                                "ensemble tensor '%s' is unused in ensemble '%s'; list it under "
+                                "'output', have a step read it, or take it out of the map",
+                                name_of(&g, t), model->name));
     }
     return NULL;
 }

@@ -95,6 +95,24 @@ sequence_batching {
     initial_state { name: "c" data_type: TYPE_INT32 dims: 1 data_file: "start" } }
 }
 """
+UNLIKE_TRITON = """\
+backend: "identity"
+sequence_batching {
+  state { input_name: "A" output_name: "a" data_type: TYPE_INT32 dims: 1 }
+  state { input_name: "B" output_name: "b" data_type: TYPE_INT32 dims: -1
+    use_same_buffer_for_input_output: true use_growable_memory: true
+    initial_state { name: "b" data_type: TYPE_INT32 dims: 0 zero_data: true } }
+  state { input_name: "C" output_name: "c" data_type: TYPE_STRING dims: 1
+    initial_state { name: "c" data_type: TYPE_STRING dims: 1 data_file: "start" } }
+}
+"""
+RESET = """\
+backend: "identity"
+sequence_batching {
+  state { input_name: "A" output_name: "a" data_type: TYPE_INT32 dims: 1 }
+  control_input { name: "R" control { kind: CONTROL_SEQUENCE_START int32_false_true: [0, 1] } }
+}
+"""
 AGENTS = """\
 model_repository_agents { agents { name: "absent" }
   agents { name: "gone" } }
@@ -239,6 +257,29 @@ def test_what_triton_would_refuse_is_a_warning(report):
     report.expect("spaced", ("warning", 2, "not a plain one.*Triton refuses"))
 
 
+def test_states_that_triton_starts_otherwise(tmp_path):
+    files = {"1/.keep": "", "initial_state/start": b"\x01\0\0\0a"}
+    folder = repository(tmp_path, Model("m", UNLIKE_TRITON, files), Model("reset", RESET, files))
+    report = Report(folder, "--skip-load")
+    report.expect(
+        "m",
+        ("warning", 3, "in Triton as uninitialised memory"),
+        ("warning", 5, "only on a GPU"),
+        ("warning", 6, "in Triton with 1 for each -1"),
+        ("warning", 8, "in Triton with empty ones"),
+    )
+    report.expect("reset")
+
+
+@MODES
+def test_an_ensemble_without_its_platform(tmp_path, mode):
+    model = doubler("twice", "add_sub")
+    config = re.sub(r'platform: *"ensemble"', "", model.config)
+    folder = repository(tmp_path, models.add_sub(), Model("twice", config, {"1/.keep": ""}))
+    (finding,) = Report(folder, *mode).json["findings"]
+    assert finding["message"].endswith('set platform: "ensemble"')
+
+
 def test_ensembles(report):
     report.expect("on_broken", ("error", 7, "depends on 'many'.*has errors"))
     report.expect("on_absent", ("error", 7, "did you mean 'add_sub'"))
@@ -296,11 +337,27 @@ def test_serves_flags_change_the_verdict(tmp_path, mode):
     assert check(folder, *mode, "--fail-on-warning").returncode == 1
 
 
+def test_flags_that_reach_no_model(tmp_path):
+    model = models.add_sub()
+    model.files["configs/small.pbtxt"] = "max_batch_size: 2"
+    folder = repository(tmp_path / "r", model)
+    flags = "--backend-config={},a=1 --host-policy={},numa-node=0 --model-config-name={}"
+    Report(folder, "--skip-load", *flags.format("onnxruntime", "cpu", "small").split()).expect(None)
+    Report(folder, "--skip-load", *flags.format("onnx", "near", "smal").split()).expect(
+        None,
+        ("warning", "", "--backend-config has no effect.*'onnx'"),
+        ("warning", "", "--host-policy has no effect.*'near'"),
+        ("warning", "", "--model-config-name has no effect.*configs/smal.pbtxt"),
+    )
+
+
 def test_it_opens_no_port_and_checks_a_single_file(tmp_path):
     file = tmp_path / "sum.onnx"
     file.write_bytes(models.add_sub().onnx)
     with socket.create_server(("127.0.0.1", 0)) as taken:
-        result = check(file, f"--http-port={taken.getsockname()[1]}", "--fail-on-warning")
+        port = f"--http-port={taken.getsockname()[1]}"
+        result = check(file, port, "--log-file", tmp_path / "log", "--fail-on-warning")
+    assert not (tmp_path / "log").exists()
     assert (result.returncode, result.stdout) == (0, "Checked 1 model: 0 errors, 0 warnings.\n")
 
 
@@ -354,6 +411,7 @@ def test_mistakes(tmp_path):
         (["r", "--skip-lod"], "did you mean '--skip-load'"),
         (["r", "--backend-directry=x"], "did you mean '--backend-directory'"),
         (["r", "--print-config"], "requires an argument"),
+        (["r", "--print-config=*"], "name one model"),
         (["r", "--print-config=add_sup"], "did you mean 'add_sub'"),
     ]:
         result = check(*arguments, "--fail-on-warning", cwd=tmp_path)
