@@ -50,6 +50,7 @@ bool wk_onnx_runs_straight(const char *path)
     if (bytes == MAP_FAILED)
         return false;
     bool straight = is_straight((wk_str){bytes, size}, MODEL);
-    munmap(bytes, size);
+    /* In whole pages, or TSan remembers the mapping and blames the library that comes next. */
+    munmap(bytes, wk_align_up(size, (size_t)sysconf(_SC_PAGESIZE)));
     return straight;
 }
