@@ -103,15 +103,20 @@ static wk_error *check_shape(const wk_signature *signature, wk_port *port,
                (is_output && port->dims[i] == -1);
     if (fits)
         return NULL;
+    const char *cure = "";
+    if (batches && port->rank == tensor->rank + 1)
+        cure = "; leave the batch dimension out of dims, or set max_batch_size to 0";
+    else if (!batches && port->rank + 1 == tensor->rank && tensor->dims[0] == -1)
+        cure = "; set max_batch_size above 0, or begin dims with -1";
     return wk_errorf(WK_INVALID_ARG,
                      "model '%s', tensor '%s': the model expects %zu dimensions (shape %s) but the "
-                     "model configuration specifies %zu dimensions (%sshape %s)",
+                     "model configuration specifies %zu dimensions (%sshape %s)%s",
                      signature->model, port->name, tensor->rank,
                      wk_shape_text(tensor->dims, tensor->rank).text, port->rank,
                      batches ? "an initial batch dimension because max_batch_size > 0 followed by "
                                "the explicit tensor shape, making complete "
                              : "",
-                     wk_shape_text(port->dims, port->rank).text);
+                     wk_shape_text(port->dims, port->rank).text, cure);
 }
 
 static wk_error *check_input(const wk_graph *graph, const wk_signature *signature, wk_port *port)

@@ -190,6 +190,14 @@ MISMATCHES = {
         "tensor 'x': the model expects 2 dimensions (shape [1,2]) but the model configuration "
         "specifies 1 dimensions (shape [2])",
     ),
+    "batch_twice": (
+        negate("batch_twice", ["n", 2], config_of(4, [Tensor("x", "FP32", (-1, 2))], [Y])),
+        "shape [-1,-1,2]); leave the batch dimension out of dims, or set max_batch_size to 0",
+    ),
+    "batch_nowhere": (
+        negate("batch_nowhere", ["n", 2], config_of(0, [X], [Y])),
+        "(shape [2]); set max_batch_size above 0, or begin dims with -1",
+    ),
     "batch": (
         negate("batch", [1, 2], config_of(4, [X], [Y])),
         "the first dimension must be -1; but shape expected by the model is [1,2]",
