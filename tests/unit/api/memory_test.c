@@ -149,6 +149,68 @@ static void each_allocation_of_an_execution_may_fail(void **state)
     assert_true(probe.starve_at > 1);
 }
 
+#define STEP(input, output)                                                                        \
+    "step { model_name: 'member' model_version: -1 input_map { key: 'x' value: '" input "' } "     \
+    "output_map { key: 'y' value: '" output "' } } "
+
+/* "m" is an ensemble of these steps, whose member keeps a state for each request. */
+static TRITONSERVER_Server *start_ensemble(const char *steps)
+{
+    TRITONSERVER_ServerOptions *options = embed_options("");
+    scratch_write("member/1/empty", "");
+    scratch_write("member/config.pbtxt",
+                  "backend: 'probe' max_batch_size: 8 instance_group { count: 1 } "
+                  "input { name: 'x' data_type: TYPE_INT32 dims: -1 } "
+                  "output { name: 'y' data_type: TYPE_INT32 dims: 2 } "
+                  "sequence_batching { iterative_sequence: true "
+                  "control_input { name: 'id' "
+                  "control { kind: CONTROL_SEQUENCE_CORRID data_type: TYPE_STRING } } "
+                  "state { input_name: 'in' output_name: 'out' data_type: TYPE_INT32 dims: 1 "
+                  "use_same_buffer_for_input_output: true } }");
+    char *config = wk_strf("platform: 'ensemble' max_batch_size: 8 "
+                           "input { name: 'x' data_type: TYPE_INT32 dims: -1 } "
+                           "output { name: 'y' data_type: TYPE_INT32 dims: 2 } "
+                           "ensemble_scheduling { max_inflight_requests: 1 %s }",
+                           steps);
+    scratch_write("m/config.pbtxt", config);
+    free(config);
+    TRITONSERVER_Server *server;
+    assert_api_ok(TRITONSERVER_ServerNew(&server, options));
+    must(TRITONSERVER_ServerOptionsDelete(options));
+    return server;
+}
+
+/* Pools hide most of these allocations, except under ASan. */
+static void each_allocation_of_an_ensembles_run_may_fail(void **state)
+{
+    (void)state;
+    static const char *const plans[] = {STEP("x", "y"), STEP("x", "t") STEP("t", "y")};
+    for (size_t i = 0; i < WK_COUNT_OF(plans); i++) {
+        TRITONSERVER_Server *server = start_ensemble(plans[i]);
+        size_t index = 0;
+        for (bool reached = true; reached; index++) {
+            fail_allocation(index);
+            TRITONSERVER_Error *err = infer(server, 1);
+            reached = allocation_failed();
+            expect_only_lack_of_memory(err, reached);
+        }
+        assert_true(index > 1);
+        assert_api_ok(TRITONSERVER_ServerDelete(server));
+
+        /* The same for what follows from a step's response, on its instance's thread. */
+        probe.starve_at = 0;
+        do {
+            server = start_ensemble(plans[i]);
+            TRITONSERVER_Error *err = infer(server, PROBE_STARVE);
+            assert_api_ok(infer(server, 1));
+            assert_api_ok(TRITONSERVER_ServerDelete(server));
+            expect_only_lack_of_memory(err, probe.starved);
+            probe.starve_at++;
+        } while (probe.starved);
+        assert_true(probe.starve_at > 1);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -156,6 +218,7 @@ int main(void)
         cmocka_unit_test_setup(fresh_requests_need_no_allocation, probe_reset),
         cmocka_unit_test_setup(each_allocation_of_the_caller_may_fail, probe_reset),
         cmocka_unit_test_setup(each_allocation_of_an_execution_may_fail, probe_reset),
+        cmocka_unit_test_setup(each_allocation_of_an_ensembles_run_may_fail, probe_reset),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
