@@ -92,7 +92,12 @@ static const wk_labels *labels_upstream(const wk_graph *graph, const members *fo
 
 static wk_error *submit(wk_scheduler *scheduler, wk_request *request)
 {
-    return wk_run_start(WK_CONTAINER_OF(scheduler, wk_ensemble, scheduler), request);
+    wk_ensemble *ensemble = WK_CONTAINER_OF(scheduler, wk_ensemble, scheduler);
+    /* Members let any step start a sequence, so that a run which has begun can end. */
+    if (request->flags & TRITONSERVER_REQUEST_FLAG_SEQUENCE_START && !request->is_step &&
+        atomic_load_explicit(&ensemble->is_draining, memory_order_relaxed))
+        return wk_scheduler_stopping_error();
+    return wk_run_start(ensemble, request);
 }
 
 static void cancel(wk_scheduler *scheduler, wk_request *request)
@@ -100,12 +105,13 @@ static void cancel(wk_scheduler *scheduler, wk_request *request)
     wk_run_cancel(WK_CONTAINER_OF(scheduler, wk_ensemble, scheduler), request);
 }
 
-/* An ensemble never waits for more requests, so it has nothing to give up. */
 static void drain(wk_scheduler *scheduler)
 {
-    (void)scheduler;
+    atomic_store_explicit(&WK_CONTAINER_OF(scheduler, wk_ensemble, scheduler)->is_draining, true,
+                          memory_order_relaxed);
 }
 
+/* An ensemble never waits for more requests, so it has nothing to give up. */
 static void retire(wk_scheduler *scheduler, wk_model *successor)
 {
     (void)scheduler, (void)successor;

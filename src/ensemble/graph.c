@@ -2,7 +2,7 @@
 #include "ensemble/graph.h"
 
 #include "config/name_set.h"
-#include "model/model.h"
+#include "ensemble/run.h"
 
 typedef struct {
     wk_graph *graph;
@@ -57,7 +57,8 @@ static wk_error *wire_step(builder *b, uint32_t index,
                 continue;
             uint32_t tensor = number_tensor(b, config->output_map[i]->value);
             b->graph->tensors[tensor].writer = index;
-            step->outputs[step->output_count++] = (wk_wire){config->output_map[i]->key, tensor};
+            step->outputs[step->output_count++] =
+                (wk_wire){config->output_map[i]->key, tensor, member->outputs.items[port].type};
         }
     return NULL;
 }
@@ -73,6 +74,16 @@ static void find_twins(wk_step *steps, uint32_t index)
         if (earlier->version == step->version && strcmp(earlier->name_space, step->name_space) == 0)
             step->member = earlier->member;
     }
+}
+
+static bool keeps_sequences(const wk_model *member)
+{
+    if (!member->backend)
+        return WK_CONTAINER_OF(member->scheduler, wk_ensemble, scheduler)->graph.keeps_sequences;
+    const Inference__ModelConfig *config = wk_model_config(member);
+    return config->scheduling_choice_case ==
+               INFERENCE__MODEL_CONFIG__SCHEDULING_CHOICE_SEQUENCE_BATCHING &&
+           !config->sequence_batching->iterative_sequence;
 }
 
 static wk_error *wire_answer(builder *b, const wk_ports *outputs)
@@ -121,7 +132,9 @@ wk_error *wk_graph_build(wk_graph *graph, wk_model *ensemble, wk_model *const *m
         graph->steps[i] = (wk_step){.model_name = plan->step[i]->model_name,
                                     .name_space = wk_step_name_space(ensemble, plan->step[i]),
                                     .version = plan->step[i]->model_version,
-                                    .is_decoupled = members[i]->info.decoupled};
+                                    .is_decoupled = members[i]->info.decoupled,
+                                    .keeps_sequences = keeps_sequences(members[i])};
+        graph->keeps_sequences |= graph->steps[i].keeps_sequences;
         find_twins(graph->steps, i);
         WK_TRY(wire_step(&b, i, plan->step[i], members[i]));
     }

@@ -10,6 +10,7 @@
 typedef struct {
     const char *port;
     uint32_t tensor;
+    wk_type type; /* of an output, when the ensemble loaded */
 } wk_wire;
 
 typedef struct {
@@ -18,8 +19,9 @@ typedef struct {
     int64_t version;
     uint32_t member; /* the first step that names the same model */
     bool is_decoupled;
-    bool shares_model; /* with another step, in any version */
-    wk_wire *inputs;   /* both in the order of the model's ports, which makes them quick to find */
+    bool keeps_sequences; /* its model holds a slot from one request to the next */
+    bool shares_model;    /* with another step, in any version */
+    wk_wire *inputs; /* both in the order of the model's ports, which makes them quick to find */
     wk_wire *outputs;
     uint32_t input_count;
     uint32_t output_count;
@@ -52,6 +54,7 @@ typedef struct {
     wk_graph_tensor *tensors; /* the ensemble's inputs come first, in their order */
     uint32_t tensor_count;
     wk_needs everything;
+    bool keeps_sequences; /* any of its steps does */
 } wk_graph;
 
 /* The graph lives in the ensemble's arena. members has each step's model, and is not kept. */

@@ -163,6 +163,19 @@ static const wk_output *find_output(const wk_response *response, const char *nam
     return NULL;
 }
 
+/* A member that no longer fits takes its ensemble out of service, but not from under a request.
+ * Steps' inputs are validated anyway. output is NULL if the response leaves it out. */
+static wk_error *check_wire(const wk_model *member, const wk_wire *wire, const wk_output *output)
+{
+    const wk_port *port = output ? output->port : wk_ports_find(&member->outputs, wire->port, 0);
+    if (port && port->type == wire->type)
+        return NULL;
+    return wk_errorf(WK_UNAVAILABLE,
+                     "model '%s' was reloaded, and no longer has the %s output '%s' that the "
+                     "ensemble was loaded with",
+                     member->info.name, wk_type_name(wire->type), wire->port);
+}
+
 wk_error *wk_job_read_response(const wk_job *job, const wk_response *response, wk_parcel **outputs)
 {
     const wk_run *run = job->run;
@@ -176,8 +189,10 @@ wk_error *wk_job_read_response(const wk_job *job, const wk_response *response, w
 
     for (uint32_t i = 0; i < step->output_count; i++) {
         const wk_wire *wire = &step->outputs[i];
-        const wk_output *output =
-            run->needs.tensors[wire->tensor] ? find_output(response, wire->port, i) : NULL;
+        if (!run->needs.tensors[wire->tensor])
+            continue;
+        const wk_output *output = find_output(response, wire->port, i);
+        WK_TRY(check_wire(response->factory->model, wire, output));
         if (!output)
             continue;
         wk_parcel *parcel = outputs[i] = wk_parcel_of_output(output);

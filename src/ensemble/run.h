@@ -23,15 +23,17 @@ typedef struct {
     wk_scheduler scheduler;
     wk_model *model;
     wk_graph graph;
+    atomic_bool is_draining;        /* relaxed: it publishes nothing */
     struct wk_turnstile *turnstile; /* NULL without max_inflight_requests */
     wk_shelf shelves[WK_SHELF_COUNT];
 } wk_ensemble;
 
 /* What a run keeps for each step. */
 typedef struct {
-    wk_model *model;     /* a reference, if this is the first step to name a needed model */
-    wk_list gathering;   /* lock; jobs that lack inputs, by rising round */
-    uint64_t next_round; /* lock; of a decoupled step's responses, or of the answers */
+    wk_model *model;       /* a reference, if this is the first step to name a needed model */
+    wk_list gathering;     /* lock; jobs that lack inputs, by rising round */
+    uint64_t next_round;   /* lock; of a decoupled step's responses, or of the answers */
+    size_t unqueued_count; /* the turnstile's lock; open jobs, if the step keeps sequences */
 } wk_stage;
 
 typedef struct {
@@ -41,7 +43,7 @@ typedef struct {
     wk_needs needs;
     wk_stage *stages;
     uint64_t start_ns;
-    size_t backlog; /* the turnstile's lock; jobs that wait there, and answers not yet sent */
+    size_t backlog; /* the turnstile's lock; jobs beyond the limit, and answers not yet sent */
 
     /* Set under the lock. Sequentially consistent with a job's is_submitted: either the one who
      * stops the run or the one who submits the job sees the other, and cancels it. */

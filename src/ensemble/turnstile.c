@@ -65,14 +65,26 @@ static bool has_stopped(const wk_run *run)
     return atomic_load(&run->has_failed) || atomic_load(&run->is_cancelled);
 }
 
+/* A shared line would not do for a step that keeps sequences: its places would go to those in the
+ * model's backlog, and keep out the requests that end the others. */
+static bool is_unqueued(const wk_job *job)
+{
+    return job->run->ensemble->graph.steps[job->step].keeps_sequences;
+}
+
 bool wk_turnstile_enter(wk_turnstile *turnstile, wk_job *job)
 {
     wk_run *run = job->run;
     places *step = &turnstile->steps[job->step];
     job->has_waited = true;
     pthread_mutex_lock(&turnstile->lock);
-    job->has_place = step->taken_count < turnstile->limit;
-    step->taken_count += job->has_place;
+    if (is_unqueued(job)) {
+        job->has_place = true;
+        run->backlog += ++run->stages[job->step].unqueued_count > turnstile->limit;
+    } else {
+        job->has_place = step->taken_count < turnstile->limit;
+        step->taken_count += job->has_place;
+    }
     bool goes_on = job->has_place || has_stopped(run);
     if (!goes_on) {
         wk_list_append(&step->waiting, &job->queued);
@@ -113,7 +125,10 @@ void wk_turnstile_leave(wk_turnstile *turnstile, const wk_job *job)
     wk_list next;
     wk_list_init(&next);
     pthread_mutex_lock(&turnstile->lock);
-    if (wk_list_empty(&step->waiting)) {
+    if (is_unqueued(job)) {
+        if (job->run->stages[job->step].unqueued_count-- > turnstile->limit)
+            shorten_backlog(turnstile, job->run);
+    } else if (wk_list_empty(&step->waiting)) {
         step->taken_count--;
     } else {
         wk_job *heir = WK_CONTAINER_OF(step->waiting.next, wk_job, queued);

@@ -1,5 +1,7 @@
 /* turnstile.h: max_inflight_requests. Each step has that many places, which all of an ensemble's
- * runs share. A job without a place waits in a list, and no thread waits with it. Thread: any. */
+ * runs share. A job without a place waits in a list, and no thread waits with it. A step that keeps
+ * sequences has no list: a run's jobs beyond the limit go on, and only hold up their producer.
+ * Thread: any. */
 #pragma once
 
 #include "ensemble/run.h"

@@ -43,3 +43,11 @@ typedef struct {
 struct wk_scheduler {
     const wk_scheduler_kind *kind;
 };
+
+/* For a request that would start a sequence after drain. */
+WK_NODISCARD static inline wk_error *wk_scheduler_stopping_error(void)
+{
+    return wk_errorf(WK_UNAVAILABLE,
+                     "Server is stopping, scheduler for model has stopped accepting "
+                     "new inference requests: only sequences that have begun may go on");
+}

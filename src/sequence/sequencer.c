@@ -207,10 +207,9 @@ static wk_error *submit_elsewhere(wk_sequencer *self, wk_request *request)
 /* Under the lock. */
 static wk_error *admit(wk_sequencer *self, wk_request *request, bool starts)
 {
-    if (starts && self->is_draining)
-        return wk_errorf(WK_UNAVAILABLE, "Server is stopping, scheduler for model has stopped "
-                                         "accepting new inference requests: only sequences that "
-                                         "have begun may go on");
+    /* An ensemble accepted its request before the drain, or as part of a live sequence. */
+    if (starts && self->is_draining && !request->is_step)
+        return wk_scheduler_stopping_error();
     uint64_t now_ns = request->factory->submitted_ns;
     WK_TRY(wk_roster_add(&self->roster, request, now_ns));
     if (request->queued.owner) { /* or else it was dropped at once */

@@ -1,12 +1,14 @@
 """When an ensemble's steps run and its caller is answered, shown by holding the steps."""
 
 import re
+import shutil
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 import pytest
+from onnx import TensorProto
 
 from harness import environment, models, rpc, wire
 from harness.ensembles import copy, ensemble, step
@@ -299,3 +301,27 @@ def test_a_step_finds_its_member_by_namespace(serve, tmp_path):
     flags = ["--model-namespacing=true", *(f"--model-repository={path}" for path in folders)]
     reply = serve(flags=flags).infer("both", wire.inputs(x=np.array([100], np.int32)))
     assert reply.outputs() == {"y": [111]}
+
+
+@pytest.mark.parametrize(("name", "datatype"), [("OUTPUT0", "FLOAT"), ("OTHER", "INT32")])
+def test_a_member_is_reloaded_with_other_outputs_under_a_request(serve, gate, name, datatype):
+    def casting(name, datatype):
+        nodes = [models.node("Cast", "INPUT0", name, to=getattr(TensorProto, datatype))]
+        output = Tensor(name, datatype.replace("FLOAT", "FP32"), (-1,))
+        return models.onnx_model("right", nodes, INPUT, [output], max_batch_size=8)
+
+    inner = ensemble("inner", INPUT, outputs("y"), copy("right", "INPUT0", "y"))
+    steps = copy("left", "INPUT0", "t"), step("inner", "INPUT0=t", "y=y")
+    outer = ensemble("outer", INPUT, outputs("y"), *steps)
+    flags = ["--model-control-mode=explicit", "--load-model=*"]
+    server = serve(gate.model("left"), casting("OUTPUT0", "INT32"), inner, outer, flags=flags)
+    caller = gate.send(server, "outer", "a")
+    left = gate.next()
+    folder = server.log_path.parent / "models"
+    shutil.rmtree(folder / "right")
+    casting(name, datatype).write(folder)
+    assert server.post("/v2/repository/models/right/load").status == 200
+    left.answer()
+    reply = caller.receive()
+    assert reply.status == 503
+    assert "'right' was reloaded, and no longer has the INT32 output 'OUTPUT0'" in reply.error
