@@ -87,28 +87,28 @@ static void miss_free(miss *self)
 }
 
 /* Takes the private response, and gives the caller's equal; NULL only without memory. */
-static wk_response *republish(miss *self, wk_response *private)
+static wk_response *republish(miss *self, wk_response *inner)
 {
-    wk_response *public;
-    wk_error_free(wk_response_new(self->factory, &public));
+    wk_response *outer;
+    wk_error_free(wk_response_new(self->factory, &outer));
     self->response_count++;
-    if (public && private->trace)
-    public->trace = wk_trace_ref(private->trace);
-    if (public && private->error) {
-        public->error = wk_error_copy(private->error);
-    } else if (public) {
+    if (outer && inner->trace)
+        outer->trace = wk_trace_ref(inner->trace);
+    if (outer && inner->error) {
+        outer->error = wk_error_copy(inner->error);
+    } else if (outer) {
         wk_buf bytes = {0};
-        bool is_fit = wk_caching_pack(private, &bytes);
-        public->error =
-            bytes.failed ? wk_error_no_memory() : wk_caching_unpack(wk_buf_str(&bytes), public);
+        bool is_fit = wk_caching_pack(inner, &bytes);
+        outer->error =
+            bytes.failed ? wk_error_no_memory() : wk_caching_unpack(wk_buf_str(&bytes), outer);
         self->has_succeeded = true;
         /* A backend may answer a cancelled request with as much as it has. */
-        if (is_fit && self->response_count == 1 && !private->factory->is_cancelled)
+        if (is_fit && self->response_count == 1 && !inner->factory->is_cancelled)
             self->entry = wk_cache_entry_new(self->key, &bytes);
         wk_buf_fini(&bytes);
     }
-    wk_response_free(private);
-    return public;
+    wk_response_free(inner);
+    return outer;
 }
 
 static void store(miss *self, uint64_t start_ns)
@@ -128,18 +128,18 @@ static void store(miss *self, uint64_t start_ns)
                    (unsigned long long)model->runtime->options->cache_bytes);
 }
 
-static void on_response(wk_response *private, uint32_t flags, void *data)
+static void on_response(wk_response *inner, uint32_t flags, void *data)
 {
     miss *self = data;
     uint64_t start_ns = wk_now_ns();
-    wk_response *public = private ? republish(self, private) : NULL;
+    wk_response *outer = inner ? republish(self, inner) : NULL;
     if ((flags & FINAL) && self->entry && self->response_count == 1)
         store(self, start_ns);
     self->spent_ns += wk_now_ns() - start_ns;
     if ((flags & FINAL) && self->has_succeeded)
         wk_stats_count_miss(&self->factory->model->stats, self->spent_ns);
     wk_receiver receiver = self->factory->receiver;
-    receiver.complete(public, flags, receiver.complete_data);
+    receiver.complete(outer, flags, receiver.complete_data);
     if (flags & FINAL)
         miss_free(self);
 }
