@@ -1,5 +1,6 @@
 /* grpc_control.c: the methods other than inference. Each is a shared operation, whose JSON becomes
  * the reply. */
+#include "base/clock.h"
 #include "base/proto_wire.h"
 #include "frontend/errand.h"
 #include "frontend/grpc_arguments.h"
@@ -20,7 +21,7 @@ typedef struct {
 } control_call;
 
 /* Takes err, and empties reply. */
-static void conclude(wk_grpc_call *rpc, wk_error *err, wk_buf *reply)
+static void send_reply(wk_grpc_call *rpc, wk_error *err, wk_buf *reply)
 {
     if (!err && reply->failed)
         err = wk_error_no_memory();
@@ -32,6 +33,47 @@ static void conclude(wk_grpc_call *rpc, wk_error *err, wk_buf *reply)
         wk_grpc_finish(rpc, WK_GRPC_OK, WK_STR(""));
     }
     wk_buf_fini(reply);
+}
+
+typedef struct {
+    wk_timer timer;
+    wk_grpc_call *rpc;
+    wk_error *error;
+    wk_buf reply;
+} delayed_reply;
+
+static void send_delayed(wk_timer *timer)
+{
+    delayed_reply *delayed = WK_CONTAINER_OF(timer, delayed_reply, timer);
+    send_reply(delayed->rpc, delayed->error, &delayed->reply);
+    free(delayed);
+}
+
+static void drop_delayed(wk_grpc_call *rpc)
+{
+    delayed_reply *delayed = rpc->user;
+    wk_timer_stop(rpc->loop, &delayed->timer);
+    wk_error_free(delayed->error);
+    wk_buf_fini(&delayed->reply);
+    free(delayed);
+}
+
+/* send_reply, after the delay that a test has asked for. */
+static void conclude(wk_grpc_call *rpc, wk_error *err, wk_buf *reply)
+{
+    static const wk_grpc_events events = {.cancel = drop_delayed};
+    uint64_t delay_ns = ((const wk_grpc_frontend *)rpc->context)->control_delay_ns;
+    delayed_reply *delayed = delay_ns ? malloc(sizeof *delayed) : NULL;
+    if (!delayed) {
+        send_reply(rpc, err, reply);
+        return;
+    }
+    *delayed =
+        (delayed_reply){.timer.fire = send_delayed, .rpc = rpc, .error = err, .reply = *reply};
+    *reply = (wk_buf){0};
+    rpc->events = &events;
+    rpc->user = delayed;
+    wk_timer_start(rpc->loop, &delayed->timer, wk_time_after(wk_now_ns(), delay_ns, 1));
 }
 
 static void ignore_cancel(wk_grpc_call *rpc)

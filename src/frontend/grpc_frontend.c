@@ -1,6 +1,7 @@
 /* grpc_frontend.c: the table of methods, and the gate that each call passes. */
 #include "frontend/grpc_methods.h"
 
+#include "base/clock.h"
 #include "frontend/request_log.h"
 
 #include "grpc_service.pb-c.h"
@@ -114,11 +115,27 @@ static void open_call(wk_grpc_call *rpc)
     method->open(rpc, method);
 }
 
+static uint64_t control_delay_ns(void)
+{
+    static const char variable[] = "TRITONSERVER_SERVER_DELAY_GRPC_RESPONSE_SEC";
+    const char *text = getenv(variable);
+    uint64_t seconds = 0;
+    if (text && *text && !wk_str_to_u64(wk_str_of(text), &seconds)) {
+        WK_LIBRARY_LOG(WARN, "%s has no effect: '%s' is not a whole number", variable, text);
+        return 0;
+    }
+    if (seconds)
+        WK_LIBRARY_LOG(WARN, "gRPC replies other than inference wait %s s, because %s is set", text,
+                       variable);
+    return wk_time_after(0, seconds, WK_SECOND);
+}
+
 wk_service wk_grpc_frontend_init(wk_grpc_frontend *grpc, const wk_frontend *frontend,
                                  const wk_grpc_settings *settings)
 {
     *grpc = (wk_grpc_frontend){.frontend = frontend,
                                .compression = settings->compression,
+                               .control_delay_ns = control_delay_ns(),
                                .server = {.open = open_call,
                                           .context = grpc,
                                           .keepalive = settings->keepalive,

@@ -22,6 +22,7 @@ typedef struct {
 typedef struct {
     const wk_frontend *frontend;
     wk_grpc_compression compression;
+    uint64_t control_delay_ns; /* a hook for Triton's tests */
     wk_grpc_server server;
 } wk_grpc_frontend;
 

@@ -260,3 +260,15 @@ def test_a_caller_who_has_finished_sending_is_answered(server, path):
         connection.socket.shutdown(socket.SHUT_WR)
         assert connection.receive().status == 200
         assert connection.socket.recv(1) == b""
+
+
+def test_the_delay_hook_holds_grpc_replies_other_than_inference(serve):
+    variables = {"TRITONSERVER_SERVER_DELAY_GRPC_RESPONSE_SEC": 1}
+    server = serve(models.add_sub(), variables=variables)
+    names = ("ServerLive", "RepositoryIndex")
+    calls = [(getattr(server.stub, it), getattr(service_pb2, f"{it}Request")()) for it in names]
+    patient = [method.future(message) for method, message in calls]
+    hasty = [method.future(message, timeout=0.5) for method, message in calls]
+    assert {call.code() for call in hasty} == {Code.DEADLINE_EXCEEDED}
+    assert patient[0].result().live
+    assert [model.name for model in patient[1].result().models] == ["add_sub"]
