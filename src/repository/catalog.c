@@ -87,17 +87,20 @@ bool wk_record_serves(const wk_record *record)
     return false;
 }
 
+bool wk_record_holds_its_name(const wk_record *record)
+{
+    return wk_record_serves(record) || record->latest.cause;
+}
+
 /* ---- Looking up ---- */
 
-/* A model that has failed counts, so that another does not answer in its place. One whose first
- * load is still running does not, so that the other goes on serving until then. */
 static WK_COLD wk_error *choose_namespace(const wk_catalog *catalog, range named,
                                           const char *preferred, const wk_record **out)
 {
     size_t count = 0;
     for (size_t i = named.start; i < named.end; i++) {
         const wk_record *record = catalog->records[i];
-        if (!wk_record_serves(record) && !record->latest.cause)
+        if (!wk_record_holds_its_name(record))
             continue;
         *out = record;
         if (preferred && strcmp(record->name_space, preferred) == 0)

@@ -87,6 +87,11 @@ wk_record *wk_catalog_find(const wk_catalog *catalog, const char *name, const ch
 /* Under the lock. */
 bool wk_record_serves(const wk_record *record);
 
+/* Under the lock. Whether it counts among the models of its name in all namespaces. One that has
+ * failed does, so that another does not answer in its place. One whose first load is still running
+ * does not, so that the other goes on serving until then. */
+bool wk_record_holds_its_name(const wk_record *record);
+
 /* For the holder of the claim: the record, which is made if need be. NULL without memory. */
 wk_record *wk_catalog_hold(wk_catalog *catalog, const char *name, const char *name_space);
 

@@ -227,7 +227,7 @@ static void settle(attempt *self)
     }
     wk_record_settle(self->catalog, self->record, &result);
     if (is_withdrawn || (self->is_published && !are_same(&self->old, &self->next)))
-        wk_members_note_change(self->catalog, record->name);
+        wk_members_note_change(self->catalog, record);
 
     /* A member that changed before the record had this origin has not marked it. */
     wk_error *misfit = self->is_published ? find_misfit(&self->next) : NULL;
@@ -296,7 +296,7 @@ void wk_unload(wk_server *server, wk_record *record)
 {
     withdraw_all(&server->catalog, record);
     wk_record_dismiss(&server->catalog, record);
-    wk_members_note_change(&server->catalog, record->name);
+    wk_members_note_change(&server->catalog, record);
 }
 
 typedef struct {

@@ -87,3 +87,14 @@ def test_an_ensemble_looks_in_its_own_namespace_first(serve, tmp_path, mode):
     if mode == "explicit":
         live.unload("part")
         assert [live.ask(name) for name in ("ours", "theirs", "part")] == [None] * 3
+
+
+def test_names_that_cross_between_namespaces_make_no_circle(serve, tmp_path):
+    second = models.repository(tmp_path / "second", adder("a", 2), chain("b", "a"))
+    initial = [adder("b", 1), chain("a", "b"), chain("ours", "a")]
+    flags = ["--model-namespacing=true", f"--model-repository={second}", "--load-model=*"]
+    live = Live.start(serve, tmp_path, *initial, flags=flags)
+    assert live.ask("ours") == 1
+    live.put(adder("b", 3))
+    live.load("b")
+    assert live.ask("ours") == 3
