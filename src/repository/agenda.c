@@ -27,6 +27,7 @@ wk_error *wk_agenda_add(wk_agenda *agenda, wk_task task)
     pthread_rwlock_rdlock(&catalog->lock);
     wk_record *record = wk_catalog_find(catalog, task.location.name, task.location.name_space);
     task.served = record ? wk_origin_ref(record->origin) : NULL;
+    task.is_current = record && record->is_current;
     pthread_rwlock_unlock(&catalog->lock);
     if (task.kind == WK_TASK_LOAD && !task.order.config && !task.order.origin)
         wk_error_free(/* the load reports that */

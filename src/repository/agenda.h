@@ -14,6 +14,7 @@ typedef struct {
     wk_location location; /* its strings are borrowed until wk_agenda_fini */
     wk_order order;       /* borrows as long; the agenda sets its location */
     wk_origin *served;    /* a reference to what an ensemble was before, or NULL */
+    bool is_current;      /* that was served in full */
     wk_config *preview;   /* the folder's config, read early to learn an ensemble's members */
     wk_verdict verdict;
 

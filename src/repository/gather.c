@@ -56,7 +56,7 @@ static wk_error *add_steps(wk_agenda *agenda, const Inference__ModelEnsembling *
 /* Whether a load finds nothing changed, so that the config that is served stays in force. */
 static bool stays_as_served(const wk_task *task)
 {
-    return task->kind == WK_TASK_LOAD && task->served && !task->order.config &&
+    return task->kind == WK_TASK_LOAD && task->served && task->is_current && !task->order.config &&
            !task->order.origin &&
            task->served->stamp.whole == wk_stamp_model(&task->location).whole;
 }

@@ -310,6 +310,20 @@ def test_an_ensemble_says_why_its_member_failed(live):
     assert "'nobody' is not found" in live.refusal("lonely")
 
 
+def test_a_config_that_was_refused_does_not_choose_the_members_of_the_next_load(live):
+    live.put(adder("proper", 1), chain("retried", "proper"))
+    ports = {
+        side: [{"name": f"{side.upper()}0", "data_type": "TYPE_INT32", "dims": [1]}]
+        for side in ("input", "output")
+    }
+    step = {"model_name": "nobody", "model_version": -1}
+    step |= {"input_map": {"INPUT0": "INPUT0"}, "output_map": {"OUTPUT0": "OUTPUT0"}}
+    config = {"platform": "ensemble", **ports, "ensemble_scheduling": {"step": [step]}}
+    assert "'nobody' is not found" in live.refusal("retried", config)
+    live.load("retried")
+    assert live.ask("retried") == 1
+
+
 def test_an_ensemble_uses_a_member_that_was_uploaded(live):
     live.put(adder("shadowed", 1), chain("mixed", "shadowed", "only_sent"))
     live.load("shadowed", ONNX, {"1/model.onnx": adder_file(20)})
