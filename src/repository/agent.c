@@ -8,8 +8,10 @@
 #include <dlfcn.h>
 #include <pthread.h>
 
-/* Held while an agent initializes or finalizes, so that one library never does both at once. */
+/* No agent's code runs under the lock. Whoever needs one that is changing waits for `changed`, so
+ * its Initialize and Finalize never overlap. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static pthread_cond_t changed = PTHREAD_COND_INITIALIZER;
 static wk_list agents = {&agents, &agents}; /* lock */
 
 static const struct {
@@ -49,12 +51,18 @@ wk_error *wk_agent_search(const wk_options *options, const char *name, char **pa
     return err;
 }
 
+/* Under the lock, which it drops meanwhile. */
 static void agent_free(wk_agent *agent)
 {
+    agent->is_changing = true;
+    pthread_mutex_unlock(&lock);
     if (agent->act && agent->finalize)
         WK_LOG_FAILURE(wk_error_in(agent->finalize(agent)), "failed finalizing repo agent");
     if (agent->library)
         dlclose(agent->library);
+    pthread_mutex_lock(&lock);
+    wk_list_remove(&agent->link);
+    pthread_cond_broadcast(&changed);
     free(agent->path);
     free(agent);
 }
@@ -74,27 +82,42 @@ static wk_error *start(wk_agent *agent)
     return agent->initialize ? wk_error_in(agent->initialize(agent)) : NULL;
 }
 
-static wk_error *find_or_start(const char *path, wk_agent **out)
+static wk_agent *find(const char *path)
 {
     wk_list_each (link, &agents) {
-        wk_agent *known = WK_CONTAINER_OF(link, wk_agent, link);
-        if (strcmp(known->path, path) == 0) {
-            known->users++;
-            *out = known;
-            return NULL;
-        }
+        wk_agent *agent = WK_CONTAINER_OF(link, wk_agent, link);
+        if (strcmp(agent->path, path) == 0)
+            return agent;
     }
-    wk_agent *agent = wk_zalloc(sizeof *agent);
-    if (!agent)
+    return NULL;
+}
+
+/* Under the lock, which it drops meanwhile. */
+static wk_error *find_or_start(const char *path, wk_agent **out)
+{
+    while ((*out = find(path)) && (*out)->is_changing)
+        pthread_cond_wait(&changed, &lock);
+    if (*out) {
+        (*out)->users++;
+        return NULL;
+    }
+    wk_agent *agent = malloc(sizeof *agent);
+    char *copy = agent ? strdup(path) : NULL;
+    if (!copy) {
+        free(agent);
         return wk_error_no_memory();
-    agent->path = strdup(path);
-    wk_error *err = agent->path ? start(agent) : wk_error_no_memory();
+    }
+    *agent = (wk_agent){.users = 1, .is_changing = true, .path = copy};
+    wk_list_append(&agents, &agent->link);
+    pthread_mutex_unlock(&lock);
+    wk_error *err = start(agent);
+    pthread_mutex_lock(&lock);
     if (err) {
         agent_free(agent);
         return err;
     }
-    agent->users = 1;
-    wk_list_append(&agents, &agent->link);
+    agent->is_changing = false;
+    pthread_cond_broadcast(&changed);
     *out = agent;
     return NULL;
 }
@@ -114,9 +137,7 @@ wk_error *wk_agent_open(const wk_options *options, const char *name, wk_agent **
 void wk_agent_close(wk_agent *agent)
 {
     pthread_mutex_lock(&lock);
-    if (--agent->users == 0) {
-        wk_list_remove(&agent->link);
+    if (--agent->users == 0)
         agent_free(agent);
-    }
     pthread_mutex_unlock(&lock);
 }

@@ -13,7 +13,8 @@ typedef struct TRITONREPOAGENT_AgentModel wk_agent_model;
 /* A library. They belong to the process, and each is open while some model uses it. */
 struct TRITONREPOAGENT_Agent {
     wk_list link;
-    size_t users;
+    size_t users;     /* agent.c's lock */
+    bool is_changing; /* agent.c's lock; a thread is opening or closing it */
     char *path;
     void *library;
     void *state; /* the agent's */

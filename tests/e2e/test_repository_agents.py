@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 import random
 
 import pytest
@@ -46,10 +47,10 @@ def journal(tmp_path):
     return Journal(tmp_path / "journal")
 
 
-def with_test_agents(serve, folder, program=None):
+def with_test_agents(serve, folder, program=None, **options):
     build = environment.PLAIN_BUILD if program == "triton" else environment.BUILD
     flags = [f"--repoagent-directory={build / 'test-agents'}"]
-    return Live.start(serve, folder, flags=flags, program=program)
+    return Live.start(serve, folder, flags=flags, program=program, **options)
 
 
 @pytest.fixture(scope="module")
@@ -76,6 +77,19 @@ def test_agents_hear_of_a_models_life_in_order(serve, tmp_path, journal, program
         *("a initialize", "a load", "b initialize", "b load"),
         *("b load_complete", "a load_complete", "a unload", "b unload"),
     ]
+
+
+def test_an_agent_that_is_slow_to_start_holds_up_only_its_own_models(serve, tmp_path, journal):
+    pipe = tmp_path / "pipe"
+    os.mkfifo(pipe)
+    live = with_test_agents(serve, tmp_path, variables={"JOURNAL_PIPE": pipe})
+    live.put(*(adder(name, 1, config=agents(journal.agent(name))) for name in "ab"))
+    live.put(adder("other", 1, config=agents(("scale", {}))))
+    loads = [live.begin("load", name) for name in "ab"]
+    with pipe.open("w"):
+        assert "repo agent 'scale'" in live.refusal("other")
+        assert journal.lines == []
+    assert [load.receive().status for load in loads] == [200, 200]
 
 
 def test_an_agent_may_move_the_model(live, journal):

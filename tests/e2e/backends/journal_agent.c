@@ -2,7 +2,9 @@
  *
  * Its parameters: "journal" is that file, and "tag" starts each line. With "refuse" it fails the
  * load. With "unpack" it moves the model to a new folder, whose 1/model.onnx is a copy of the file
- * that the parameter names. It uses nothing but Triton's API, so that it loads in Triton too. */
+ * that the parameter names. It uses nothing but Triton's API, so that it loads in Triton too.
+ *
+ * If the variable JOURNAL_PIPE names a FIFO, Initialize waits until that has been closed. */
 #include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
@@ -84,6 +86,12 @@ TRITONSERVER_Error *TRITONREPOAGENT_Initialize(TRITONREPOAGENT_Agent *agent)
     uint32_t major, minor;
     must(TRITONREPOAGENT_ApiVersion(&major, &minor));
     require(major == TRITONREPOAGENT_API_VERSION_MAJOR, "another API");
+    const char *path = getenv("JOURNAL_PIPE");
+    if (path) {
+        int fd = open(path, O_RDONLY | O_CLOEXEC);
+        require(read(fd, &(char){0}, 1) == 0, "the pipe was not just closed");
+        close(fd);
+    }
     return TRITONREPOAGENT_SetState(agent, malloc(1)); /* a leak shows that it was not finalized */
 }
 
