@@ -4,6 +4,7 @@
 #include "base/suggest.h"
 
 #define UNKNOWN_MODEL "Request for unknown model: "
+#define NAMES_COMPARED ((size_t)32)
 
 /* Places in the list of records. */
 typedef struct {
@@ -116,10 +117,13 @@ static WK_COLD wk_error *choose_namespace(const wk_catalog *catalog, range named
                      count, (*out)->name);
 }
 
-static WK_COLD wk_error *explain_unknown(const wk_catalog *catalog, const char *name)
+/* This runs on an event loop and under the lock, so in a large catalog only the names near the
+ * place where this one would be are compared. */
+static WK_COLD wk_error *explain_unknown(const wk_catalog *catalog, const char *name, size_t place)
 {
+    size_t end = WK_MIN(WK_MAX(place + NAMES_COMPARED / 2, NAMES_COMPARED), catalog->count);
     wk_suggestion suggestion = {.wrong = wk_str_of(name)};
-    for (size_t i = 0; i < catalog->count; i++)
+    for (size_t i = end - WK_MIN(end, NAMES_COMPARED); i < end; i++)
         if (catalog->records[i]->is_wanted)
             wk_suggestion_offer(&suggestion, catalog->records[i]->name);
     wk_error *err =
@@ -164,7 +168,7 @@ static wk_error *acquire(const wk_catalog *catalog, const char *name_space, cons
 {
     range named = range_of(catalog, name);
     if (named.start == named.end)
-        return explain_unknown(catalog, name);
+        return explain_unknown(catalog, name, named.start);
     const wk_record *record = catalog->records[named.start];
     if (named.end - named.start > 1)
         WK_TRY(choose_namespace(catalog, named, name_space, &record));

@@ -254,6 +254,15 @@ def test_a_name_stays_in_the_repository(live, name):
             live.server.grpc.load_model(name, config=json.dumps(ONNX), files=files)
 
 
+def test_a_misspelt_name_is_recognized_among_many(serve):
+    names = [f"{letter * 4}_{kind}" for letter in "abcdefghijklmnopqrst" for kind in ("x", "wide")]
+    files = {"1/.keep": b""}
+    server = serve(*(models.Model(name, 'backend: "identity"', files) for name in names))
+    for letter in "akt":
+        error = server.infer(f"{letter * 4}_wid", ZERO).error
+        assert error.endswith(f"did you mean '{letter * 4}_wide'?")
+
+
 # Ensembles
 
 
