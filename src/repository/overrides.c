@@ -99,9 +99,8 @@ static wk_error *write_file(const char *folder, const char *relative, wk_str byt
                          "Invalid file parameter '" FILE_PREFIX "%.*s': another file or folder of "
                          "the model is in its way",
                          WK_STR_ARG(name));
-    if (cause)
-        return wk_errorf(cause == ENAMETOOLONG ? WK_INVALID_ARG : WK_INTERNAL,
-                         "cannot write '%.*s' in '%s': %s", WK_STR_ARG(name), folder,
+    if (cause) /* NVIDIA's client examples expect this code for a name that is too long too */
+        return wk_errorf(WK_INTERNAL, "cannot write '%.*s' in '%s': %s", WK_STR_ARG(name), folder,
                          strerror(cause));
     return NULL;
 }

@@ -226,7 +226,6 @@ def test_files_that_came_with_a_load_replace_the_folder(live, protocol):
         (["1/"], "must name a file"),
         (["1", "1/model.onnx"], "in its way"),
         (["1/model.onnx", "1/./model.onnx"], "in its way"),
-        (["1/" + "x" * 300], "File name too long"),
         (["1/model.onnx"], "version 1 is at UNAVAILABLE state"),
     ],
 )
@@ -234,6 +233,13 @@ def test_files_that_cannot_be_a_model_leave_nothing_behind(live, paths, words):
     files = {path.format(temporary=live.temporary): b"x" for path in paths}
     assert words in live.refusal("refused", ONNX, files)
     assert list(live.temporary.iterdir()) == []
+
+
+def test_a_file_name_that_is_too_long_has_the_status_that_clients_expect(live):
+    reply = live.try_load("refused", ONNX, {"x" * 256: b"x"})
+    assert reply.status == 500
+    assert "failed to poll from model repository" in reply.error
+    assert reply.error.endswith("File name too long")
 
 
 def test_parameters_that_make_no_sense(live):
