@@ -87,6 +87,11 @@ static wk_error *not_found(const wk_model *model, const char *file)
     if (strcmp(backend, "ensemble") == 0)
         return wk_error_append(err, " An ensemble has no backend: it has platform: \"ensemble\" "
                                     "and ensemble_scheduling");
+    if (*wk_model_config(model)->runtime && is_installed(backend, folder))
+        return wk_error_append(err,
+                               " The config's 'runtime' names %s, which is neither in the model's "
+                               "folder nor in %s/%s. Remove it to use the installed library",
+                               file, folder, backend);
     const char *in_repository = ": put that in the version folder as model.onnx, and set "
                                 "backend: \"onnxruntime\" in place of the platform and backend";
     for (size_t i = 0; i < WK_COUNT_OF(ways_forward); i++)

@@ -20,11 +20,12 @@ static wk_error *unreadable(wk_code code, const char *name, const wk_error *caus
 }
 
 /* What is wrong with a model is the caller's to mend, whatever the cause's code. */
-static wk_error *describe_failure(const wk_task *task)
+static wk_error *describe_failure(wk_server *server, const wk_task *task)
 {
     const wk_verdict *verdict = &task->verdict;
     const wk_location *of = &task->location;
-    if (verdict->fault == WK_FAULT_NONE || verdict->cause == wk_error_no_memory())
+    bool is_cut_off = verdict->cause->code == WK_UNAVAILABLE && !wk_server_may_load(server);
+    if (verdict->fault == WK_FAULT_NONE || is_cut_off || verdict->cause == wk_error_no_memory())
         return wk_error_copy(verdict->cause);
     if (verdict->fault == WK_FAULT_UNREADABLE)
         return unreadable(WK_INVALID_ARG, of->name, verdict->cause);
@@ -44,7 +45,7 @@ static wk_error *check_load(const wk_agenda *agenda)
     for (uint32_t i = 0; i < agenda->count && !failed; i++)
         if (agenda->tasks[i].order.is_requested && agenda->tasks[i].verdict.cause)
             failed = &agenda->tasks[i];
-    wk_error *err = failed ? describe_failure(failed) : NULL;
+    wk_error *err = failed ? describe_failure(agenda->server, failed) : NULL;
     for (const wk_task *task = agenda->tasks; err && task < agenda->tasks + agenda->count; task++)
         if (task != failed && task->verdict.cause && task->verdict.fault != WK_FAULT_NONE)
             err = wk_error_append(err, "\nModel '" WK_ID "' failed with error: %s",

@@ -176,6 +176,7 @@ static wk_error *warn_of_unread_configs(const wk_options *options, const char *f
 
 static wk_error *no_version(const wk_location *location, wk_plan *plan, const char *cause)
 {
+    const Inference__ModelConfig *config = plan->config ? wk_config_message(plan->config) : NULL;
     plan->lacks_version = true;
     wk_error *err = wk_errorf(WK_INVALID_ARG,
                               "at least one version must be available under the version policy of "
@@ -183,7 +184,17 @@ static wk_error *no_version(const wk_location *location, wk_plan *plan, const ch
                               location->name, cause, location->folder);
     if (plan->passed_over.len)
         err = wk_error_append(err, ", where %s cannot be one", wk_buf_text(&plan->passed_over));
-    return wk_error_append(err, "; " VERSION_RULE ", such as '1', and holds the model's file");
+    const Inference__ModelVersionPolicy *policy = config ? config->version_policy : NULL;
+    if (policy &&
+        policy->policy_choice_case == INFERENCE__MODEL_VERSION_POLICY__POLICY_CHOICE_LATEST &&
+        policy->latest->num_versions == 0)
+        return wk_error_append(err, "; version_policy's num_versions is 0: make it 1 or more");
+    err = wk_error_append(err, "; " VERSION_RULE ", such as '1'");
+    if (config && config->scheduling_choice_case ==
+                      INFERENCE__MODEL_CONFIG__SCHEDULING_CHOICE_ENSEMBLE_SCHEDULING)
+        return wk_error_append(err, ". An ensemble needs one too, which may be empty; git keeps "
+                                    "it only with a file in it, such as .keep");
+    return wk_error_append(err, ", and holds the model's file");
 }
 
 /* For a version's folder that was taken for a model's. */

@@ -122,7 +122,8 @@ wk_error *wk_server_stop(wk_server *server)
         return NULL;
     return wk_errorf(WK_INTERNAL,
                      "Exit timeout expired. Exiting immediately. After %u seconds, %zu model "
-                     "versions still have requests or responses that were not deleted",
+                     "versions still have requests or responses that were not deleted, or "
+                     "wait for their backends to finalize them",
                      server->exit_timeout_s, left);
 }
 

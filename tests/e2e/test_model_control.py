@@ -42,7 +42,9 @@ def test_a_models_life(live, protocol):
 
     client.unload_model(name)
     assert not client.is_model_ready(name)
-    assert live.server.infer(name, ZERO).error.endswith("has no available versions")
+    assert live.server.infer(name, ZERO).error.endswith(
+        "no available versions: it has been unloaded"
+    )
     assert "is not at ready state" in live.server.infer(f"{name}/versions/1", ZERO).error
     unloaded = [{"version": "1", "state": "UNAVAILABLE", "reason": "unloaded"}]
     wait_until(lambda: live.index(name) == unloaded, "the model to go")
@@ -164,6 +166,18 @@ def test_a_folder_that_is_no_version_is_named_with_the_rule(live, folder):
     assert f"'{folder}' cannot be one" in message
     assert "a whole number with no sign or leading zero" in message
     assert f"ignore version directory '{folder}' which" in live.server.log
+
+
+def test_a_model_without_a_version_hears_the_cure_for_its_case(live):
+    live.put(adder("none", 1, config="version_policy { latest {} }"), chain("bare", "none"))
+    live.remove("bare/1")
+    assert "num_versions is 0" in live.refusal("none")
+    assert "An ensemble needs one too, which may be empty" in live.refusal("bare")
+
+
+def test_a_runtime_that_is_not_there_is_named_as_the_cause(live):
+    live.put(adder("exotic", 1, config='runtime: "foo"'))
+    assert "The config's 'runtime' names foo" in live.refusal("exotic")
 
 
 def test_status_says_what_runs_where(live):

@@ -149,14 +149,17 @@ def test_instances_that_fail_leave_every_version_as_it_was(gate, serve, tmp_path
     assert [row["instances"][0]["count"] for row in live.status("m")] == [1, 1]
 
 
-def test_a_stop_waits_for_a_load(gate, serve, tmp_path):
-    live = Live.start(serve, tmp_path, gated(gate))
+def test_a_stop_waits_for_a_load_and_begins_no_other(gate, serve, tmp_path):
+    initial = [gated(gate), gate.model("next")]
+    live = Live.start(serve, tmp_path, *initial, flags=["--model-load-thread-count=1"])
     load = live.begin("load", "m")
     warm_up = gate.next()
+    waiting = live.begin("load", "next")
+    live.wait_for_states("next", {"1": "LOADING"})
     live.server.process.send_signal(signal.SIGTERM)
     live.server.wait_for_log("Signal received")
     warm_up.answer()
-    assert load.receive().status == 200
+    assert (load.receive().status, waiting.receive().status) == (200, 503)
     ended = live.server.wait()
     assert ended.status == 0
     assert "successfully unloaded 'm'" in ended.log
