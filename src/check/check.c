@@ -1,5 +1,5 @@
 /* check.c: see check.h. Every model is planned first. Then each is loaded by itself, so that what
- * is logged meanwhile is about it, and unloaded again unless an ensemble needs it. No other thread
+ * is logged meanwhile is about it, and unloaded again unless a later one needs it. No other thread
  * asks the server for anything, so no claims are taken. */
 #include "check/check.h"
 
@@ -118,6 +118,18 @@ static wk_error *inspect_versions(checker *self, wk_subject *subject)
     return NULL;
 }
 
+/* The rate limiter judges a model by those that are loaded beside it. */
+static bool shares_resources(const checker *self, const wk_subject *subject)
+{
+    if (!self->options->limits_rate || !subject->has_plan)
+        return false;
+    const Inference__ModelConfig *config = wk_config_message(subject->plan.config);
+    for (size_t i = 0; i < config->n_instance_group; i++)
+        if (config->instance_group[i]->rate_limiter)
+            return true;
+    return false;
+}
+
 static wk_error *examine(checker *self, wk_subject *subject)
 {
     wk_findings *findings = &subject->findings;
@@ -126,7 +138,7 @@ static wk_error *examine(checker *self, wk_subject *subject)
     wk_error *failure = self->loads ? wk_load(self->server, &order).cause : NULL;
     bool has_loaded = self->loads && !failure;
     wk_error *err = has_loaded ? keep_loaded_configs(self, subject) : NULL;
-    if (self->loads && !subject->is_member)
+    if (self->loads && !subject->is_member && !shares_resources(self, subject))
         unload(self, subject->location);
     if (!err && !has_loaded && subject->has_plan)
         err = inspect_versions(self, subject);

@@ -113,6 +113,13 @@ static void offer(search *s, evidence kind, size_t offset, const wk_message *mes
     *s = (search){s->model, s->text, kind, offset, message, field};
 }
 
+/* Whether it could be a word of the sentence otherwise. */
+static bool needs_quotes(const wk_field *field, const char *value)
+{
+    return !strchr(value, '.') &&
+           !(strcmp(field->name, "key") == 0 && wk_str_starts(wk_str_of(value), WK_STR("TRITON_")));
+}
+
 static void offer_text(search *s, const wk_message *message, const wk_field *field,
                        const char *value)
 {
@@ -121,8 +128,8 @@ static void offer_text(search *s, const wk_message *message, const wk_field *fie
     if (strstr(field->name, "file"))
         offer(s, BY_FILE, find_word(s->text, value, "/'"), message, field);
     else if (!wk_str_ends(wk_str_of(field->name), WK_STR("value")))
-        offer(s, BY_NAME, find_word(s->text, value, strchr(value, '.') ? NULL : "'"), message,
-              field);
+        offer(s, BY_NAME, find_word(s->text, value, needs_quotes(field, value) ? "'" : NULL),
+              message, field);
 }
 
 /* Words such as "input" and "count" are too common in a sentence to name a setting there. */
@@ -133,7 +140,9 @@ static void offer_setting(search *s, const wk_message *message, const wk_field *
         return;
     size_t end = offset + strlen(field->name);
     bool is_unique = message == &s->model->base && wk_field_kind_of(field) != WK_FIELD_MESSAGE;
-    if (strchr(field->name, '_') || (offset && s->text.ptr[offset - 1] == '.') ||
+    bool is_rare = strchr(field->name, '_') || strcmp(field->name, "passive") == 0 ||
+                   strcmp(field->name, "global") == 0;
+    if (is_rare || (offset && s->text.ptr[offset - 1] == '.') ||
         (end + 1 < s->text.len && s->text.ptr[end] == '.' && is_in_word(s->text.ptr[end + 1])))
         offer(s, is_unique ? BY_NAME : BY_SETTING, offset, message, field);
 }
@@ -144,6 +153,8 @@ static void look_in(search *s, const wk_message *message)
         if (!wk_message_place(message, field))
             continue;
         offer_setting(s, message, field);
+        if (strcmp(field->name, "gpus") == 0)
+            offer(s, BY_SETTING, find_word(s->text, "KIND_GPU", NULL), message, field);
         for (size_t i = 0; i < wk_field_count(message, field); i++) {
             wk_value value = wk_field_get(message, field, i);
             if (wk_field_kind_of(field) == WK_FIELD_MESSAGE)

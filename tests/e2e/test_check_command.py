@@ -337,6 +337,28 @@ def test_serves_flags_change_the_verdict(tmp_path, mode):
     assert check(folder, *mode, "--fail-on-warning").returncode == 1
 
 
+def test_models_are_judged_together_by_the_rate_limiter(tmp_path):
+    group = 'instance_group {{ rate_limiter {{ resources {{ name: "r" count: 1\n{} }} }} }}'
+    first, last = add_sub("a", group.format("")), add_sub("c", group.format("global: true"))
+    folder = repository(tmp_path, first, add_sub("b", ""), last)
+    Report(folder, "--rate-limit=execution_count").expect("c", ("error", 2, "both global and"))
+
+
+def test_a_loads_complaints_find_their_lines(tmp_path):
+    strategy = 'parameters { key: "TRITON_BATCH_STRATEGY_PATH" value { string_value: "x.so" } }'
+    report = Report(
+        repository(
+            tmp_path,
+            add_sub("passive", "instance_group {\npassive: true }"),
+            add_sub("gpus", "instance_group {\ngpus: 0 }"),
+            add_sub("strategy", f"dynamic_batching {{}}\n{strategy}"),
+        )
+    )
+    report.expect("passive", ("error", 2, "no request would ever run"))
+    report.expect("gpus", ("warning", 2, "runs on the CPU"))
+    report.expect("strategy", ("error", 2, "library path not found"))
+
+
 def test_flags_that_reach_no_model(tmp_path):
     model = models.add_sub()
     model.files["configs/small.pbtxt"] = "max_batch_size: 2"
