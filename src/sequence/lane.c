@@ -6,6 +6,7 @@ wk_error *wk_lane_init(wk_lane *lane, uint32_t slot_count, bool has_places)
     *lane = (wk_lane){.slot_count = slot_count};
     wk_queue_init(&lane->ready, NULL);
     wk_list_init(&lane->rescheduled);
+    wk_list_init(&lane->finished);
     if (!has_places)
         return NULL;
     lane->is_taken = calloc((size_t)slot_count + 1, sizeof *lane->is_taken); /* the last never is */

@@ -12,6 +12,7 @@ typedef struct {
     uint32_t next_slot;  /* the lowest free one, or without places the number taken */
     bool is_executing;
     wk_list rescheduled; /* released by the execution in progress, which may still touch them */
+    wk_list finished;    /* the same, but for the last time; iterative sequences only */
 } wk_lane;
 
 /* With has_places, each slot is a row of the batch. After a failure too, wk_lane_fini cleans up. */

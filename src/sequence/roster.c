@@ -39,6 +39,7 @@ wk_error *wk_roster_init(wk_roster *roster, const wk_model *model)
     wk_order_init(&roster->order);
     wk_list_init(&roster->backlog);
     wk_list_init(&roster->idle);
+    wk_list_init(&roster->finished);
     for (size_t i = 0; i < WK_DROP_REASON_COUNT; i++)
         wk_list_init(&roster->dropped[i]);
     wk_controls_init(&roster->controls, model);
@@ -152,9 +153,13 @@ void wk_roster_start(wk_roster *roster, wk_request *request, uint64_t now_ns)
     wk_sequence_settle(roster, sequence, now_ns);
 }
 
-void wk_roster_release(wk_roster *roster, wk_request *request, uint64_t now_ns)
+bool wk_roster_release(wk_roster *roster, wk_request *request, uint64_t now_ns)
 {
     wk_sequence *sequence = request->submission.scheduler_data;
+    /* Triton's example of an iterative backend reports a request's statistics after its release. */
+    bool lingers = roster->is_iterative && sequence->lane->is_executing;
+    if (lingers)
+        wk_list_append(&sequence->lane->finished, &request->queued.link);
     wk_request *next = wk_sequence_next(sequence, NULL);
     sequence->running_count--;
     wk_sequence_restore(sequence, request);
@@ -164,6 +169,7 @@ void wk_roster_release(wk_roster *roster, wk_request *request, uint64_t now_ns)
     else if (roster->is_iterative && !next)
         wk_sequence_close(roster, sequence);
     wk_sequence_settle(roster, sequence, now_ns);
+    return !lingers;
 }
 
 static void requeue(wk_roster *roster, wk_request *request, uint64_t now_ns)
@@ -196,6 +202,7 @@ void wk_roster_reschedule(wk_roster *roster, wk_request *request, uint64_t now_n
 void wk_roster_finish(wk_roster *roster, wk_lane *lane, uint64_t now_ns)
 {
     lane->is_executing = false;
+    wk_list_splice(&roster->finished, &lane->finished);
     for (wk_list *link; (link = wk_list_pop(&lane->rescheduled));)
         requeue(roster, WK_CONTAINER_OF(link, wk_request, queued.link), now_ns);
 }
@@ -259,6 +266,8 @@ uint64_t wk_roster_next_deadline(const wk_roster *roster)
     for (size_t i = 0; i < WK_DROP_REASON_COUNT; i++)
         if (!wk_list_empty(&roster->dropped[i]))
             return 0;
+    if (!wk_list_empty(&roster->finished))
+        return 0;
     uint64_t idle_ns = idle_deadline(roster);
     return WK_MIN(idle_ns, backlog_deadline(roster));
 }

@@ -41,6 +41,7 @@ typedef struct {
     size_t backlog_waiting; /* with a slot and without */
     uint64_t made_id;
     wk_list dropped[WK_DROP_REASON_COUNT]; /* by queued.link, and yet to be answered */
+    wk_list finished;                      /* the same way, and yet to be handed back */
 } wk_roster;
 
 /* Borrows the model. After a failure too, wk_roster_fini cleans up. */
@@ -66,8 +67,9 @@ wk_lane *wk_roster_lane(const wk_request *request);
 /* A ready request has been put in a batch. */
 void wk_roster_start(wk_roster *roster, wk_request *request, uint64_t now_ns);
 
-/* A running request has been released. Its caller may have it back. */
-void wk_roster_release(wk_roster *roster, wk_request *request, uint64_t now_ns);
+/* A running request has been released. Returns whether its caller may have it back now. If not, it
+ * will be among the finished once its execution has returned. */
+bool wk_roster_release(wk_roster *roster, wk_request *request, uint64_t now_ns);
 
 /* A running request has been released to run again. */
 void wk_roster_reschedule(wk_roster *roster, wk_request *request, uint64_t now_ns);
@@ -84,5 +86,6 @@ void wk_roster_close(wk_roster *roster, wk_sequence_id id, uint64_t now_ns);
 /* Ends the sequences that have been idle, or in the backlog, for too long. */
 void wk_roster_expire(wk_roster *roster, uint64_t now_ns);
 
-/* When there is next something to expire, 0 if there is something to answer, or WK_NEVER. */
+/* When there is next something to expire, 0 if there is something to answer or to hand back, or
+ * WK_NEVER. */
 uint64_t wk_roster_next_deadline(const wk_roster *roster);

@@ -103,17 +103,18 @@ static wk_error *on_release(wk_request *request, uint32_t flags)
     uint64_t now_ns = wk_now_ns();
     /* Whatever this frees is on the request's own lane, which looks for itself when it finishes. */
     bool is_unattended = !wk_roster_lane(request)->is_executing;
+    bool goes_back = false;
     if (runs_again) {
         wk_stats_count_pending(&self->model->stats, 1);
         wk_roster_reschedule(&self->roster, request, now_ns);
     } else {
-        wk_roster_release(&self->roster, request, now_ns);
+        goes_back = wk_roster_release(&self->roster, request, now_ns);
     }
     if (is_unattended)
         wk_dispatcher_assign(self->dispatcher, now_ns);
     tend(self);
     wk_dispatcher_unlock(self->dispatcher);
-    if (!runs_again)
+    if (goes_back)
         wk_request_hand_back(request);
     return NULL;
 }
@@ -152,6 +153,8 @@ static void on_alarm(wk_alarm *alarm)
 {
     wk_sequencer *self = WK_CONTAINER_OF(alarm, wk_sequencer, alarm);
     wk_list dropped[WK_DROP_REASON_COUNT];
+    wk_list finished;
+    wk_list_init(&finished);
 
     wk_dispatcher_lock(self->dispatcher);
     self->alarm_due_ns = WK_NEVER;
@@ -160,8 +163,11 @@ static void on_alarm(wk_alarm *alarm)
         wk_list_init(&dropped[i]);
         wk_list_splice(&dropped[i], &self->roster.dropped[i]);
     }
+    wk_list_splice(&finished, &self->roster.finished);
     wk_sequencer_commit(self);
 
+    for (wk_list *link; (link = wk_list_pop(&finished));)
+        wk_request_hand_back(WK_CONTAINER_OF(link, wk_request, queued.link));
     for (wk_drop_reason reason = 0; reason < WK_DROP_REASON_COUNT; reason++)
         for (wk_list *link; (link = wk_list_pop(&dropped[reason]));)
             answer_dropped(WK_CONTAINER_OF(link, wk_request, queued.link), reason);

@@ -8,6 +8,7 @@ import pytest
 import tritonclient.grpc
 
 from harness import environment
+from harness.ensembles import copy, ensemble
 from harness.line import Line
 from harness.models import Model, Tensor, config_text
 from harness.sequences import HOUR_US, NO_START, batching, control, marks, state
@@ -290,6 +291,14 @@ def iterating(serve_module):
         countdown("direct"),
         countdown("oldest", OLDEST % (2, "")),
         countdown("plain", iterative=False),
+        countdown("member"),
+        ensemble(
+            "wrapped",
+            [Tensor("INPUT0", "INT32", (1,))],
+            [Tensor("OUTPUT0", "INT32", (4,))],
+            copy("member", "INPUT0", "OUTPUT0"),
+            max_batch_size=2,
+        ),
     )
 
 
@@ -340,6 +349,13 @@ def test_an_iterative_request_may_bring_its_id_and_ends_its_sequence(iterating):
         assert [count.next(), count.next()] == [[1, 1, 1, 99], [0, 1, 0, 99]]
     with Count(iterating, "oldest", 2, **marks(99)) as count:
         assert NO_START in count.next()
+
+
+def test_a_step_outlives_its_release_by_an_iterative_member(iterating):
+    with Count(iterating, "wrapped", 2) as count:
+        assert [count.next()[0], count.next()[0]] == [1, 0]
+    for model in ("member", "wrapped"):
+        iterating.wait_for_metric(1, "nv_inference_request_success", model=model)
 
 
 def test_rescheduling_needs_iterative_sequence(iterating):

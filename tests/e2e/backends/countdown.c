@@ -2,8 +2,9 @@
  * one response for each execution, and keeps the count in the implicit state LEFT. With a negative
  * N it goes on for hours. OUTPUT0 is the count, the size of the batch, START and the control ID.
  *
- * It releases a request before it responds, as Triton's examples do, and uses nothing but Triton's
- * backend API. A call that the server must not fail aborts the process, which fails the test. */
+ * It releases a request before it responds and reports statistics, as Triton's examples do, and
+ * uses nothing but Triton's backend API. A call that the server must not fail aborts the process,
+ * which fails the test. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -46,11 +47,12 @@ static void keep(TRITONBACKEND_Request *request, int32_t left)
     must(TRITONBACKEND_StateUpdate(state));
 }
 
-static void step(TRITONBACKEND_Request *request, uint32_t batch_size)
+static void step(TRITONBACKEND_ModelInstance *instance, TRITONBACKEND_Request *request,
+                 uint32_t batch_size)
 {
     int32_t starts = read_input(request, "START");
-    int32_t left =
-        read_input(request, "READY") ? read_input(request, starts ? "INPUT0" : "LEFT") - 1 : 0;
+    bool is_ready = read_input(request, "READY");
+    int32_t left = is_ready ? read_input(request, starts ? "INPUT0" : "LEFT") - 1 : 0;
     int32_t values[] = {left, (int32_t)batch_size, starts, read_input(request, "ID")};
     keep(request, left);
 
@@ -77,14 +79,15 @@ static void step(TRITONBACKEND_Request *request, uint32_t batch_size)
                                     err));
     if (err)
         TRITONSERVER_ErrorDelete(err);
+    else if (is_ready && is_last)
+        must(TRITONBACKEND_ModelInstanceReportStatistics(instance, request, true, 0, 0, 0, 0));
 }
 
 TRITONSERVER_Error *TRITONBACKEND_ModelInstanceExecute(TRITONBACKEND_ModelInstance *instance,
                                                        TRITONBACKEND_Request **requests,
                                                        uint32_t request_count)
 {
-    (void)instance;
     for (uint32_t i = 0; i < request_count; i++)
-        step(requests[i], request_count);
+        step(instance, requests[i], request_count);
     return NULL;
 }

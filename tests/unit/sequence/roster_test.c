@@ -166,12 +166,13 @@ static void release(note *of, bool runs_again)
     of->runs = false;
     of->of->running--;
     maybe_run_short_of_memory();
+    bool goes_back = false;
     if (runs_again)
         wk_roster_reschedule(&w.roster, of->request, w.now_ns);
     else
-        wk_roster_release(&w.roster, of->request, w.now_ns);
+        goes_back = wk_roster_release(&w.roster, of->request, w.now_ns);
     allocation_failed();
-    if (!runs_again)
+    if (goes_back)
         wk_request_hand_back(of->request);
 }
 
@@ -198,6 +199,8 @@ static void pass_time(void)
     for (size_t i = 0; i < WK_DROP_REASON_COUNT; i++)
         for (wk_list *link; (link = wk_list_pop(&w.roster.dropped[i])); w.dropped[i]++)
             wk_request_hand_back(WK_CONTAINER_OF(link, wk_request, queued.link));
+    for (wk_list *link; (link = wk_list_pop(&w.roster.finished));)
+        wk_request_hand_back(WK_CONTAINER_OF(link, wk_request, queued.link));
     assert_true(wk_roster_next_deadline(&w.roster) > w.now_ns);
 }
 
