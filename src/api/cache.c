@@ -30,8 +30,8 @@ TRITONSERVER_Error *TRITONSERVER_ServerOptionsSetCacheConfig(TRITONSERVER_Server
 {
     if (strcmp(cache_name, "local") != 0)
         return API_ERROR(WK_UNSUPPORTED,
-                         "whelk has no cache '%s': its one response cache is in the process, and "
-                         "is named local, as in local,size=1048576",
+                         "whelk has no cache '%s', and none in Redis: its one response cache is in "
+                         "the process, and is named local, as in local,size=1048576",
                          cache_name);
     json_t *settings = json_loads(config_json, 0, NULL);
     uint64_t size;
