@@ -294,6 +294,7 @@ void wk_run_cancel(wk_ensemble *ensemble, const wk_request *request)
         wk_run *run = WK_CONTAINER_OF(link, wk_run, shelved);
         if (run->request != request)
             continue;
+        wk_list_remove(link); /* a stream cancels oldest first, so each is found at once */
         pthread_mutex_lock(&run->lock);
         stop(run, &run->is_cancelled);
         pthread_mutex_unlock(&run->lock);

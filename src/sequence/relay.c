@@ -173,8 +173,11 @@ void wk_relay_cancel(const wk_request *request)
     pthread_mutex_lock(&relays_lock);
     wk_list_each (link, &relays) {
         relay *at = WK_CONTAINER_OF(link, relay, link);
-        if (at->original == request)
-            wk_error_free(wk_request_cancel(at->copy));
+        if (at->original != request)
+            continue;
+        wk_list_remove(link); /* a stream cancels oldest first, so each is found at once */
+        wk_error_free(wk_request_cancel(at->copy));
+        break;
     }
     pthread_mutex_unlock(&relays_lock);
 }
