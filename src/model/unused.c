@@ -50,6 +50,8 @@ static void check_batching(const wk_model *model, const Inference__ModelDynamicB
     const unused_setting settings[] = {
         {batching->n_priority_queue_policy && !batching->priority_levels, "priority_queue_policy",
          "it needs priority_levels"},
+        {batching->default_priority_level && !batching->priority_levels, "default_priority_level",
+         "it needs priority_levels"},
     };
     report(model, settings, WK_COUNT_OF(settings));
     check_queue_policy(model, batching->default_queue_policy);
@@ -79,6 +81,8 @@ void wk_model_check_groups(const wk_model *model, const Inference__ModelConfig *
              "instance_group.rate_limiter", "it needs --rate-limit=execution_count"},
             {group->rate_limiter && group->passive, "instance_group.rate_limiter",
              "the group is passive, so it never runs"},
+            {group->count < 0, "instance_group.count",
+             "it is below 0, so the default number of instances runs"},
             {group->n_secondary_devices > 0, "instance_group.secondary_devices", NO_GPU},
         };
         report(model, settings, WK_COUNT_OF(settings));

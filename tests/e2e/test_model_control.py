@@ -180,6 +180,14 @@ def test_a_runtime_that_is_not_there_is_named_as_the_cause(live):
     assert "The config's 'runtime' names foo" in live.refusal("exotic")
 
 
+def test_a_count_and_a_priority_that_mean_nothing_are_reported(live):
+    config = "instance_group { count: -1 } dynamic_batching { default_priority_level: 2 }"
+    live.put(adder("odd", 1, config=config))
+    live.load("odd")
+    for setting in ("instance_group.count", "default_priority_level"):
+        live.server.wait_for_log(f"model 'odd': {setting} has no effect")
+
+
 def test_status_says_what_runs_where(live):
     live.put(adder("where", 1, config='instance_group { name: "g" kind: KIND_GPU count: 3 }'))
     live.load("where")
