@@ -6,6 +6,7 @@
 #include "telemetry/log.h"
 
 #include <dlfcn.h>
+#include <malloc.h>
 #include <pthread.h>
 #include <sys/stat.h>
 
@@ -205,7 +206,10 @@ void wk_backend_put(wk_backend *backend)
 void wk_backends_hold(void)
 {
     pthread_mutex_lock(&lock);
-    holders++;
+    /* Backends trim the heap after their loads, side by side. Under a preloaded allocator or a
+     * sanitizer, the first trim is what sets up glibc's own, and two at once crash. */
+    if (holders++ == 0)
+        malloc_trim(0);
     pthread_mutex_unlock(&lock);
 }
 
