@@ -1,23 +1,12 @@
 /* call_request.c: describes a call's request to the server; see call.h. */
 #include "frontend/call_state.h"
 
+#include "frontend/arguments.h"
 #include "frontend/operations.h"
 
 #include <inttypes.h>
 
 #define RESERVED_PREFIX WK_STR("triton_")
-
-/* The C API takes text that ends at a NUL, so one inside it would cut it short unnoticed. */
-static wk_error *terminate(wk_call *call, const char *what, wk_str text, const char **out)
-{
-    *out = wk_arena_text(&call->arena, text);
-    if (!*out)
-        return wk_error_no_memory();
-    if (strlen(*out) != text.len)
-        return wk_errorf(WK_INVALID_ARG, "%s holds a NUL character after '%.*s'", what,
-                         WK_STR_ARG(text));
-    return NULL;
-}
 
 static wk_error *count_one(uint32_t *count, uint32_t limit, const char *what)
 {
@@ -34,7 +23,7 @@ wk_error *wk_call_open(wk_call *call, wk_str model, wk_str version)
     int64_t number;
     TRITONSERVER_InferenceRequest *request;
     WK_TRY(wk_version_parse(version, &number));
-    WK_TRY(terminate(call, "model name", model, &name));
+    WK_TRY(wk_argument_text(&call->arena, "model name", model, &name));
     WK_TRY(
         wk_api(TRITONSERVER_InferenceRequestNew(&request, state->frontend->server, name, number)));
     state->request = request;
@@ -51,7 +40,7 @@ const WHELK_ModelInfo *wk_call_model(const wk_call *call)
 wk_error *wk_call_set_id(wk_call *call, wk_str id)
 {
     const char *text;
-    WK_TRY(terminate(call, "request id", id, &text));
+    WK_TRY(wk_argument_text(&call->arena, "request id", id, &text));
     call->state.id = (wk_str){text, id.len};
     return wk_api(TRITONSERVER_InferenceRequestSetId(call->state.request, text));
 }
@@ -93,7 +82,7 @@ static wk_error *set_sequence_id(wk_call *call, const wk_parameter *parameter)
     if (parameter->type != WK_PARAMETER_STRING)
         return wrong_value(parameter, "an unsigned integer or a string");
     const char *id;
-    WK_TRY(terminate(call, "sequence_id", parameter->as_string, &id));
+    WK_TRY(wk_argument_text(&call->arena, "sequence_id", parameter->as_string, &id));
     return wk_api(TRITONSERVER_InferenceRequestSetCorrelationIdString(request, id));
 }
 
@@ -162,7 +151,7 @@ static wk_error *pass_to_backend(wk_call *call, const wk_parameter *parameter)
     const char *name;
     const char *text;
     WK_TRY(count_one(&call->state.parameter_count, WK_CALL_MAX_PARAMETERS, "parameters"));
-    WK_TRY(terminate(call, "parameter name", parameter->name, &name));
+    WK_TRY(wk_argument_text(&call->arena, "parameter name", parameter->name, &name));
     switch (parameter->type) {
     case WK_PARAMETER_BOOL:
         return wk_api(
@@ -171,8 +160,9 @@ static wk_error *pass_to_backend(wk_call *call, const wk_parameter *parameter)
         return wk_api(
             TRITONSERVER_InferenceRequestSetDoubleParameter(request, name, parameter->as_double));
     case WK_PARAMETER_STRING:
-        WK_TRY(wk_error_wrap(terminate(call, "its value", parameter->as_string, &text),
-                             "parameter '%.*s'", WK_STR_ARG(parameter->name)));
+        WK_TRY(
+            wk_error_wrap(wk_argument_text(&call->arena, "its value", parameter->as_string, &text),
+                          "parameter '%.*s'", WK_STR_ARG(parameter->name)));
         return wk_api(TRITONSERVER_InferenceRequestSetStringParameter(request, name, text));
     default:
         if (parameter->type == WK_PARAMETER_UINT && parameter->as_uint > INT64_MAX)
@@ -204,7 +194,7 @@ wk_error *wk_call_forward_header(wk_call *call, const wk_forward *forward, wk_st
                                  wk_str value)
 {
     const char *text;
-    WK_TRY(terminate(call, "header name", name, &text));
+    WK_TRY(wk_argument_text(&call->arena, "header name", name, &text));
     if (!wk_forward_matches(forward, text))
         return NULL;
     if (find_reserved(name) || wk_str_starts(name, RESERVED_PREFIX))
@@ -234,7 +224,7 @@ wk_error *wk_call_add_input(wk_call *call, wk_str name, wk_type type, const int6
     TRITONSERVER_InferenceRequest *request = call->state.request;
     const char *text;
     WK_TRY(count_one(&call->state.input_count, WK_CALL_MAX_TENSORS, "inputs"));
-    WK_TRY(terminate(call, "input name", name, &text));
+    WK_TRY(wk_argument_text(&call->arena, "input name", name, &text));
     if (rank > WK_CALL_MAX_RANK)
         return wk_errorf(WK_INVALID_ARG,
                          "invalid shape for input '%.*s': it has %zu dimensions, and at most %d "
@@ -252,7 +242,7 @@ wk_error *wk_call_add_output(wk_call *call, wk_str name, wk_output_options optio
     wk_call_state *state = &call->state;
     const char *text;
     WK_TRY(count_one(&state->output_count, WK_CALL_MAX_TENSORS, "outputs"));
-    WK_TRY(terminate(call, "output name", name, &text));
+    WK_TRY(wk_argument_text(&call->arena, "output name", name, &text));
     wk_wanted_output *output = wk_arena_alloc(&call->arena, sizeof *output);
     if (!output)
         return wk_error_no_memory();

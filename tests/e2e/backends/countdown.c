@@ -10,15 +10,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "plugin.h"
 #include "triton/core/tritonbackend.h"
-
-static void must(TRITONSERVER_Error *err)
-{
-    if (!err)
-        return;
-    fprintf(stderr, "countdown backend: %s\n", TRITONSERVER_ErrorMessage(err));
-    abort();
-}
 
 static int32_t read_input(TRITONBACKEND_Request *request, const char *name)
 {

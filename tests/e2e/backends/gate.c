@@ -17,6 +17,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "plugin.h"
 #include "triton/core/tritonbackend.h"
 
 enum order {
@@ -43,27 +44,6 @@ typedef struct gate {
     struct sockaddr_un address;
     batch *detached; /* kept until the instance ends, when their threads are joined */
 } gate;
-
-static void require(bool condition, const char *what)
-{
-    if (condition)
-        return;
-    fprintf(stderr, "gate backend: %s\n", what);
-    abort();
-}
-
-static void must(TRITONSERVER_Error *err)
-{
-    if (err)
-        require(false, TRITONSERVER_ErrorMessage(err));
-}
-
-static uint64_t now_ns(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
-}
 
 /* ---- Talking to the test ---- */
 

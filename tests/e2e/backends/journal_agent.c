@@ -14,23 +14,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "plugin.h"
 #include "triton/core/tritonrepoagent.h"
 
 static int marker;
-
-static void require(bool condition, const char *what)
-{
-    if (condition)
-        return;
-    fprintf(stderr, "journal agent: %s\n", what);
-    abort();
-}
-
-static void must(TRITONSERVER_Error *err)
-{
-    if (err)
-        require(false, TRITONSERVER_ErrorMessage(err));
-}
 
 static void must_fail(TRITONSERVER_Error *err, const char *what)
 {

@@ -2,6 +2,7 @@
  * Of its 400 blocks of 64 tokens, 100 are used. */
 #include <stdlib.h>
 
+#include "plugin.h"
 #include "triton/core/tritonbackend.h"
 
 #define KIND_COUNT 3
@@ -15,12 +16,6 @@ typedef struct {
     TRITONSERVER_MetricFamily *family;
     TRITONSERVER_Metric *metrics[KIND_COUNT];
 } published;
-
-static void must(TRITONSERVER_Error *error)
-{
-    if (error)
-        abort();
-}
 
 TRITONSERVER_Error *TRITONBACKEND_Initialize(TRITONBACKEND_Backend *backend)
 {

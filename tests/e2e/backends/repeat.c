@@ -11,6 +11,7 @@
 #include <string.h>
 #include <time.h>
 
+#include "plugin.h"
 #include "triton/core/tritonbackend.h"
 
 enum option {
@@ -52,27 +53,6 @@ typedef struct {
     int64_t options[OPTION_COUNT];
     job *jobs; /* whose threads have not been joined */
 } repeater;
-
-static void require(bool condition, const char *what)
-{
-    if (condition)
-        return;
-    fprintf(stderr, "repeat backend: %s\n", what);
-    abort();
-}
-
-static void must(TRITONSERVER_Error *err)
-{
-    if (err)
-        require(false, TRITONSERVER_ErrorMessage(err));
-}
-
-static uint64_t now_ns(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
-}
 
 /* ---- Responding ---- */
 

@@ -1,6 +1,7 @@
 /* spy.c: a backend that tells on standard error what the server asks of it, and can be held or
  * failed at each stage. harness/spy.py is the other side. It answers INPUT0 as OUTPUT0. */
 #define WHELK_OPTIONAL
+#include "plugin.h"
 #include "whelk/whelk.h"
 
 #include <jansson.h>
@@ -11,14 +12,6 @@
 #include <string.h>
 #include <sys/prctl.h>
 #include <unistd.h>
-
-static void must(TRITONSERVER_Error *err)
-{
-    if (!err)
-        return;
-    fprintf(stderr, "spy backend: %s\n", TRITONSERVER_ErrorMessage(err));
-    abort();
-}
 
 static bool is_marked(const char *order, const char *stage, const char *name)
 {

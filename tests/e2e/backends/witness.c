@@ -11,15 +11,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "plugin.h"
 #include "triton/core/tritonbackend.h"
-
-static void must(TRITONSERVER_Error *err)
-{
-    if (!err)
-        return;
-    fprintf(stderr, "witness backend: %s\n", TRITONSERVER_ErrorMessage(err));
-    abort();
-}
 
 static void describe(TRITONBACKEND_Request *request, TRITONBACKEND_Response *response)
 {
