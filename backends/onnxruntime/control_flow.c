@@ -3,11 +3,6 @@
 
 #include "base/proto_wire.h"
 
-#include <fcntl.h>
-#include <sys/mman.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
 typedef enum {
     MODEL,
     GRAPH,
@@ -38,19 +33,7 @@ static bool is_straight(wk_str message, message_kind kind)
     return kind != SUBGRAPH && !reader.malformed;
 }
 
-bool wk_onnx_runs_straight(const char *path)
+bool wk_onnx_runs_straight(wk_str model)
 {
-    int fd = open(path, O_RDONLY | O_CLOEXEC);
-    if (fd < 0)
-        return false;
-    struct stat status;
-    size_t size = fstat(fd, &status) == 0 ? (size_t)status.st_size : 0;
-    void *bytes = mmap(NULL, size, PROT_READ, MAP_PRIVATE, fd, 0);
-    close(fd);
-    if (bytes == MAP_FAILED)
-        return false;
-    bool straight = is_straight((wk_str){bytes, size}, MODEL);
-    /* In whole pages, or TSan remembers the mapping and blames the library that comes next. */
-    munmap(bytes, wk_align_up(size, (size_t)sysconf(_SC_PAGESIZE)));
-    return straight;
+    return is_straight(model, MODEL);
 }

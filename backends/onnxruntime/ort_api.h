@@ -150,6 +150,8 @@ typedef struct {
 
 /* These need WK_ORT_NEWEST_API, and stay NULL with an older engine. */
 #define WK_ORT_NEWER_CALLS(X) \
+    X(279, OrtStatus *, AddExternalInitializersFromFilesInMemory, \
+      (OrtSessionOptions *, const char *const *, char *const *, const size_t *, size_t)) \
     X(390, bool, TensorTypeAndShape_HasShape, (const OrtTensorTypeAndShapeInfo *)) \
     X(414, OrtStatus *, GetTensorElementTypeAndShapeDataReference, \
       (const OrtValue *, wk_ort_enum *, const int64_t **, size_t *))

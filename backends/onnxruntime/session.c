@@ -4,12 +4,17 @@
 #include "base/file.h"
 #include "kit/settings.h"
 #include "onnxruntime/control_flow.h"
+#include "onnxruntime/external_data.h"
+
+#define WHELK_OPTIONAL
+#include "whelk/whelk.h"
 
 #include <inttypes.h>
 #include <malloc.h>
 
 #define SHRINKAGE_KEY "memory.enable_memory_arena_shrinkage"
 #define INITIALIZERS_KEY "session.use_device_allocator_for_initializers"
+#define MODEL_MAX_BYTES ((size_t)INT32_MAX) /* protobuf's limit */
 #define LFS_POINTER_MAX_BYTES ((size_t)1024)
 
 typedef struct {
@@ -20,6 +25,7 @@ typedef struct {
     int memory_pattern;
     int initializers_outside_arena;
     const char *arenas_to_shrink;
+    int maps_external_data;
 } parameters;
 
 static const wk_setting parameter_table[] = {
@@ -50,6 +56,9 @@ static const wk_setting parameter_table[] = {
     {.name = SHRINKAGE_KEY,
      .kind = WK_SETTING_TEXT,
      .offset = offsetof(parameters, arenas_to_shrink)},
+    {.name = "map_external_data",
+     .kind = WK_SETTING_SWITCH,
+     .offset = offsetof(parameters, maps_external_data)},
     {0},
 };
 
@@ -205,17 +214,36 @@ static wk_error *explain_failed_load(wk_error *err, const char *path)
     return err;
 }
 
-static wk_error *load(wk_ort_session *session, const wk_hosted_model *model,
-                      const OrtSessionOptions *options)
+/* Read, not mapped, since the file may be cut short meanwhile. Why one cannot be read is for the
+ * engine to say. */
+static wk_error *survey(wk_ort_session *session, const char *path, const parameters *wish,
+                        wk_onnx_external_data *data, OrtSessionOptions *options)
+{
+    wk_buf content = {0};
+    wk_error *unread = wk_file_read(path, MODEL_MAX_BYTES, &content);
+    wk_error *err = NULL;
+    session->runs_straight = !unread && wk_onnx_runs_straight(wk_buf_str(&content));
+    if (!unread && !wish->maps_external_data)
+        err = wk_onnx_external_data_supply(data, session->engine, wk_buf_str(&content), path,
+                                           options);
+    wk_error_free(unread);
+    wk_buf_fini(&content);
+    return err;
+}
+
+static wk_error *load(wk_ort_session *session, const wk_hosted_model *model, const parameters *wish,
+                      OrtSessionOptions *options)
 {
     const wk_ort_engine *engine = session->engine;
     char *path = NULL;
     WK_TRY(wk_hosted_model_file(model, "model.onnx", &path));
-    wk_error *err = WK_ORT(engine, CreateSession(engine->env, path, options, &session->handle));
+    wk_onnx_external_data data = {0};
+    wk_error *err = survey(session, path, wish, &data, options);
+    if (!err)
+        err = WK_ORT(engine, CreateSession(engine->env, path, options, &session->handle));
     if (err)
         err = explain_failed_load(err, path);
-    else
-        session->runs_straight = wk_onnx_runs_straight(path);
+    wk_onnx_external_data_fini(&data);
     free(path);
     malloc_trim(0); /* loading frees several copies of the weights, which malloc would keep */
     return err;
@@ -226,6 +254,7 @@ wk_error *wk_ort_session_init(wk_ort_session *session, const wk_ort_engine *engi
 {
     session->engine = engine;
     parameters wish = {.memory_arena = true, .memory_pattern = true, .arenas_to_shrink = ""};
+    wish.maps_external_data = !WHELK_ModelMayBeReloaded || !WHELK_ModelMayBeReloaded(model->handle);
     WK_TRY(wk_settings_of_model(model, parameter_table, &wish));
     WK_TRY(create_run_options(session, model, &wish));
 
@@ -233,7 +262,7 @@ wk_error *wk_ort_session_init(wk_ort_session *session, const wk_ort_engine *engi
     WK_TRY(WK_ORT(engine, CreateSessionOptions(&options)));
     wk_error *err = set_options(engine, model, &wish, options);
     if (!err)
-        err = load(session, model, options);
+        err = load(session, model, &wish, options);
     engine->api.ReleaseSessionOptions(options);
     return err;
 }

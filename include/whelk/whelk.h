@@ -66,6 +66,10 @@ WHELK_API TRITONSERVER_Error *WHELK_ModelAllowAnyThread(TRITONBACKEND_Model *mod
  * that is MODEL/VERSION; for WHELK_ServerOptionsAddModelFile it is wherever the file lies. */
 WHELK_API const char *WHELK_ModelVersionFolder(TRITONBACKEND_Model *model);
 
+/* For a backend: whether the server's control mode lets the model be reloaded. New files may then
+ * be written over the old ones while it serves, so it should keep none of them mapped. */
+WHELK_API bool WHELK_ModelMayBeReloaded(TRITONBACKEND_Model *model);
+
 /* For a backend, in TRITONBACKEND_ModelInitialize: names the engine that runs the model and its
  * release, such as "ONNX Runtime 1.24.2", for WHELK_ServerStatus. Copies engine. */
 WHELK_API TRITONSERVER_Error *WHELK_ModelSetEngine(TRITONBACKEND_Model *model, const char *engine);

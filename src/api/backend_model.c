@@ -109,6 +109,11 @@ const char *WHELK_ModelVersionFolder(TRITONBACKEND_Model *model)
     return model->version_folder;
 }
 
+bool WHELK_ModelMayBeReloaded(TRITONBACKEND_Model *model)
+{
+    return model->runtime->options->control_mode != TRITONSERVER_MODEL_CONTROL_NONE;
+}
+
 TRITONSERVER_Error *WHELK_ModelSetEngine(TRITONBACKEND_Model *model, const char *engine)
 {
     if (model->inputs.items)

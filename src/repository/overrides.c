@@ -40,6 +40,27 @@ static wk_error *check_file(const TRITONSERVER_Parameter *parameter, const char 
     return NULL;
 }
 
+/* `within` is the folder that the name starts from, inside the model's. */
+static wk_error *check_named_file(const char *field, const char *within, const char *name)
+{
+    char *path = wk_strf("%s/%s", within, name);
+    if (!path)
+        return wk_error_no_memory();
+    bool leaves = wk_path_climbs_out(path);
+    free(path);
+    return leaves ? wk_errorf(WK_INVALID_ARG, "%s '%.*s' must stay within model directory", field,
+                              WK_STR_ARG(wk_str_of(name)))
+                  : NULL;
+}
+
+/* Warm-up and state files are held to this in any config. */
+static wk_error *check_named_files(const Inference__ModelConfig *config)
+{
+    for (size_t i = 0; i < config->n_output; i++)
+        WK_TRY(check_named_file("label_filename", ".", config->output[i]->label_filename));
+    return check_named_file("default_model_filename", "1", config->default_model_filename);
+}
+
 static wk_error *read_config(const TRITONSERVER_Parameter *parameter, wk_overrides *out)
 {
     if (strcmp(parameter->name, "config") != 0)
@@ -51,7 +72,8 @@ static wk_error *read_config(const TRITONSERVER_Parameter *parameter, wk_overrid
                          "Config parameter 'config' must have string type for its value");
     if (out->config)
         return wk_errorf(WK_INVALID_ARG, "Load parameter 'config' is given twice");
-    return wk_error_wrap(wk_config_parse_json(wk_str_of(parameter->value), &out->config),
+    wk_error *err = wk_config_parse_json(wk_str_of(parameter->value), &out->config);
+    return wk_error_wrap(err ? err : check_named_files(wk_config_message(out->config)),
                          "Invalid config override");
 }
 

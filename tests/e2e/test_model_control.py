@@ -3,10 +3,12 @@
 import json
 import os
 
+import numpy as np
+import onnx
 import pytest
 from tritonclient.utils import InferenceServerException
 
-from harness import models
+from harness import models, wire
 from harness.live import ZERO, Live, adder, adder_file, chain
 from harness.waiting import wait_until
 
@@ -421,3 +423,53 @@ def test_the_other_modes_refuse_the_calls(serve):
         assert reply.status == 503
         assert "explicit model load / unload is not allowed if polling is enabled" in reply.error
         assert "--model-control-mode=explicit" in reply.error
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"default_model_filename": "../../neighbour/1/model.onnx"},
+        {"output": [{"name": "OUTPUT0", "label_filename": "../neighbour/config.pbtxt"}]},
+    ],
+)
+def test_a_config_that_came_with_a_load_names_no_file_outside_the_model(live, fields):
+    with pytest.raises(InferenceServerException, match="must stay within model directory"):
+        live.server.http.load_model("curious", config=json.dumps(ONNX | fields))
+
+
+def test_new_external_data_may_be_written_over_that_of_a_model_that_serves(live, tmp_path):
+    def files(amount):
+        weights = {name: np.full(4096, amount, np.int64) for name in ("near", "far")}
+        nodes = [models.node("Gather", f"{name} INPUT0", f"{name}_row") for name in weights]
+        nodes.append(models.node("Add", "near_row far_row", "OUTPUT0"))
+        sides = ([models.Tensor(name, "INT64", (1,))] for name in ("INPUT0", "OUTPUT0"))
+        model = models.onnx_model("outside", nodes, *sides, weights=weights)
+        folder = tmp_path / str(amount)
+        folder.mkdir()
+        onnx.save(
+            onnx.load_from_string(model.onnx),
+            folder / "model.onnx",
+            save_as_external_data=True,
+            all_tensors_to_one_file=False,
+        )
+        return {f"outside/1/{path.name}": path.read_bytes() for path in folder.iterdir()}
+
+    def ask():
+        reply = live.server.infer("outside", wire.inputs(INPUT0=np.array([4000])))
+        return reply.outputs()["OUTPUT0"]
+
+    def write_in_place(contents):
+        for name, content in contents.items():
+            (live.repository / name).parent.mkdir(parents=True, exist_ok=True)
+            (live.repository / name).write_bytes(content)
+
+    write_in_place(files(1))
+    live.load("outside")
+    write_in_place({"outside/1/near": b"", "outside/1/far": b""})
+    assert ask() == [2]
+    with pytest.raises(InferenceServerException, match="load failed for model 'outside'"):
+        live.server.http.load_model("outside")
+    write_in_place(files(5))
+    assert ask() == [2]
+    live.load("outside")
+    assert ask() == [10]
