@@ -207,9 +207,10 @@ void wk_backends_hold(void)
 {
     pthread_mutex_lock(&lock);
     /* Backends trim the heap after their loads, side by side. Under a preloaded allocator or a
-     * sanitizer, the first trim is what sets up glibc's own, and two at once crash. */
+     * sanitizer, the first trim is what sets up glibc's own, and two at once crash. This one
+     * gives nothing back: the program may have prepared the heap for its loads. */
     if (holders++ == 0)
-        malloc_trim(0);
+        malloc_trim(SIZE_MAX / 2);
     pthread_mutex_unlock(&lock);
 }
 
