@@ -20,7 +20,7 @@ typedef struct {
 /* Reads [NAME,]KEY=VALUE as far as `form` allows. The value may hold commas and equals signs. */
 static wk_error *read_pair(const wk_flag_value *value, const char *form, pair *out)
 {
-    *out = (pair){0};
+    *out = (pair){NULL, "", "", ""};
     const char *text = value->text;
     const char *equals = strchr(text, '=');
     const char *comma = equals ? memchr(text, ',', (size_t)(equals - text)) : NULL;
