@@ -10,7 +10,8 @@ foreach(part
     proto src/base src/config src/telemetry
     src/model src/sched src/sequence src/ensemble src/repository src/check src/api
     src/bridge src/net src/shm src/trace src/frontend src/client src/image src/cli
-    backends/kit backends/onnxruntime backends/identity agents/checksum bench)
+    backends/kit backends/onnxruntime backends/identity backends/python
+    agents/checksum bench)
   add_subdirectory(${part})
 endforeach()
 

@@ -33,6 +33,26 @@ function(whelk_backend name)
   install(TARGETS triton_${name} LIBRARY DESTINATION backends/${name})
 endfunction()
 
+# Puts files and packages of python/ into backends/NAME/, in the build folder and in an install.
+function(whelk_python_files name)
+  set(from ${PROJECT_SOURCE_DIR}/python)
+  foreach(entry ${ARGN})
+    file(GLOB files RELATIVE ${from} CONFIGURE_DEPENDS ${from}/${entry}/*.py)
+    if(NOT files)
+      set(files ${entry})
+    endif()
+    foreach(file ${files})
+      set(copy ${PROJECT_BINARY_DIR}/backends/${name}/${file})
+      add_custom_command(OUTPUT ${copy} DEPENDS ${from}/${file}
+        COMMAND ${CMAKE_COMMAND} -E copy ${from}/${file} ${copy} COMMENT "Copying ${file}")
+      list(APPEND copies ${copy})
+      get_filename_component(folder ${file} DIRECTORY)
+      install(FILES ${from}/${file} DESTINATION backends/${name}/${folder})
+    endforeach()
+  endforeach()
+  add_custom_target(${name}_files ALL DEPENDS ${copies})
+endfunction()
+
 # whelk_unit_test(base/arena LINKS ...) builds tests/unit/base/arena_test.c as the test base_arena.
 function(whelk_unit_test path)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LINKS")

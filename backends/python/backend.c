@@ -1,0 +1,247 @@
+/* backend.c: the entry points of the Python backend, and of every backend that is a model.py.
+ * A model has the program, and each instance a worker that runs it. */
+#define WHELK_OPTIONAL
+#include "whelk/whelk.h"
+
+#include "base/file.h"
+#include "python/execute.h"
+
+#include <inttypes.h>
+#include <stdatomic.h>
+
+#define USUAL_FILE "model.py"
+
+typedef struct {
+    wk_py_settings settings;
+    json_t *json;
+    char *file; /* the backend's own model.py; NULL for `python` itself */
+} backend_state;
+
+typedef struct {
+    wk_py_program program;
+    bool has_batch_dimension;
+    bool has_sequences;
+    /* The worker that the load began with, until an instance takes it. So a model with one instance
+     * is imported once. */
+    _Atomic(wk_py_worker *) spare;
+} model_state;
+
+static const wk_setting setting_table[] = {WK_PY_SETTING_ROWS, {0}};
+
+static void free_backend(backend_state *state)
+{
+    json_decref(state->json);
+    free(state->file);
+    free(state);
+}
+
+static wk_error *read_backend(TRITONBACKEND_Backend *backend, backend_state *state)
+{
+    TRITONBACKEND_ArtifactType artifact_type;
+    const char *name = NULL;
+    const char *folder = NULL;
+    state->settings = WK_PY_DEFAULT_SETTINGS;
+    WK_TRY(wk_settings_of_backend(backend, setting_table, state, &state->json));
+    WK_TRY_HOST(TRITONBACKEND_BackendName(backend, &name));
+    WK_TRY_HOST(TRITONBACKEND_BackendArtifacts(backend, &artifact_type, &folder));
+    if (strcmp(name, "python") == 0)
+        return NULL;
+    state->file = wk_strf("%s/" USUAL_FILE, folder);
+    return state->file ? NULL : wk_error_no_memory();
+}
+
+static wk_error *init_backend(TRITONBACKEND_Backend *backend)
+{
+    backend_state *state = wk_zalloc(sizeof *state);
+    if (!state)
+        return wk_error_no_memory();
+    wk_error *err = read_backend(backend, state);
+    if (!err)
+        err = wk_from_host(TRITONBACKEND_BackendSetState(backend, state));
+    if (err)
+        free_backend(state);
+    return err;
+}
+
+/* All other parameters are the model's own to read. */
+static wk_error *check_parameters(const wk_hosted_model *model)
+{
+    const json_t *given = json_object_get(json_object_get(model->config, "parameters"),
+                                          "FORCE_CPU_ONLY_INPUT_TENSORS");
+    const char *value = wk_json_text(given, "string_value");
+    if (!given || strcmp(value, "yes") == 0)
+        return NULL;
+    if (strcmp(value, "no") != 0)
+        return wk_errorf(WK_UNSUPPORTED,
+                         "Incorrect value for FORCE_CPU_ONLY_INPUT_TENSORS: %s'. Expected yes or no",
+                         value);
+    WK_HOST_LOG(WARN,
+                "model '%s': FORCE_CPU_ONLY_INPUT_TENSORS=no has no effect: inputs are always in "
+                "the CPU's memory",
+                model->name);
+    return NULL;
+}
+
+static wk_error *make_program(model_state *state, const backend_state *shared,
+                              const wk_hosted_model *model)
+{
+    const char *name = wk_json_text(model->config, "default_model_filename");
+    name = *name ? name : USUAL_FILE;
+    char *file = WHELK_ModelVersionFolder
+                     ? wk_strf("%s/%s", WHELK_ModelVersionFolder(model->handle), name)
+                     : wk_strf("%s/%" PRIu64 "/%s", model->folder, model->version, name);
+    if (!file)
+        return wk_error_no_memory();
+    wk_error *err = NULL;
+    if (!shared->file && wk_path_is_absent(file))
+        err = wk_errorf(WK_INTERNAL,
+                        "Python model file not found in '%s'. Put it there, or name it in "
+                        "default_model_filename",
+                        file);
+    if (!err)
+        err = wk_py_program_init(&state->program, &shared->settings, model, shared->file, file);
+    free(file);
+    return err;
+}
+
+static wk_error *load_model(model_state *state, wk_hosted_model *model)
+{
+    TRITONBACKEND_Backend *backend = NULL;
+    backend_state *shared = NULL;
+    wk_py_worker *worker = NULL;
+    bool completes = false;
+    WK_TRY_HOST(TRITONBACKEND_ModelBackend(model->handle, &backend));
+    WK_TRY_HOST(TRITONBACKEND_BackendState(backend, (void **)&shared));
+    WK_TRY_HOST(TRITONBACKEND_ModelAutoCompleteConfig(model->handle, &completes));
+    WK_TRY(check_parameters(model));
+    WK_TRY(make_program(state, shared, model));
+    WK_TRY(wk_py_worker_new(&state->program, &worker));
+    state->spare = worker;
+    WK_TRY(wk_py_worker_import(worker));
+    if (WHELK_ModelSetEngine)
+        WK_TRY_HOST(WHELK_ModelSetEngine(model->handle, worker->engine));
+    if (completes) {
+        WK_TRY(wk_py_worker_complete_config(worker));
+        WK_TRY(wk_hosted_model_init(model, model->handle)); /* reads the config again */
+    }
+    state->has_batch_dimension = wk_json_number(model->config, "max_batch_size") > 0;
+    state->has_sequences = json_object_get(model->config, "sequence_batching");
+    if (json_array_size(json_object_get(json_object_get(model->config, "sequence_batching"), "state")))
+        WK_HOST_LOG(WARN,
+                    "model '%s': a Python model cannot set implicit state, so each request gets "
+                    "the initial one. Keep the state in the model, by correlation_id()",
+                    model->name);
+    return NULL;
+}
+
+/* The finalizer runs also after a failure here, and frees the state. */
+static wk_error *init_model(TRITONBACKEND_Model *handle)
+{
+    model_state *state = wk_zalloc(sizeof *state);
+    if (!state)
+        return wk_error_no_memory();
+    wk_error *err = wk_from_host(TRITONBACKEND_ModelSetState(handle, state));
+    if (err) {
+        free(state);
+        return err;
+    }
+    wk_hosted_model model = {0};
+    err = wk_hosted_model_init(&model, handle);
+    if (!err)
+        err = load_model(state, &model);
+    wk_hosted_model_fini(&model);
+    return err;
+}
+
+/* The finalizer runs also after a failure here, and frees the executor. */
+static wk_error *init_instance(TRITONBACKEND_ModelInstance *instance)
+{
+    TRITONBACKEND_Model *handle = NULL;
+    model_state *model = NULL;
+    WK_TRY_HOST(TRITONBACKEND_ModelInstanceModel(instance, &handle));
+    WK_TRY_HOST(TRITONBACKEND_ModelState(handle, (void **)&model));
+    wk_py_executor *executor = malloc(sizeof *executor);
+    if (!executor)
+        return wk_error_no_memory();
+    *executor = (wk_py_executor){.instance = instance,
+                                 .has_batch_dimension = model->has_batch_dimension,
+                                 .has_sequences = model->has_sequences};
+    wk_error *err = wk_from_host(TRITONBACKEND_ModelInstanceSetState(instance, executor));
+    if (err) {
+        free(executor);
+        return err;
+    }
+    return wk_py_supervisor_new(&model->program, instance, atomic_exchange(&model->spare, NULL),
+                                &executor->supervisor);
+}
+
+TRITONSERVER_Error *TRITONBACKEND_Initialize(TRITONBACKEND_Backend *backend)
+{
+    return wk_to_host(init_backend(backend));
+}
+
+TRITONSERVER_Error *TRITONBACKEND_GetBackendAttribute(TRITONBACKEND_Backend *backend,
+                                                      TRITONBACKEND_BackendAttribute *attributes)
+{
+    (void)backend;
+    return TRITONBACKEND_BackendAttributeSetParallelModelInstanceLoading(attributes, true);
+}
+
+TRITONSERVER_Error *TRITONBACKEND_ModelInitialize(TRITONBACKEND_Model *model)
+{
+    return wk_to_host(init_model(model));
+}
+
+TRITONSERVER_Error *TRITONBACKEND_ModelInstanceInitialize(TRITONBACKEND_ModelInstance *instance)
+{
+    return wk_to_host(init_instance(instance));
+}
+
+TRITONSERVER_Error *TRITONBACKEND_ModelInstanceExecute(TRITONBACKEND_ModelInstance *instance,
+                                                       TRITONBACKEND_Request **requests,
+                                                       uint32_t request_count)
+{
+    wk_py_executor *executor = NULL;
+    TRITONSERVER_Error *error = TRITONBACKEND_ModelInstanceState(instance, (void **)&executor);
+    return error ? error : wk_to_host(wk_py_execute(executor, requests, request_count));
+}
+
+TRITONSERVER_Error *TRITONBACKEND_ModelInstanceReady(TRITONBACKEND_ModelInstance *instance)
+{
+    wk_py_executor *executor = NULL;
+    TRITONSERVER_Error *error = TRITONBACKEND_ModelInstanceState(instance, (void **)&executor);
+    return error ? error : wk_to_host(wk_py_supervisor_check_ready(executor->supervisor));
+}
+
+TRITONSERVER_Error *TRITONBACKEND_ModelInstanceFinalize(TRITONBACKEND_ModelInstance *instance)
+{
+    wk_py_executor *executor = NULL;
+    TRITONSERVER_Error *error = TRITONBACKEND_ModelInstanceState(instance, (void **)&executor);
+    if (executor) {
+        wk_py_supervisor_free(executor->supervisor);
+        wk_py_executor_fini(executor);
+        free(executor);
+    }
+    return error;
+}
+
+TRITONSERVER_Error *TRITONBACKEND_ModelFinalize(TRITONBACKEND_Model *model)
+{
+    model_state *state = NULL;
+    TRITONSERVER_Error *error = TRITONBACKEND_ModelState(model, (void **)&state);
+    if (state) {
+        wk_py_worker_free(state->spare);
+        wk_py_program_fini(&state->program);
+        free(state);
+    }
+    return error;
+}
+
+TRITONSERVER_Error *TRITONBACKEND_Finalize(TRITONBACKEND_Backend *backend)
+{
+    backend_state *state = NULL;
+    TRITONSERVER_Error *error = TRITONBACKEND_BackendState(backend, (void **)&state);
+    if (state)
+        free_backend(state);
+    return error;
+}

@@ -1,0 +1,83 @@
+/* desk.c: see desk.h. */
+#include "python/host/desk.h"
+
+#include "kit/model.h"
+
+static wk_error *log_message(wk_py_desk *desk, const wk_py_question *question)
+{
+    static const TRITONSERVER_LogLevel levels[] = {TRITONSERVER_LOG_INFO, TRITONSERVER_LOG_WARN,
+                                                   TRITONSERVER_LOG_ERROR,
+                                                   TRITONSERVER_LOG_VERBOSE};
+    (void)desk;
+    const json_t *notes = question->notes;
+    size_t level = (size_t)wk_json_number(notes, "level") % WK_COUNT_OF(levels);
+    return wk_from_host(TRITONSERVER_LogMessage(levels[level], wk_json_text(notes, "file"),
+                                                (int)wk_json_number(notes, "line"),
+                                                wk_json_text(notes, "message")));
+}
+
+static wk_py_service *const services[WK_PY_KIND_COUNT] = {
+    [WK_PY_LOG] = log_message,
+    [WK_PY_SEND] = wk_py_send,
+    [WK_PY_ABANDON] = wk_py_abandon,
+    [WK_PY_IS_CANCELLED] = wk_py_is_cancelled,
+    [WK_PY_CALL] = wk_py_call_start,
+    [WK_PY_CALL_NEXT] = wk_py_call_next,
+    [WK_PY_CALL_CANCEL] = wk_py_call_cancel,
+    [WK_PY_CALL_DROP] = wk_py_call_drop,
+    [WK_PY_LOAD_MODEL] = wk_py_load_model,
+    [WK_PY_UNLOAD_MODEL] = wk_py_unload_model,
+    [WK_PY_IS_MODEL_READY] = wk_py_is_model_ready,
+    [WK_PY_FAMILY_NEW] = wk_py_family_new,
+    [WK_PY_FAMILY_DELETE] = wk_py_family_delete,
+    [WK_PY_METRIC_NEW] = wk_py_metric_new,
+    [WK_PY_METRIC_DELETE] = wk_py_metric_delete,
+    [WK_PY_METRIC_USE] = wk_py_metric_use,
+};
+
+void wk_py_desk_init(wk_py_desk *desk, TRITONSERVER_Server *server)
+{
+    *desk = (wk_py_desk){.server = server, .lock = PTHREAD_MUTEX_INITIALIZER};
+    wk_py_tickets_init(&desk->tickets);
+}
+
+void wk_py_desk_close(wk_py_desk *desk)
+{
+    pthread_mutex_lock(&desk->lock);
+    desk->is_closed = true;
+    pthread_mutex_unlock(&desk->lock);
+    wk_py_calls_close(desk);
+}
+
+void wk_py_desk_fini(wk_py_desk *desk)
+{
+    wk_py_metrics_delete_all(desk);
+    wk_py_handles_fini(&desk->calls);
+    wk_py_tickets_fini(&desk->tickets);
+    pthread_mutex_destroy(&desk->lock);
+}
+
+static wk_error *serve(wk_py_desk *desk, const wk_py_message *message, wk_py_question *question)
+{
+    wk_str rest = message->records;
+    if (!services[message->kind])
+        return wk_errorf(WK_INTERNAL, "message %d is not a worker's question", (int)message->kind);
+    WK_TRY(wk_py_record_next(&rest, &question->record));
+    if (message->kind != WK_PY_SEND) /* there, notes that cannot be read fail the response */
+        WK_TRY(wk_py_record_notes(&question->record, &question->notes));
+    WK_TRY(services[message->kind](desk, question));
+    return wk_py_line_check(question->line);
+}
+
+wk_py_kind wk_py_desk_answer(wk_py_desk *desk, const wk_py_message *question, wk_py_line *line)
+{
+    wk_py_question asked = {.line = line};
+    wk_error *err = serve(desk, question, &asked);
+    json_decref(asked.notes);
+    if (!err)
+        return WK_PY_DONE;
+    wk_py_line_clear(line);
+    wk_py_record_add_error(line, &(wk_py_record){0}, err);
+    wk_error_free(err);
+    return WK_PY_FAILED;
+}

@@ -1,0 +1,234 @@
+/* supervisor.c: see supervisor.h. Only the keeper, a thread, replaces the worker. */
+#include "python/host/supervisor.h"
+
+#include "base/clock.h"
+#include "base/thread.h"
+
+#define FIRST_PAUSE_NS (100 * WK_MS)
+#define LONGEST_PAUSE_NS (10 * WK_SECOND)
+#define STEADY_NS (10 * WK_SECOND) /* after a life this long, the pauses start afresh */
+#define MAX_ASKS 3
+
+struct wk_py_supervisor {
+    const wk_py_program *program;
+    TRITONBACKEND_ModelInstance *instance;
+    pthread_t keeper;
+    uint64_t pause_ns; /* the keeper's */
+
+    pthread_mutex_t lock;
+    pthread_cond_t changed;
+    wk_py_worker *worker;   /* lock; NULL while there is none to lend */
+    wk_py_worker *starting; /* lock */
+    unsigned loans;         /* lock */
+    wk_error *cause;        /* lock; why there is no worker */
+    bool cannot_start;      /* lock; the cause is a failed restart */
+    bool is_stopping;       /* lock */
+};
+
+/* Under the lock. Takes err. */
+static void set_cause(wk_py_supervisor *self, wk_error *err, bool cannot_start)
+{
+    wk_error_free(self->cause);
+    self->cause = err;
+    self->cannot_start = cannot_start;
+    pthread_cond_broadcast(&self->changed);
+}
+
+/* Under the lock, which it drops meanwhile. */
+static void try_restart(wk_py_supervisor *self)
+{
+    wk_py_worker *worker = NULL;
+    pthread_mutex_unlock(&self->lock);
+    wk_error *err = wk_py_worker_new(self->program, &worker);
+    pthread_mutex_lock(&self->lock);
+    if (!err && !self->is_stopping) {
+        self->starting = worker;
+        pthread_mutex_unlock(&self->lock);
+        err = wk_py_worker_initialize(worker, self->instance);
+        pthread_mutex_lock(&self->lock);
+        self->starting = NULL;
+    }
+    if (!err && !self->is_stopping) {
+        self->worker = worker;
+        set_cause(self, NULL, false);
+        WK_HOST_LOG(INFO, "the Python worker of '%s' has been restarted", worker->name);
+        return;
+    }
+    if (err && !self->is_stopping) {
+        err = wk_error_wrap(err, "the Python worker of model '%s' ended, and cannot be restarted",
+                            self->program->name);
+        WK_HOST_LOG(ERROR, "%s", err->message);
+        set_cause(self, err, true);
+    } else {
+        wk_error_free(err);
+    }
+    pthread_mutex_unlock(&self->lock);
+    wk_py_worker_free(worker);
+    pthread_mutex_lock(&self->lock);
+}
+
+/* Under the lock. */
+static void restart(wk_py_supervisor *self)
+{
+    while (!self->worker && !self->is_stopping) {
+        uint64_t due_ns = wk_now_ns() + self->pause_ns;
+        self->pause_ns = WK_MIN(2 * self->pause_ns, LONGEST_PAUSE_NS);
+        while (!self->is_stopping && wk_cond_wait_until(&self->changed, &self->lock, due_ns))
+            continue;
+        if (!self->is_stopping)
+            try_restart(self);
+    }
+}
+
+/* Under the lock, which it drops meanwhile. */
+static void bury(wk_py_supervisor *self)
+{
+    wk_py_worker *ended = self->worker;
+    self->worker = NULL;
+    set_cause(self, wk_py_worker_check_alive(ended), false);
+    WK_HOST_LOG(ERROR, "%s. Restarting it in %.1f s", self->cause->message,
+                (double)self->pause_ns / WK_SECOND);
+    while (self->loans)
+        pthread_cond_wait(&self->changed, &self->lock);
+    pthread_mutex_unlock(&self->lock);
+    wk_py_worker_free(ended);
+    pthread_mutex_lock(&self->lock);
+}
+
+static void *keep(void *argument)
+{
+    wk_py_supervisor *self = argument;
+    pthread_mutex_lock(&self->lock);
+    while (!self->is_stopping) {
+        wk_py_child *child = self->worker->child;
+        uint64_t born_ns = wk_now_ns();
+        pthread_mutex_unlock(&self->lock);
+        wk_py_child_await(child, WK_NEVER);
+        pthread_mutex_lock(&self->lock);
+        if (self->is_stopping)
+            break;
+        if (wk_now_ns() - born_ns >= STEADY_NS)
+            self->pause_ns = FIRST_PAUSE_NS;
+        bury(self);
+        restart(self);
+    }
+    pthread_mutex_unlock(&self->lock);
+    return NULL;
+}
+
+static void destroy(wk_py_supervisor *self)
+{
+    wk_py_worker_free(self->worker);
+    wk_error_free(self->cause);
+    pthread_cond_destroy(&self->changed);
+    pthread_mutex_destroy(&self->lock);
+    free(self);
+}
+
+/* A process takes its CPUs and its memory node from the thread that starts it, so a spare would
+ * miss a host policy. */
+static bool has_host_policy(TRITONBACKEND_ModelInstance *instance)
+{
+    TRITONSERVER_Message *message = NULL;
+    json_t *policies = NULL;
+    wk_error *err = wk_from_host(TRITONBACKEND_ModelInstanceHostPolicy(instance, &message));
+    if (!err)
+        err = wk_host_read_json(message, &policies);
+    bool has_one = err || json_object_size(json_object_iter_value(json_object_iter(policies)));
+    json_decref(policies);
+    wk_error_free(err);
+    return has_one;
+}
+
+wk_error *wk_py_supervisor_new(const wk_py_program *program, TRITONBACKEND_ModelInstance *instance,
+                               wk_py_worker *spare, wk_py_supervisor **out)
+{
+    wk_py_supervisor *self = malloc(sizeof *self);
+    *out = NULL;
+    if (!self || has_host_policy(instance) || (spare && wk_py_child_await(spare->child, 0))) {
+        wk_py_worker_free(spare);
+        spare = NULL;
+    }
+    if (!self)
+        return wk_error_no_memory();
+    *self = (wk_py_supervisor){.program = program,
+                               .instance = instance,
+                               .pause_ns = FIRST_PAUSE_NS,
+                               .lock = PTHREAD_MUTEX_INITIALIZER,
+                               .worker = spare};
+    wk_cond_init(&self->changed);
+    wk_error *err = spare ? NULL : wk_py_worker_new(program, &self->worker);
+    if (!err)
+        err = wk_py_worker_initialize(self->worker, instance);
+    if (!err)
+        err = wk_thread_start(&self->keeper, "whelk-py-keep", keep, self);
+    if (err)
+        destroy(self);
+    else
+        *out = self;
+    return err;
+}
+
+void wk_py_supervisor_free(wk_py_supervisor *supervisor)
+{
+    if (!supervisor)
+        return;
+    pthread_mutex_lock(&supervisor->lock);
+    supervisor->is_stopping = true;
+    wk_py_worker *worker = supervisor->worker; /* which the keeper now leaves alone */
+    if (supervisor->starting)
+        wk_py_child_kill(supervisor->starting->child);
+    pthread_cond_broadcast(&supervisor->changed);
+    pthread_mutex_unlock(&supervisor->lock);
+    if (worker)
+        wk_py_worker_end(worker);
+    pthread_join(supervisor->keeper, NULL);
+    destroy(supervisor);
+}
+
+/* Under the lock. The keeper may not have noticed an end yet. */
+static bool has_worker(const wk_py_supervisor *self)
+{
+    return self->worker && !wk_py_child_await(self->worker->child, 0);
+}
+
+wk_error *wk_py_supervisor_borrow(wk_py_supervisor *supervisor, wk_py_worker **out)
+{
+    pthread_mutex_lock(&supervisor->lock);
+    while (!has_worker(supervisor) && !supervisor->cannot_start)
+        pthread_cond_wait(&supervisor->changed, &supervisor->lock);
+    *out = supervisor->worker;
+    wk_error *err = *out ? NULL : wk_errorf(WK_UNAVAILABLE, "%s", supervisor->cause->message);
+    supervisor->loans += !err;
+    pthread_mutex_unlock(&supervisor->lock);
+    return err;
+}
+
+void wk_py_supervisor_give_back(wk_py_supervisor *supervisor)
+{
+    pthread_mutex_lock(&supervisor->lock);
+    if (--supervisor->loans == 0 && !supervisor->worker)
+        pthread_cond_broadcast(&supervisor->changed);
+    pthread_mutex_unlock(&supervisor->lock);
+}
+
+bool wk_py_should_ask_again(const wk_py_worker *worker, const wk_py_message *answer, unsigned nth)
+{
+    return nth < MAX_ASKS && !answer->records.ptr && !wk_py_line_was_taken(&worker->line) &&
+           wk_py_child_await(worker->child, 0);
+}
+
+wk_error *wk_py_supervisor_check_ready(wk_py_supervisor *supervisor)
+{
+    pthread_mutex_lock(&supervisor->lock);
+    wk_py_worker *worker = supervisor->worker;
+    wk_error *err = worker ? wk_py_worker_check_alive(worker) : wk_error_copy(supervisor->cause);
+    bool asks = worker && !err && worker->has_readiness_check;
+    supervisor->loans += asks;
+    pthread_mutex_unlock(&supervisor->lock);
+    if (asks) {
+        err = wk_py_probe_ask(&worker->probe);
+        wk_py_supervisor_give_back(supervisor);
+    }
+    return err;
+}
