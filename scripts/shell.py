@@ -11,7 +11,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
-DEPS = ROOT / ".deps"
+DEPS = (ROOT / ".deps").resolve()  # a link lets several checkouts share one
 
 
 class SetupError(Exception):

@@ -1,6 +1,8 @@
 /* environment.c: see environment.h. */
 #include "python/host/environment.h"
 
+#include "base/str.h"
+
 #include <unistd.h>
 
 #define MAX_ARGUMENTS 8
