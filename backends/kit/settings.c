@@ -5,10 +5,8 @@
 
 /* Keys that pass through a backend but are meant for the server. So are those after "whelk.". */
 static const char *const server_keys[] = {
-    "auto-complete-config",
-    "backend-directory",
-    "min-compute-capability",
-    "TRITON_BATCH_STRATEGY_PATH",
+    "auto-complete-config",       "backend-directory",      "min-compute-capability",
+    "TRITON_BATCH_STRATEGY_PATH", "default-max-batch-size", /* every backend is given it */
 };
 
 static bool is_for_server(const char *key)

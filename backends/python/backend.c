@@ -72,9 +72,9 @@ static wk_error *check_parameters(const wk_hosted_model *model)
     if (!given || strcmp(value, "yes") == 0)
         return NULL;
     if (strcmp(value, "no") != 0)
-        return wk_errorf(WK_UNSUPPORTED,
-                         "Incorrect value for FORCE_CPU_ONLY_INPUT_TENSORS: %s'. Expected yes or no",
-                         value);
+        return wk_errorf(
+            WK_UNSUPPORTED,
+            "Incorrect value for FORCE_CPU_ONLY_INPUT_TENSORS: %s'. Expected yes or no", value);
     WK_HOST_LOG(WARN,
                 "model '%s': FORCE_CPU_ONLY_INPUT_TENSORS=no has no effect: inputs are always in "
                 "the CPU's memory",
@@ -126,7 +126,8 @@ static wk_error *load_model(model_state *state, wk_hosted_model *model)
     }
     state->has_batch_dimension = wk_json_number(model->config, "max_batch_size") > 0;
     state->has_sequences = json_object_get(model->config, "sequence_batching");
-    if (json_array_size(json_object_get(json_object_get(model->config, "sequence_batching"), "state")))
+    if (json_array_size(
+            json_object_get(json_object_get(model->config, "sequence_batching"), "state")))
         WK_HOST_LOG(WARN,
                     "model '%s': a Python model cannot set implicit state, so each request gets "
                     "the initial one. Keep the state in the model, by correlation_id()",

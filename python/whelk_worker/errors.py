@@ -13,7 +13,7 @@ _MOST_FRAMES = 50
 _MOST_CAUSES = 3
 
 
-class TritonModelException(Exception):  # noqa: N818 (the API's name)
+class TritonModelException(Exception):
     """What the API raises, and what a model may raise to fail its whole batch."""
 
 
@@ -102,7 +102,7 @@ def describe(error: BaseException) -> str:
     """The exception with the files and lines it came through, in the form that Triton's has."""
     if isinstance(error, ContractError):
         return str(error)
-    texts = []
+    texts: list[str] = []
     link: BaseException | None = error
     while link is not None and len(texts) <= _MOST_CAUSES:
         places = _places(link)

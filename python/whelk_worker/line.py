@@ -21,7 +21,7 @@ class LineClosedError(Exception):
 
 
 class Message:
-    """Records on their way out. The parts are contiguous buffers, which are not copied until sent."""
+    """Records on their way out. The parts are contiguous buffers, not copied until sent."""
 
     __slots__ = ("count", "length", "parts")
 

@@ -87,7 +87,7 @@ class MetricFamily:
             "Error when creating MetricFamily: ",
         ).id
 
-    def Metric(  # noqa: N802 (the API's name)
+    def Metric(
         self, labels: dict[str, str] | None = None, buckets: list[float] | None = None
     ) -> Any:
         objection = self._objection(labels, buckets)

@@ -79,7 +79,7 @@ class ModelConfig:
                     f"'{self._name}', which is already set to '{policy[key]}'."
                 )
 
-    def add_input(self, input: Config) -> None:  # noqa: A002 (the API's name)
+    def add_input(self, input: Config) -> None:
         self._add("input", input)
 
     def add_output(self, output: Config) -> None:

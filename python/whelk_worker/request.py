@@ -96,7 +96,7 @@ class InferenceRequest:
     _release_flags = RELEASE_ALL
     _sender: InferenceResponseSender | None = None
 
-    def __init__(  # noqa: PLR0913
+    def __init__(
         self,
         request_id: str = "",
         correlation_id: int | str = 0,

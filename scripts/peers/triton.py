@@ -9,6 +9,7 @@ from __future__ import annotations
 import contextlib
 import os
 import socket
+import sysconfig
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -48,6 +49,12 @@ def listen_flags(ports: Ports) -> list[str]:
     return flags
 
 
+def _put_first(variable: str, *folders: Path | str) -> str:
+    """An assignment for `env` that adds folders to a search path."""
+    entries = filter(None, [*map(str, folders), os.environ.get(variable)])
+    return f"{variable}={os.pathsep.join(entries)}"
+
+
 @dataclass(frozen=True)
 class Triton:
     """A virtual environment with nvidia-pytriton. Methods raise TritonMissingError."""
@@ -62,6 +69,28 @@ class Triton:
         program = self._package_file("pytriton/tritonserver/bin/tritonserver")
         return [str(program), f"--backend-directory={backends}", *flags]
 
+    def server_command_with_python(self, backends: Path, scratch: Path) -> list[str]:
+        """As server_command, but with Triton's own Python backend, which runs this environment's
+        interpreter. Makes the folder `scratch`, of links to that backend and to the others."""
+        theirs = self._package_file("pytriton/tritonserver/backends/python")
+        version = theirs.parents[4].name.removeprefix("python")
+        stub = self._package_file(f"pytriton/tritonserver/python_backend_stubs/{version}/*_stub")
+        (scratch / "python").mkdir(parents=True)
+        for file in (*theirs.iterdir(), stub):
+            link = scratch / "python" / file.name
+            link.unlink(missing_ok=True)
+            link.symlink_to(file)
+        for backend in backends.iterdir():
+            if backend.name not in ("python", "pytorch"):
+                (scratch / backend.name).symlink_to(backend)
+        libraries = (self._package_file("nvidia_pytriton.libs"), sysconfig.get_config_var("LIBDIR"))
+        return [
+            "env",
+            _put_first("PATH", self.environment / "bin"),
+            _put_first("LD_LIBRARY_PATH", *libraries),
+            *self.server_command(scratch),
+        ]
+
     def perf_analyzer_command(self, scratch: Path, flags: Sequence[str] = ()) -> list[str]:
         """perf_analyzer's command line. Puts links to the libraries it needs into `scratch`."""
         program = self.environment / "bin" / "perf_analyzer"
@@ -72,8 +101,7 @@ class Triton:
             link = scratch / name
             link.unlink(missing_ok=True)
             link.symlink_to(self._package_file(f"nvidia_pytriton.libs/{pattern}"))
-        search = os.pathsep.join(filter(None, [str(scratch), os.environ.get("LD_LIBRARY_PATH")]))
-        return ["env", f"LD_LIBRARY_PATH={search}", str(program), *flags]
+        return ["env", _put_first("LD_LIBRARY_PATH", scratch), str(program), *flags]
 
     def _package_file(self, pattern: str) -> Path:
         for path in sorted(self.environment.glob(f"lib/python*/site-packages/{pattern}")):

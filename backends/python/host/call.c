@@ -24,11 +24,11 @@ struct wk_py_call {
 
     pthread_mutex_t lock;
     pthread_cond_t changed;
-    wk_list arrivals;     /* lock */
-    bool has_ended;       /* lock; the final flag has come */
-    bool ended_bare;      /* lock; it came without a response */
-    bool has_lost_one;    /* lock; for lack of memory */
-    bool is_forsaken;     /* lock */
+    wk_list arrivals;  /* lock */
+    bool has_ended;    /* lock; the final flag has come */
+    bool ended_bare;   /* lock; it came without a response */
+    bool has_lost_one; /* lock; for lack of memory */
+    bool is_forsaken;  /* lock */
 };
 
 static TRITONSERVER_Error *allocate(TRITONSERVER_ResponseAllocator *allocator, const char *name,

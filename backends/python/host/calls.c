@@ -55,8 +55,8 @@ wk_error *wk_py_call_start(wk_py_desk *desk, const wk_py_question *question)
     wk_py_call *call = NULL;
     wk_error *err = wk_py_call_new(desk->server, &question->record, question->notes, &call);
     if (!err)
-        err = wk_py_call_submit(call,
-                                wk_py_tickets_spawn_trace(&desk->tickets, question->record.id));
+        err =
+            wk_py_call_submit(call, wk_py_tickets_spawn_trace(&desk->tickets, question->record.id));
     uint64_t id = err ? 0 : keep(desk, call);
     if (err) {
         err = wk_error_wrap(err, "Model %s - Error when running inference",

@@ -94,8 +94,8 @@ static int spawn(const wk_py_command *command, int lifeline, pid_t *id)
     posix_spawnattr_setsigmask(&attributes, &signals);
     sigfillset(&signals);
     posix_spawnattr_setsigdefault(&attributes, &signals);
-    posix_spawnattr_setflags(&attributes,
-                             POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF | POSIX_SPAWN_SETPGROUP);
+    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF |
+                                              POSIX_SPAWN_SETPGROUP);
     int failure = place_files(&actions, command, lifeline, copies);
     if (!failure)
         failure = posix_spawn(id, command->arguments[0], &actions, &attributes, command->arguments,

@@ -1,5 +1,5 @@
-/* clerks.c: see clerks.h. A knock is one byte. Its answer has the line's socket and memory attached,
- * or else says why there is none. */
+/* clerks.c: see clerks.h. A knock is one byte. Its answer has the line's socket and memory
+ * attached, or else says why there is none. */
 #include "python/host/clerks.h"
 
 #include "base/list.h"

@@ -50,10 +50,9 @@ wk_error *wk_py_unload_model(wk_py_desk *desk, const wk_py_question *question)
 wk_error *wk_py_is_model_ready(wk_py_desk *desk, const wk_py_question *question)
 {
     bool is_ready = false;
-    WK_TRY_HOST(TRITONSERVER_ServerModelIsReady(desk->server,
-                                                wk_json_text(question->notes, "model"),
-                                                wk_json_number(question->notes, "version"),
-                                                &is_ready));
+    WK_TRY_HOST(
+        TRITONSERVER_ServerModelIsReady(desk->server, wk_json_text(question->notes, "model"),
+                                        wk_json_number(question->notes, "version"), &is_ready));
     wk_py_answer_yes_or_no(question, is_ready);
     return NULL;
 }

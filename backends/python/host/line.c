@@ -131,7 +131,8 @@ bool wk_py_line_receive(wk_py_line *line, wk_py_message *message)
     if (TEMP_FAILURE_RETRY(recv(line->socket, &ring, sizeof ring, 0)) != sizeof ring ||
         ring.kind >= WK_PY_KIND_COUNT)
         return false;
-    if (ring.length > line->mapped - START && (!map_all(line) || ring.length > line->mapped - START))
+    if (ring.length > line->mapped - START &&
+        (!map_all(line) || ring.length > line->mapped - START))
         return false;
     trim(line, ring.length);
     *message = (wk_py_message){ring.kind, ring.count, {line->base + START, ring.length}};

@@ -74,8 +74,8 @@ void wk_py_record_add_error(wk_py_line *line, const wk_py_record *head, const wk
     wk_buf_addf(&notes, "{\"code\":%d,\"error\":", (int)err->code);
     wk_buf_add_json_string(&notes, wk_str_of(err->message));
     wk_buf_add_char(&notes, '}');
-    wk_str text = notes.failed ? WK_STR("{\"code\":4,\"error\":\"out of memory\"}")
-                               : wk_buf_str(&notes);
+    wk_str text =
+        notes.failed ? WK_STR("{\"code\":4,\"error\":\"out of memory\"}") : wk_buf_str(&notes);
     wk_py_record_add(line, &(wk_py_record){.id = head->id, .flags = head->flags, .notes = text});
     wk_buf_fini(&notes);
 }

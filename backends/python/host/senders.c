@@ -44,7 +44,8 @@ wk_error *wk_py_is_cancelled(wk_py_desk *desk, const wk_py_question *question)
     wk_error *err = NULL;
     wk_py_ticket *ticket = wk_py_tickets_find(&desk->tickets, question->record.id);
     if (ticket) {
-        err = wk_from_host(TRITONBACKEND_ResponseFactoryIsCancelled(ticket->factory, &is_cancelled));
+        err =
+            wk_from_host(TRITONBACKEND_ResponseFactoryIsCancelled(ticket->factory, &is_cancelled));
         wk_py_ticket_let_go(&desk->tickets, ticket);
     }
     wk_py_answer_yes_or_no(question, is_cancelled);

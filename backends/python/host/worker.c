@@ -191,8 +191,8 @@ wk_error *wk_py_worker_complete_config(wk_py_worker *worker)
     json_t *said;
     WK_TRY(wk_py_worker_import(worker));
     WK_TRY(wk_py_program_config(worker->program, &config));
-    WK_TRY(ask_with_notes(worker, WK_PY_COMPLETE_CONFIG, json_pack("{so}", "config", config),
-                          &said));
+    WK_TRY(
+        ask_with_notes(worker, WK_PY_COMPLETE_CONFIG, json_pack("{so}", "config", config), &said));
     const char *completed = wk_json_text(said, "config");
     wk_error *err = *completed ? set_config(worker->program->model, completed) : NULL;
     json_decref(said);
@@ -221,7 +221,8 @@ static wk_error *describe_instance(wk_py_worker *worker, TRITONBACKEND_ModelInst
                      TRITONSERVER_InstanceGroupKindString(kind), "model_instance_device_id",
                      json_sprintf("%" PRId32, device));
     return *out ? NULL
-                : wk_errorf(WK_INVALID_ARG, "the path of a Python model must be UTF-8: '%s'", folder);
+                : wk_errorf(WK_INVALID_ARG, "the path of a Python model must be UTF-8: '%s'",
+                            folder);
 }
 
 wk_error *wk_py_worker_initialize(wk_py_worker *worker, TRITONBACKEND_ModelInstance *instance)

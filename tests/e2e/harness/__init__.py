@@ -7,6 +7,7 @@
 environment  Where the build, the engine and real Triton are, and the variables that say so
 server       Starts, watches and stops whelk or Triton (fixtures serve and serve_module)
 models       ONNX models and their folders
+pymodels     Python models, written as the body of their class
 samples      Awkward values of each data type
 clients      NVIDIA's clients behind one face
 wire, rpc    HTTP and gRPC with no inference client in between

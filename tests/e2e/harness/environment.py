@@ -8,6 +8,7 @@ WHELK_TEST_SERVER  "triton" gives every test real Triton, to learn what Triton w
 
 import importlib.util
 import os
+import sys
 from pathlib import Path
 
 import pytest
@@ -46,6 +47,9 @@ def engine_library():
 def variables(build=BUILD):
     """The environment for a process that runs the backends of `build`."""
     result = dict(os.environ)
+    # Python models run in the tests' own environment, as if it had been activated.
+    result["VIRTUAL_ENV"] = sys.prefix
+    result["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), result.get("PATH", "")])
     linked = any(link.exists() for link in build.glob("backends/onnxruntime/libonnxruntime.so*"))
     if not linked:
         result.setdefault(ENGINE_VARIABLE, str(engine_library()))
@@ -54,11 +58,16 @@ def variables(build=BUILD):
     return result
 
 
-def triton_command():
-    """Real Triton's command line, with our backends. Skips the test if there is none."""
+def triton_command(scratch=None):
+    """Real Triton's command line, with our backends. Skips the test if there is none.
+
+    Given a folder to make, Triton gets its own Python backend in place of ours.
+    """
     backends = PLAIN_BUILD / "backends"
     if SANITIZE and (PLAIN_BUILD == BUILD or not any(backends.glob("*/libtriton_*.so"))):
         pytest.skip(f"Triton cannot load a sanitized backend, and {backends} has no plain one")
+    if scratch:
+        return _from_triton(lambda triton: triton.server_command_with_python(backends, scratch))
     return _from_triton(lambda triton: triton.server_command(backends))
 
 

@@ -12,7 +12,7 @@ from harness.models import Model, Tensor, config_text
 
 DECOUPLED = "model_transaction_policy { decoupled: true }"
 
-PREAMBLE = '''\
+PREAMBLE = """\
 import asyncio, json, os, sys, threading, time
 
 import numpy as np
@@ -34,7 +34,7 @@ def answer(**arrays):
 
 
 class TritonPythonModel:
-'''
+"""
 
 ECHO = """
     def execute(self, requests):

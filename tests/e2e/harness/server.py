@@ -244,7 +244,7 @@ class Launcher:
             command = [environment.program(program), *["serve"] * (program == "whelk")]
             command += listen_flags(Ports(0, 0, 0))
         else:
-            command = environment.triton_command() + listen_flags(free_ports())
+            command = environment.triton_command(folder / "backends") + listen_flags(free_ports())
         if models:
             command.append(f"--model-repository={repository(folder / 'models', *models)}")
         build = environment.BUILD if is_whelk else environment.PLAIN_BUILD
