@@ -7,6 +7,7 @@ so a reply has the same bytes in whichever batch it was computed.
 from __future__ import annotations
 
 import functools
+import shutil
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -37,8 +38,12 @@ class Model(NamedTuple):
     samples: list[Sample]
     member: Model | None = None  # if set, this is an ensemble that runs it CHAIN_STEPS times
 
+    @property
+    def is_python(self) -> bool:
+        return self.file.suffix == ".py"
+
     def write_repository(self, repository: Path, settings: str) -> None:
-        """Adds the model to a repository, with `settings` at the end of its ONNX model's config."""
+        """Adds the model to a repository, with `settings` in its config, or its member's."""
         lines = [f"max_batch_size: {MAX_BATCH}"]
         for kind, tensors in zip(("input", "output"), self.samples[0]):
             for name, tensor in tensors.items():
@@ -55,6 +60,9 @@ class Model(NamedTuple):
                 *chain_steps(self.member),
                 "}",
             ]
+        elif self.is_python:
+            shutil.copy(self.file, version / "model.py")
+            lines += ['backend: "python"', settings]
         else:
             (version / "model.onnx").symlink_to(self.file)
             lines += ['backend: "onnxruntime"', settings]
@@ -128,6 +136,7 @@ RECIPES = {
     "slow": Recipe(slow, 100),
 }
 CHAINS = {"add_sub_chain": "add_sub"}
+IN_PYTHON = {"add_sub_python": "add_sub"}  # bench/add_sub_model.py must answer as add_sub does
 
 
 def session(file: Path) -> Any:
@@ -148,7 +157,10 @@ def chain(name: str, member: Model) -> Model:
 
 @functools.cache
 def load(name: str, folder: Path) -> Model:
-    """Writes one of RECIPES or CHAINS into `folder`, and runs it. May raise hub.HubError."""
+    """Writes a model that is named above into `folder`, and runs it. May raise hub.HubError."""
+    if name in IN_PYTHON:
+        code = Path(__file__).with_name(f"{IN_PYTHON[name]}_model.py")
+        return Model(name, code, load(IN_PYTHON[name], folder).samples)
     if name in CHAINS:
         return chain(name, load(CHAINS[name], folder))
     file = folder / f"{name}.onnx"

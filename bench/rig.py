@@ -27,8 +27,8 @@ BATCHING = "dynamic_batching {}"
 # Triton's defaults suit a large machine. On one core these are its best settings. Completing a
 # config would turn dynamic batching on, which is tried separately.
 TRITON_FLAGS = ("--http-thread-count=2", "--disable-auto-complete-config")
-TRITON_SETTINGS = """\
-instance_group { kind: KIND_CPU count: 1 }
+TRITON_INSTANCES = "instance_group { kind: KIND_CPU count: 1 }\n"
+TRITON_ENGINE_THREADS = """\
 parameters { key: "intra_op_thread_count" value { string_value: "1" } }
 parameters { key: "inter_op_thread_count" value { string_value: "1" } }
 """
@@ -101,8 +101,19 @@ class Rig:
             self.model(name).write_repository(repository, settings)
         command = [*command, f"--model-repository={repository}", *listen_flags(ports)]
         with self._serve(command, ports, "/v2/health/ready") as server:
-            self._check_engine(server)
+            if self._are_python(names):
+                self._check_interpreter(server)
+            else:
+                self._check_engine(server)
             yield server
+
+    def _are_python(self, names: Sequence[str]) -> bool:
+        return all(self.model(name).is_python for name in names)
+
+    def _check_interpreter(self, server: Server) -> None:
+        pids = process.descendants(server.process.pid)
+        if not any(f"{self.triton_env}/" in Path(f"/proc/{pid}/maps").read_text() for pid in pids):
+            raise SetupError(f"both sides must run the Python and NumPy of {self.triton_env}")
 
     def _check_engine(self, server: Server) -> None:
         ours = self.build / "backends" / "onnxruntime" / "libonnxruntime.so"
@@ -115,14 +126,21 @@ class Rig:
         self, *names: str, batching: bool = False
     ) -> contextlib.AbstractContextManager[Server]:
         command = [str(self.build / "bin" / "whelk"), "serve"]
+        if self._are_python(names):
+            command = ["env", *Triton(self.triton_env).activation(), *command]
         return self._serve_models(command, names, BATCHING if batching else "")
 
     def triton(
         self, *names: str, batching: bool = False
     ) -> contextlib.AbstractContextManager[Server]:
-        command = Triton(self.triton_env).server_command(self.triton_backends, TRITON_FLAGS)
-        settings = TRITON_SETTINGS + (BATCHING if batching else "")
-        return self._serve_models(command, names, settings)
+        triton, backends = Triton(self.triton_env), self.triton_backends
+        settings = TRITON_INSTANCES + (f"{BATCHING}\n" if batching else "")
+        if self._are_python(names):
+            command = triton.server_command_with_python(backends, self._folder() / "backends")
+        else:
+            command = triton.server_command(backends)
+            settings += TRITON_ENGINE_THREADS
+        return self._serve_models([*command, *TRITON_FLAGS], names, settings)
 
     def nginx(self, reply: bytes) -> contextlib.AbstractContextManager[Server]:
         """Answers every request with `reply`, which is JSON."""

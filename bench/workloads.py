@@ -44,6 +44,16 @@ WORKLOADS = {
         Throughput("add_sub", "json", connections=1, also=(NGINX,), caller_stays_awake=True),
         {TRITON: 3},
     ),
+    "python": Workload(
+        "add_sub as model.py, JSON, 64 connections",
+        Throughput("add_sub_python", "json", connections=64),
+        {TRITON: 4},
+    ),
+    "python-single": Workload(
+        "add_sub as model.py, JSON, one caller",
+        Throughput("add_sub_python", "json", connections=1),
+        {TRITON: 2},
+    ),
     "resnet": Workload(
         "ResNet-50, one caller",
         Throughput("resnet50", "binary", connections=1, also=(ENGINE,)),

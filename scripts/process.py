@@ -73,9 +73,26 @@ def wait_until_served(server: subprocess.Popen[bytes], port: int, path: str) -> 
     raise SetupError(f"the server ended with status {server.returncode} before it was ready")
 
 
-def cpu_seconds(process: subprocess.Popen[bytes]) -> float:
-    """The CPU time that all of a running process's threads have used."""
+def descendants(pid: int) -> list[int]:
+    parents = {}
+    for status in Path("/proc").glob("[0-9]*/stat"):
+        with contextlib.suppress(OSError):  # it has ended meanwhile
+            parents[int(status.parent.name)] = int(
+                status.read_bytes().rpartition(b")")[2].split()[1]
+            )
+    family = [pid]
+    for member in family:
+        family += [child for child, parent in parents.items() if parent == member]
+    return family[1:]
+
+
+def _own_cpu_seconds(pid: int) -> float:
     clock = ctypes.c_int()
-    if LIBC.clock_getcpuclockid(process.pid, ctypes.byref(clock)) != 0:
-        raise SetupError("the server has ended")
+    if LIBC.clock_getcpuclockid(pid, ctypes.byref(clock)) != 0:
+        raise SetupError("the server, or a process of its own, has ended")
     return time.clock_gettime(clock.value)
+
+
+def cpu_seconds(process: subprocess.Popen[bytes]) -> float:
+    """The CPU time that a running process has used, with its workers."""
+    return sum(map(_own_cpu_seconds, [process.pid, *descendants(process.pid)]))

@@ -69,6 +69,10 @@ class Triton:
         program = self._package_file("pytriton/tritonserver/bin/tritonserver")
         return [str(program), f"--backend-directory={backends}", *flags]
 
+    def activation(self) -> list[str]:
+        """The assignments with which `env` activates the environment."""
+        return [f"VIRTUAL_ENV={self.environment}", _put_first("PATH", self.environment / "bin")]
+
     def server_command_with_python(self, backends: Path, scratch: Path) -> list[str]:
         """As server_command, but with Triton's own Python backend, which runs this environment's
         interpreter. Makes the folder `scratch`, of links to that backend and to the others."""
@@ -86,7 +90,7 @@ class Triton:
         libraries = (self._package_file("nvidia_pytriton.libs"), sysconfig.get_config_var("LIBDIR"))
         return [
             "env",
-            _put_first("PATH", self.environment / "bin"),
+            *self.activation(),
             _put_first("LD_LIBRARY_PATH", *libraries),
             *self.server_command(scratch),
         ]

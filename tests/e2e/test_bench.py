@@ -4,6 +4,8 @@ import dataclasses
 import os
 import subprocess
 import sys
+from pathlib import Path
+from types import SimpleNamespace
 from xml.etree import ElementTree
 
 import pytest
@@ -13,6 +15,7 @@ from bench.measures import Figure
 from bench.rig import Rig
 from bench.workloads import WORKLOADS
 from harness import environment, wire
+from scripts import process
 from scripts.shell import SetupError
 
 SHAPES = {"json": (4, 1), "binary": (4, 1), "grpc": (2, 4)}
@@ -61,6 +64,16 @@ def test_the_ensemble_runs_three_steps_for_each_checked_answer(rig):
         assert statistics["model_stats"][0]["inference_count"] == 3 * len(model.samples)
         with pytest.raises(SetupError, match="wrong answer for OUTPUT0"):
             calls.ENCODINGS["json"](server.ports, model._replace(samples=model.member.samples))
+
+
+def test_the_python_model_runs_in_the_peers_environment_and_its_time_is_counted(rig):
+    rig = dataclasses.replace(rig, triton_env=Path(sys.prefix))
+    with rig.whelk("add_sub_python") as server:
+        traffic = calls.ENCODINGS["json"](server.ports, rig.model("add_sub_python"))
+        assert rig.load(server, traffic, SHAPES["json"]).calls_per_second > 0
+        (worker,) = process.descendants(server.process.pid)
+        of_worker = process.cpu_seconds(SimpleNamespace(pid=worker))
+        assert process.cpu_seconds(server.process) > of_worker > 0
 
 
 def test_a_peer_is_credited_with_its_best_median():
