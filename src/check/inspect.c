@@ -78,10 +78,10 @@ static wk_error *check_named_files(const wk_model *model)
 static wk_error *check_around_backend(const wk_inspection *in, wk_model *model)
 {
     const Inference__ModelConfig *config = wk_model_config(model);
-    char *library = NULL;
+    wk_backend_place place = {0};
     if (holds(in, wk_config_check_backend, model->config))
-        WK_CHECK(wk_backend_search(model, &library));
-    free(library);
+        WK_CHECK(wk_backend_search(model, &place));
+    wk_backend_place_fini(&place);
     if (in->has_version && wk_config_needs_model_file(model->config))
         WK_CHECK(check_file(model->version_folder, "", config->default_model_filename,
                             "put the model there, or name its file in default_model_filename"));

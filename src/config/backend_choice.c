@@ -28,8 +28,9 @@ static const model_format formats[] = {
     {"onnxruntime", "onnxruntime_onnx", "model.onnx", FILE_OR_FOLDER, false},
     {"openvino", "", "model.xml", FILE_OR_FOLDER, false},
     {"pytorch", "pytorch_libtorch", "model.pt", FILE_ONLY, false},
+    {"pytorch", "libtorch", "model.pt", FILE_ONLY, true},
     {"pytorch", "torch_aoti", "model.pt2", FILE_ONLY, true},
-    {"python", "", "model.py", FILE_OR_FOLDER, false},
+    {WK_PYTHON_BACKEND, "", WK_PYTHON_FILE, FILE_OR_FOLDER, false},
 };
 
 static bool same(const char *a, const char *b)
@@ -147,6 +148,22 @@ static wk_error *choose_by_name(wk_config *config, const char *folder)
     return err;
 }
 
+/* A PyTorch model that is Python code needs the backend's runtime in Python. */
+static wk_error *choose_runtime(wk_config *config, const model_format *format, const char *folder)
+{
+    static const model_format code = {.file = WK_PYTHON_FILE, .kind = FILE_ONLY};
+    const Inference__ModelConfig *model = config->model;
+    if (*model->runtime || !same(format->backend, "pytorch"))
+        return NULL;
+    bool has_code = has_extension_of(model->default_model_filename, &code);
+    bool has_archive = false;
+    if (!*model->default_model_filename && folder) {
+        WK_TRY(folder_holds(folder, &code, &has_code));
+        WK_TRY(folder_holds(folder, format, &has_archive));
+    }
+    return has_code && !has_archive ? wk_config_set_runtime(config, WK_PYTHON_FILE) : NULL;
+}
+
 wk_error *wk_config_choose_backend(wk_config *config, const char *model_name,
                                    const char *version_folder)
 {
@@ -169,7 +186,13 @@ wk_error *wk_config_choose_backend(wk_config *config, const char *model_name,
     WK_TRY(wk_config_put_text(config, model, "backend", format->backend));
     if (!*model->platform)
         WK_TRY(wk_config_put_text(config, model, "platform", format->platform));
-    return *model->default_model_filename ? NULL : wk_config_set_model_file(config, format->file);
+    WK_TRY(choose_runtime(config, format, version_folder));
+    /* A backend in Python chooses among the model's files itself. */
+    bool is_left_open =
+        same(model->runtime, WK_PYTHON_FILE) && !same(format->backend, WK_PYTHON_BACKEND);
+    if (*model->default_model_filename || is_left_open)
+        return NULL;
+    return wk_config_set_model_file(config, format->file);
 }
 
 bool wk_config_needs_model_file(const wk_config *config)

@@ -116,6 +116,27 @@ wk_error *wk_config_set_model_file(wk_config *config, const char *file_name)
     return wk_config_put_text(config, config->model, "default_model_filename", file_name);
 }
 
+wk_error *wk_config_set_runtime(wk_config *config, const char *runtime)
+{
+    return wk_config_put_text(config, config->model, "runtime", runtime);
+}
+
+wk_error *wk_config_add_parameter(wk_config *config, const char *key, const char *value)
+{
+    wk_message *entry;
+    wk_message *parameter;
+    WK_TRY(wk_config_put_message(config, config->model, "parameters", &entry));
+    WK_TRY(wk_config_put_text(config, entry, "key", key));
+    WK_TRY(wk_config_put_message(config, entry, "value", &parameter));
+    WK_TRY(wk_config_put_text(config, parameter, "string_value", value));
+    Inference__ModelConfig__ParametersEntry **sorted = config->model->parameters;
+    size_t place = config->model->n_parameters - 1;
+    for (; place > 0 && strcmp(sorted[place - 1]->key, key) > 0; place--)
+        sorted[place] = sorted[place - 1];
+    sorted[place] = (Inference__ModelConfig__ParametersEntry *)entry;
+    return NULL;
+}
+
 static const wk_field *field_of(const wk_message *message, const char *name)
 {
     return wk_field_named(message->descriptor, wk_str_of(name));

@@ -16,6 +16,11 @@
 /* The most instances that the groups of one model may ask for together. */
 #define WK_CONFIG_MAX_INSTANCES 4096
 
+#define WK_PYTHON_BACKEND "python"
+
+/* The usual file of a Python model, and the file and `runtime` of a backend written in Python. */
+#define WK_PYTHON_FILE "model.py"
+
 typedef struct wk_config wk_config;
 
 /* The config of a model that has no file. */
@@ -49,6 +54,12 @@ void wk_config_drop_metrics(wk_config *config);
 
 /* Sets default_model_filename. */
 WK_NODISCARD wk_error *wk_config_set_model_file(wk_config *config, const char *file_name);
+
+WK_NODISCARD wk_error *wk_config_set_runtime(wk_config *config, const char *runtime);
+
+/* The config has no parameter with this key yet. */
+WK_NODISCARD wk_error *wk_config_add_parameter(wk_config *config, const char *key,
+                                               const char *value);
 
 /* Fills in name, backend, platform and default_model_filename from each other, from the files in
  * version_folder (NULL if there is none to look at), or from a name of the form MODEL.BACKEND.

@@ -47,18 +47,22 @@ static struct timespec modified(const char *path)
     return stat(path, &status) == 0 ? status.st_mtim : (struct timespec){0};
 }
 
-static wk_backend *backend_new(const wk_options *options, const char *name, const char *path)
+static wk_backend *backend_new(const wk_options *options, const char *name,
+                               const wk_backend_place *place)
 {
     wk_backend *backend = wk_zalloc(sizeof *backend);
     if (!backend)
         return NULL;
     backend->name = strdup(name);
-    backend->path = strdup(path);
-    backend->folder = wk_strf("%.*s", (int)(wk_path_name(path) - path - 1), path);
-    backend->modified = modified(path);
+    backend->path = strdup(place->library);
+    backend->folder = strdup(place->folder);
+    backend->modified = modified(place->library);
+    backend->is_python_based = place->is_python_based;
     char *home = wk_strf("%s/%s", options->backend_folder, name);
     bool is_whole = backend->name && backend->path && backend->folder && home;
-    backend->is_installed = is_whole && strcmp(backend->folder, home) == 0;
+    backend->is_installed =
+        is_whole && strcmp(backend->folder, home) == 0 &&
+        wk_str_starts(wk_str_of(backend->path), wk_str_of(options->backend_folder));
     free(home);
     if (is_whole)
         return backend;
@@ -90,8 +94,19 @@ static void add_member(wk_buf *json, const char *key, const char *value)
     wk_buf_add_json_string(json, wk_str_of(value));
 }
 
-/* The backend's own settings override those for all backends, which override the server's. */
-static wk_error *make_config(const wk_options *options, const char *name, wk_document **out)
+/* The group whose setting of this key holds for the backend, or NULL. Its own settings override
+ * those of the python backend that runs it, and those override the ones for all backends. */
+static const char *deciding_group(const wk_options *options, const wk_backend *backend,
+                                  const char *key)
+{
+    const char *groups[] = {backend->name, backend->is_python_based ? WK_PYTHON_BACKEND : "", ""};
+    for (size_t i = 0; i < WK_COUNT_OF(groups); i++)
+        if (wk_options_find(options, WK_SETTING_BACKEND, groups[i], key))
+            return groups[i];
+    return NULL;
+}
+
+static wk_error *make_config(const wk_options *options, wk_backend *backend)
 {
     const char *const standard[][2] = {
         {"auto-complete-config", options->auto_complete ? "true" : "false"},
@@ -102,20 +117,20 @@ static wk_error *make_config(const wk_options *options, const char *name, wk_doc
     wk_buf json = {0};
     wk_buf_add_text(&json, "{\"cmdline\":{");
     for (size_t i = 0; i < WK_COUNT_OF(standard); i++)
-        if (!wk_options_find(options, WK_SETTING_BACKEND, "", standard[i][0]) &&
-            !wk_options_find(options, WK_SETTING_BACKEND, name, standard[i][0]))
+        if (!deciding_group(options, backend, standard[i][0]))
             add_member(&json, standard[i][0], standard[i][1]);
-    for (const wk_setting *at = NULL; (at = wk_options_next(options, WK_SETTING_BACKEND, at));)
-        if (*at->group ? strcmp(at->group, name) == 0
-                       : !wk_options_find(options, WK_SETTING_BACKEND, name, at->key))
+    for (const wk_setting *at = NULL; (at = wk_options_next(options, WK_SETTING_BACKEND, at));) {
+        const char *group = deciding_group(options, backend, at->key);
+        if (group && strcmp(group, at->group) == 0)
             add_member(&json, at->key, at->value);
+    }
     wk_buf_add_text(&json, "}}");
-    return wk_document_new(&json, out);
+    return wk_document_new(&json, &backend->config);
 }
 
 static wk_error *open_backend(wk_backend *backend, const wk_options *options)
 {
-    WK_TRY(make_config(options, backend->name, &backend->config));
+    WK_TRY(make_config(options, backend));
     WK_TRY(wk_plugin_open(backend->path, &backend->library));
     for (size_t i = 0; i < WK_COUNT_OF(entry_points); i++) {
         void *function = dlsym(backend->library, entry_points[i].symbol);
@@ -136,21 +151,22 @@ static wk_error *open_backend(wk_backend *backend, const wk_options *options)
     return wk_error_in(backend->get_attributes(backend, (TRITONBACKEND_BackendAttribute *)backend));
 }
 
-static wk_backend *find(const char *name, const char *path)
+static wk_backend *find(const char *name, const wk_backend_place *place)
 {
     wk_list_each (link, &backends) {
         wk_backend *backend = WK_CONTAINER_OF(link, wk_backend, link);
-        if (strcmp(backend->name, name) == 0 && strcmp(backend->path, path) == 0)
+        if (strcmp(backend->name, name) == 0 && strcmp(backend->path, place->library) == 0 &&
+            strcmp(backend->folder, place->folder) == 0)
             return backend;
     }
     return NULL;
 }
 
 /* Under the lock, which it drops meanwhile. */
-static wk_error *add_backend(const wk_options *options, const char *name, const char *path,
-                             wk_backend **out)
+static wk_error *add_backend(const wk_options *options, const char *name,
+                             const wk_backend_place *place, wk_backend **out)
 {
-    wk_backend *backend = backend_new(options, name, path);
+    wk_backend *backend = backend_new(options, name, place);
     if (!backend)
         return wk_error_no_memory();
     backend->is_changing = true;
@@ -178,13 +194,13 @@ static void warn_if_stale(const wk_backend *backend)
                                              : "unload its models first to use the new one");
 }
 
-wk_error *wk_backend_get(const wk_options *options, const char *name, const char *path,
+wk_error *wk_backend_get(const wk_options *options, const char *name, const wk_backend_place *place,
                          wk_backend **out)
 {
     pthread_mutex_lock(&lock);
-    while ((*out = find(name, path)) && (*out)->is_changing)
+    while ((*out = find(name, place)) && (*out)->is_changing)
         pthread_cond_wait(&changed, &lock);
-    wk_error *err = *out ? NULL : add_backend(options, name, path, out);
+    wk_error *err = *out ? NULL : add_backend(options, name, place, out);
     if (*out)
         (*out)->model_count++;
     pthread_mutex_unlock(&lock);

@@ -1,6 +1,7 @@
 /* backend.h: backend libraries. They belong to the process: there is one object for each name and
- * path. One from the backend folder stays open until the last server is gone, and one that came
- * with a model until its last model is. Thread: any. */
+ * place, so backends in Python share a library and nothing else. One from the backend folder stays
+ * open until the last server is gone, and one that came with a model until its last model is.
+ * Thread: any. */
 #pragma once
 
 #include "base/list.h"
@@ -23,6 +24,7 @@ struct TRITONBACKEND_Backend {
     bool loads_instances_in_parallel;
     struct timespec modified; /* of its file, when that was opened */
     bool is_installed;
+    bool is_python_based;
     bool is_changing;   /* backend.c's lock; a thread is opening or closing it */
     size_t model_count; /* backend.c's lock */
 
@@ -38,14 +40,20 @@ struct TRITONBACKEND_Backend {
     TRITONSERVER_Error *(*execute)(wk_instance *, TRITONBACKEND_Request **, uint32_t);
 };
 
+typedef struct {
+    char *library;
+    char *folder;         /* the library's, or the one with the backend's model.py */
+    bool is_python_based; /* the library is the python backend's, which runs that file */
+} wk_backend_place;
+
 /* Each server holds the backends for as long as it lives. */
 void wk_backends_hold(void);
 void wk_backends_release(void);
 
 /* Lends the backend until wk_backend_put, opening and initializing it first if need be. Waits for
  * no other backend. */
-WK_NODISCARD wk_error *wk_backend_get(const wk_options *options, const char *name, const char *path,
-                                      wk_backend **out);
+WK_NODISCARD wk_error *wk_backend_get(const wk_options *options, const char *name,
+                                      const wk_backend_place *place, wk_backend **out);
 
 /* May finalize the backend. Accepts NULL. */
 void wk_backend_put(wk_backend *backend);
@@ -62,6 +70,7 @@ WK_NODISCARD wk_error *wk_plugins_settle_folder(wk_options *options, const char 
  * NULL if it is in none. */
 WK_NODISCARD wk_error *wk_backend_find_file(const wk_model *model, const char *file, char **path);
 
-/* The same for the model's backend library. If there is none, the error says how else to serve the
- * model. */
-WK_NODISCARD wk_error *wk_backend_search(const wk_model *model, char **path);
+/* Where the model's backend is. If there is none, the error says how else to serve the model.
+ * Call wk_backend_place_fini also after a failure. */
+WK_NODISCARD wk_error *wk_backend_search(const wk_model *model, wk_backend_place *place);
+void wk_backend_place_fini(wk_backend_place *place);

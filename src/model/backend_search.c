@@ -8,6 +8,7 @@
 #include <dlfcn.h>
 
 #define TRITON_PREFIX "/opt/tritonserver"
+#define PYTHON_LIBRARY "libtriton_" WK_PYTHON_BACKEND ".so"
 
 static const struct {
     const char *backend;
@@ -15,12 +16,9 @@ static const struct {
 } ways_forward[] = {
     {"tensorrt", "whelk cannot run a TensorRT plan, which is code for one kind of GPU. Serve the "
                  "ONNX model that the plan was built from"},
-    {"pytorch", "whelk has no PyTorch backend. Export the model with torch.onnx.export"},
     {"tensorflow", "whelk has no TensorFlow backend. Convert the model with tf2onnx"},
     {"openvino", "whelk has no OpenVINO backend. Serve the ONNX model that it was converted from"},
     {"fil", "whelk has no FIL backend. Convert the forest with onnxmltools"},
-    {"python", "whelk has no Python backend. If the model only calls other models, make it an "
-               "ensemble. If it is a network, export it to ONNX"},
 };
 
 wk_error *wk_plugins_settle_folder(wk_options *options, const char **member, const char *name)
@@ -42,12 +40,20 @@ wk_error *wk_plugins_settle_folder(wk_options *options, const char **member, con
     return err;
 }
 
+static bool has_file(const char *folder, const char *backend, const char *file)
+{
+    char *path = wk_strf("%s/%s/%s", folder, backend, file);
+    bool exists = path && wk_path_exists(path);
+    free(path);
+    return exists;
+}
+
 static bool is_installed(const char *backend, const char *folder)
 {
-    char *library = wk_strf("%s/%s/libtriton_%s.so", folder, backend, backend);
-    bool exists = library && wk_path_exists(library);
+    char *library = wk_strf("libtriton_%s.so", backend);
+    bool exists = library && has_file(folder, backend, library);
     free(library);
-    return exists;
+    return exists || has_file(folder, backend, WK_PYTHON_FILE);
 }
 
 static wk_error *add_installed(wk_error *err, const char *backend, const char *folder)
@@ -87,7 +93,13 @@ static wk_error *not_found(const wk_model *model, const char *file)
     if (strcmp(backend, "ensemble") == 0)
         return wk_error_append(err, " An ensemble has no backend: it has platform: \"ensemble\" "
                                     "and ensemble_scheduling");
-    if (*wk_model_config(model)->runtime && is_installed(backend, folder))
+    if (strcmp(file, WK_PYTHON_FILE) == 0)
+        return wk_error_append(err,
+                               " The config's 'runtime' asks for a backend in Python, but %s/%s "
+                               "has no %s. For a model that is itself Python code, remove "
+                               "'runtime' and set backend: \"python\"",
+                               folder, backend, file);
+    if (strcmp(file, wk_model_config(model)->runtime) == 0 && is_installed(backend, folder))
         return wk_error_append(err,
                                " The config's 'runtime' names %s, which is neither in the model's "
                                "folder nor in %s/%s. Remove it to use the installed library",
@@ -125,21 +137,62 @@ wk_error *wk_backend_find_file(const wk_model *model, const char *file, char **p
     return *path || has_memory ? NULL : wk_error_no_memory();
 }
 
-wk_error *wk_backend_search(const wk_model *model, char **path)
+/* A backend that is a model.py runs on the python backend's library, and keeps its own folder. */
+static wk_error *find_python_based(const wk_model *model, wk_backend_place *place)
+{
+    const char *backend = wk_model_config(model)->backend;
+    const char *folder = model->runtime->options->backend_folder;
+    if (!has_file(folder, backend, WK_PYTHON_FILE))
+        return not_found(model, WK_PYTHON_FILE);
+    WK_TRY(wk_backend_find_file(model, PYTHON_LIBRARY, &place->library));
+    if (!place->library && !has_file(folder, WK_PYTHON_BACKEND, PYTHON_LIBRARY))
+        return wk_errorf(WK_INVALID_ARG,
+                         "unable to find backend library '" PYTHON_LIBRARY "' for model '%s'. The "
+                         "backend '%s' is written in Python, so it needs %s/" WK_PYTHON_BACKEND
+                         ": copy or link whelk's there",
+                         model->info.name, backend, folder);
+    if (!place->library)
+        place->library = wk_strf("%s/" WK_PYTHON_BACKEND "/" PYTHON_LIBRARY, folder);
+    place->folder = wk_strf("%s/%s", folder, backend);
+    place->is_python_based = true;
+    return place->library && place->folder ? NULL : wk_error_no_memory();
+}
+
+static wk_error *find_library(const wk_model *model, const char *file, wk_backend_place *place)
 {
     const Inference__ModelConfig *config = wk_model_config(model);
-    *path = NULL;
+    WK_TRY(wk_backend_find_file(model, file, &place->library));
+    const char *path = place->library;
+    if (path) {
+        place->folder = wk_strf("%.*s", (int)(wk_path_name(path) - path - 1), path);
+        return place->folder ? NULL : wk_error_no_memory();
+    }
+    if (!*config->runtime &&
+        has_file(model->runtime->options->backend_folder, config->backend, WK_PYTHON_FILE))
+        return find_python_based(model, place);
+    return not_found(model, file);
+}
+
+wk_error *wk_backend_search(const wk_model *model, wk_backend_place *place)
+{
+    const Inference__ModelConfig *config = wk_model_config(model);
+    *place = (wk_backend_place){0};
     if (strchr(config->backend, '/') || strchr(config->runtime, '/') || config->backend[0] == '.')
         return wk_errorf(WK_INVALID_ARG,
                          "backend '%s' and runtime '%s' must be plain names, not paths",
                          config->backend, config->runtime);
-    char *file =
-        *config->runtime ? strdup(config->runtime) : wk_strf("libtriton_%s.so", config->backend);
-    if (!file)
-        return wk_error_no_memory();
-    wk_error *err = wk_backend_find_file(model, file, path);
-    if (!err && !*path)
-        err = not_found(model, file);
+    bool wants_python = strcmp(config->runtime, WK_PYTHON_FILE) == 0;
+    if (wants_python && strcmp(config->backend, WK_PYTHON_BACKEND) != 0)
+        return find_python_based(model, place);
+    char *file = *config->runtime && !wants_python ? strdup(config->runtime)
+                                                   : wk_strf("libtriton_%s.so", config->backend);
+    wk_error *err = file ? find_library(model, file, place) : wk_error_no_memory();
     free(file);
     return err;
+}
+
+void wk_backend_place_fini(wk_backend_place *place)
+{
+    free(place->library);
+    free(place->folder);
 }

@@ -2,16 +2,36 @@
 #include "model/model.h"
 
 #include "base/clock.h"
+#include "base/file.h"
 #include "model/backend.h"
 #include "model/instance.h"
 
+#define PACKED_ENVIRONMENT "pb_exec_env_" WK_PYTHON_FILE ".tar.gz"
+
+/* The environment that a backend in Python brings is for the models that name none. */
+static wk_error *adopt_python_runtime(wk_model *model, const char *folder)
+{
+    WK_TRY(wk_config_set_runtime(model->config, WK_PYTHON_FILE));
+    if (wk_model_parameter(model, WK_ENVIRONMENT_PARAMETER))
+        return NULL;
+    char *path = wk_strf("%s/" PACKED_ENVIRONMENT, folder);
+    wk_error *err = path ? NULL : wk_error_no_memory();
+    if (path && wk_path_exists(path))
+        err = wk_config_add_parameter(model->config, WK_ENVIRONMENT_PARAMETER, path);
+    free(path);
+    return err;
+}
+
 static wk_error *attach_backend(wk_model *model)
 {
-    char *path;
-    WK_TRY(wk_backend_search(model, &path));
-    wk_error *err = wk_backend_get(model->runtime->options, wk_model_config(model)->backend, path,
-                                   &model->backend);
-    free(path);
+    wk_backend_place place;
+    wk_error *err = wk_backend_search(model, &place);
+    if (!err && place.is_python_based)
+        err = adopt_python_runtime(model, place.folder);
+    if (!err)
+        err = wk_backend_get(model->runtime->options, wk_model_config(model)->backend, &place,
+                             &model->backend);
+    wk_backend_place_fini(&place);
     return err;
 }
 

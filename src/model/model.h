@@ -13,6 +13,9 @@
 /* The path of a custom batching strategy's library. */
 #define WK_STRATEGY_PARAMETER "TRITON_BATCH_STRATEGY_PATH"
 
+/* The Python that a model of a backend with Python workers runs in. */
+#define WK_ENVIRONMENT_PARAMETER "EXECUTION_ENV_PATH"
+
 struct TRITONBACKEND_Model {
     WHELK_ModelInfo info;
     wk_ports inputs;

@@ -139,7 +139,7 @@ def mixed(tmp_path_factory):
         add_sub("spare", "", **{"01/model.onnx": onnx, "-1/model.onnx": onnx}),
         Model("syntax", SYNTAX, {"v1/model.onnx": onnx}),
         Model("padded", 'backend: "onnxruntime"\nmax_batch_size: -1', {"01/model.onnx": onnx}),
-        Model("torch", 'platform: "pytorch_libtorch"', {"1/.keep": ""}),
+        Model("plan", 'platform: "tensorrt_plan"', {"1/.keep": ""}),
         Model("hollow", 'backend: "onnxruntime" version_policy { all {} }', {"1/a": "", "2/a": ""}),
         Model("corrupt", None, {"1/model.onnx": "no model"}),
         Model("stateful", STATEFUL, {"1/.keep": ""}),
@@ -237,7 +237,7 @@ def test_layout(report):
     missing = "error", "model.onnx", "put the model there"
     report.expect("hollow", missing, missing)
     report.expect(
-        "torch", ("error", "model.pt", "put the model"), ("error", 1, "torch.onnx.export")
+        "plan", ("error", "model.plan", "put the model"), ("error", 1, "Serve the ONNX model")
     )
 
 

@@ -110,9 +110,9 @@ def test_a_backend_called_onnx(serve, tmp_path):
 
 
 def test_a_single_file_for_an_absent_backend_gets_advice_that_fits(serve, tmp_path):
-    (tmp_path / "net.pt").write_bytes(b"PK")
-    last_line = serve.failing(flags=[tmp_path / "net.pt"]).last_line
-    assert "torch.onnx.export" in last_line
+    (tmp_path / "net.plan").write_bytes(b"PK")
+    last_line = serve.failing(flags=[tmp_path / "net.plan"]).last_line
+    assert "Serve the ONNX model that the plan was built from" in last_line
     assert "version folder" not in last_line
 
 
