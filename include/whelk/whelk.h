@@ -74,6 +74,15 @@ WHELK_API bool WHELK_ModelMayBeReloaded(TRITONBACKEND_Model *model);
  * release, such as "ONNX Runtime 1.24.2", for WHELK_ServerStatus. Copies engine. */
 WHELK_API TRITONSERVER_Error *WHELK_ModelSetEngine(TRITONBACKEND_Model *model, const char *engine);
 
+/* For a backend whose models call the server: from now on, this thread's calls are the model's own.
+ * Those are admitted while a stopping server finishes its requests, may load models during the
+ * model's own load, and fail rather than wait for ever for the model itself. The instance is the
+ * one whose execution waits for them, or NULL. Both are borrowed until the next call, which may
+ * pass two NULLs. It is not for a thread that sends responses to callbacks which call the server.
+ */
+WHELK_API void WHELK_ThreadActsFor(TRITONBACKEND_Model *model,
+                                   TRITONBACKEND_ModelInstance *instance);
+
 /* An input or output as clients see it. A leading -1 stands for the batch if the model batches. */
 typedef struct WHELK_TensorInfo {
     const char *name;
