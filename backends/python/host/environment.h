@@ -3,12 +3,14 @@
 
 #include "kit/model.h"
 #include "python/host/child.h"
+#include "python/host/default_python.h"
 
 typedef struct wk_py_environment wk_py_environment;
 
 /* The one that the model's EXECUTION_ENV_PATH names, or else the default. home is the folder of the
  * python backend. Thread: any. */
-WK_NODISCARD wk_error *wk_py_environment_open(const wk_hosted_model *model, const char *home,
+WK_NODISCARD wk_error *wk_py_environment_open(const wk_hosted_model *model,
+                                              const wk_py_interpreters *settings, const char *home,
                                               wk_py_environment **out);
 
 /* Once none of its programs runs. Accepts NULL. */

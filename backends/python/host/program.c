@@ -59,7 +59,8 @@ wk_error *wk_py_program_init(wk_py_program *program, const wk_py_settings *setti
         return wk_error_no_memory();
     WK_TRY_HOST(TRITONBACKEND_ModelServer(model->handle, &program->server));
     WK_TRY(find_home(settings, &program->home));
-    return wk_py_environment_open(model, program->home, &program->environment);
+    return wk_py_environment_open(model, &settings->interpreters, program->home,
+                                  &program->environment);
 }
 
 void wk_py_program_fini(wk_py_program *program)

@@ -10,6 +10,7 @@ typedef struct {
     const char *backend_folder; /* the server's */
     int exit_timeout_s;
     int call_threads;
+    wk_py_interpreters interpreters;
 } wk_py_settings;
 
 #define WK_PY_DEFAULT_SETTINGS                                                                     \
@@ -20,6 +21,12 @@ typedef struct {
     {.name = "backend-directory",                                                                  \
      .kind = WK_SETTING_TEXT,                                                                      \
      .offset = offsetof(wk_py_settings, backend_folder)},                                          \
+        {.name = "interpreter",                                                                    \
+         .kind = WK_SETTING_TEXT,                                                                  \
+         .offset = offsetof(wk_py_settings, interpreters.interpreter)},                            \
+        {.name = "own-interpreter",                                                                \
+         .kind = WK_SETTING_TEXT,                                                                  \
+         .offset = offsetof(wk_py_settings, interpreters.own_interpreter)},                        \
         {.name = "stub-timeout-seconds",                                                           \
          .kind = WK_SETTING_NUMBER,                                                                \
          .offset = offsetof(wk_py_settings, exit_timeout_s),                                       \
