@@ -10,6 +10,7 @@ if sys.hexversion < 0x03090000:
 import os
 import shutil
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple, NoReturn
 
@@ -23,8 +24,8 @@ def become(python: str | Path, module: str, arguments: list[str]) -> NoReturn:
     os.execv(python, [str(python), "-m", module, *arguments])
 
 
-def quickstart(arguments: list[str]) -> None:
-    become(sys.executable, "examples.quickstart", [f"--build={build.build()}", *arguments])
+def example(name: str, arguments: list[str]) -> None:
+    become(sys.executable, f"examples.{name}", [f"--build={build.build()}", *arguments])
 
 
 def bench(arguments: list[str]) -> None:
@@ -61,7 +62,8 @@ class Target(NamedTuple):
 BUILDS = [variant.folder for variant in build.VARIANTS]
 TARGETS = {
     "build": Target("Build into build/ (the default)", lambda _: build.build()),
-    "run": Target("Serve a ResNet-50 and classify a photo with it", quickstart),
+    "run": Target("Serve a ResNet-50 and classify a photo with it", partial(example, "quickstart")),
+    "embeddings": Target("Serve sentence embeddings and search", partial(example, "embeddings")),
     "test": Target("Unit and end-to-end tests", lambda args: checks.test(build.RELEASE, args)),
     "test-slow": Target("The tests that `make test` leaves out", checks.test_slow),
     "test-asan": Target("Tests under ASan and UBSan", lambda args: checks.test(build.ASAN, args)),
@@ -76,7 +78,7 @@ TARGETS = {
 }
 VARIABLES = {
     "DEPS=system": "Use the system's C libraries (DEPS=conda goes back); remembered",
-    "ARGS='...'": "Options for run and bench, or for pytest",
+    "ARGS='...'": "Options for run, embeddings and bench, or for pytest",
     "JOBS=N": "Commands at once (default: one for each CPU)",
     "PYTHON=PATH": "The Python to use, 3.9 or later (default: python3)",
     "WERROR=1": "Treat compiler warnings as errors",

@@ -26,6 +26,7 @@ ENVIRONMENTS = {
     "conda": [REQUIREMENTS / "conda.txt"],
     "models": [REQUIREMENTS / "models.txt"],
     "digits": [REQUIREMENTS / "models.txt", REQUIREMENTS / "digits.txt"],
+    "embeddings": [REQUIREMENTS / "embeddings.txt"],
     "bench": [REQUIREMENTS / "models.txt", REQUIREMENTS / "bench.txt"],
     "lint": [REQUIREMENTS / "conda.txt", REQUIREMENTS / "models.txt", REQUIREMENTS / "lint.txt"],
     "test": [ROOT / "tests" / "requirements.txt"],

@@ -1,0 +1,1 @@
+"""`make embeddings`: text in and sentence embeddings out, as one ensemble."""

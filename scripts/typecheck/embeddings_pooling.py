@@ -1,0 +1,1 @@
+../../examples/embeddings/models/pooling/1/model.py

@@ -1,0 +1,1 @@
+../../examples/embeddings/models/tokenizer/1/model.py
