@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import triton_python_backend_utils as pb_utils
 from tokenizers import Tokenizer
+
+import triton_python_backend_utils as pb_utils
 
 # The tokenizer reads a whole text before it cuts it, and every other request waits meanwhile.
 MAX_CHARACTERS = 100_000
