@@ -31,6 +31,7 @@ ENVIRONMENTS = {
     "lint": [REQUIREMENTS / "conda.txt", REQUIREMENTS / "models.txt", REQUIREMENTS / "lint.txt"],
     "test": [ROOT / "tests" / "requirements.txt"],
     "triton": [REQUIREMENTS / "triton.txt"],
+    "worker": [REQUIREMENTS / "worker.txt"],
 }
 
 
