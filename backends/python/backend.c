@@ -13,6 +13,7 @@
 
 typedef struct {
     wk_py_settings settings;
+    const char *unneeded; /* receives each setting of that kind */
     json_t *json;
     char *file; /* the backend's own model.py; NULL for `python` itself */
 } backend_state;
@@ -21,12 +22,37 @@ typedef struct {
     wk_py_program program;
     bool has_batch_dimension;
     bool has_sequences;
+    bool may_reschedule;
+    wk_py_crew crew;
     /* The worker that the load began with, until an instance takes it. So a model with one instance
      * is imported once. */
     _Atomic(wk_py_worker *) spare;
 } model_state;
 
-static const wk_setting setting_table[] = {WK_PY_SETTING_ROWS, {0}};
+#define UNNEEDED(key)                                                                              \
+    {                                                                                              \
+        .name = (key), .offset = offsetof(backend_state, unneeded)                                 \
+    }
+
+static const wk_setting setting_table[] = {
+    WK_PY_SETTING_ROWS,
+    UNNEEDED("shm-default-byte-size"),
+    UNNEEDED("shm-growth-byte-size"),
+    UNNEEDED("shm-region-prefix-name"),
+    UNNEEDED("shm_message_queue_size"),
+    {0},
+};
+
+static void note_unneeded(const backend_state *state, const char *backend)
+{
+    const json_t *given = json_object_get(state->json, "cmdline");
+    for (const wk_setting *row = setting_table; row->name; row++)
+        if (row->offset == offsetof(backend_state, unneeded) && json_object_get(given, row->name))
+            WK_HOST_LOG(WARN,
+                        "backend '%s': setting '%s' has no effect: workers share anonymous memory "
+                        "that grows as needed, with no queue and no file in /dev/shm",
+                        backend, row->name);
+}
 
 static void free_backend(backend_state *state)
 {
@@ -44,6 +70,7 @@ static wk_error *read_backend(TRITONBACKEND_Backend *backend, backend_state *sta
     WK_TRY(wk_settings_of_backend(backend, setting_table, state, &state->json));
     WK_TRY_HOST(TRITONBACKEND_BackendName(backend, &name));
     WK_TRY_HOST(TRITONBACKEND_BackendArtifacts(backend, &artifact_type, &folder));
+    note_unneeded(state, name);
     if (strcmp(name, "python") == 0)
         return NULL;
     state->file = wk_strf("%s/" USUAL_FILE, folder);
@@ -95,8 +122,8 @@ static wk_error *make_program(model_state *state, const backend_state *shared,
     wk_error *err = NULL;
     if (!shared->file && wk_path_is_absent(file))
         err = wk_errorf(WK_INTERNAL,
-                        "Python model file not found in '%s'. Put it there, or name it in "
-                        "default_model_filename",
+                        "Failed to preinitialize Python stub: Python model file not found in '%s'. "
+                        "Put it there, or name it in default_model_filename",
                         file);
     if (!err)
         err = wk_py_program_init(&state->program, &shared->settings, model, shared->file, file);
@@ -125,9 +152,10 @@ static wk_error *load_model(model_state *state, wk_hosted_model *model)
         WK_TRY(wk_hosted_model_init(model, model->handle)); /* reads the config again */
     }
     state->has_batch_dimension = wk_json_number(model->config, "max_batch_size") > 0;
-    state->has_sequences = json_object_get(model->config, "sequence_batching");
-    if (json_array_size(
-            json_object_get(json_object_get(model->config, "sequence_batching"), "state")))
+    const json_t *sequences = json_object_get(model->config, "sequence_batching");
+    state->has_sequences = sequences;
+    state->may_reschedule = json_is_true(json_object_get(sequences, "iterative_sequence"));
+    if (json_array_size(json_object_get(sequences, "state")))
         WK_HOST_LOG(WARN,
                     "model '%s': a Python model cannot set implicit state, so each request gets "
                     "the initial one. Keep the state in the model, by correlation_id()",
@@ -146,6 +174,7 @@ static wk_error *init_model(TRITONBACKEND_Model *handle)
         free(state);
         return err;
     }
+    wk_py_crew_init(&state->crew);
     wk_hosted_model model = {0};
     err = wk_hosted_model_init(&model, handle);
     if (!err)
@@ -166,14 +195,18 @@ static wk_error *init_instance(TRITONBACKEND_ModelInstance *instance)
         return wk_error_no_memory();
     *executor = (wk_py_executor){.instance = instance,
                                  .has_batch_dimension = model->has_batch_dimension,
-                                 .has_sequences = model->has_sequences};
+                                 .has_sequences = model->has_sequences,
+                                 .may_reschedule = model->may_reschedule};
     wk_error *err = wk_from_host(TRITONBACKEND_ModelInstanceSetState(instance, executor));
     if (err) {
         free(executor);
         return err;
     }
-    return wk_py_supervisor_new(&model->program, instance, atomic_exchange(&model->spare, NULL),
-                                &executor->supervisor);
+    WK_TRY(wk_py_supervisor_new(&model->program, instance, atomic_exchange(&model->spare, NULL),
+                                &executor->supervisor));
+    if (!model->has_sequences)
+        wk_py_supervisor_join(executor->supervisor, &model->crew);
+    return NULL;
 }
 
 TRITONSERVER_Error *TRITONBACKEND_Initialize(TRITONBACKEND_Backend *backend)
@@ -232,6 +265,7 @@ TRITONSERVER_Error *TRITONBACKEND_ModelFinalize(TRITONBACKEND_Model *model)
     TRITONSERVER_Error *error = TRITONBACKEND_ModelState(model, (void **)&state);
     if (state) {
         wk_py_worker_free(state->spare);
+        wk_py_crew_fini(&state->crew);
         wk_py_program_fini(&state->program);
         free(state);
     }

@@ -58,7 +58,11 @@ static wk_error *read_answers(crossing *self, wk_str records)
 {
     for (wk_py_member *member = self->members; member < self->members + self->count; member++) {
         wk_py_record record;
-        WK_TRY(wk_py_record_next(&records, &record));
+        wk_error *damage = wk_py_record_next(&records, &record);
+        if (damage) {
+            wk_error_free(damage);
+            return wk_py_worker_silence(self->worker);
+        }
         member->flags = record.flags;
         member->owes_answer = (record.flags & WK_PY_HAS_RESPONSE) &&
                               wk_py_ticket_close(self->tickets, member->ticket);
@@ -78,7 +82,8 @@ static void release(TRITONBACKEND_Request *request)
 static void reschedule(crossing *self, wk_py_member *member)
 {
     bool was_open = wk_py_ticket_close(self->tickets, member->ticket);
-    wk_py_report(self->executor->instance, member->request, true, &self->times);
+    wk_py_report(self->executor->instance, member->request, self->executor->may_reschedule,
+                 &self->times);
     wk_error *err = was_open ? wk_from_host(TRITONBACKEND_RequestRelease(
                                    member->request, TRITONSERVER_REQUEST_RELEASE_RESCHEDULE))
                              : NULL;
@@ -105,9 +110,11 @@ static void finish(crossing *self, wk_py_member *member, const wk_error *err)
     } else if (member->flags & WK_PY_RESCHEDULE) {
         reschedule(self, member);
         return;
-    } else if ((member->flags & WK_PY_IN_BACKGROUND) && !self->executor->has_sequences) {
-        /* Whether it fails is not known yet. A sequence could not go on without the release. */
-        wk_py_ticket_hold(self->tickets, member->ticket, member->request, instance, &self->times);
+    } else if (!self->executor->has_sequences) {
+        /* Whether it fails is not known yet. A sequence could not go on without the release.
+         * A stand-in's tickets may outlive this instance, but not their own. */
+        wk_py_ticket_hold(self->tickets, member->ticket, member->request,
+                          self->worker->desk.instance, &self->times);
         wk_py_ticket_let_go(self->tickets, member->ticket);
         return;
     } else {
@@ -125,9 +132,11 @@ static void finish_all(crossing *self, const wk_py_message *answer, wk_error *er
     times->compute_end_ns = wk_now_ns();
     if (!err)
         err = read_answers(self, answer->records);
-    else if (!answer->records.ptr)
+    if (err) {
         err = wk_error_wrap(err, "Failed to process the request(s) for model '%s', message",
                             self->worker->name);
+        WK_HOST_LOG(ERROR, "%s", err->message);
+    }
     times->end_ns = wk_now_ns();
     if (!err)
         wk_host_log_failure(TRITONBACKEND_ModelInstanceReportBatchStatistics(

@@ -6,12 +6,13 @@
 
 typedef struct wk_py_member wk_py_member;
 
-/* The owner zeroes it and sets the first four members. Thread: any, one at a time. */
+/* The owner zeroes it and sets the first five members. Thread: any, one at a time. */
 typedef struct {
     TRITONBACKEND_ModelInstance *instance;
     wk_py_supervisor *supervisor;
     bool has_batch_dimension;
     bool has_sequences;
+    bool may_reschedule;
 
     wk_py_member *members;
     size_t capacity;

@@ -46,20 +46,14 @@ class Batches:
             line.write(message)
             return protocol.DONE, message.count, message.length
         except BaseException as error:
-            reason = self._log_failure(error)
+            if line.is_closed():
+                raise
+            reason = describe(error)
         for request in requests:
             request._mark_answered()
         message = records.message_of(notes={"error": reason, "code": int(ErrorCode.INTERNAL)})
         line.write(message)
         return protocol.FAILED, message.count, message.length
-
-    def _log_failure(self, error: BaseException) -> str:
-        reason = (
-            f"Failed to process the request(s) for model '{self._instance_name}', "
-            f"message: {describe(error)}"
-        )
-        Logger.log_error(reason)
-        return reason
 
     def _execute(self, requests: list[ReceivedRequest]) -> Message:
         try:
@@ -116,7 +110,7 @@ class Batches:
         message = Message()
         for request in requests:
             request.get_response_sender()
-            records.add_head(message, flags=protocol.IN_BACKGROUND)
+            records.add_head(message)
         future = loop.start(self._watch(coroutine, requests))
         with self._background_lock:
             self._in_background.add(future)
@@ -132,9 +126,13 @@ class Batches:
     ) -> None:
         returned, error = await loop.outcome_of(coroutine)
         if error is None and returned is not None:
-            Logger.log_error(str(self._decoupled_returned()))
+            error = self._decoupled_returned()
         if error is not None:
-            reason = self._log_failure(error)
+            reason = (
+                f"Failed to process the request(s) for model '{self._instance_name}', "
+                f"message: {describe(error)}"
+            )
+            Logger.log_error(reason)
             for request in requests:
                 request.get_response_sender()._fail(reason)
 

@@ -58,7 +58,7 @@ def import_model(file: str, model_file: str) -> Any:
     model_root = os.path.dirname(os.path.abspath(_model_folder))
     _leave_no_trace_in(model_root)
     sys.path.append(folder)
-    if _is_within(file, model_root):
+    if file == os.path.abspath(model_file):
         # As a member of its version's package, so that `from . import sibling` works.
         sys.path.append(model_root)
         name = f"{os.path.basename(folder)}.{name}"

@@ -10,7 +10,7 @@ import threading
 from types import CoroutineType
 from typing import Any, Callable
 
-from whelk_worker import calls, importing, loop, protocol, records
+from whelk_worker import calls, importing, loop, protocol, records, strays
 from whelk_worker.batches import Batches
 from whelk_worker.errors import ContractError, ErrorCode, describe
 from whelk_worker.line import Line, LineClosedError
@@ -30,6 +30,8 @@ def _answer(line: Line, count: int, step: Step) -> None:
     try:
         kind, notes = protocol.DONE, step(question)
     except BaseException as error:
+        if line.is_closed():
+            raise
         kind, notes = protocol.FAILED, {"error": describe(error), "code": int(ErrorCode.INTERNAL)}
     line.send(kind, records.message_of(notes=notes))
 
@@ -87,6 +89,7 @@ class Lifecycle:
         instance_name = args["model_instance_name"]
         is_decoupled = using_decoupled_model_transaction_policy(json.loads(args["model_config"]))
         ReceivedRequest.belong_to(args["model_name"], int(args["model_version"]), is_decoupled)
+        strays.watch(instance_name)
         model = self._model_class()
         if hasattr(model, "initialize"):
             _settled(model.initialize(args))

@@ -45,6 +45,12 @@ class Line:
     def close(self) -> None:
         self._socket.close()
         os.close(self._memory_file)
+        with contextlib.suppress(BufferError):
+            self.memory.close()
+
+    def is_closed(self) -> bool:
+        """As the worker's own lines are in a process that the model has forked."""
+        return self._socket.fileno() < 0
 
     def reserve(self, length: int) -> None:
         """Makes room for a message, or raises OSError."""

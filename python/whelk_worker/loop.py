@@ -3,14 +3,24 @@
 from __future__ import annotations
 
 import threading
-from typing import TYPE_CHECKING, Any, Coroutine
+from typing import TYPE_CHECKING, Any, Callable, Coroutine
 
 if TYPE_CHECKING:
     import asyncio
     from concurrent.futures import Future
 
+# Hears of an exception in a task or a callback that nobody awaits.
+on_stray: Callable[[BaseException], None] | None = None
+
 _loop: asyncio.AbstractEventLoop | None = None
 _lock = threading.Lock()
+
+
+def _handle(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
+    if on_stray and "exception" in context:
+        on_stray(context["exception"])
+    else:
+        loop.default_exception_handler(context)
 
 
 def _keep_running(loop: asyncio.AbstractEventLoop) -> None:
@@ -31,6 +41,7 @@ def start(coroutine: Coroutine[Any, Any, Any]) -> Future[Any]:
     with _lock:
         if _loop is None:
             _loop = asyncio.new_event_loop()
+            _loop.set_exception_handler(_handle)
             threading.Thread(None, _keep_running, "whelk-loop", (_loop,), daemon=True).start()
     return asyncio.run_coroutine_threadsafe(coroutine, _loop)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import faulthandler
 import io
 import os
 import signal
@@ -22,7 +23,7 @@ def _carry_on(*_: Any) -> None:
 
 
 def _disown_forks(lines: list[Line]) -> None:
-    """A child that held the worker's files would hide the worker's end from the server."""
+    """A forked child must neither speak on the worker's lines nor write to their memory."""
     from whelk_worker import host
 
     def in_child() -> None:
@@ -62,6 +63,11 @@ def run() -> None:
     for number in _STOP_SIGNALS:
         signal.signal(number, _carry_on)
     os.set_inheritable(protocol.LIFELINE_FILE, False)
+    sys.argv[:] = [""]  # as in Triton, for a model that parses its arguments
+    if sys.stderr:
+        faulthandler.enable()  # so a crash shows the file and line
+    # For the model's own child processes, which lack the loader of importing.py.
+    os.environ.setdefault("PYTHONDONTWRITEBYTECODE", "1")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(line_buffering=True)
     try:

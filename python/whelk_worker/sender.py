@@ -18,6 +18,8 @@ _REFUSAL = "Unable to send response. "
 class InferenceResponseSender:
     """If the model lets go of it before the final flag, the request is ended: none hangs."""
 
+    _mishap: str | None = None  # an exception that ended a thread or a task that had this sender
+
     def __init__(self, ticket: int, wanted: Container[str], is_decoupled: bool) -> None:
         """The ticket is 0 for a request that the model made itself."""
         self._ticket = ticket
@@ -87,7 +89,9 @@ class InferenceResponseSender:
     def __del__(self, is_finalizing: object = sys.is_finalizing) -> None:
         if self._is_closed or not self._ticket or is_finalizing():  # type: ignore[operator]
             return
-        if self._is_decoupled or self._has_responded:
+        if self._mishap and (self._is_decoupled or not self._has_responded):
+            self._fail(self._mishap)
+        elif self._is_decoupled or self._has_responded:
             host.tell(protocol.SEND, records.message_of(self._ticket, protocol.IS_FINAL))
         else:
             self._fail(

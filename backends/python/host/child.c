@@ -17,6 +17,8 @@
 
 #define FIRST_FILE 3
 #define PAST_ALL_FILES (FIRST_FILE + WK_PY_CHILD_MAX_FILES + 1)
+#define ORPHANS_GRACE_NS WK_SECOND
+#define ORPHANS_LOOK_US 5000
 
 struct wk_py_child {
     pid_t id;
@@ -45,6 +47,34 @@ static void describe_end(wk_py_child *child, const siginfo_t *end)
         snprintf(child->fate, sizeof child->fate, "ended");
 }
 
+/* Orphans become the server's own children where it is process 1, as in a container. */
+static bool has_members(pid_t group)
+{
+    while (waitpid(-group, NULL, WNOHANG) > 0)
+        continue;
+    return kill(-group, 0) == 0;
+}
+
+static bool await_empty(pid_t group)
+{
+    uint64_t deadline_ns = wk_now_ns() + ORPHANS_GRACE_NS;
+    while (has_members(group)) {
+        if (wk_now_ns() >= deadline_ns)
+            return false;
+        usleep(ORPHANS_LOOK_US);
+    }
+    return true;
+}
+
+/* Ends what the child has left running. SIGTERM comes first, since it spares the process by which
+ * Python's multiprocessing removes the others' files from /dev/shm. A group's id is not reused
+ * while it has members. */
+static void end_orphans(pid_t group)
+{
+    if (kill(-group, SIGTERM) == 0 && !await_empty(group) && kill(-group, SIGKILL) == 0)
+        await_empty(group);
+}
+
 static void *watch(void *argument)
 {
     wk_py_child *child = argument;
@@ -52,16 +82,15 @@ static void *watch(void *argument)
     bool is_zombie =
         TEMP_FAILURE_RETRY(waitid(P_PID, (id_t)child->id, &end, WEXITED | WNOWAIT)) == 0;
     pthread_mutex_lock(&child->lock);
-    if (is_zombie) {
-        kill(-child->id, SIGKILL);
+    if (is_zombie)
         waitpid(child->id, NULL, WNOHANG);
-    }
     describe_end(child, &end);
     child->has_ended = true;
     pthread_cond_broadcast(&child->ended);
     pthread_mutex_unlock(&child->lock);
     if (child->on_end)
         child->on_end(child->argument);
+    end_orphans(child->id);
     return NULL;
 }
 

@@ -1,5 +1,5 @@
 /* child.h: a program that the backend starts, in a process group of its own. The kernel kills that
- * group when the server ends, however it ends, and so does the end of the program itself. */
+ * group when the server ends, however it ends. The group also ends with the program itself. */
 #pragma once
 
 #include "base/error.h"
@@ -23,7 +23,7 @@ typedef struct wk_py_child wk_py_child;
 /* Its standard input is empty, and its output is the server's. Borrows nothing. */
 WK_NODISCARD wk_error *wk_py_child_start(const wk_py_command *command, wk_py_child **out);
 
-/* Kills it if need be, and waits for on_end. Accepts NULL. */
+/* Kills it if need be, and waits for on_end and for the end of its group. Accepts NULL. */
 void wk_py_child_free(wk_py_child *child);
 
 /* Thread: any, for all below. */

@@ -1,7 +1,9 @@
 /* desk.c: see desk.h. */
-#include "python/host/desk.h"
+#define WHELK_OPTIONAL
+#include "whelk/whelk.h"
 
 #include "kit/model.h"
+#include "python/host/desk.h"
 
 static wk_error *log_message(wk_py_desk *desk, const wk_py_question *question)
 {
@@ -35,9 +37,9 @@ static wk_py_service *const services[WK_PY_KIND_COUNT] = {
     [WK_PY_METRIC_USE] = wk_py_metric_use,
 };
 
-void wk_py_desk_init(wk_py_desk *desk, TRITONSERVER_Server *server)
+void wk_py_desk_init(wk_py_desk *desk, TRITONSERVER_Server *server, TRITONBACKEND_Model *model)
 {
-    *desk = (wk_py_desk){.server = server, .lock = PTHREAD_MUTEX_INITIALIZER};
+    *desk = (wk_py_desk){.server = server, .model = model, .lock = PTHREAD_MUTEX_INITIALIZER};
     wk_py_tickets_init(&desk->tickets);
 }
 
@@ -72,7 +74,14 @@ static wk_error *serve(wk_py_desk *desk, const wk_py_message *message, wk_py_que
 wk_py_kind wk_py_desk_answer(wk_py_desk *desk, const wk_py_message *question, wk_py_line *line)
 {
     wk_py_question asked = {.line = line};
+    /* Sending runs the callbacks of others, whose calls are not this model's. */
+    bool acts =
+        WHELK_ThreadActsFor && question->kind != WK_PY_SEND && question->kind != WK_PY_ABANDON;
+    if (acts)
+        WHELK_ThreadActsFor(desk->model, desk->instance);
     wk_error *err = serve(desk, question, &asked);
+    if (acts)
+        WHELK_ThreadActsFor(NULL, NULL);
     json_decref(asked.notes);
     if (!err)
         return WK_PY_DONE;

@@ -7,6 +7,8 @@
 
 typedef struct {
     TRITONSERVER_Server *server;
+    TRITONBACKEND_Model *model;
+    _Atomic(TRITONBACKEND_ModelInstance *) instance; /* NULL until the worker initializes */
     wk_py_tickets tickets;
 
     pthread_mutex_t lock;
@@ -16,7 +18,7 @@ typedef struct {
     wk_py_handles metrics;  /* lock */
 } wk_py_desk;
 
-void wk_py_desk_init(wk_py_desk *desk, TRITONSERVER_Server *server);
+void wk_py_desk_init(wk_py_desk *desk, TRITONSERVER_Server *server, TRITONBACKEND_Model *model);
 
 /* The worker has ended. Cancels its calls, and wakes whoever waits for one. */
 void wk_py_desk_close(wk_py_desk *desk);

@@ -128,12 +128,16 @@ bool wk_py_line_receive(wk_py_line *line, wk_py_message *message)
 {
     bell ring;
     wk_py_line_clear(line);
-    if (TEMP_FAILURE_RETRY(recv(line->socket, &ring, sizeof ring, 0)) != sizeof ring ||
-        ring.kind >= WK_PY_KIND_COUNT)
+    ssize_t size = TEMP_FAILURE_RETRY(recv(line->socket, &ring, sizeof ring, MSG_TRUNC));
+    if (size != sizeof ring || ring.kind >= WK_PY_KIND_COUNT) {
+        line->is_garbled = size > 0;
         return false;
+    }
     if (ring.length > line->mapped - START &&
-        (!map_all(line) || ring.length > line->mapped - START))
+        (!map_all(line) || ring.length > line->mapped - START)) {
+        line->is_garbled = true;
         return false;
+    }
     trim(line, ring.length);
     *message = (wk_py_message){ring.kind, ring.count, {line->base + START, ring.length}};
     return true;

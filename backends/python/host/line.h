@@ -47,6 +47,7 @@ typedef struct {
     size_t length;       /* of the message being written */
     uint32_t count;      /* its records */
     int failure;         /* its errno, which is sticky */
+    bool is_garbled;     /* what was received made no sense */
     bool is_swollen;     /* a message has touched more memory than a line keeps */
     unsigned small_ones; /* messages since then */
 } wk_py_line;

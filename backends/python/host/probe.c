@@ -2,6 +2,7 @@
 #include "python/host/probe.h"
 
 #include "base/clock.h"
+#include "kit/host.h"
 #include "python/host/record.h"
 
 #define PATIENCE_NS (5 * WK_SECOND)
@@ -45,13 +46,16 @@ static wk_error *ask(wk_py_probe *probe)
     return wk_py_message_error(&answer);
 }
 
-wk_error *wk_py_probe_ask(wk_py_probe *probe)
+wk_error *wk_py_probe_ask(wk_py_probe *probe, const char *name)
 {
     pthread_mutex_lock(&probe->lock);
     if (!probe->is_asking) {
         probe->is_asking = true;
         pthread_mutex_unlock(&probe->lock);
         wk_error *answer = ask(probe);
+        /* Only whoever is asking changes the latest. */
+        if (answer && (!probe->latest || strcmp(answer->message, probe->latest->message) != 0))
+            WK_HOST_LOG(WARN, "'%s' is not ready: %s", name, answer->message);
         pthread_mutex_lock(&probe->lock);
         wk_error_free(probe->latest);
         probe->latest = answer;

@@ -21,5 +21,6 @@ typedef struct {
 WK_NODISCARD wk_error *wk_py_probe_init(wk_py_probe *probe, int *far_socket);
 void wk_py_probe_fini(wk_py_probe *probe);
 
-/* NULL if the model is ready. Waits for up to five seconds. */
-WK_NODISCARD wk_error *wk_py_probe_ask(wk_py_probe *probe);
+/* NULL if the model is ready. Waits for up to five seconds. Each new reason why it is not is logged
+ * with the name. */
+WK_NODISCARD wk_error *wk_py_probe_ask(wk_py_probe *probe, const char *name);

@@ -22,9 +22,8 @@ enum {
     WK_PY_HAS_RESPONSE = 1 << 2,
     WK_PY_IS_FINAL = 1 << 3,
     WK_PY_RESCHEDULE = 1 << 4,
-    WK_PY_IN_BACKGROUND = 1 << 5, /* a coroutine is still at work on the request */
-    WK_PY_STREAMS = 1 << 6,
-    WK_PY_YES = 1 << 7,
+    WK_PY_STREAMS = 1 << 5,
+    WK_PY_YES = 1 << 6,
 };
 
 /* One that was read borrows from its message. */

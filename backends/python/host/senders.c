@@ -17,8 +17,10 @@ wk_error *wk_py_send(wk_py_desk *desk, const wk_py_question *question)
     bool may_send = !is_final || wk_py_ticket_close(tickets, ticket);
     if (may_send) {
         wk_py_answer answer = wk_py_answer_make(ticket->factory, &question->record);
-        if (answer.err && is_final)
+        if (answer.err)
             wk_py_ticket_fail(tickets, ticket, NULL);
+        if (is_final)
+            wk_py_ticket_report(tickets, ticket);
         wk_py_answer_send(ticket->factory, answer, is_final);
     }
     wk_py_ticket_let_go(tickets, ticket);

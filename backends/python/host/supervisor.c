@@ -4,6 +4,8 @@
 #include "base/clock.h"
 #include "base/thread.h"
 
+#include <limits.h>
+
 #define FIRST_PAUSE_NS (100 * WK_MS)
 #define LONGEST_PAUSE_NS (10 * WK_SECOND)
 #define STEADY_NS (10 * WK_SECOND) /* after a life this long, the pauses start afresh */
@@ -13,13 +15,19 @@ struct wk_py_supervisor {
     const wk_py_program *program;
     TRITONBACKEND_ModelInstance *instance;
     pthread_t keeper;
-    uint64_t pause_ns; /* the keeper's */
+    uint64_t pause_ns;        /* the keeper's */
+    wk_py_crew *crew;         /* may be NULL */
+    wk_list crew_link;        /* the crew's lock */
+    wk_py_supervisor *lender; /* the borrower's; whose worker it has */
 
     pthread_mutex_t lock;
     pthread_cond_t changed;
     wk_py_worker *worker;   /* lock; NULL while there is none to lend */
     wk_py_worker *starting; /* lock */
-    unsigned loans;         /* lock */
+    unsigned loans;         /* lock; of the line or the probe, with those that wait their turn */
+    unsigned turns_given;   /* lock; at the line */
+    unsigned turns_over;    /* lock */
+    uint64_t overdue_ns;    /* lock; when borrowers stop waiting for the restart */
     wk_error *cause;        /* lock; why there is no worker */
     bool cannot_start;      /* lock; the cause is a failed restart */
     bool is_stopping;       /* lock */
@@ -85,6 +93,8 @@ static void bury(wk_py_supervisor *self)
 {
     wk_py_worker *ended = self->worker;
     self->worker = NULL;
+    self->overdue_ns = wk_now_ns() + self->pause_ns +
+                       (uint64_t)self->program->settings->exit_timeout_s * WK_SECOND;
     set_cause(self, wk_py_worker_check_alive(ended), false);
     WK_HOST_LOG(ERROR, "%s. Restarting it in %.1f s", self->cause->message,
                 (double)self->pause_ns / WK_SECOND);
@@ -169,11 +179,37 @@ wk_error *wk_py_supervisor_new(const wk_py_program *program, TRITONBACKEND_Model
     return err;
 }
 
+void wk_py_crew_init(wk_py_crew *crew)
+{
+    *crew = (wk_py_crew){.lock = PTHREAD_MUTEX_INITIALIZER};
+    wk_list_init(&crew->members);
+}
+
+void wk_py_crew_fini(wk_py_crew *crew)
+{
+    pthread_mutex_destroy(&crew->lock);
+}
+
+void wk_py_supervisor_join(wk_py_supervisor *supervisor, wk_py_crew *crew)
+{
+    supervisor->crew = crew;
+    pthread_mutex_lock(&crew->lock);
+    wk_list_append(&crew->members, &supervisor->crew_link);
+    pthread_mutex_unlock(&crew->lock);
+}
+
 void wk_py_supervisor_free(wk_py_supervisor *supervisor)
 {
     if (!supervisor)
         return;
+    if (supervisor->crew) {
+        pthread_mutex_lock(&supervisor->crew->lock);
+        wk_list_remove(&supervisor->crew_link);
+        pthread_mutex_unlock(&supervisor->crew->lock);
+    }
     pthread_mutex_lock(&supervisor->lock);
+    while (supervisor->loans)
+        pthread_cond_wait(&supervisor->changed, &supervisor->lock);
     supervisor->is_stopping = true;
     wk_py_worker *worker = supervisor->worker; /* which the keeper now leaves alone */
     if (supervisor->starting)
@@ -192,24 +228,93 @@ static bool has_worker(const wk_py_supervisor *self)
     return self->worker && !wk_py_child_await(self->worker->child, 0);
 }
 
+/* Under the lock, with a worker. That may have ended by the time the turn comes. */
+static wk_py_worker *await_turn(wk_py_supervisor *self)
+{
+    wk_py_worker *worker = self->worker;
+    self->loans++;
+    for (unsigned turn = self->turns_given++; turn != self->turns_over;)
+        pthread_cond_wait(&self->changed, &self->lock);
+    return worker;
+}
+
+/* The member with a worker and the fewest loans, locked; or NULL. */
+static wk_py_supervisor *find_stand_in(wk_py_crew *crew)
+{
+    wk_py_supervisor *best = NULL;
+    unsigned fewest = UINT_MAX;
+    pthread_mutex_lock(&crew->lock);
+    wk_list_each (link, &crew->members) {
+        wk_py_supervisor *member = WK_CONTAINER_OF(link, wk_py_supervisor, crew_link);
+        pthread_mutex_lock(&member->lock);
+        if (has_worker(member) && member->loans < fewest) {
+            best = member;
+            fewest = member->loans;
+        }
+        pthread_mutex_unlock(&member->lock);
+    }
+    if (best)
+        pthread_mutex_lock(&best->lock);
+    pthread_mutex_unlock(&crew->lock);
+    return best;
+}
+
+/* NULL if no member has a worker. */
+static wk_py_worker *borrow_from_crew(wk_py_supervisor *self)
+{
+    wk_py_worker *worker = NULL;
+    while (!worker && (self->lender = find_stand_in(self->crew))) {
+        worker = has_worker(self->lender) ? await_turn(self->lender) : NULL;
+        pthread_mutex_unlock(&self->lender->lock);
+    }
+    return worker;
+}
+
+/* Under the lock. */
+static wk_error *await_restart(wk_py_supervisor *self)
+{
+    while (!has_worker(self)) {
+        if (self->cannot_start)
+            return wk_errorf(WK_UNAVAILABLE, "%s", self->cause->message);
+        if (!self->worker && wk_now_ns() >= self->overdue_ns)
+            return wk_errorf(WK_UNAVAILABLE,
+                             "%s, and its restart has taken more than %d s (stub-timeout-seconds)",
+                             self->cause->message, self->program->settings->exit_timeout_s);
+        wk_cond_wait_until(&self->changed, &self->lock, self->worker ? WK_NEVER : self->overdue_ns);
+    }
+    return NULL;
+}
+
 wk_error *wk_py_supervisor_borrow(wk_py_supervisor *supervisor, wk_py_worker **out)
 {
+    wk_error *err = NULL;
     pthread_mutex_lock(&supervisor->lock);
-    while (!has_worker(supervisor) && !supervisor->cannot_start)
-        pthread_cond_wait(&supervisor->changed, &supervisor->lock);
-    *out = supervisor->worker;
-    wk_error *err = *out ? NULL : wk_errorf(WK_UNAVAILABLE, "%s", supervisor->cause->message);
-    supervisor->loans += !err;
+    if (!has_worker(supervisor)) {
+        pthread_mutex_unlock(&supervisor->lock);
+        *out = supervisor->crew ? borrow_from_crew(supervisor) : NULL;
+        if (*out)
+            return NULL;
+        pthread_mutex_lock(&supervisor->lock);
+        err = await_restart(supervisor);
+    }
+    supervisor->lender = supervisor;
+    *out = err ? NULL : await_turn(supervisor);
     pthread_mutex_unlock(&supervisor->lock);
     return err;
 }
 
+static void end_loan(wk_py_supervisor *self, bool was_turn)
+{
+    pthread_mutex_lock(&self->lock);
+    self->loans--;
+    self->turns_over += was_turn;
+    pthread_cond_broadcast(&self->changed);
+    pthread_mutex_unlock(&self->lock);
+}
+
 void wk_py_supervisor_give_back(wk_py_supervisor *supervisor)
 {
-    pthread_mutex_lock(&supervisor->lock);
-    if (--supervisor->loans == 0 && !supervisor->worker)
-        pthread_cond_broadcast(&supervisor->changed);
-    pthread_mutex_unlock(&supervisor->lock);
+    end_loan(supervisor->lender, true);
 }
 
 bool wk_py_should_ask_again(const wk_py_worker *worker, const wk_py_message *answer, unsigned nth)
@@ -227,8 +332,8 @@ wk_error *wk_py_supervisor_check_ready(wk_py_supervisor *supervisor)
     supervisor->loans += asks;
     pthread_mutex_unlock(&supervisor->lock);
     if (asks) {
-        err = wk_py_probe_ask(&worker->probe);
-        wk_py_supervisor_give_back(supervisor);
+        err = wk_py_probe_ask(&worker->probe, worker->name);
+        end_loan(supervisor, false);
     }
     return err;
 }

@@ -89,7 +89,7 @@ void wk_py_tickets_fail_all(wk_py_tickets *tickets, const wk_error *err)
 
 static void retire(const wk_py_ticket *ticket)
 {
-    if (ticket->held)
+    if (ticket->instance)
         wk_py_report(ticket->instance, ticket->held, !ticket->has_failed, &ticket->times);
     if (ticket->verdict)
         wk_py_respond_error(ticket->factory, ticket->verdict);
@@ -153,6 +153,16 @@ void wk_py_ticket_hold(wk_py_tickets *tickets, wk_py_ticket *ticket, TRITONBACKE
     ticket->instance = instance;
     ticket->times = *times;
     pthread_mutex_unlock(&tickets->lock);
+}
+
+void wk_py_ticket_report(wk_py_tickets *tickets, wk_py_ticket *ticket)
+{
+    pthread_mutex_lock(&tickets->lock);
+    wk_py_ticket now = *ticket;
+    ticket->instance = NULL;
+    pthread_mutex_unlock(&tickets->lock);
+    if (now.instance)
+        wk_py_report(now.instance, now.held, !now.has_failed, &now.times);
 }
 
 void wk_py_report(TRITONBACKEND_ModelInstance *instance, TRITONBACKEND_Request *request,

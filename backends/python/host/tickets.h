@@ -28,7 +28,7 @@ typedef struct wk_py_ticket {
     bool has_failed;
     wk_error *verdict; /* to send when it retires */
     TRITONBACKEND_Request *held;
-    TRITONBACKEND_ModelInstance *instance;
+    TRITONBACKEND_ModelInstance *instance; /* until the held request is reported */
     wk_py_times times;
     struct wk_py_ticket *next_spare;
 } wk_py_ticket;
@@ -72,6 +72,9 @@ bool wk_py_ticket_has_failed(wk_py_tickets *tickets, const wk_py_ticket *ticket)
 /* Takes the request, to report and release it when the ticket retires. */
 void wk_py_ticket_hold(wk_py_tickets *tickets, wk_py_ticket *ticket, TRITONBACKEND_Request *request,
                        TRITONBACKEND_ModelInstance *instance, const wk_py_times *times);
+
+/* Reports a held request early, so that a caller who has the final response finds it counted. */
+void wk_py_ticket_report(wk_py_tickets *tickets, wk_py_ticket *ticket);
 
 void wk_py_report(TRITONBACKEND_ModelInstance *instance, TRITONBACKEND_Request *request,
                   bool success, const wk_py_times *times);

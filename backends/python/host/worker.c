@@ -53,7 +53,7 @@ wk_error *wk_py_worker_new(const wk_py_program *program, wk_py_worker **out)
         return wk_error_no_memory();
     worker->program = program;
     worker->name = program->name;
-    wk_py_desk_init(&worker->desk, program->server);
+    wk_py_desk_init(&worker->desk, program->server, program->model);
     int files[FILE_COUNT] = {[DOOR] = -1};
     wk_error *err = wk_py_line_init(&worker->line, &files[LINE_SOCKET]);
     wk_error *probe_err = wk_py_probe_init(&worker->probe, &files[PROBE_SOCKET]);
@@ -81,7 +81,15 @@ wk_error *wk_py_worker_check_alive(const wk_py_worker *worker)
         return NULL;
     return wk_errorf(WK_INTERNAL, "Stub process '%s' is not healthy. The Python worker (%s) %s",
                      worker->name, wk_py_environment_interpreter(worker->program->environment),
-                     fate);
+                     worker->has_babbled ? "sent a damaged message, and was killed" : fate);
+}
+
+wk_error *wk_py_worker_silence(wk_py_worker *worker)
+{
+    worker->has_babbled = true;
+    wk_py_child_kill(worker->child);
+    wk_py_child_await(worker->child, WK_NEVER);
+    return wk_py_worker_check_alive(worker);
 }
 
 static void see_out(wk_py_worker *worker)
@@ -91,14 +99,32 @@ static void see_out(wk_py_worker *worker)
     wk_py_child_await(worker->child, WK_NEVER);
 }
 
+static void hear_last_words(wk_py_worker *worker)
+{
+    wk_py_message answer = {0};
+    wk_error *err = NULL;
+    if (wk_py_line_receive(&worker->line, &answer)) {
+        err = wk_py_message_error(&answer);
+    } else if (wk_py_line_was_taken(&worker->line)) {
+        see_out(worker);
+        err = wk_py_worker_check_alive(worker);
+    }
+    if (err)
+        WK_HOST_LOG(ERROR, "'%s' failed to finalize: %s", worker->name, err->message);
+    wk_error_free(err);
+}
+
 void wk_py_worker_end(wk_py_worker *worker)
 {
     int timeout_s = worker->program->settings->exit_timeout_s;
     if (wk_py_child_await(worker->child, 0))
         return;
     wk_py_line_clear(&worker->line);
-    if (wk_py_line_send(&worker->line, WK_PY_FINALIZE) &&
-        !wk_py_line_await(&worker->line, wk_now_ns() + (uint64_t)timeout_s * WK_SECOND)) {
+    worker->was_dismissed = wk_py_line_send(&worker->line, WK_PY_FINALIZE);
+    if (!worker->was_dismissed ||
+        wk_py_line_await(&worker->line, wk_now_ns() + (uint64_t)timeout_s * WK_SECOND)) {
+        hear_last_words(worker);
+    } else {
         WK_HOST_LOG(WARN,
                     "'%s' did not finalize in %d s (stub-timeout-seconds), so its worker is killed",
                     worker->name, timeout_s);
@@ -113,7 +139,11 @@ void wk_py_worker_free(wk_py_worker *worker)
         return;
     if (worker->child) {
         wk_py_worker_end(worker);
-        wk_error *err = wk_py_worker_check_alive(worker);
+        wk_error *err =
+            worker->was_dismissed
+                ? wk_errorf(WK_UNAVAILABLE, "'%s' was unloaded before it had finished this request",
+                            worker->name)
+                : wk_py_worker_check_alive(worker);
         wk_py_tickets_fail_all(&worker->desk.tickets, err);
         wk_error_free(err);
     }
@@ -129,9 +159,16 @@ void wk_py_worker_free(wk_py_worker *worker)
 
 wk_error *wk_py_worker_ask(wk_py_worker *worker, wk_py_kind kind, wk_py_message *answer)
 {
-    WK_TRY(wk_py_line_check(&worker->line));
-    if (wk_py_line_send(&worker->line, kind) && wk_py_line_receive(&worker->line, answer))
+    wk_py_line *line = &worker->line;
+    wk_py_message heard = {0};
+    WK_TRY(wk_py_line_check(line));
+    bool has_answer = wk_py_line_send(line, kind) && wk_py_line_receive(line, &heard);
+    if (has_answer && heard.kind <= WK_PY_FAILED && wk_py_line_was_taken(line)) {
+        *answer = heard;
         return wk_py_message_error(answer);
+    }
+    if (has_answer || line->is_garbled)
+        return wk_py_worker_silence(worker);
     see_out(worker);
     return wk_py_worker_check_alive(worker);
 }
@@ -229,6 +266,7 @@ wk_error *wk_py_worker_initialize(wk_py_worker *worker, TRITONBACKEND_ModelInsta
 {
     json_t *arguments = NULL;
     json_t *said;
+    worker->desk.instance = instance;
     WK_TRY_HOST(TRITONBACKEND_ModelInstanceName(instance, &worker->name));
     WK_TRY(wk_py_worker_import(worker));
     WK_TRY(describe_instance(worker, instance, &arguments));

@@ -5,6 +5,8 @@
 #include "python/host/probe.h"
 #include "python/host/program.h"
 
+#include <stdatomic.h>
+
 typedef struct {
     const wk_py_program *program;
     const char *name; /* its instance's, once it has one; else the model's */
@@ -13,6 +15,8 @@ typedef struct {
     wk_py_desk desk;
     wk_py_clerks *clerks;
     wk_py_child *child;
+    atomic_bool has_babbled; /* and was killed for it */
+    bool was_dismissed;
     bool has_imported;
     bool has_readiness_check;
     char *engine; /* such as "Python 3.11.2", once it has imported */
@@ -41,6 +45,10 @@ WK_NODISCARD wk_error *wk_py_worker_initialize(wk_py_worker *worker,
  * an error. If the worker ended instead, *answer is left as it was. */
 WK_NODISCARD wk_error *wk_py_worker_ask(wk_py_worker *worker, wk_py_kind kind,
                                         wk_py_message *answer);
+
+/* Kills a worker whose answer made no sense, since its next might be taken for another question's.
+ * Returns the error that says so. */
+WK_NODISCARD wk_error *wk_py_worker_silence(wk_py_worker *worker);
 
 /* Thread: any. NULL while the process runs; then the error that says how it ended. */
 WK_NODISCARD wk_error *wk_py_worker_check_alive(const wk_py_worker *worker);
