@@ -1,7 +1,8 @@
 """Runs CMake, and completes its output to an install that can be moved.
 
-CMake builds bin/, lib/, include/ and backends/. Added here are the engine, and conda-forge's
-libraries when those were linked; the run paths find them relative to $ORIGIN.
+CMake builds bin/, lib/, include/ and backends/. Added here are the engine, a Python environment
+with NumPy, and conda-forge's libraries when those were linked; the run paths find them relative to
+$ORIGIN.
 """
 
 from __future__ import annotations
@@ -134,6 +135,34 @@ def _place_engine(prefix: Path) -> None:
                 link.symlink_to(file.name)
 
 
+def _not_for_workers(folder: str, names: list[str]) -> list[str]:
+    """The scripts in bin/ name the place where they were made, so only the interpreter is kept."""
+    if Path(folder).name == "bin":
+        return [name for name in names if not name.startswith("python")]
+    return [name for name in names if name == "tests"]
+
+
+def _place_python(prefix: Path) -> None:
+    """A copy, to outlive the checkout. Its interpreter is a link to the one that runs this."""
+    try:
+        python = pypi.environment("worker")
+    except SetupError as error:
+        say(f"Python models will need a python3 with NumPy, which could not be fetched: {error}")
+        return
+    source, target = python.parent.parent, prefix / "backends" / "python" / "own-python"
+    record = target / ".recipe"
+    if record.is_file() and record.read_text() == (source / record.name).read_text():
+        return
+    # Compiles what every worker imports, which a worker cannot do in a read-only install.
+    run([python, "-I", "-c", "import numpy"])
+    partial = target.with_name(f".{target.name}.partial")
+    shutil.rmtree(partial, ignore_errors=True)
+    shutil.copytree(source, partial, symlinks=True, ignore=_not_for_workers)
+    record.unlink(missing_ok=True)
+    shutil.rmtree(target, ignore_errors=True)
+    partial.rename(target)
+
+
 def build(variant: Variant = RELEASE, tests: bool = False) -> Path:
     configure(variant, tests)
     _place_libraries(variant.folder, tests)
@@ -145,6 +174,7 @@ def build(variant: Variant = RELEASE, tests: bool = False) -> Path:
         raise SetupError(
             f"whelk is built, but its engine, ONNX Runtime, could not be fetched: {error}"
         ) from None
+    _place_python(variant.folder)
     return variant.folder
 
 
@@ -160,4 +190,5 @@ def install() -> None:
     run([libraries.tool("cmake"), "--install", build(), "--prefix", prefix])
     _place_libraries(prefix, tests=False)
     _place_engine(prefix)
+    _place_python(prefix)
     say(f"Installed. The program is {prefix / 'bin' / 'whelk'}")
