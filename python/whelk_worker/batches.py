@@ -50,6 +50,8 @@ class Batches:
                 raise
             reason = describe(error)
         for request in requests:
+            if request._sender:
+                request._sender._end_if_answered()
             request._mark_answered()
         message = records.message_of(notes={"error": reason, "code": int(ErrorCode.INTERNAL)})
         line.write(message)

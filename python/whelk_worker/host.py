@@ -76,6 +76,11 @@ def _knock() -> Line:
     )
 
 
+def open_line() -> None:
+    """So that the first thread to send is not overtaken while it waits for a line."""
+    _idle.append(_knock())
+
+
 def _converse(kind: int, question: Message) -> tuple[int, Answer]:
     try:
         line = _idle.pop()

@@ -10,7 +10,7 @@ import threading
 from types import CoroutineType
 from typing import Any, Callable
 
-from whelk_worker import calls, importing, loop, protocol, records, strays
+from whelk_worker import calls, host, importing, loop, protocol, records, strays
 from whelk_worker.batches import Batches
 from whelk_worker.errors import ContractError, ErrorCode, describe
 from whelk_worker.line import Line, LineClosedError
@@ -95,6 +95,8 @@ class Lifecycle:
             _settled(model.initialize(args))
         self._model = model
         self._batches = Batches(model, self._file, instance_name, is_decoupled)
+        if is_decoupled:
+            host.open_line()
         calls.are_allowed = True
         has_is_ready = hasattr(model, "is_ready")
         if has_is_ready:

@@ -78,6 +78,15 @@ class InferenceResponseSender:
         """For a request that the server ends or runs again."""
         self._is_closed = True
 
+    def _end_if_answered(self) -> None:
+        """No error can follow the one response of a model that is not decoupled."""
+        if self._is_decoupled or not self._has_responded:
+            return
+        with self._lock:
+            was_open, self._is_closed = not self._is_closed, True
+        if was_open:
+            host.tell(protocol.SEND, records.message_of(self._ticket, protocol.IS_FINAL))
+
     def _fail(self, reason: str) -> None:
         """Ends the request with an error, unless it has ended."""
         with self._lock:

@@ -38,9 +38,9 @@ static wk_error *ask(wk_py_probe *probe)
 {
     uint64_t deadline_ns = wk_now_ns() + PATIENCE_NS;
     wk_py_message answer = {0};
-    if (probe->is_overdue)
+    if (probe->is_overdue && wk_py_line_await(&probe->line, 0))
         WK_TRY(hear(probe, deadline_ns, &answer)); /* too old to count */
-    if (!wk_py_line_send(&probe->line, WK_PY_IS_READY))
+    if (!probe->is_overdue && !wk_py_line_send(&probe->line, WK_PY_IS_READY))
         return worker_gone();
     WK_TRY(hear(probe, deadline_ns, &answer));
     return wk_py_message_error(&answer);
