@@ -51,8 +51,10 @@ def main() -> None:
         if not documents:
             parser.error(f"--documents: {options.documents} has no text")
     try:
-        with triton.InferenceServerClient(options.url) as client:
+        with triton.InferenceServerClient(options.url.removeprefix("http://")) as client:
             vectors = embed(client, [options.question, *documents])
+    except UnicodeEncodeError:
+        parser.error("the question is not UTF-8")
     except (InferenceServerException, OSError) as error:
         sys.exit(f"error: {options.url}: {error}")
     scores = vectors[1:] @ vectors[0]  # cosines, since every vector has length 1

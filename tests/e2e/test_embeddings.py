@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import importlib
 import json
 import os
 import queue
@@ -11,6 +12,8 @@ import signal
 import socket
 import subprocess
 import sys
+import venv
+from pathlib import Path
 
 import numpy as np
 import onnxruntime
@@ -125,21 +128,22 @@ def models():
         pytest.skip(f"the Hugging Face hub cannot be reached: {error}")
 
 
-@pytest.fixture(scope="module")
-def packages(tmp_path_factory):
-    """A folder with `tokenizers` alone: the NumPy beside it is too new for Triton."""
-    folder = tmp_path_factory.mktemp("packages")
-    home = pypi.environment("embeddings").parent.parent
-    (folder / "tokenizers").symlink_to(next(home.glob("lib/python*/site-packages/tokenizers")))
-    return folder
+def packages_of(home):
+    return next(Path(home).glob("lib/python*/site-packages"))
 
 
 @pytest.fixture(scope="module")
-def direct(models, packages):
+def home():
+    """The example's Python environment."""
+    return pypi.environment("embeddings").parent.parent
+
+
+@pytest.fixture(scope="module")
+def direct(models, home):
     """One text's vector, from the tokenizer and the engine, with no padding and no server."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.syspath_prepend(packages)
-        tokenizers = pytest.importorskip("tokenizers")
+        patch.syspath_prepend(packages_of(home))
+        tokenizers = importlib.import_module("tokenizers")
     settings = json.loads((models / "tokenizer/1/tokenizer.json").read_bytes())
     whole = json.dumps(settings | {"padding": None, "truncation": None})
     tokenizer = tokenizers.Tokenizer.from_str(whole)
@@ -158,13 +162,28 @@ def direct(models, packages):
 
 
 @pytest.fixture(scope="module", params=PROGRAMS)
-def start(request, models, packages):
+def start(request, models, home, tmp_path_factory):
+    """Starts each server with `tokenizers` in its Python."""
+    program = request.param
+    if program == "triton":
+        # It ignores PYTHONPATH and needs NumPy 1: a twin of its environment gets the one package.
+        environment.triton_command()  # skips if there is no Triton
+        twin = tmp_path_factory.mktemp("triton")
+        venv.create(twin, symlinks=True)
+        theirs = packages_of(os.environ["WHELK_TRITON_ENV"]).resolve().iterdir()
+        for package in (*theirs, packages_of(home) / "tokenizers"):
+            (packages_of(twin) / package.name).symlink_to(package)
+        models = shutil.copytree(models, twin / "models")  # it writes __pycache__ there
+
     def start_with(launcher, **variables):
-        return launcher(
-            flags=[f"--model-repository={models}"],
-            program=request.param,
-            variables={"PYTHONPATH": packages, "PYTHONDONTWRITEBYTECODE": 1, **variables},
-        )
+        with pytest.MonkeyPatch.context() as patch:
+            if program == "triton":
+                patch.setenv("WHELK_TRITON_ENV", str(twin))
+            else:
+                path = os.pathsep.join([str(home / "bin"), *os.get_exec_path()])
+                variables |= {"VIRTUAL_ENV": home, "PATH": path}
+            flags = [f"--model-repository={models}"]
+            return launcher(flags=flags, program=program, variables=variables)
 
     return start_with
 
@@ -226,6 +245,14 @@ def test_concurrent_requests_are_batched_and_a_bad_one_fails_alone(start, serve,
 def test_invalid_text_is_a_bad_request_over_http(server):
     with pytest.raises(InferenceServerException, match=r"\[400\].*text 0 is not UTF-8"):
         embed(server, b"\xff", kind="http")
+
+
+@slow
+def test_a_request_without_texts_is_refused(server):
+    text = {"name": "text", "datatype": "BYTES", "shape": [0, 1], "data": []}
+    reply = server.infer("embed", {"inputs": [text]})
+    assert reply.status == 400, reply
+    assert "expected at least one text" in reply.json()["error"]
 
 
 @slow

@@ -38,6 +38,12 @@ def load_tokenizer(file: Path, max_tokens: int) -> Any:
     return tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer
 
 
+def refusal(message: str) -> pb_utils.InferenceResponse:
+    """Fails one request. An exception would fail its whole batch, with other callers' in it."""
+    error = pb_utils.TritonError(message, pb_utils.TritonError.INVALID_ARG)
+    return pb_utils.InferenceResponse(error=error)
+
+
 class TritonPythonModel:
     def initialize(self, args: dict[str, str]) -> None:
         config = json.loads(args["model_config"])
@@ -57,12 +63,10 @@ class TritonPythonModel:
             try:
                 text = raw.decode("utf-8")
             except UnicodeDecodeError as error:
-                # An exception would fail the whole batch, with other callers' requests in it.
-                message = f"text {index} is not UTF-8: {error.reason} at byte {error.start}"
-                return pb_utils.InferenceResponse(
-                    error=pb_utils.TritonError(message, pb_utils.TritonError.INVALID_ARG)
-                )
+                return refusal(f"text {index} is not UTF-8: {error.reason} at byte {error.start}")
             rows.append(self.tokenizer.encode(text[:MAX_CHARACTERS]).ids)
+        if not rows:
+            return refusal("expected at least one text, got none")
         return pb_utils.InferenceResponse(self.pad(rows))
 
     def pad(self, rows: list[list[int]]) -> list[pb_utils.Tensor]:
