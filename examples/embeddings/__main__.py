@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import argparse
 import json
-import os
 import sys
 from pathlib import Path
 
@@ -30,7 +29,6 @@ def serve(programs: Path, models: Path, python: Path, ports: Ports) -> None:
     command += [programs / "whelk", "serve", models]
     if ports != DEFAULT_PORTS:
         command += [f"--{service}-port={port}" for service, port in ports._asdict().items()]
-    os.environ["PATH"] = os.pathsep.join([str(python.parent), *os.get_exec_path()])
     say("Starting the server")
     show(command)
     with process.child(command) as server:

@@ -180,8 +180,7 @@ def start(request, models, home, tmp_path_factory):
             if program == "triton":
                 patch.setenv("WHELK_TRITON_ENV", str(twin))
             else:
-                path = os.pathsep.join([str(home / "bin"), *os.get_exec_path()])
-                variables |= {"VIRTUAL_ENV": home, "PATH": path}
+                variables["VIRTUAL_ENV"] = home
             flags = [f"--model-repository={models}"]
             return launcher(flags=flags, program=program, variables=variables)
 
@@ -252,7 +251,9 @@ def test_a_request_without_texts_is_refused(server):
     text = {"name": "text", "datatype": "BYTES", "shape": [0, 1], "data": []}
     reply = server.infer("embed", {"inputs": [text]})
     assert reply.status == 400, reply
-    assert "expected at least one text" in reply.json()["error"]
+    # Triton refuses it before the first step.
+    cause = "expected at least one text" if server.is_whelk else "string elements for inference"
+    assert cause in reply.json()["error"]
 
 
 @slow
