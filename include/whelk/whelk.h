@@ -119,6 +119,21 @@ WHELK_API TRITONSERVER_Error *WHELK_ServerSetDraining(TRITONSERVER_Server *serve
  * errors are logged. A model that is slow to load then holds up no later poll of the others. */
 WHELK_API TRITONSERVER_Error *WHELK_ServerBeginPoll(TRITONSERVER_Server *server);
 
+typedef enum WHELK_Readiness {
+    WHELK_NOT_READY,
+    WHELK_READY,
+    WHELK_MUST_WAIT, /* only a backend can tell */
+} WHELK_Readiness;
+
+/* As TRITONSERVER_ServerModelIsReady or, if model_name is NULL, TRITONSERVER_ServerIsReady. Those
+ * wait for each backend that has TRITONBACKEND_ModelInstanceReady, also of an ensemble's members.
+ * Without may_wait this never does, so an event loop can call it. reason may be NULL; otherwise it
+ * gets a backend's objection, for the caller to delete, or NULL. */
+WHELK_API TRITONSERVER_Error *WHELK_ServerReadiness(TRITONSERVER_Server *server,
+                                                    const char *model_name, int64_t model_version,
+                                                    bool may_wait, WHELK_Readiness *readiness,
+                                                    TRITONSERVER_Error **reason);
+
 /* How many sequences have started, and have neither ended nor been idle for too long. */
 WHELK_API size_t WHELK_ServerLiveSequences(TRITONSERVER_Server *server);
 
@@ -131,7 +146,9 @@ WHELK_API size_t WHELK_ServerLiveSequences(TRITONSERVER_Server *server);
  *
  * A model's name, version, state and "reason" are those of the repository index. "namespace" is
  * there with namespacing, and "load_error" if the latest load failed, also while an earlier one
- * still serves. The members from "backend" on are there for a version that is ready. */
+ * still serves. The members from "backend" on are there for a version that is loaded, and "unready"
+ * if a backend says that it cannot serve now, with the reason. It waits for the backends to say so.
+ */
 WHELK_API TRITONSERVER_Error *WHELK_ServerStatus(TRITONSERVER_Server *server,
                                                  TRITONSERVER_Message **status);
 

@@ -164,8 +164,14 @@ TRITONSERVER_Error *TRITONBACKEND_ModelAutoCompleteConfig(TRITONBACKEND_Model *m
 TRITONSERVER_Error *TRITONBACKEND_ModelServer(TRITONBACKEND_Model *model,
                                               TRITONSERVER_Server **server)
 {
+    model->calls_server = true;
     *server = model->runtime->server;
     return NULL;
+}
+
+void WHELK_ThreadActsFor(TRITONBACKEND_Model *model, TRITONBACKEND_ModelInstance *instance)
+{
+    wk_act_for(model, instance);
 }
 
 TRITONSERVER_Error *TRITONBACKEND_ModelBackend(TRITONBACKEND_Model *model,

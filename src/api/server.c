@@ -36,24 +36,38 @@ TRITONSERVER_Error *TRITONSERVER_ServerSetExitTimeout(TRITONSERVER_Server *serve
 
 TRITONSERVER_Error *TRITONSERVER_ServerIsLive(TRITONSERVER_Server *server, bool *live)
 {
-    *live = server->phase != WK_STOPPED;
+    *live = server->phase < WK_FINISHING;
     return wk_error_out(wk_server_check_running(server));
+}
+
+TRITONSERVER_Error *WHELK_ServerReadiness(TRITONSERVER_Server *server, const char *model_name,
+                                          int64_t model_version, bool may_wait,
+                                          WHELK_Readiness *readiness, TRITONSERVER_Error **reason)
+{
+    wk_error *objection;
+    wk_error *err =
+        wk_server_readiness(server, model_name, model_version, may_wait, readiness, &objection);
+    if (reason)
+        *reason = wk_error_out(objection);
+    else
+        wk_error_free(objection);
+    return wk_error_out(err);
 }
 
 TRITONSERVER_Error *TRITONSERVER_ServerIsReady(TRITONSERVER_Server *server, bool *ready)
 {
-    return wk_error_out(wk_server_is_ready(server, ready));
+    return TRITONSERVER_ServerModelIsReady(server, NULL, WK_ANY_VERSION, ready);
 }
 
 TRITONSERVER_Error *TRITONSERVER_ServerModelIsReady(TRITONSERVER_Server *server,
                                                     const char *model_name, int64_t model_version,
                                                     bool *ready)
 {
-    wk_model *model;
-    wk_error_free(wk_server_acquire(server, model_name, model_version, &model));
-    *ready = model && server->phase == WK_SERVING && wk_model_is_ready(model);
-    wk_model_unref(model);
-    return NULL;
+    WHELK_Readiness readiness;
+    TRITONSERVER_Error *err =
+        WHELK_ServerReadiness(server, model_name, model_version, true, &readiness, NULL);
+    *ready = readiness == WHELK_READY;
+    return err;
 }
 
 TRITONSERVER_Error *TRITONSERVER_ServerModelBatchProperties(TRITONSERVER_Server *server,
@@ -171,7 +185,8 @@ TRITONSERVER_Error *TRITONSERVER_ServerInferAsync(TRITONSERVER_Server *server,
                                                   TRITONSERVER_InferenceTrace *trace)
 {
     API_TRY(wk_server_check_running(server));
-    return wk_error_out(wk_request_submit(inference_request, &trace));
+    return wk_error_out(wk_acting_model(server) ? wk_inner_call_submit(inference_request, &trace)
+                                                : wk_request_submit(inference_request, &trace));
 }
 
 void WHELK_TurnBegin(void)

@@ -7,7 +7,9 @@ typedef bool uses_name(const wk_config *config, const char *name);
 
 static bool uses_backend(const wk_config *config, const char *name)
 {
-    return !*name || strcmp(wk_config_message(config)->backend, name) == 0;
+    const Inference__ModelConfig *model = wk_config_message(config);
+    return !*name || strcmp(model->backend, name) == 0 ||
+           (strcmp(name, WK_PYTHON_BACKEND) == 0 && strcmp(model->runtime, WK_PYTHON_FILE) == 0);
 }
 
 static bool uses_policy(const wk_config *config, const char *name)
@@ -30,10 +32,19 @@ static bool uses_config(const wk_config *config, const char *name)
     return is_used;
 }
 
+/* A version's config may say more, such as the runtime that was found for it. */
+static bool may_use(const wk_subject *subject, uses_name *uses, const char *name)
+{
+    for (size_t i = 0; i < subject->version_count; i++)
+        if (subject->versions[i].config && uses(subject->versions[i].config, name))
+            return true;
+    return !subject->has_plan || uses(subject->plan.config, name);
+}
+
 static bool is_idle(const wk_subjects *all, uses_name *uses, const char *name)
 {
     for (uint32_t i = 0; i < all->locations.count; i++)
-        if (!all->items[i].has_plan || uses(all->items[i].plan.config, name))
+        if (may_use(&all->items[i], uses, name))
             return false;
     return all->locations.count > 0;
 }

@@ -74,6 +74,36 @@ static wk_error *check_named_files(const wk_model *model)
 
 /* ---- The backend ---- */
 
+static wk_error *check_environment(const wk_model *model)
+{
+    const wk_str own_folder = WK_STR("$$TRITON_MODEL_DIRECTORY");
+    const char *given = wk_model_parameter(model, WK_ENVIRONMENT_PARAMETER);
+    if (!given || !*given)
+        return NULL;
+    bool is_own = wk_str_starts(wk_str_of(given), own_folder);
+    char *path = is_own ? wk_strf("%s%s", model->folder, given + own_folder.len) : strdup(given);
+    wk_error *err = path ? wk_path_check_readable(path) : wk_error_no_memory();
+    free(path);
+    return wk_error_append(
+        err, "; " WK_ENVIRONMENT_PARAMETER
+             " must name a virtual environment, a conda environment or an archive of one");
+}
+
+/* The PyTorch backend's runtime in Python takes either of two files. */
+static wk_error *check_model_file(const wk_model *model)
+{
+    const Inference__ModelConfig *config = wk_model_config(model);
+    const char *cure = "put the model there, or name its file in default_model_filename";
+    if (wk_config_needs_model_file(model->config))
+        return check_file(model->version_folder, "", config->default_model_filename, cure);
+    if (strcmp(config->backend, "pytorch") != 0)
+        return NULL;
+    wk_error *err = check_file(model->version_folder, "", "model.pt", cure);
+    bool has_archive = !err;
+    wk_error_free(err);
+    return has_archive ? NULL : check_file(model->version_folder, "", WK_PYTHON_FILE, cure);
+}
+
 /* What can be said without running its code. */
 static wk_error *check_around_backend(const wk_inspection *in, wk_model *model)
 {
@@ -81,10 +111,15 @@ static wk_error *check_around_backend(const wk_inspection *in, wk_model *model)
     wk_backend_place place = {0};
     if (holds(in, wk_config_check_backend, model->config))
         WK_CHECK(wk_backend_search(model, &place));
+    bool is_python_based = place.is_python_based;
     wk_backend_place_fini(&place);
-    if (in->has_version && wk_config_needs_model_file(model->config))
-        WK_CHECK(check_file(model->version_folder, "", config->default_model_filename,
-                            "put the model there, or name its file in default_model_filename"));
+    if (is_python_based)
+        WK_TRY(wk_config_set_runtime(model->config, WK_PYTHON_FILE));
+    if (in->has_version)
+        WK_CHECK(check_model_file(model));
+    if (strcmp(config->backend, WK_PYTHON_BACKEND) == 0 ||
+        strcmp(config->backend, "pytorch") == 0 || is_python_based)
+        WK_CHECK(check_environment(model));
     bool moved_to_cpu = false;
     WK_CHECK(wk_model_place_instances(model, model->config, &moved_to_cpu));
     wk_model_note_placement(model, moved_to_cpu);

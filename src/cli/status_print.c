@@ -27,6 +27,8 @@ static bool is_unloaded(const json_t *model)
 static void add_state(const json_t *model, const char *key, wk_buf *cell)
 {
     wk_str state = text_of(model, is_unloaded(model) ? "reason" : key);
+    if (text_of(model, "unready").len)
+        state = WK_STR("NOT READY");
     wk_buf_add_str(cell, state.len ? state : WK_STR("not loaded"));
 }
 
@@ -134,21 +136,27 @@ static void print_heading(const json_t *status)
     fputs("\n\n", stdout);
 }
 
-static void print_trouble(const json_t *model)
+static void print_cause(const json_t *model, const char *trouble, wk_str text)
 {
-    wk_str error = text_of(model, "load_error");
-    wk_str text = error.len ? error : text_of(model, "reason");
-    if (!text.len || (is_unloaded(model) && !error.len))
-        return;
     print_phrase("\n'", text_of(model, "name"), "'");
     print_phrase(" in '", text_of(model, "namespace"), "'");
     print_phrase(" version ", text_of(model, "version"), "");
-    if (wk_str_eq(text_of(model, "state"), WK_STR("READY")))
-        fputs(error.len ? " still serves, but its latest load failed" : "", stdout);
-    else
-        fputs(error.len ? " failed to load" : " is not ready", stdout);
-    printf(":\n%*s", ERROR_INDENT, "");
+    printf("%s:\n%*s", trouble, ERROR_INDENT, "");
     wk_terminal_print_lines(stdout, text, ERROR_INDENT);
+}
+
+static void print_trouble(const json_t *model)
+{
+    wk_str error = text_of(model, "load_error");
+    wk_str reason = text_of(model, "reason");
+    bool serves = wk_str_eq(text_of(model, "state"), WK_STR("READY"));
+    if (text_of(model, "unready").len)
+        print_cause(model, " is loaded, but not ready", text_of(model, "unready"));
+    if (error.len)
+        print_cause(model, serves ? " still serves, but its latest load failed" : " failed to load",
+                    error);
+    else if (reason.len && !is_unloaded(model))
+        print_cause(model, serves ? "" : " is not ready", reason);
 }
 
 wk_error *wk_status_print(const json_t *status)

@@ -94,7 +94,8 @@ static wk_error *submit(wk_scheduler *scheduler, wk_request *request)
 {
     wk_ensemble *ensemble = WK_CONTAINER_OF(scheduler, wk_ensemble, scheduler);
     /* Members let any step start a sequence, so that a run which has begun can end. */
-    if (request->flags & TRITONSERVER_REQUEST_FLAG_SEQUENCE_START && !request->is_step &&
+    if (request->flags & TRITONSERVER_REQUEST_FLAG_SEQUENCE_START &&
+        !wk_request_is_inner(request) &&
         atomic_load_explicit(&ensemble->is_draining, memory_order_relaxed))
         return wk_scheduler_stopping_error();
     return wk_run_start(ensemble, request);

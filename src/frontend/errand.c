@@ -29,6 +29,16 @@ void wk_errand_start(wk_errand *errand, wk_loop *loop)
 {
     wk_job *job = &errand->job;
     *job = (wk_job){.run = run, .loop = loop, .done.run = finish};
+    if (wk_operation_is_check(errand->operation)) {
+        bool must_wait;
+        errand->error =
+            wk_operation_try_check(errand->frontend, errand->operation, &errand->arguments.query,
+                                   &errand->answer, &must_wait);
+        if (!must_wait) {
+            finish(&job->done);
+            return;
+        }
+    }
     wk_workers *workers =
         wk_operation_workers(errand->frontend, errand->operation, &errand->arguments.query, job);
     wk_error *err = workers ? wk_workers_submit(workers, job) : perform(errand);

@@ -5,6 +5,7 @@
 #include "frontend/status.h"
 
 static const wk_workers_limits loader_limits = {.threads = 36, .long_jobs = 32, .jobs = 1024};
+static const wk_workers_limits prober_limits = {.threads = 64, .long_jobs = 64, .jobs = 1024};
 static const wk_workers_limits clerk_limits = {.threads = 4, .long_jobs = 4, .jobs = 1024};
 
 static wk_error *set_up(wk_frontend *frontend, const wk_frontend_config *config)
@@ -17,6 +18,7 @@ static wk_error *set_up(wk_frontend *frontend, const wk_frontend_config *config)
                       "--grpc-header-forward-pattern"));
     WK_TRY(wk_shm_new(config->allow_client_shm, &frontend->shm));
     WK_TRY(wk_workers_new("whelk-control", loader_limits, &frontend->loaders));
+    WK_TRY(wk_workers_new("whelk-probe", prober_limits, &frontend->probers));
     WK_TRY(wk_workers_new("whelk-clerk", clerk_limits, &frontend->clerks));
     return wk_allocator_new(&frontend->allocator);
 }
@@ -52,6 +54,7 @@ void wk_frontend_drain(wk_frontend *frontend)
 void wk_frontend_stop(wk_frontend *frontend)
 {
     wk_workers_stop(frontend->loaders);
+    wk_workers_stop(frontend->probers);
     wk_workers_stop(frontend->clerks);
 }
 
@@ -60,6 +63,7 @@ void wk_frontend_free(wk_frontend *frontend)
     if (!frontend)
         return;
     wk_workers_free(frontend->loaders);
+    wk_workers_free(frontend->probers);
     wk_workers_free(frontend->clerks);
     if (frontend->allocator)
         wk_api_ignore(TRITONSERVER_ResponseAllocatorDelete(frontend->allocator));

@@ -36,6 +36,7 @@ typedef struct wk_frontend {
     wk_tracer *tracer; /* NULL if nothing can be traced */
     wk_shm *shm;
     wk_workers *loaders;  /* for loads and unloads */
+    wk_workers *probers;  /* for asking backends whether their models are ready */
     wk_workers *clerks;   /* for whatever else may wait, so that it does not wait for a load */
     atomic_bool draining; /* relaxed: it guards no other data */
 } wk_frontend;

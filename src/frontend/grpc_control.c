@@ -1,15 +1,10 @@
 /* grpc_control.c: the methods other than inference. Each is a shared operation, whose JSON becomes
  * the reply. */
 #include "base/clock.h"
-#include "base/proto_wire.h"
 #include "frontend/errand.h"
 #include "frontend/grpc_arguments.h"
 #include "frontend/grpc_methods.h"
 #include "net/body.h"
-
-#include "health.pb-c.h"
-
-#define CHECK_VALUE 1 /* the one field of a check's reply */
 
 /* From a call's message until its answer. */
 typedef struct {
@@ -80,61 +75,6 @@ static void ignore_cancel(wk_grpc_call *rpc)
 {
     (void)rpc;
 }
-
-/* ---- Checks, which are answered at once ---- */
-
-/* Takes message. */
-static wk_error *check(const wk_grpc_call *rpc, wk_grpc_message message, bool *out)
-{
-    const wk_grpc_method *method = rpc->user;
-    wk_arena arena = {0};
-    wk_arguments arguments = {0};
-    wk_error *err = wk_grpc_read_arguments(method->operation, message.data, &arena, &arguments);
-    if (!err)
-        err =
-            wk_operation_check(wk_grpc_frontend_of(rpc), method->operation, &arguments.query, out);
-    wk_arena_fini(&arena);
-    wk_body_free(message.body);
-    return err;
-}
-
-static void answer_check(wk_grpc_call *rpc, wk_grpc_message message)
-{
-    bool holds = false;
-    wk_error *err = check(rpc, message, &holds);
-    wk_buf reply = {0};
-    if (holds)
-        wk_proto_add_varint(&reply, CHECK_VALUE, true);
-    conclude(rpc, err, &reply);
-}
-
-static void answer_health(wk_grpc_call *rpc, wk_grpc_message message)
-{
-    bool ready = false;
-    wk_error *err = check(rpc, message, &ready);
-    wk_buf reply = {0};
-    wk_proto_add_varint(&reply, CHECK_VALUE,
-                        ready
-                            ? GRPC__HEALTH__V1__HEALTH_CHECK_RESPONSE__SERVING_STATUS__SERVING
-                            : GRPC__HEALTH__V1__HEALTH_CHECK_RESPONSE__SERVING_STATUS__NOT_SERVING);
-    conclude(rpc, err, &reply);
-}
-
-void wk_grpc_check_open(wk_grpc_call *rpc, const wk_grpc_method *method)
-{
-    static const wk_grpc_events events = {.message = answer_check, .cancel = ignore_cancel};
-    rpc->events = &events;
-    rpc->user = (void *)method;
-}
-
-void wk_grpc_health_open(wk_grpc_call *rpc, const wk_grpc_method *method)
-{
-    static const wk_grpc_events events = {.message = answer_health, .cancel = ignore_cancel};
-    rpc->events = &events;
-    rpc->user = (void *)method;
-}
-
-/* ---- The others ---- */
 
 static void on_done(wk_errand *errand, wk_error *err, wk_str answer)
 {

@@ -9,7 +9,7 @@
 #define PATH(path_) .path = {(path_), sizeof(path_) - 1}
 #define METHOD(name, operation_)                                                                   \
     PATH("/inference.GRPCInferenceService/" name), .operation = (operation_)
-#define CHECK .open = wk_grpc_check_open
+#define CHECK CONTROL, .reply.write = wk_grpc_write_check
 #define CONTROL .open = wk_grpc_control_open
 #define REPLY(how) CONTROL, .reply.write = wk_grpc_write_##how
 #define JSON(type_) REPLY(by_schema), .reply.type = &inference__##type_##__descriptor
@@ -21,8 +21,8 @@ static const wk_grpc_method methods[] = {
     {METHOD("ModelInfer", WK_OP_INFER), .open = wk_grpc_infer_open},
     {METHOD("ModelStreamInfer", WK_OP_INFER), .open = wk_grpc_stream_open},
 
-    {PATH("/grpc.health.v1.Health/Check"), .operation = WK_OP_SERVER_READY,
-     .open = wk_grpc_health_open},
+    {PATH("/grpc.health.v1.Health/Check"), .operation = WK_OP_SERVER_READY, CONTROL,
+     .reply.write = wk_grpc_write_health},
     {METHOD("ServerLive", WK_OP_SERVER_LIVE), CHECK},
     {METHOD("ServerReady", WK_OP_SERVER_READY), CHECK},
     {METHOD("ModelReady", WK_OP_MODEL_READY), CHECK},

@@ -26,8 +26,6 @@ WK_COLD void wk_grpc_fail(wk_grpc_call *rpc, wk_error *err);
 
 /* ---- grpc_control.c ---- */
 
-void wk_grpc_check_open(wk_grpc_call *rpc, const wk_grpc_method *method);
-void wk_grpc_health_open(wk_grpc_call *rpc, const wk_grpc_method *method);
 void wk_grpc_control_open(wk_grpc_call *rpc, const wk_grpc_method *method);
 
 /* ---- grpc_infer.c and grpc_stream.c ---- */

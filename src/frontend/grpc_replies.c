@@ -5,7 +5,10 @@
 #include "config/message_json.h"
 #include "frontend/json_scan.h"
 
+#include "health.pb-c.h"
+
 enum {
+    CHECK_VALUE = 1,
     REPLY_MAP = 1,
     ENTRY_KEY = 1,
     ENTRY_VALUE = 2,
@@ -163,4 +166,22 @@ wk_error *wk_grpc_write_log_settings(const wk_grpc_reply_form *form, wk_str json
 {
     (void)form;
     return write_map(json, "{}", write_log_setting, out);
+}
+
+wk_error *wk_grpc_write_check(const wk_grpc_reply_form *form, wk_str denial, wk_buf *out)
+{
+    (void)form;
+    if (!denial.len)
+        wk_proto_add_varint(out, CHECK_VALUE, true);
+    return NULL;
+}
+
+wk_error *wk_grpc_write_health(const wk_grpc_reply_form *form, wk_str denial, wk_buf *out)
+{
+    (void)form;
+    wk_proto_add_varint(out, CHECK_VALUE,
+                        denial.len
+                            ? GRPC__HEALTH__V1__HEALTH_CHECK_RESPONSE__SERVING_STATUS__NOT_SERVING
+                            : GRPC__HEALTH__V1__HEALTH_CHECK_RESPONSE__SERVING_STATUS__SERVING);
+    return NULL;
 }

@@ -22,3 +22,6 @@ typedef wk_error *wk_grpc_writer(const wk_grpc_reply_form *form, wk_str json, wk
 /* The last three are for the replies that are shaped otherwise than their JSON. */
 wk_grpc_writer wk_grpc_write_by_schema, wk_grpc_write_regions, wk_grpc_write_trace_settings,
     wk_grpc_write_log_settings;
+
+/* These take the answer of a check in place of JSON. */
+wk_grpc_writer wk_grpc_write_check, wk_grpc_write_health;

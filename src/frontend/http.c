@@ -29,19 +29,15 @@ static void reply(wk_exchange *exchange, int status, wk_str content_type, wk_str
                                             .piece_count = 1});
 }
 
-static void answer_check(const wk_frontend *frontend, wk_exchange *exchange, const wk_route *route)
+static void reply_to_check(wk_exchange *exchange, wk_operation operation, wk_str denial)
 {
-    bool holds;
-    wk_error *err = wk_operation_check(frontend, route->operation, &route->query, &holds);
-    if (!err && !holds && route->operation == WK_OP_MODEL_READY)
-        err = wk_errorf(WK_INVALID_ARG, "Model version not ready");
-    if (err)
-        wk_http_fail(exchange, err);
+    if (denial.len && operation == WK_OP_MODEL_READY)
+        wk_http_fail(exchange, wk_errorf(WK_INVALID_ARG, "%.*s", WK_STR_ARG(denial)));
     else
-        reply(exchange, holds ? 200 : 400, WK_STR("text/plain"), WK_STR(""));
+        reply(exchange, denial.len ? 400 : 200, WK_STR("text/plain"), WK_STR(""));
 }
 
-/* ---- Operations that are neither checks nor inference ---- */
+/* ---- Operations other than inference ---- */
 
 /* In the exchange's arena. The reply that is owed keeps the exchange, also if the caller goes. */
 typedef struct {
@@ -64,6 +60,8 @@ static void on_done(wk_errand *errand, wk_error *err, wk_str answer)
     const http_errand *self = WK_CONTAINER_OF(errand, http_errand, errand);
     if (err)
         wk_http_fail(self->exchange, err);
+    else if (wk_operation_is_check(errand->operation))
+        reply_to_check(self->exchange, errand->operation, answer);
     else
         reply(self->exchange, 200, self->content_type, answer);
 }
@@ -158,11 +156,6 @@ static void on_request(void *frontend, wk_exchange *exchange)
     case WK_OP_GENERATE:
     case WK_OP_GENERATE_STREAM:
         wk_http_generate_start(state->generate);
-        break;
-    case WK_OP_SERVER_LIVE:
-    case WK_OP_SERVER_READY:
-    case WK_OP_MODEL_READY:
-        answer_check(frontend, exchange, route);
         break;
     default:
         answer(frontend, exchange, route->operation, &route->query, WK_STR("application/json"));

@@ -171,6 +171,13 @@ WK_COLD static bool wrong_value(filler *f)
 WK_COLD static bool wrong_count(filler *f)
 {
     const wk_json_tensor *input = f->input;
+    if (input->count > (uint64_t)INT64_MAX / WK_MAX(wk_type_size(input->type), 1U))
+        return wk_json_fail(
+            f->json,
+            wk_errorf(WK_INVALID_ARG,
+                      "byte size overflow for input '%.*s': no %s tensor can have the shape %s",
+                      WK_STR_ARG(input->name), wk_type_name(input->type),
+                      wk_shape_text(input->shape, input->rank).text));
     return wk_json_fail(f->json, wk_errorf(WK_INVALID_ARG,
                                            "Unable to parse 'data': Shape does not match true "
                                            "shape of 'data' field: input '%.*s' has %" PRIu64

@@ -11,7 +11,8 @@ typedef struct {
     const char *model;
     int64_t version;
     const wk_frontend *frontend;
-    const wk_arguments *arguments; /* NULL for a check */
+    const wk_arguments *arguments; /* NULL for a check that is only tried */
+    bool *must_wait;               /* NULL unless it is */
     wk_arena *arena;
 } target;
 
@@ -27,19 +28,39 @@ static wk_error *add_message(TRITONSERVER_Error *made, TRITONSERVER_Message **me
     return err;
 }
 
-static wk_error *server_live(const target *t, bool *out)
+static wk_error *server_live(const target *t, wk_buf *out)
 {
-    return wk_api(TRITONSERVER_ServerIsLive(t->server, out));
+    bool is_live = false;
+    WK_TRY(wk_api(TRITONSERVER_ServerIsLive(t->server, &is_live)));
+    if (!is_live)
+        wk_buf_add_text(out, "Server not live");
+    return NULL;
 }
 
-static wk_error *server_ready(const target *t, bool *out)
+static wk_error *check_ready(const target *t, const char *model, const char *denial, wk_buf *out)
 {
-    return wk_api(TRITONSERVER_ServerIsReady(t->server, out));
+    WHELK_Readiness readiness;
+    TRITONSERVER_Error *reason = NULL;
+    WK_TRY(wk_api(
+        WHELK_ServerReadiness(t->server, model, t->version, !t->must_wait, &readiness, &reason)));
+    if (t->must_wait)
+        *t->must_wait = readiness == WHELK_MUST_WAIT;
+    if (readiness == WHELK_NOT_READY)
+        wk_buf_add_text(out, denial);
+    if (reason)
+        wk_buf_addf(out, ": %s", TRITONSERVER_ErrorMessage(reason));
+    wk_api_ignore(reason);
+    return NULL;
 }
 
-static wk_error *model_ready(const target *t, bool *out)
+static wk_error *server_ready(const target *t, wk_buf *out)
 {
-    return wk_api(TRITONSERVER_ServerModelIsReady(t->server, t->model, t->version, out));
+    return check_ready(t, NULL, "Server not ready", out);
+}
+
+static wk_error *model_ready(const target *t, wk_buf *out)
+{
+    return check_ready(t, t->model, "Model version not ready", out);
 }
 
 static wk_error *server_metadata(const target *t, wk_buf *out)
@@ -140,10 +161,11 @@ static wk_error *trace_settings(const target *t, wk_buf *out)
 {
     if (!t->frontend->tracer)
         return wk_errorf(WK_UNAVAILABLE, "the server does not support tracing");
-    bool known = !*t->model;
-    if (!known)
-        WK_TRY(model_ready(t, &known));
-    if (!known)
+    WHELK_Readiness readiness = WHELK_READY;
+    if (*t->model)
+        WK_TRY(wk_api(
+            WHELK_ServerReadiness(t->server, t->model, t->version, false, &readiness, NULL)));
+    if (readiness == WHELK_NOT_READY)
         return wk_errorf(WK_INVALID_ARG, "Request for unknown model : %.*s",
                          WK_STR_ARG(t->arguments->query.model));
     return wk_tracer_settings(t->frontend->tracer, wk_str_of(t->model), t->arguments->trace_changes,
@@ -175,18 +197,18 @@ typedef enum {
     ON_LOOP,
     ON_LOADER, /* in turn with the others for its model */
     ON_CLERK,  /* in turn with the others of its group, so that a stuck one takes one thread */
+    ON_PROBER, /* it waits for backends, which may answer many askers at once */
 } venue;
 
 static const struct {
     wk_api_group group;
     venue venue;
     const char *new_work; /* what it is, if a draining server refuses it */
-    wk_error *(*check)(const target *t, bool *out);
     wk_error *(*run)(const target *t, wk_buf *out);
 } operations[WK_OP_COUNT] = {
-    [WK_OP_SERVER_LIVE] = {.group = WK_API_HEALTH, .check = server_live},
-    [WK_OP_SERVER_READY] = {.group = WK_API_HEALTH, .check = server_ready},
-    [WK_OP_MODEL_READY] = {.group = WK_API_HEALTH, .check = model_ready},
+    [WK_OP_SERVER_LIVE] = {.group = WK_API_HEALTH, .run = server_live},
+    [WK_OP_SERVER_READY] = {WK_API_HEALTH, ON_PROBER, .run = server_ready},
+    [WK_OP_MODEL_READY] = {WK_API_HEALTH, ON_PROBER, .run = model_ready},
     [WK_OP_SERVER_METADATA] = {.group = WK_API_METADATA, .run = server_metadata},
     [WK_OP_MODEL_METADATA] = {.group = WK_API_METADATA, .run = model_metadata},
     [WK_OP_MODEL_CONFIG] = {.group = WK_API_MODEL_CONFIG, .run = model_config},
@@ -194,7 +216,7 @@ static const struct {
     [WK_OP_REPOSITORY_INDEX] = {WK_API_MODEL_REPOSITORY, ON_CLERK, .run = repository_index},
     [WK_OP_MODEL_LOAD] = {WK_API_MODEL_REPOSITORY, ON_LOADER, "load", .run = model_load},
     [WK_OP_MODEL_UNLOAD] = {WK_API_MODEL_REPOSITORY, ON_LOADER, "unload", .run = model_unload},
-    [WK_OP_SERVER_STATUS] = {WK_API_MODEL_REPOSITORY, ON_CLERK, .run = server_status},
+    [WK_OP_SERVER_STATUS] = {WK_API_MODEL_REPOSITORY, ON_PROBER, .run = server_status},
     [WK_OP_INFER] = {.group = WK_API_INFERENCE, .new_work = "inference"},
     [WK_OP_GENERATE] = {.group = WK_API_INFERENCE, .new_work = "inference"},
     [WK_OP_GENERATE_STREAM] = {.group = WK_API_INFERENCE, .new_work = "inference"},
@@ -241,6 +263,8 @@ wk_workers *wk_operation_workers(const wk_frontend *frontend, wk_operation opera
     case ON_CLERK:
         job->key = wk_str_of(wk_api_group_name(operations[operation].group));
         return frontend->clerks;
+    case ON_PROBER:
+        return frontend->probers;
     default:
         return NULL;
     }
@@ -264,36 +288,36 @@ wk_error *wk_version_parse(wk_str text, int64_t *out)
     return NULL;
 }
 
-static wk_error *resolve(const wk_query *query, target *t)
+static wk_error *run(wk_operation operation, const wk_query *query, target t, wk_buf *out)
 {
-    t->server = t->frontend->server;
-    WK_TRY(wk_version_parse(query->version, &t->version));
-    return wk_argument_text(t->arena, "model name", query->model, &t->model);
+    if (!operations[operation].run)
+        return NULL;
+    WK_TRY(wk_version_parse(query->version, &t.version));
+    wk_arena arena = {0};
+    t.server = t.frontend->server;
+    t.arena = &arena;
+    wk_error *err = wk_argument_text(&arena, "model name", query->model, &t.model);
+    if (!err)
+        err = operations[operation].run(&t, out);
+    wk_arena_fini(&arena);
+    return !err && out->failed ? wk_error_no_memory() : err;
 }
 
-wk_error *wk_operation_check(const wk_frontend *frontend, wk_operation operation,
-                             const wk_query *query, bool *out)
+bool wk_operation_is_check(wk_operation operation)
 {
-    *out = false;
-    wk_arena arena = {0};
-    target t = {.frontend = frontend, .arena = &arena};
-    wk_error *err = resolve(query, &t);
-    if (!err)
-        err = operations[operation].check(&t, out);
-    wk_arena_fini(&arena);
-    return err;
+    return operations[operation].group == WK_API_HEALTH;
+}
+
+wk_error *wk_operation_try_check(const wk_frontend *frontend, wk_operation operation,
+                                 const wk_query *query, wk_buf *out, bool *must_wait)
+{
+    *must_wait = false;
+    return run(operation, query, (target){.frontend = frontend, .must_wait = must_wait}, out);
 }
 
 wk_error *wk_operation_run(const wk_frontend *frontend, wk_operation operation,
                            const wk_arguments *arguments, wk_buf *out)
 {
-    if (!operations[operation].run)
-        return NULL;
-    wk_arena arena = {0};
-    target t = {.frontend = frontend, .arguments = arguments, .arena = &arena};
-    wk_error *err = resolve(&arguments->query, &t);
-    if (!err)
-        err = operations[operation].run(&t, out);
-    wk_arena_fini(&arena);
-    return !err && out->failed ? wk_error_no_memory() : err;
+    return run(operation, &arguments->query, (target){.frontend = frontend, .arguments = arguments},
+               out);
 }

@@ -47,17 +47,21 @@ WK_NODISCARD wk_error *wk_operation_admit(const wk_frontend *frontend, wk_operat
 /* Empty text is WK_ANY_VERSION. */
 WK_NODISCARD wk_error *wk_version_parse(wk_str text, int64_t *out);
 
-/* Answers WK_OP_SERVER_LIVE, WK_OP_SERVER_READY or WK_OP_MODEL_READY. An unknown model is not
- * ready, which is no error. */
-WK_NODISCARD wk_error *wk_operation_check(const wk_frontend *frontend, wk_operation operation,
-                                          const wk_query *query, bool *out);
+/* WK_OP_SERVER_LIVE, WK_OP_SERVER_READY and WK_OP_MODEL_READY are checks. The answer of one is
+ * empty if it holds, and otherwise says that it does not. An unknown model is not ready, which is
+ * no error. */
+bool wk_operation_is_check(wk_operation operation);
+
+/* Makes a check as wk_operation_run does, unless that would wait for a backend. */
+WK_NODISCARD wk_error *wk_operation_try_check(const wk_frontend *frontend, wk_operation operation,
+                                              const wk_query *query, wk_buf *out, bool *must_wait);
 
 /* The threads that must run the operation, or NULL if it never waits and a loop may. Sets the
  * job's key, which lasts as long as the query, and whether it is long. */
 wk_workers *wk_operation_workers(const wk_frontend *frontend, wk_operation operation,
                                  const wk_query *query, wk_job *job);
 
-/* Does any operation but a check or an inference. Adds its answer, if it has one, to out, in the
+/* Does any operation but an inference. Adds its answer, if it has one, to out, in the
  * JSON of the HTTP protocol; WK_OP_METRICS gives Prometheus text. */
 WK_NODISCARD wk_error *wk_operation_run(const wk_frontend *frontend, wk_operation operation,
                                         const wk_arguments *arguments, wk_buf *out);

@@ -24,12 +24,7 @@ static void add_model(wk_siphash *hash, const wk_model *model, int depth)
     const Inference__ModelEnsembling *graph =
         model->backend ? NULL : wk_model_config(model)->ensemble_scheduling;
     for (size_t i = 0; graph && depth < MAX_NESTING && i < graph->n_step; i++) {
-        const Inference__ModelEnsembling__Step *step = graph->step[i];
-        wk_model *member = NULL;
-        wk_error_free(model->runtime->acquire(model->runtime->server,
-                                              *step->model_namespace ? step->model_namespace
-                                                                     : model->name_space,
-                                              step->model_name, step->model_version, &member));
+        wk_model *member = wk_model_find_member(model, graph->step[i]);
         if (member)
             add_model(hash, member, depth + 1);
         else

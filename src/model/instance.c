@@ -174,13 +174,19 @@ void wk_instance_execute(wk_instance *instance, wk_request **requests, uint32_t 
 {
     wk_model *model = instance->model;
     int64_t counted = 0;
-    for (uint32_t i = 0; i < count; i++)
+    for (uint32_t i = 0; i < count; i++) {
         counted += !requests[i]->is_uncounted;
+        if (requests[i]->submission.call)
+            wk_inner_call_note_runner(requests[i]->submission.call, instance);
+    }
     wk_stats_count_pending(&model->stats, -counted);
     if (counted && atomic_load_explicit(&instance->is_warming, memory_order_relaxed))
         atomic_store_explicit(&instance->is_warming, false, memory_order_relaxed);
+    uint64_t before = atomic_load_explicit(&instance->execution, memory_order_relaxed);
+    atomic_store_explicit(&instance->execution, before + 1, memory_order_relaxed);
     wk_error *err =
         wk_error_in(model->backend->execute(instance, (TRITONBACKEND_Request **)requests, count));
+    atomic_store_explicit(&instance->execution, before + 2, memory_order_relaxed);
     if (!err)
         return;
     for (uint32_t i = 0; i < count; i++)

@@ -22,6 +22,9 @@ struct TRITONBACKEND_ModelInstance {
     /* Its executions are left out of the statistics. A backend may report one after it has
      * answered, so this lasts until the first real one. It publishes nothing. */
     atomic_bool is_warming;
+
+    /* Goes up as each execution begins and ends, so it is odd during one. It publishes nothing. */
+    _Atomic uint64_t execution;
 };
 
 /* The instances that the filled-in groups of config ask for, unknown to the backend as yet. They

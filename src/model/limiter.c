@@ -15,6 +15,7 @@ typedef struct {
     bool is_reserved; /* only within serve_line */
     uint64_t supply;
     uint64_t used;
+    uint64_t lent;  /* of that, by permits with loans */
     uint64_t level; /* the most that an instance had spent when it got some */
     wk_list needs;
     char name[];
@@ -28,11 +29,13 @@ typedef struct {
 
 struct wk_permit {
     wk_limiter *limiter;
+    const char *model_name;
     uint32_t priority;
     size_t need_count;
 
     /* Under the limiter's lock. */
     bool holds;
+    unsigned loan_count;
     wk_list link;      /* in the line, or in no list */
     wk_alarm *granted; /* NULL for a thread that waits */
     uint64_t spent;
@@ -45,6 +48,7 @@ struct wk_limiter {
     pthread_mutex_t lock;
     pthread_cond_t served;
     wk_list resources; /* lock; each lasts while a permit needs it */
+    wk_list loans;     /* lock */
     wk_list line;      /* lock; by rising `spent` */
 };
 
@@ -65,6 +69,7 @@ wk_error *wk_limiter_new(const wk_options *options, wk_alarms *alarms, wk_limite
                             .lock = PTHREAD_MUTEX_INITIALIZER,
                             .served = PTHREAD_COND_INITIALIZER};
     wk_list_init(&limiter->resources);
+    wk_list_init(&limiter->loans);
     wk_list_init(&limiter->line);
     return NULL;
 }
@@ -86,11 +91,27 @@ static bool is_less(uint64_t spent, uint64_t other)
     return (int64_t)(spent - other) < 0;
 }
 
+static bool may_borrow(const wk_permit *permit)
+{
+    wk_list_each (link, &permit->limiter->loans) {
+        const wk_loan *loan = WK_CONTAINER_OF(link, wk_loan, link);
+        if (loan->borrower
+                ? strcmp(loan->borrower, permit->model_name) == 0
+                : !loan->lender || strcmp(loan->lender->model_name, permit->model_name) != 0)
+            return true;
+    }
+    return false;
+}
+
 static bool can_serve(const wk_permit *permit)
 {
-    for (const need *at = permit->needs; at < permit->needs + permit->need_count; at++)
-        if (at->of->is_reserved || at->of->used + at->count > at->of->supply)
+    bool borrows = may_borrow(permit);
+    for (const need *at = permit->needs; at < permit->needs + permit->need_count; at++) {
+        const resource *of = at->of;
+        if (borrows ? of->used - of->lent + at->count > of->supply
+                    : of->is_reserved || of->used + at->count > of->supply)
             return false;
+    }
     return true;
 }
 
@@ -138,8 +159,20 @@ static void join_line(wk_permit *permit, wk_alarm *granted)
     wk_list_prepend(ahead, &permit->link);
 }
 
+static void recall(wk_loan *loan)
+{
+    wk_permit *lender = loan->lender;
+    loan->lender = NULL;
+    if (lender && --lender->loan_count == 0)
+        for (size_t i = 0; i < lender->need_count; i++)
+            lender->needs[i].of->lent -= lender->needs[i].count;
+}
+
 static void let_go(wk_permit *permit)
 {
+    wk_list_each (link, &permit->limiter->loans)
+        if (WK_CONTAINER_OF(link, wk_loan, link)->lender == permit)
+            recall(WK_CONTAINER_OF(link, wk_loan, link));
     wk_list_remove(&permit->link);
     for (size_t i = 0; permit->holds && i < permit->need_count; i++)
         permit->needs[i].of->used -= permit->needs[i].count;
@@ -193,6 +226,26 @@ void wk_permit_withdraw(wk_permit *permit)
         serve_line(permit->limiter, permit);
     }
     pthread_mutex_unlock(&permit->limiter->lock);
+}
+
+void wk_loan_begin(wk_limiter *limiter, wk_loan *loan, wk_permit *lender, const char *borrower)
+{
+    pthread_mutex_lock(&limiter->lock);
+    *loan = (wk_loan){.lender = lender && lender->holds ? lender : NULL, .borrower = borrower};
+    if (loan->lender && lender->loan_count++ == 0)
+        for (size_t i = 0; i < lender->need_count; i++)
+            lender->needs[i].of->lent += lender->needs[i].count;
+    wk_list_append(&limiter->loans, &loan->link);
+    serve_line(limiter, NULL);
+    pthread_mutex_unlock(&limiter->lock);
+}
+
+void wk_loan_end(wk_limiter *limiter, wk_loan *loan)
+{
+    pthread_mutex_lock(&limiter->lock);
+    recall(loan);
+    wk_list_remove(&loan->link);
+    pthread_mutex_unlock(&limiter->lock);
 }
 
 /* ---- Resources ---- */
@@ -288,6 +341,7 @@ wk_error *wk_permit_new(wk_limiter *limiter, const char *model_name,
     if (!permit)
         return wk_error_no_memory();
     permit->limiter = limiter;
+    permit->model_name = model_name;
     permit->priority = wk_group_priority(group);
     wk_list_init(&permit->link);
 

@@ -6,6 +6,7 @@
  * the alarms'. */
 #pragma once
 
+#include "base/list.h"
 #include "config/config.h"
 #include "model/alarm.h"
 #include "model/options.h"
@@ -22,7 +23,7 @@ WK_NODISCARD wk_error *wk_limiter_new(const wk_options *options, wk_alarms *alar
 /* No permit is left. Accepts NULL. */
 void wk_limiter_free(wk_limiter *limiter);
 
-/* Fails if the group's needs could never be met. */
+/* Fails if the group's needs could never be met. Borrows model_name. */
 WK_NODISCARD wk_error *wk_permit_new(wk_limiter *limiter, const char *model_name,
                                      const Inference__ModelInstanceGroup *group, wk_permit **out);
 
@@ -42,6 +43,19 @@ void wk_permit_finish(wk_permit *permit, wk_alarm *granted);
 
 /* Gives up the resources or the place in line, if it has either, without using a turn. */
 void wk_permit_withdraw(wk_permit *permit);
+
+/* While a model's call is open, the model that it calls may use the resources of all executions
+ * that wait for calls, ahead of the line. Otherwise those could wait for what they hold themselves.
+ */
+typedef struct {
+    wk_list link;
+    wk_permit *lender;    /* NULL once it holds nothing */
+    const char *borrower; /* a model's name; NULL for any but the lender's */
+} wk_loan;
+
+/* Borrows loan and borrower until wk_loan_end. lender may be NULL, and may be freed meanwhile. */
+void wk_loan_begin(wk_limiter *limiter, wk_loan *loan, wk_permit *lender, const char *borrower);
+void wk_loan_end(wk_limiter *limiter, wk_loan *loan);
 
 /* What an execution costs the group's instances: at least 1. */
 static inline uint32_t wk_group_priority(const Inference__ModelInstanceGroup *group)

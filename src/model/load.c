@@ -75,6 +75,7 @@ static wk_error *load(wk_model *model, wk_scheduler_maker *make_scheduler)
     WK_TRY(create_instances(model));
     WK_TRY(make_scheduler(model, &model->scheduler));
     model->load_ns = wk_now_ns() - start_ns;
+    model->is_loading = false;
     return NULL;
 }
 

@@ -5,6 +5,8 @@
 #include "model/instance.h"
 #include "telemetry/log.h"
 
+#define MAX_NESTING 64
+
 void wk_model_free(wk_model *model)
 {
     if (!model)
@@ -81,6 +83,7 @@ wk_error *wk_model_new(wk_runtime *runtime, const wk_model_source *source, wk_mo
         return wk_error_no_memory();
     model->runtime = runtime;
     model->references = 1;
+    model->is_loading = true;
     pthread_rwlock_init(&model->instances_lock, NULL);
     model->destroyer.run = destroy;
     wk_runtime_count_model(runtime);
@@ -101,20 +104,33 @@ const char *wk_model_parameter(const wk_model *model, const char *key)
     return NULL;
 }
 
-bool wk_model_is_ready(wk_model *model)
+wk_model *wk_model_find_member(const wk_model *ensemble,
+                               const Inference__ModelEnsembling__Step *step)
 {
-    if (!model->backend || !model->backend->is_instance_ready)
-        return true;
-    wk_error *err = NULL;
-    pthread_rwlock_rdlock(&model->instances_lock);
-    for (uint32_t i = 0; i < model->instance_count && !err; i++) {
-        err = wk_error_in(model->backend->is_instance_ready(model->instances[i]));
-        if (err)
-            WK_LOG_VERBOSE("instance '%s' is not ready: %s", model->instances[i]->name,
-                           err->message);
+    const wk_runtime *runtime = ensemble->runtime;
+    const char *name_space = *step->model_namespace ? step->model_namespace : ensemble->name_space;
+    wk_model *member = NULL;
+    wk_error_free(runtime->acquire(runtime->server, name_space, step->model_name,
+                                   step->model_version, &member));
+    return member;
+}
+
+// NOLINTNEXTLINE(misc-no-recursion): bounded by MAX_NESTING
+static bool visit_parts(wk_model *model, wk_part_visitor *visit, void *context, int depth)
+{
+    if (model->backend)
+        return visit(model, context);
+    const Inference__ModelEnsembling *graph = wk_model_config(model)->ensemble_scheduling;
+    bool has_stopped = false;
+    for (size_t i = 0; depth < MAX_NESTING && i < graph->n_step && !has_stopped; i++) {
+        wk_model *member = wk_model_find_member(model, graph->step[i]);
+        has_stopped = member && visit_parts(member, visit, context, depth + 1);
+        wk_model_unref(member);
     }
-    pthread_rwlock_unlock(&model->instances_lock);
-    bool is_ready = !err;
-    wk_error_free(err);
-    return is_ready;
+    return has_stopped;
+}
+
+bool wk_model_visit_parts(wk_model *model, wk_part_visitor *visit, void *context)
+{
+    return visit_parts(model, visit, context, 0);
 }

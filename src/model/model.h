@@ -36,6 +36,8 @@ struct TRITONBACKEND_Model {
     void *state;                 /* the backend's */
     bool needs_finalize;         /* the backend has seen it */
     bool allows_any_thread;      /* WHELK_ModelAllowAnyThread */
+    atomic_bool calls_server;    /* its backend has asked for the server */
+    atomic_bool is_loading;      /* a load or a change of instances may be waiting for its code */
     atomic_bool moved_to_cpu;    /* it asked for a GPU */
     uint64_t load_ns;
     uint64_t serial; /* no other model of the process has it */
@@ -116,8 +118,20 @@ static inline const Inference__ModelConfig *wk_model_config(const wk_model *mode
 /* The string_value of an entry of the config's `parameters`, or NULL. */
 const char *wk_model_parameter(const wk_model *model, const char *key);
 
-/* Thread: any. Asks the backend about each instance. */
-bool wk_model_is_ready(wk_model *model);
+/* A new reference to the model that an ensemble's step names now, or NULL. */
+wk_model *wk_model_find_member(const wk_model *ensemble,
+                               const Inference__ModelEnsembling__Step *step);
+
+/* Calls visit for the model or, if that is an ensemble, for each model with a backend that it
+ * contains now, until visit returns true. Returns whether it did. */
+typedef bool wk_part_visitor(wk_model *part, void *context);
+bool wk_model_visit_parts(wk_model *model, wk_part_visitor *visit, void *context);
+
+/* Thread: any; quick. Whether wk_model_check_ready would have to ask a backend. */
+bool wk_model_has_readiness_check(wk_model *model);
+
+/* Thread: any that may block. Why an instance of the model, or of a member, cannot serve now. */
+WK_NODISCARD wk_error *wk_model_check_ready(wk_model *model);
 
 /* Logs a warning for each setting that will have no effect, and refuses one that Triton would. */
 WK_NODISCARD wk_error *wk_model_check_unused(const wk_model *model);

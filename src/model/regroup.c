@@ -180,11 +180,13 @@ static wk_error *carry_out(plan *self, wk_model *model)
 wk_error *wk_model_regroup(wk_model *model, const wk_config *config)
 {
     plan self;
+    model->is_loading = true;
     wk_error *err = plan_init(&self, model, config);
     if (!err)
         err = carry_out(&self, model);
     if (!err && self.moved_to_cpu != model->moved_to_cpu)
         wk_model_note_placement(model, self.moved_to_cpu);
     plan_fini(&self);
+    model->is_loading = false;
     return err;
 }

@@ -53,6 +53,7 @@ typedef struct {
     struct wk_states *states;   /* its sequence's implicit state, or NULL */
     wk_trace *trace;            /* a reference, or NULL */
     const void **input_copy;    /* the response cache's, or NULL */
+    struct wk_inner_call *call; /* NULL unless a model made it */
     uint32_t added_input_count; /* the last of its inputs */
 } wk_submission;
 
@@ -163,6 +164,12 @@ static inline bool wk_request_is_cancelled(const wk_request *request)
 {
     return request->factory &&
            atomic_load_explicit(&request->factory->is_cancelled, memory_order_relaxed);
+}
+
+/* Whether it serves a request that was accepted earlier, so that a drain must let it through. */
+static inline bool wk_request_is_inner(const wk_request *request)
+{
+    return request->is_step || request->submission.call;
 }
 
 /* These give the request back to its caller, who may free it at once; the first two by way of its

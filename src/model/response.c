@@ -20,6 +20,7 @@ wk_factory *wk_factory_new(wk_model *model, const wk_receiver *receiver, const c
     atomic_init(&factory->references, 1);
     atomic_init(&factory->is_cancelled, false);
     atomic_init(&factory->has_responded, false);
+    atomic_init(&factory->is_owed, false);
     atomic_init(&factory->reported_count, 0);
     factory->model = wk_model_ref(model);
     factory->receiver = *receiver;
@@ -33,12 +34,20 @@ wk_factory *wk_factory_new(wk_model *model, const wk_receiver *receiver, const c
     return NULL;
 }
 
+void wk_factory_settle(wk_factory *factory)
+{
+    if (atomic_load_explicit(&factory->is_owed, memory_order_relaxed) &&
+        atomic_exchange(&factory->is_owed, false))
+        factory->model->runtime->calls.owed--;
+}
+
 void wk_factory_unref(wk_factory *factory)
 {
     /* Acquire and release: every use of the factory precedes its reuse. */
     if (!factory || atomic_fetch_sub_explicit(&factory->references, 1, memory_order_acq_rel) > 1)
         return;
     wk_model *model = factory->model;
+    wk_factory_settle(factory);
     wk_arena_fini(&factory->arena);
     wk_pool_put(&factories, factory);
     wk_model_unref(model);
@@ -56,6 +65,8 @@ void wk_factory_deliver(wk_factory *factory, wk_response *response, uint32_t fla
         factory->trace = NULL;
         wk_trace_unref(trace);
     }
+    if (flags & TRITONSERVER_RESPONSE_COMPLETE_FINAL)
+        wk_factory_settle(factory);
     factory->receiver.complete(response, flags, factory->receiver.complete_data);
 }
 

@@ -30,6 +30,7 @@ struct TRITONBACKEND_ResponseFactory {
     atomic_uint references;
     atomic_bool is_cancelled;   /* set once; publishes nothing */
     atomic_bool has_responded;  /* only kept for the first-response histogram */
+    atomic_bool is_owed;        /* it counts in the runtime's calls.owed */
     atomic_uint reported_count; /* responses in the statistics */
     wk_model *model;
     wk_receiver receiver;
@@ -84,6 +85,9 @@ static inline wk_factory *wk_factory_ref(wk_factory *factory)
 
 /* Accepts NULL. */
 void wk_factory_unref(wk_factory *factory);
+
+/* A server that stops need wait no longer for its final response. Harmless the second time. */
+void wk_factory_settle(wk_factory *factory);
 
 /* Takes the response, which is NULL for flags alone. The receiver's callback may run in this call,
  * and may delete the request, the response and with them the factory. */

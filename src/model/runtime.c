@@ -13,6 +13,7 @@ wk_error *wk_runtime_init(wk_runtime *runtime, wk_server *server, const wk_optio
 {
     *runtime = (wk_runtime){.server = server, .lock = PTHREAD_MUTEX_INITIALIZER};
     wk_cond_init(&runtime->model_gone);
+    wk_calls_init(&runtime->calls);
     wk_backends_hold();
     WK_TRY(wk_options_copy(options, &runtime->options));
     WK_TRY(
@@ -33,6 +34,7 @@ void wk_runtime_fini(wk_runtime *runtime)
     wk_cache_free(runtime->cache);
     wk_backends_release();
     wk_options_free(runtime->options);
+    wk_calls_fini(&runtime->calls);
     pthread_cond_destroy(&runtime->model_gone);
     pthread_mutex_destroy(&runtime->lock);
 }

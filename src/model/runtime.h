@@ -2,6 +2,7 @@
 #pragma once
 
 #include "model/alarm.h"
+#include "model/calls.h"
 #include "model/options.h"
 #include "model/reaper.h"
 #include "model/stats.h"
@@ -25,6 +26,7 @@ typedef struct {
     wk_stats_settings stats_settings;
     wk_alarms *alarms; /* for schedulers; its callbacks must be quick */
     wk_reaper *reaper; /* destroys models, as the last reference may drop on a model's own thread */
+    wk_calls calls;
     pthread_mutex_t lock;
     pthread_cond_t model_gone;
     size_t model_count;   /* lock */

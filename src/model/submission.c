@@ -25,6 +25,8 @@ static void end_submission(wk_request *request)
         wk_request_drop_own_inputs(request);
     if (submission->input_copy)
         wk_caching_restore_inputs(request);
+    if (submission->call)
+        wk_inner_call_end(submission->call);
     if (submission->trace) {
         wk_trace_report(submission->trace, TRITONSERVER_TRACE_REQUEST_END, wk_now_ns());
         wk_trace_unref(submission->trace);
@@ -40,6 +42,7 @@ static void undo_submission(wk_request *request)
     if (factory->trace)
         wk_trace_unref(factory->trace);
     factory->trace = NULL;
+    wk_factory_settle(factory);
     end_submission(request);
 }
 
@@ -59,6 +62,11 @@ wk_error *wk_request_submit(wk_request *request, wk_trace **trace)
     }
 
     wk_model *model = request->model;
+    if (atomic_load_explicit(&model->calls_server, memory_order_relaxed) &&
+        !request->submission.call) {
+        request->factory->is_owed = true;
+        model->runtime->calls.owed++;
+    }
     wk_stats_count_pending(&model->stats, 1);
     wk_error *err = model->uses_cache && !request->is_uncounted
                         ? wk_caching_submit(request)

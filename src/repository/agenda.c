@@ -160,7 +160,7 @@ static wk_task *next_task(crew *self, wk_buf *circle)
 
 /* ---- Running them ---- */
 
-static void carry_out(wk_server *server, wk_task *task)
+static void change(wk_server *server, wk_task *task)
 {
     const wk_location *location = &task->location;
     if (task->kind == WK_TASK_LOAD) {
@@ -175,6 +175,18 @@ static void carry_out(wk_server *server, wk_task *task)
             wk_catalog_let_go(&server->catalog, record);
         }
     }
+}
+
+static void carry_out(wk_server *server, wk_task *task)
+{
+    wk_lease lease;
+    wk_error *refusal = wk_server_lease(server, task->location.name, &lease);
+    if (refusal) {
+        task->verdict = (wk_verdict){WK_FAULT_NONE, WK_ANY_VERSION, refusal};
+        return;
+    }
+    change(server, task);
+    wk_lease_end(&server->claims, &lease);
 }
 
 static void *work(void *argument)
@@ -208,6 +220,8 @@ static void run_tasks(wk_agenda *agenda, bool frees_each)
     for (uint32_t i = 0; i < agenda->count; i++)
         self.waiting += !agenda->tasks[i].has_begun;
     unsigned wanted = WK_MIN(agenda->server->runtime.options->load_thread_count, self.waiting);
+    if (wk_acting_model(agenda->server))
+        wanted = 1; /* other threads would not act for it */
     pthread_t helpers[MAX_THREADS];
     unsigned helper_count = 0;
     while (helper_count + 1 < WK_MIN(wanted, MAX_THREADS)) {
@@ -228,9 +242,10 @@ static void run_tasks(wk_agenda *agenda, bool frees_each)
 wk_error *wk_agenda_run(wk_agenda *agenda)
 {
     WK_TRY(prepare(agenda));
-    wk_claims_take(&agenda->server->claims, agenda->claims, agenda->count);
+    size_t claim_count = wk_acting_model(agenda->server) ? 0 : agenda->count;
+    wk_claims_take(&agenda->server->claims, agenda->claims, claim_count);
     run_tasks(agenda, false);
-    wk_claims_release(&agenda->server->claims, agenda->claims, agenda->count);
+    wk_claims_release(&agenda->server->claims, agenda->claims, claim_count);
     wk_review_ensembles(agenda->server);
     return NULL;
 }

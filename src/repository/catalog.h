@@ -28,7 +28,7 @@ typedef struct {
     unsigned leaving; /* how many models that it had are not destroyed yet */
 } wk_entry;
 
-/* A model. Everything is under the catalog's lock. Only the holder of the claim on its name changes
+/* A model. Everything is under the catalog's lock. Only the holder of the lease on its name changes
  * more than the entries and the atomics, so that one reads the rest without the lock. */
 typedef struct {
     const char *name;
@@ -92,7 +92,7 @@ bool wk_record_serves(const wk_record *record);
  * does not, so that the other goes on serving until then. */
 bool wk_record_holds_its_name(const wk_record *record);
 
-/* For the holder of the claim: the record, which is made if need be. NULL without memory. */
+/* For the holder of the lease: the record, which is made if need be. NULL without memory. */
 wk_record *wk_catalog_hold(wk_catalog *catalog, const char *name, const char *name_space);
 
 /* The same for one that is wanted, in any namespace if that is NULL. NULL if there is none. With a

@@ -10,6 +10,7 @@ void wk_claims_init(wk_claims *claims)
     *claims = (wk_claims){.lock = PTHREAD_MUTEX_INITIALIZER};
     wk_cond_init(&claims->changed);
     wk_list_init(&claims->held);
+    wk_list_init(&claims->leases);
 }
 
 void wk_claims_fini(wk_claims *claims)
@@ -56,6 +57,78 @@ void wk_claims_release(wk_claims *claims, wk_claim *held, size_t count)
     pthread_mutex_unlock(&claims->lock);
 }
 
+/* Whether the load of one model waits for that of another. */
+// NOLINTNEXTLINE(misc-no-recursion): a lease that would close a circle is refused
+static bool depends_on(const wk_claims *claims, const char *name, const char *other)
+{
+    if (strcmp(name, other) == 0)
+        return true;
+    wk_list_each (link, &claims->leases) {
+        const wk_lease *lease = WK_CONTAINER_OF(link, wk_lease, link);
+        if (lease->needed_by && strcmp(lease->needed_by, name) == 0 &&
+            depends_on(claims, lease->name, other))
+            return true;
+    }
+    return false;
+}
+
+static bool is_leased(const wk_claims *claims, const char *name)
+{
+    wk_list_each (link, &claims->leases) {
+        const wk_lease *lease = WK_CONTAINER_OF(link, wk_lease, link);
+        if (lease->is_held && strcmp(lease->name, name) == 0)
+            return true;
+    }
+    return false;
+}
+
+wk_error *wk_lease_take(wk_claims *claims, wk_lease *lease)
+{
+    pthread_mutex_lock(&claims->lock);
+    bool is_circular = lease->needed_by && depends_on(claims, lease->name, lease->needed_by);
+    if (!is_circular) {
+        wk_list_append(&claims->leases, &lease->link);
+        pthread_cond_broadcast(&claims->changed); /* there may be room for one more load */
+        while (is_leased(claims, lease->name))
+            pthread_cond_wait(&claims->changed, &claims->lock);
+        lease->is_held = true;
+    }
+    pthread_mutex_unlock(&claims->lock);
+    if (!is_circular)
+        return NULL;
+    return wk_errorf(WK_INVALID_ARG,
+                     "model '%s' cannot load or unload '%s' now: that one's load is waiting for "
+                     "this call to return",
+                     lease->needed_by, lease->name);
+}
+
+bool wk_lease_try(wk_claims *claims, wk_lease *lease)
+{
+    pthread_mutex_lock(&claims->lock);
+    bool is_free = !is_leased(claims, lease->name);
+    lease->is_held = is_free;
+    if (is_free)
+        wk_list_append(&claims->leases, &lease->link);
+    pthread_mutex_unlock(&claims->lock);
+    return is_free;
+}
+
+void wk_lease_end(wk_claims *claims, wk_lease *lease)
+{
+    pthread_mutex_lock(&claims->lock);
+    wk_list_remove(&lease->link);
+    pthread_cond_broadcast(&claims->changed);
+    pthread_mutex_unlock(&claims->lock);
+}
+
+static unsigned count_inner(const wk_claims *claims)
+{
+    unsigned count = 0;
+    wk_list_each (link, &claims->leases)
+        count += WK_CONTAINER_OF(link, wk_lease, link)->is_inner;
+    return count;
+}
+
 static void count_down(wk_claims *claims, unsigned *counter)
 {
     pthread_mutex_lock(&claims->lock);
@@ -67,7 +140,7 @@ static void count_down(wk_claims *claims, unsigned *counter)
 void wk_claims_begin_load(wk_claims *claims, unsigned limit)
 {
     pthread_mutex_lock(&claims->lock);
-    while (claims->loads >= WK_MAX(limit, 1))
+    while (claims->loads >= (uint64_t)WK_MAX(limit, 1) + count_inner(claims))
         pthread_cond_wait(&claims->changed, &claims->lock);
     claims->loads++;
     pthread_mutex_unlock(&claims->lock);

@@ -1,9 +1,12 @@
 /* claims.h: whose turn it is to change which model. Thread: any.
  *
- * Only the holder of a claim on a name loads or unloads the models of that name. Nobody waits for a
- * claim while holding one, so there is no deadlock. The lock comes after the catalog's. */
+ * A whole operation claims its names at once, and nobody waits for a claim while holding one. Each
+ * load or unload within it also takes a lease on its one name, and only the holder of that changes
+ * the models of the name. A model's own operations may run inside another that has the claims, so
+ * they take only leases. The lock comes after the catalog's. */
 #pragma once
 
+#include "base/error.h"
 #include "base/list.h"
 
 #include <pthread.h>
@@ -14,10 +17,20 @@ typedef struct {
     const void *owner; /* its claims do not exclude each other */
 } wk_claim;
 
+/* Its owner sets the first three members, and the names are borrowed. */
+typedef struct {
+    const char *name;
+    const char *needed_by; /* the model whose own load waits for this, or NULL */
+    bool is_inner;         /* a model asks for it */
+    bool is_held;
+    wk_list link;
+} wk_lease;
+
 typedef struct {
     pthread_mutex_t lock;
     pthread_cond_t changed;
     wk_list held;        /* lock */
+    wk_list leases;      /* lock; held or waited for */
     unsigned operations; /* lock */
     unsigned loads;      /* lock */
 } wk_claims;
@@ -30,7 +43,13 @@ void wk_claims_take(wk_claims *claims, wk_claim *wanted, size_t count);
 bool wk_claims_try(wk_claims *claims, wk_claim *wanted);
 void wk_claims_release(wk_claims *claims, wk_claim *held, size_t count);
 
-/* Around each load of a version: no more than `limit` run at a time. */
+/* Waits until the name is free. Fails if that would take the end of the load that needs it. */
+WK_NODISCARD wk_error *wk_lease_take(wk_claims *claims, wk_lease *lease);
+bool wk_lease_try(wk_claims *claims, wk_lease *lease);
+void wk_lease_end(wk_claims *claims, wk_lease *lease);
+
+/* Around each load of a version: no more than `limit` run at a time, and one more for each lease
+ * that a model asks for, since a load may be waiting for that. */
 void wk_claims_begin_load(wk_claims *claims, unsigned limit);
 void wk_claims_end_load(wk_claims *claims);
 

@@ -148,28 +148,45 @@ static bool is_wanted(wk_record *record, void *context)
     return record->is_wanted;
 }
 
-static void unload(wk_server *server, const char *name, bool with_members, bool is_member)
+/* Under the lease. *origin is that of the model which went, if one did and it had one. Returns
+ * whether another namespace has more to unload. */
+static bool unload_one(wk_server *server, const char *name, bool is_member, wk_origin **origin)
 {
     wk_catalog *catalog = &server->catalog;
-    for (bool found = true; found;) { /* once for each namespace */
-        wk_claim claim = {.name = name, .owner = &claim};
-        wk_claims_take(&server->claims, &claim, 1);
-        bool stays = is_member && (wk_catalog_visit(catalog, name, is_requested, NULL) ||
-                                   wk_members_include(catalog, name));
-        wk_record *record = stays ? NULL : wk_catalog_hold_wanted(catalog, name, NULL);
-        wk_origin *origin = record && with_members ? wk_origin_ref(record->origin) : NULL;
-        if (record) {
-            wk_unload(server, record);
-            wk_catalog_let_go(catalog, record);
-        }
-        found = record && wk_catalog_visit(catalog, name, is_wanted, NULL);
-        wk_claims_release(&server->claims, &claim, 1);
+    bool stays = is_member && (wk_catalog_visit(catalog, name, is_requested, NULL) ||
+                               wk_members_include(catalog, name));
+    wk_record *record = stays ? NULL : wk_catalog_hold_wanted(catalog, name, NULL);
+    if (!record)
+        return false;
+    *origin = wk_origin_ref(record->origin);
+    wk_unload(server, record);
+    wk_catalog_let_go(catalog, record);
+    return wk_catalog_visit(catalog, name, is_wanted, NULL);
+}
 
-        const Inference__ModelEnsembling *ensemble = origin ? wk_ensemble_of(origin->config) : NULL;
-        for (size_t i = 0; ensemble && i < ensemble->n_step; i++)
-            unload(server, ensemble->step[i]->model_name, true, true);
+static wk_error *unload(wk_server *server, const char *name, bool with_members, bool is_member)
+{
+    size_t claim_count = wk_acting_model(server) ? 0 : 1;
+    wk_error *err = NULL;
+    for (bool has_more = true; has_more && !err;) {
+        wk_claim claim = {.name = name, .owner = &claim};
+        wk_lease lease;
+        wk_origin *origin = NULL;
+        wk_claims_take(&server->claims, &claim, claim_count);
+        err = wk_server_lease(server, name, &lease);
+        if (!err) {
+            has_more = unload_one(server, name, is_member, &origin);
+            wk_lease_end(&server->claims, &lease);
+        }
+        wk_claims_release(&server->claims, &claim, claim_count);
+
+        const Inference__ModelEnsembling *ensemble =
+            origin && with_members ? wk_ensemble_of(origin->config) : NULL;
+        for (size_t i = 0; ensemble && i < ensemble->n_step && !err; i++)
+            err = unload(server, ensemble->step[i]->model_name, true, true);
         wk_origin_unref(origin);
     }
+    return err;
 }
 
 wk_error *wk_control_unload(wk_server *server, const char *name, bool with_members)
@@ -178,8 +195,11 @@ wk_error *wk_control_unload(wk_server *server, const char *name, bool with_membe
     wk_claims_enter(&server->claims);
     wk_error *err = wk_server_check_running(server);
     if (!err) {
-        unload(server, name, with_members, false);
+        err = unload(server, name, with_members, false);
         wk_review_ensembles(server);
+    } else if (wk_acting_model(server)) { /* it tidies up after itself, and the stop does that */
+        wk_error_free(err);
+        err = NULL;
     }
     wk_claims_leave(&server->claims);
     return err;

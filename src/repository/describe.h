@@ -9,7 +9,8 @@ void wk_describe_server(const wk_server *server, wk_buf *out);
 WK_NODISCARD wk_error *wk_describe_model(wk_server *server, const char *name, int64_t version,
                                          wk_buf *out);
 
-/* JSON. Both list the repositories' folders, but wait for no load. */
+/* JSON. Both list the repositories' folders, but wait for no load. The status waits for the
+ * backends to say whether their models are ready. */
 WK_NODISCARD wk_error *wk_describe_index(wk_server *server, bool only_ready, wk_buf *out);
 WK_NODISCARD wk_error *wk_describe_status(wk_server *server, wk_buf *out);
 

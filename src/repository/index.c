@@ -105,10 +105,66 @@ void wk_index_each(wk_catalog *catalog, const wk_locations *on_disk,
 
 /* ---- As JSON ---- */
 
+/* What the backends say of the loaded models. They are asked first, as that may take long. */
+typedef struct {
+    wk_models models;
+    wk_error **objections; /* for each of them, or NULL */
+    bool has_any;
+} survey;
+
+static const char *objection_to(const survey *self, const wk_model *model)
+{
+    for (size_t i = 0; self->has_any && i < self->models.count; i++)
+        if (self->models.items[i] == model && self->objections[i])
+            return self->objections[i]->message;
+    return NULL;
+}
+
+typedef struct {
+    const survey *survey;
+    wk_error **objection;
+} blame;
+
+static bool blame_member(wk_model *member, void *context)
+{
+    const blame *self = context;
+    const char *text = objection_to(self->survey, member);
+    if (text)
+        *self->objection =
+            wk_errorf(WK_UNAVAILABLE, "its member '%s': %s", member->info.name, text);
+    return text;
+}
+
+static wk_error *survey_init(survey *self, wk_server *server)
+{
+    *self = (survey){0};
+    WK_TRY(wk_catalog_collect(&server->catalog, NULL, &self->models));
+    self->objections = (wk_error **)calloc(self->models.count + 1, sizeof(wk_error *));
+    if (!self->objections)
+        return wk_error_no_memory();
+    wk_model **models = self->models.items;
+    for (size_t i = 0; i < self->models.count; i++) {
+        self->objections[i] = models[i]->backend ? wk_model_check_ready(models[i]) : NULL;
+        self->has_any |= self->objections[i] != NULL;
+    }
+    for (size_t i = 0; self->has_any && i < self->models.count; i++)
+        if (!models[i]->backend)
+            wk_model_visit_parts(models[i], blame_member, &(blame){self, &self->objections[i]});
+    return NULL;
+}
+
+static void survey_fini(survey *self)
+{
+    for (size_t i = 0; self->objections && i < self->models.count; i++)
+        wk_error_free(self->objections[i]);
+    free((void *)self->objections);
+    wk_models_fini(&self->models);
+}
+
 typedef struct {
     wk_buf *out;
     bool only_ready;
-    bool says_more;
+    const survey *survey; /* NULL for the index, which says less */
     size_t count;
 } writer;
 
@@ -152,11 +208,12 @@ static void add_row(const wk_listed *row, void *context)
         wk_buf_addf(out, ",\"version\":\"%lld\"", (long long)row->version);
     add_text(out, "state", row->state);
     add_text(out, "reason", row->reason);
-    if (self->says_more) {
+    if (self->survey) {
         add_text(out, "namespace", *row->name_space ? row->name_space : NULL);
         add_text(out, "load_error", row->load_error ? row->load_error->message : NULL);
         if (row->model)
             add_details(out, row->model);
+        add_text(out, "unready", objection_to(self->survey, row->model));
     }
     wk_buf_add_char(out, '}');
 }
@@ -189,14 +246,18 @@ wk_error *wk_describe_status(wk_server *server, wk_buf *out)
     static const char *const modes[] = {[TRITONSERVER_MODEL_CONTROL_NONE] = "none",
                                         [TRITONSERVER_MODEL_CONTROL_POLL] = "poll",
                                         [TRITONSERVER_MODEL_CONTROL_EXPLICIT] = "explicit"};
-    bool is_ready;
     WK_TRY(wk_server_check_running(server));
-    WK_TRY(wk_server_is_ready(server, &is_ready));
+    survey asked;
+    wk_error *err = survey_init(&asked, server);
+    bool is_ready = wk_server_seems_ready(server) &&
+                    !(asked.has_any && server->runtime.options->strict_readiness);
     wk_buf_addf(out,
                 "{\"whelk_version\":\"" WHELK_VERSION "\",\"ready\":%s,\"control_mode\":\"%s\","
                 "\"models\":",
                 is_ready ? "true" : "false", modes[server->runtime.options->control_mode]);
-    wk_error *err = add_rows(server, &(writer){.out = out, .says_more = true});
+    if (!err)
+        err = add_rows(server, &(writer){.out = out, .survey = &asked});
     wk_buf_add_char(out, '}');
+    survey_fini(&asked);
     return err;
 }

@@ -302,6 +302,7 @@ void wk_unload(wk_server *server, wk_record *record)
 typedef struct {
     wk_claims *claims;
     wk_claim claim;
+    wk_lease lease;
     wk_origin *origin; /* a reference, which keeps the claim's name */
 } review;
 
@@ -313,6 +314,11 @@ static bool claim_marked(wk_record *record, void *context)
     self->claim = (wk_claim){.name = record->origin->location.name, .owner = self};
     if (!wk_claims_try(self->claims, &self->claim))
         return false;
+    self->lease = (wk_lease){.name = self->claim.name};
+    if (!wk_lease_try(self->claims, &self->lease)) {
+        wk_claims_release(self->claims, &self->claim, 1);
+        return false;
+    }
     self->origin = wk_origin_ref(record->origin);
     return true;
 }
@@ -324,6 +330,7 @@ void wk_review_ensembles(wk_server *server)
            wk_catalog_visit(&server->catalog, NULL, claim_marked, &self)) {
         wk_order order = {.location = &self.origin->location, .origin = self.origin};
         wk_error_free(wk_load(server, &order).cause);
+        wk_lease_end(self.claims, &self.lease);
         wk_claims_release(self.claims, &self.claim, 1);
         wk_origin_unref(self.origin);
     }

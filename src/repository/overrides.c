@@ -14,11 +14,13 @@
 #define FILE_PREFIX "file:"
 #define CONFIG_FILE "config.pbtxt"
 
-/* NULL for a parameter that is not a file. */
+/* NULL for a parameter that is not a file. As in Triton, "/" stands for the model's folder. */
 static const char *path_of(const TRITONSERVER_Parameter *parameter)
 {
-    bool is_file = wk_str_starts(wk_str_of(parameter->name), WK_STR(FILE_PREFIX));
-    return is_file ? parameter->name + strlen(FILE_PREFIX) : NULL;
+    if (!wk_str_starts(wk_str_of(parameter->name), WK_STR(FILE_PREFIX)))
+        return NULL;
+    const char *path = parameter->name + strlen(FILE_PREFIX);
+    return path + strspn(path, "/");
 }
 
 static wk_error *check_file(const TRITONSERVER_Parameter *parameter, const char *path)
@@ -27,7 +29,7 @@ static wk_error *check_file(const TRITONSERVER_Parameter *parameter, const char 
     if (parameter->type != TRITONSERVER_PARAMETER_BYTES)
         return wk_errorf(WK_INVALID_ARG, "File parameter '%.*s' must have bytes type for its value",
                          WK_STR_ARG(name));
-    if (path[0] == '/' || wk_path_climbs_out(path))
+    if (wk_path_climbs_out(path))
         return wk_errorf(WK_INVALID_ARG,
                          "Invalid file parameter '%.*s': it must stay within model directory, as "
                          "in 'file:1/model.onnx'",

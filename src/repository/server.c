@@ -9,7 +9,7 @@
 
 #include <unistd.h>
 
-#define ENSEMBLE_LOOK_US 1000
+#define CALLER_LOOK_US 1000
 
 static wk_error *start(wk_server *server)
 {
@@ -86,12 +86,14 @@ static bool is_busy_ensemble(wk_record *record, void *context)
     return false;
 }
 
-/* A nested ensemble looks for its members only when its step starts. */
-static void await_ensembles(wk_server *server, uint64_t deadline_ns)
+/* A nested ensemble looks for its members only when its step starts, and other models for those
+ * that they call only when they do. */
+static void await_callers(wk_server *server, uint64_t deadline_ns)
 {
-    while (wk_catalog_visit(&server->catalog, NULL, is_busy_ensemble, NULL) &&
+    while ((wk_catalog_visit(&server->catalog, NULL, is_busy_ensemble, NULL) ||
+            server->runtime.calls.owed) &&
            wk_now_ns() < deadline_ns)
-        usleep(ENSEMBLE_LOOK_US);
+        usleep(CALLER_LOOK_US);
 }
 
 static void unload_all(wk_server *server)
@@ -107,15 +109,20 @@ static void unload_all(wk_server *server)
 
 wk_error *wk_server_stop(wk_server *server)
 {
-    server->phase = WK_STOPPED;
+    wk_server_phase phase = server->phase;
+    while (phase < WK_FINISHING &&
+           !atomic_compare_exchange_weak(&server->phase, &phase, WK_FINISHING))
+        continue;
     wk_error_free(wk_server_drain(server)); /* without it, queue delays merely run their course */
     uint64_t deadline_ns = wk_time_after(wk_now_ns(), server->exit_timeout_s, WK_SECOND);
+    if (wk_claims_await_idle(&server->claims, deadline_ns))
+        await_callers(server, deadline_ns);
+    server->phase = WK_STOPPED;
     if (!wk_claims_await_idle(&server->claims, deadline_ns))
         return wk_errorf(WK_INTERNAL,
                          "Exit timeout expired. Exiting immediately. After %u seconds, a model is "
                          "still loading",
                          server->exit_timeout_s);
-    await_ensembles(server, deadline_ns);
     unload_all(server);
     size_t left = wk_runtime_await_models(&server->runtime, deadline_ns);
     if (left == 0)
@@ -129,13 +136,18 @@ wk_error *wk_server_stop(wk_server *server)
 
 wk_error *wk_server_check_running(wk_server *server)
 {
-    bool has_stopped = atomic_load_explicit(&server->phase, memory_order_relaxed) == WK_STOPPED;
-    return has_stopped ? wk_errorf(WK_UNAVAILABLE, "Server exiting") : NULL;
+    wk_server_phase phase = atomic_load_explicit(&server->phase, memory_order_relaxed);
+    if (phase < WK_FINISHING || (phase == WK_FINISHING && wk_acting_model(server)))
+        return NULL;
+    return wk_errorf(WK_UNAVAILABLE, "Server exiting");
 }
 
 bool wk_server_may_load(wk_server *server)
 {
     const wk_options *options = server->runtime.options;
+    const wk_model *actor = wk_acting_model(server);
+    if (actor)
+        return server->phase <= (actor->is_loading ? WK_SERVING : WK_FINISHING);
     return server->phase == WK_SERVING &&
            !(options->start_cancelled &&
              options->start_cancelled(options->start_cancelled_argument));
@@ -146,6 +158,15 @@ wk_error *wk_server_check_loading(wk_server *server)
     if (wk_server_may_load(server))
         return NULL;
     return wk_errorf(WK_UNAVAILABLE, "Server not ready: it is stopping, and loads no more models");
+}
+
+wk_error *wk_server_lease(wk_server *server, const char *name, wk_lease *lease)
+{
+    const wk_model *actor = wk_acting_model(server);
+    *lease = (wk_lease){.name = name,
+                        .needed_by = actor && actor->is_loading ? actor->info.name : NULL,
+                        .is_inner = actor != NULL};
+    return wk_lease_take(&server->claims, lease);
 }
 
 size_t wk_server_live_sequences(wk_server *server)
@@ -169,18 +190,56 @@ static bool is_lacking(wk_record *record, void *context)
     return record->is_lacking;
 }
 
-wk_error *wk_server_is_ready(wk_server *server, bool *out)
+bool wk_server_seems_ready(wk_server *server)
 {
-    *out = server->phase == WK_SERVING;
-    if (!*out || !server->runtime.options->strict_readiness)
-        return NULL;
-    *out = !wk_catalog_visit(&server->catalog, NULL, is_lacking, NULL);
+    return server->phase == WK_SERVING &&
+           !(server->runtime.options->strict_readiness &&
+             wk_catalog_visit(&server->catalog, NULL, is_lacking, NULL));
+}
+
+static WHELK_Readiness readiness_of(wk_model *model, bool may_wait, wk_error **reason)
+{
+    if (!may_wait)
+        return wk_model_has_readiness_check(model) ? WHELK_MUST_WAIT : WHELK_READY;
+    *reason = wk_model_check_ready(model);
+    return *reason ? WHELK_NOT_READY : WHELK_READY;
+}
+
+/* An ensemble's members are among the models, so they are asked only once. */
+static wk_error *readiness_of_all(wk_server *server, bool may_wait, WHELK_Readiness *out,
+                                  wk_error **reason)
+{
     wk_models models;
     wk_error *err = wk_catalog_collect(&server->catalog, NULL, &models);
-    for (size_t i = 0; i < models.count && *out; i++)
-        *out = wk_model_is_ready(models.items[i]);
+    *out = err ? WHELK_NOT_READY : WHELK_READY;
+    for (size_t i = 0; i < models.count && *out == WHELK_READY; i++) {
+        wk_model *model = models.items[i];
+        if (model->backend)
+            *out = readiness_of(model, may_wait, reason);
+        if (*reason)
+            *reason = wk_error_wrap(*reason, "model '%s'", model->info.name);
+    }
     wk_models_fini(&models);
     return err;
+}
+
+wk_error *wk_server_readiness(wk_server *server, const char *name, int64_t version, bool may_wait,
+                              WHELK_Readiness *out, wk_error **reason)
+{
+    *out = WHELK_NOT_READY;
+    *reason = NULL;
+    if (name) {
+        wk_model *model;
+        wk_error_free(wk_server_acquire(server, name, version, &model));
+        if (model && (server->phase == WK_SERVING || wk_acting_model(server)))
+            *out = readiness_of(model, may_wait, reason);
+        wk_model_unref(model);
+    } else if (wk_server_seems_ready(server)) {
+        if (server->runtime.options->strict_readiness)
+            return readiness_of_all(server, may_wait, out, reason);
+        *out = WHELK_READY;
+    }
+    return NULL;
 }
 
 wk_error *wk_server_acquire(wk_server *server, const char *name, int64_t version, wk_model **out)

@@ -8,8 +8,9 @@
 
 typedef enum {
     WK_SERVING,
-    WK_DRAINING, /* still serving, but not ready */
-    WK_STOPPED,  /* takes no more requests */
+    WK_DRAINING,  /* still serving, but not ready */
+    WK_FINISHING, /* takes only the calls of its own models */
+    WK_STOPPED,   /* takes no more requests */
 } wk_server_phase;
 
 struct TRITONSERVER_Server {
@@ -35,16 +36,25 @@ WK_NODISCARD wk_error *wk_server_drain(wk_server *server);
  * gone. Fails once the exit timeout has passed. */
 WK_NODISCARD wk_error *wk_server_stop(wk_server *server);
 
-/* Fails once the server has stopped. */
+/* Fails once the server has stopped; unless the thread acts for a model, once it begins to. */
 WK_NODISCARD wk_error *wk_server_check_running(wk_server *server);
 
-/* No load begins once the server drains, or its start is cancelled. */
+/* No load begins once the server drains, or its start is cancelled, except for a model that is
+ * finishing its requests. */
 bool wk_server_may_load(wk_server *server);
 WK_NODISCARD wk_error *wk_server_check_loading(wk_server *server);
 
 size_t wk_server_live_sequences(wk_server *server);
 
-WK_NODISCARD wk_error *wk_server_is_ready(wk_server *server, bool *out);
+/* Fills in *lease, for the model that the thread acts for if there is one, and takes it. */
+WK_NODISCARD wk_error *wk_server_lease(wk_server *server, const char *name, wk_lease *lease);
+
+/* As far as its loads tell: no backend is asked. */
+bool wk_server_seems_ready(wk_server *server);
+
+/* WHELK_ServerReadiness; name is NULL for the whole server. */
+WK_NODISCARD wk_error *wk_server_readiness(wk_server *server, const char *name, int64_t version,
+                                           bool may_wait, WHELK_Readiness *out, wk_error **reason);
 
 /* A new reference to a version that is ready, or for WK_ANY_VERSION the highest. */
 WK_NODISCARD wk_error *wk_server_acquire(wk_server *server, const char *name, int64_t version,

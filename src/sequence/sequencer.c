@@ -213,8 +213,9 @@ static wk_error *submit_elsewhere(wk_sequencer *self, wk_request *request)
 /* Under the lock. */
 static wk_error *admit(wk_sequencer *self, wk_request *request, bool starts)
 {
-    /* An ensemble accepted its request before the drain, or as part of a live sequence. */
-    if (starts && self->is_draining && !request->is_step)
+    /* An ensemble or a caller accepted its request before the drain, or as part of a live sequence.
+     */
+    if (starts && self->is_draining && !wk_request_is_inner(request))
         return wk_scheduler_stopping_error();
     uint64_t now_ns = request->factory->submitted_ns;
     WK_TRY(wk_roster_add(&self->roster, request, now_ns));

@@ -298,3 +298,8 @@ def test_too_large_a_batch_names_the_settings_that_allow_it(serve):
     (flag,) = re.findall(r"(--backend-config=\S+=)N", reply.error)
     roomy = serve(models.add_sub(config=None), flags=[f"{flag}5"])
     assert roomy.infer("add_sub", wire.inputs(INPUT0=rows, INPUT1=rows)).status == 200
+
+
+def test_a_shape_whose_bytes_cannot_be_counted(server):
+    body = {"inputs": [wire.tensor("INPUT0", "INT32", [4, 2**60 + 2], [1])]}
+    assert "byte size overflow for input 'INPUT0'" in refused(server, "add_sub", body)

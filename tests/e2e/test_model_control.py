@@ -245,7 +245,8 @@ def test_files_that_came_with_a_load_replace_the_folder(live, protocol):
     [
         (["../outside"], "must stay within model directory"),
         (["1/../../outside"], "must stay within model directory"),
-        (["{temporary}/outside"], "must stay within model directory"),
+        (["/../outside"], "must stay within model directory"),
+        (["{temporary}/outside", "/1/model.onnx"], "version 1 is at UNAVAILABLE state"),
         ([""], "must name a file"),
         (["1/"], "must name a file"),
         (["1", "1/model.onnx"], "in its way"),
