@@ -74,6 +74,10 @@ WHELK_API bool WHELK_ModelMayBeReloaded(TRITONBACKEND_Model *model);
  * release, such as "ONNX Runtime 1.24.2", for WHELK_ServerStatus. Copies engine. */
 WHELK_API TRITONSERVER_Error *WHELK_ModelSetEngine(TRITONBACKEND_Model *model, const char *engine);
 
+/* For a backend, on any thread: whether the model has been unloaded or replaced, and only waits for
+ * its last requests. */
+WHELK_API bool WHELK_ModelIsLeaving(TRITONBACKEND_Model *model);
+
 /* For a backend whose models call the server: from now on, this thread's calls are the model's own.
  * Those are admitted while a stopping server finishes its requests, may load models during the
  * model's own load, and fail rather than wait for ever for the model itself. The instance is the

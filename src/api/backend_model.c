@@ -169,6 +169,11 @@ TRITONSERVER_Error *TRITONBACKEND_ModelServer(TRITONBACKEND_Model *model,
     return NULL;
 }
 
+bool WHELK_ModelIsLeaving(TRITONBACKEND_Model *model)
+{
+    return model->is_leaving;
+}
+
 void WHELK_ThreadActsFor(TRITONBACKEND_Model *model, TRITONBACKEND_ModelInstance *instance)
 {
     wk_act_for(model, instance);

@@ -38,6 +38,7 @@ struct TRITONBACKEND_Model {
     bool allows_any_thread;      /* WHELK_ModelAllowAnyThread */
     atomic_bool calls_server;    /* its backend has asked for the server */
     atomic_bool is_loading;      /* a load or a change of instances may be waiting for its code */
+    atomic_bool is_leaving;      /* WHELK_ModelIsLeaving */
     atomic_bool moved_to_cpu;    /* it asked for a GPU */
     uint64_t load_ns;
     uint64_t serial; /* no other model of the process has it */

@@ -165,6 +165,7 @@ void wk_tenancy_admit(wk_model *model, wk_catalog *catalog, wk_record *record,
 void wk_tenancy_end(wk_model *model, wk_model *successor)
 {
     const tenancy *self = model->on_gone_data;
+    model->is_leaving = true;
     model->scheduler->kind->retire(model->scheduler, successor);
     if (self->record)
         wk_agents_discount_version(self->agents);
