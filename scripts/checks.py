@@ -6,7 +6,7 @@ import json
 import os
 import shutil
 import subprocess
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -16,8 +16,16 @@ from scripts.shell import ROOT, SetupError, jobs, run, say
 C_FOLDERS = ("agents", "backends", "bench", "examples", "include", "src", "tests")
 
 
-def _pytest(variant: build.Variant, arguments: Sequence[str]) -> None:
-    env = {"WHELK_BUILD": str(variant.folder), "WHELK_SANITIZE": variant.sanitize}
+def _pytorch() -> dict[str, str]:
+    """Tells the tests of an environment with PyTorch: the build without MKL, a 200 MB download."""
+    prefix = libraries.extra("pytorch", "pytorch=2.13=cpu_generic*", "python=3.12", "numpy")
+    return {"WHELK_PYTORCH_ENV": str(prefix)} if prefix else {}
+
+
+def _pytest(
+    variant: build.Variant, arguments: Sequence[str], more: Mapping[str, str] | None = None
+) -> None:
+    env = {"WHELK_BUILD": str(variant.folder), "WHELK_SANITIZE": variant.sanitize, **(more or {})}
     reason = pypi.why_no_triton()
     if reason:
         say(f"The tests that need real Triton will be skipped: {reason}")
@@ -45,7 +53,7 @@ def test(variant: build.Variant, arguments: Sequence[str]) -> None:
 def test_slow(arguments: Sequence[str]) -> None:
     """Runs the slow tests; then, without arguments, the soak of reloads under each sanitizer."""
     build.build(tests=True)
-    _pytest(build.RELEASE, ["-m", "slow", *arguments])
+    _pytest(build.RELEASE, ["-m", "slow", *arguments], _pytorch())
     for variant in () if arguments else (build.ASAN, build.TSAN):
         build.build(variant, tests=True)
         _pytest(variant, ["-m", "slow", "tests/e2e/test_reload_soak.py"])

@@ -248,7 +248,9 @@ static void execute_run(wk_batch *batch, const wk_run *run, uint64_t start_ns)
     wk_error *err = try_run(batch, run, start_ns);
     if (!err)
         return;
-    if (run->count == 1) {
+    if (run->count == 1 || batch->calls->remembers_rows) {
+        for (size_t i = 1; i < run->count; i++)
+            refuse(batch, &run->members[i], wk_error_copy(err), start_ns);
         refuse(batch, run->members, err, start_ns);
         return;
     }

@@ -39,6 +39,10 @@ typedef struct {
 
     /* Follows each run, failed or not, once its outputs are no longer needed. */
     void (*finish)(void *engine);
+
+    /* The model may keep something for each row from one run to the next, so a request must stay
+     * in its row. A failed run then fails all its requests, and a cancelled request still runs. */
+    bool remembers_rows;
 } wk_engine_calls;
 
 /* One for each instance. Thread: any, one at a time. */

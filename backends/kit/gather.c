@@ -197,7 +197,7 @@ wk_error *wk_member_read(wk_batch *batch, wk_member *member)
     TRITONSERVER_Error *unknown = TRITONBACKEND_RequestIsCancelled(member->request, &cancelled);
     if (unknown)
         TRITONSERVER_ErrorDelete(unknown);
-    else if (cancelled)
+    else if (cancelled && !batch->calls->remembers_rows)
         return wk_errorf(WK_CANCELLED, "the request was cancelled");
     WK_TRY(read_inputs(batch, member));
     return read_wanted(batch->signature, member);

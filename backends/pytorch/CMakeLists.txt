@@ -1,0 +1,6 @@
+whelk_backend(pytorch LINKS whelk_python_host)
+whelk_python_files(pytorch whelk_torch)
+foreach(file model.py worker_model.py)
+  configure_file(${file} ${PROJECT_BINARY_DIR}/backends/pytorch/${file} COPYONLY)
+  install(FILES ${file} DESTINATION backends/pytorch)
+endforeach()

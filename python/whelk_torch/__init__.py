@@ -1,0 +1,1 @@
+"""Runs PyTorch models in a worker of the Python backend. docs/pytorch.md describes them."""
