@@ -103,11 +103,19 @@ def to_tensor(port: Port, value: Any) -> Tensor:
     return Tensor(port.name, strings_array(port, value))
 
 
+def _without_own_frames(error: Exception) -> Exception:
+    trace = error.__traceback__
+    while trace and trace.tb_frame.f_globals.get("__package__") == __package__:
+        trace = trace.tb_next
+    return error.with_traceback(trace)
+
+
 def failure(model: str, error: Exception) -> InferenceResponse:
     """Logs the error, and gives the response that carries it."""
     if isinstance(error, MismatchError):
         message, code = str(error), ErrorCode.INVALID_ARG
     else:
-        message, code = f"PyTorch execute failure: {describe(error)}", ErrorCode.INTERNAL
+        message = f"PyTorch execute failure: {describe(_without_own_frames(error))}"
+        code = ErrorCode.INTERNAL
     Logger.log_error(f"model '{model}': {message}")
     return InferenceResponse(error=TritonError(message, code))

@@ -213,6 +213,7 @@ def test_a_request_that_raises_fails_alone_with_the_models_traceback(server, net
     *good, bad = torch.in_parts(server, "net", {"image": image})
     torch.assert_close(torch.joined(good)["scores"], net["scores"][:3])
     assert "PyTorch execute failure" in bad.message()
+    assert "whelk_torch" not in bad.message()
     for text in (bad.message(), server.log):
         assert "torch_maker.py" in text
         assert "ValueError: too bright" in text
