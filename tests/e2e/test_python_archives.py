@@ -1,4 +1,4 @@
-"""EXECUTION_ENV_PATH as an archive: the life of its unpacked copy, and archives that are refused."""
+"""EXECUTION_ENV_PATH as an archive: the life of its unpacked copy, and what is refused."""
 
 import gzip
 import io

@@ -15,6 +15,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <limits.h>
 #include <sys/auxv.h>
 #include <sys/file.h>
 #include <sys/stat.h>
@@ -121,18 +122,14 @@ static wk_error *unusable(const char *path, const char *reason)
                      reason);
 }
 
-static wk_error *name_copy(wk_py_unpacked *self, uint64_t key)
+static wk_error *find_base(char base[PATH_MAX])
 {
     struct statvfs disk;
-    if (statvfs(temporary_folder(), &disk) == 0 && disk.f_flag & ST_NOEXEC)
-        return unusable(temporary_folder(), "it is mounted noexec");
-    char *base = realpath(temporary_folder(), NULL);
-    if (!base)
+    if (!realpath(temporary_folder(), base))
         return unusable(temporary_folder(), strerror(errno));
-    self->path = wk_strf("%s/" PREFIX "%0*" PRIx64, base, KEY_DIGITS, key);
-    self->root = self->path ? wk_strf("%s/" MEMBERS, self->path) : NULL;
-    free(base);
-    return self->root ? NULL : wk_error_no_memory();
+    if (statvfs(base, &disk) == 0 && disk.f_flag & ST_NOEXEC)
+        return unusable(base, "it is mounted noexec");
+    return NULL;
 }
 
 static wk_error *join(wk_py_unpacked *self)
@@ -180,7 +177,12 @@ static wk_error *provide(wk_py_unpacked *self, const char *path, int archive)
     if (fstat(archive, &status) != 0 || !S_ISREG(status.st_mode))
         return wk_errorf(WK_INVALID_ARG, "it is neither a folder nor a regular file");
     uint64_t key = key_of(&status);
-    WK_TRY(name_copy(self, key));
+    char base[PATH_MAX] = "";
+    WK_TRY(find_base(base));
+    self->path = wk_strf("%s/" PREFIX "%0*" PRIx64, base, KEY_DIGITS, key);
+    self->root = self->path ? wk_strf("%s/" MEMBERS, self->path) : NULL;
+    if (!self->root)
+        return wk_error_no_memory();
     WK_TRY(join(self));
     if (mkdirat(self->folder, MEMBERS, 0700) != 0 && errno != EEXIST)
         return unusable(self->path, strerror(errno));
