@@ -16,7 +16,9 @@
 
 struct wk_inner_call {
     wk_list link;
-    wk_model *target; /* its request has the reference */
+    wk_runtime *runtime;
+    wk_model *target; /* its request has the reference; NULL for a load */
+    const char *name; /* of the model that it waits for */
     wk_loan loan;
     uint64_t execution; /* the caller's, when it called */
     bool is_blocked;    /* only within is_stuck */
@@ -24,6 +26,8 @@ struct wk_inner_call {
     /* These two are only compared, as the instances may be gone. */
     const wk_instance *caller;
     _Atomic(const wk_instance *) runner; /* NULL until it executes */
+
+    char loader[]; /* the calling model's name if its load waits for the call, or else "" */
 };
 
 static _Thread_local struct {
@@ -86,6 +90,18 @@ static bool has_no_room(wk_model *model, void *context)
     return has_any && !has_room;
 }
 
+static bool must_wait(const wk_calls *calls, wk_inner_call *call)
+{
+    if (call->target)
+        return wk_model_visit_parts(call->target, has_no_room, call);
+    wk_list_each (link, &calls->open) {
+        const wk_inner_call *other = WK_CONTAINER_OF(link, wk_inner_call, link);
+        if (other->is_blocked && *other->loader && strcmp(other->loader, call->name) == 0)
+            return true;
+    }
+    return false;
+}
+
 /* Starts from all calls being blocked, and frees those that can end, until no more can. */
 static bool is_stuck(wk_calls *calls, wk_inner_call *subject)
 {
@@ -98,7 +114,7 @@ static bool is_stuck(wk_calls *calls, wk_inner_call *subject)
             wk_inner_call *call = WK_CONTAINER_OF(link, wk_inner_call, link);
             if (!subject->is_blocked)
                 break;
-            if (call->is_blocked && !wk_model_visit_parts(call->target, has_no_room, call)) {
+            if (call->is_blocked && !must_wait(calls, call)) {
                 call->is_blocked = false;
                 has_freed = true;
             }
@@ -109,47 +125,80 @@ static bool is_stuck(wk_calls *calls, wk_inner_call *subject)
     return stays_blocked;
 }
 
-static wk_error *await_room(wk_calls *calls, wk_inner_call *call)
+/* Whether it stays stuck. */
+static bool is_hopeless(wk_inner_call *call)
 {
-    const wk_instance *caller = actor.instance;
-    if (call->execution % 2 == 0 || !is_stuck(calls, call))
-        return NULL;
-    for (uint64_t deadline_ns = wk_now_ns() + PATIENCE_NS; wk_now_ns() < deadline_ns;) {
-        usleep(LOOK_US);
-        if (caller->execution != call->execution || !is_stuck(calls, call))
-            return NULL;
+    if (call->execution % 2 == 0 && !*call->loader)
+        return false; /* nothing waits for it */
+    for (uint64_t deadline_ns = 0; is_stuck(&call->runtime->calls, call); usleep(LOOK_US)) {
+        if (!deadline_ns)
+            deadline_ns = wk_now_ns() + PATIENCE_NS;
+        else if (wk_now_ns() >= deadline_ns)
+            return true;
     }
-    return wk_errorf(WK_UNAVAILABLE,
-                     "the call from model '%s' to '%s' would wait for ever: every instance that "
-                     "could run it is itself waiting for such a call. A model that calls itself, "
-                     "directly or through others, needs an instance for each call in progress: "
-                     "raise the count in its instance_group",
-                     actor.model->info.name, call->target->info.name);
+    return false;
 }
 
 /* ---- A call's life ---- */
 
-wk_error *wk_inner_call_submit(wk_request *request, wk_trace **trace)
+/* NULL without memory. */
+static wk_inner_call *open_call(wk_model *target, const char *name)
 {
-    wk_model *target = request->model;
-    wk_runtime *runtime = target->runtime;
-    wk_instance *caller = actor.instance;
-    wk_inner_call *call = malloc(sizeof *call);
+    const char *loader = actor.model->is_loading ? actor.model->info.name : "";
+    size_t size = strlen(loader) + 1;
+    wk_inner_call *call = wk_zalloc(sizeof *call + size);
+    if (!call)
+        return NULL;
+    call->runtime = actor.model->runtime;
+    call->target = target;
+    call->name = name;
+    call->caller = actor.instance;
+    call->execution = actor.instance ? actor.instance->execution : 0;
+    memcpy(call->loader, loader, size);
+    wk_calls *calls = &call->runtime->calls;
+    pthread_mutex_lock(&calls->lock);
+    wk_list_prepend(&calls->open, &call->link);
+    pthread_mutex_unlock(&calls->lock);
+    if (call->runtime->limiter) /* a load needs resources for its warm-up */
+        wk_loan_begin(call->runtime->limiter, &call->loan,
+                      actor.instance ? actor.instance->permit : NULL,
+                      target && !target->backend ? NULL : name);
+    return call;
+}
+
+wk_error *wk_inner_call_for_load(const char *name, wk_inner_call **out)
+{
+    wk_inner_call *call = *out = open_call(NULL, name);
     if (!call)
         return wk_error_no_memory();
-    *call = (wk_inner_call){
-        .target = target, .caller = caller, .execution = caller ? caller->execution : 0};
-    pthread_mutex_lock(&runtime->calls.lock);
-    wk_list_prepend(&runtime->calls.open, &call->link);
-    pthread_mutex_unlock(&runtime->calls.lock);
-    if (runtime->limiter)
-        wk_loan_begin(runtime->limiter, &call->loan, caller ? caller->permit : NULL,
-                      target->backend ? target->info.name : NULL);
+    if (*call->loader ||
+        !is_hopeless(call)) /* a circle of loads is refused at once, by its lease */
+        return NULL;
+    wk_inner_call_end(call);
+    *out = NULL;
+    return wk_errorf(WK_UNAVAILABLE,
+                     "model '%s' cannot load or unload '%s' now: that one is loading, and waits "
+                     "for a call that needs this instance",
+                     actor.model->info.name, name);
+}
 
+static wk_error *hopeless_error(const wk_inner_call *call)
+{
+    return wk_errorf(WK_UNAVAILABLE,
+                     "the call from model '%s' to '%s' would wait for ever: every instance that "
+                     "could run it is itself waiting for the caller. A model that calls itself, "
+                     "directly or through others, needs an instance for each call in progress: "
+                     "raise the count in its instance_group",
+                     actor.model->info.name, call->name);
+}
+
+wk_error *wk_inner_call_submit(wk_request *request, wk_trace **trace)
+{
+    wk_inner_call *call = open_call(request->model, request->model->info.name);
+    if (!call)
+        return wk_error_no_memory();
     request->submission.call = call;
-    wk_error *err = await_room(&runtime->calls, call);
-    if (!err)
-        err = wk_request_submit(request, trace);
+    wk_error *err = is_hopeless(call) ? hopeless_error(call) : wk_request_submit(request, trace);
     if (err && request->submission.call) {
         request->submission.call = NULL;
         wk_inner_call_end(call);
@@ -164,7 +213,7 @@ void wk_inner_call_note_runner(wk_inner_call *call, const wk_instance *runner)
 
 void wk_inner_call_end(wk_inner_call *call)
 {
-    wk_runtime *runtime = call->target->runtime;
+    wk_runtime *runtime = call->runtime;
     if (runtime->limiter)
         wk_loan_end(runtime->limiter, &call->loan);
     pthread_mutex_lock(&runtime->calls.lock);

@@ -17,7 +17,7 @@ typedef struct {
     atomic_size_t owed;
 } wk_calls;
 
-/* From a call's submission until its request is handed back. */
+/* A request, from its submission until it is handed back; or a wait for a load or an unload. */
 typedef struct wk_inner_call wk_inner_call;
 
 void wk_calls_init(wk_calls *calls);
@@ -32,6 +32,10 @@ const wk_model *wk_acting_model(const wk_server *server);
 /* wk_request_submit, for a thread that acts for a model. If every instance that could run the
  * request waits for the caller, it waits a moment for that to change, and then fails. */
 WK_NODISCARD wk_error *wk_inner_call_submit(wk_request *request, wk_trace **trace);
+
+/* For a thread that acts for a model, and is about to wait for its turn to load or unload `name`,
+ * which is borrowed until wk_inner_call_end. Fails likewise. */
+WK_NODISCARD wk_error *wk_inner_call_for_load(const char *name, wk_inner_call **out);
 
 void wk_inner_call_note_runner(wk_inner_call *call, const wk_instance *runner);
 void wk_inner_call_end(wk_inner_call *call);

@@ -186,7 +186,7 @@ static void carry_out(wk_server *server, wk_task *task)
         return;
     }
     change(server, task);
-    wk_lease_end(&server->claims, &lease);
+    wk_server_end_lease(server, &lease);
 }
 
 static void *work(void *argument)

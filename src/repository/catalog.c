@@ -158,7 +158,8 @@ static WK_COLD wk_error *explain_absence(const wk_record *record, int64_t versio
                         UNKNOWN_MODEL "'%s' version %lld is not found. Versions being served: [%s]",
                         name, (long long)version, wk_buf_text(&ready));
     if (exact ? exact->reason != NULL : record->latest.cause && !ready.len)
-        err = wk_error_append(err, ": it failed to load, and the repository index says why");
+        err = wk_error_append(err,
+                              ": it failed to load, and the log and the repository index say why");
     else if (!record->is_wanted)
         err = wk_error_append(err, ": it has been unloaded");
     else if (exact ? exact->is_loading : record->is_held && !ready.len)

@@ -20,8 +20,9 @@ typedef struct {
 /* Its owner sets the first three members, and the names are borrowed. */
 typedef struct {
     const char *name;
-    const char *needed_by; /* the model whose own load waits for this, or NULL */
-    bool is_inner;         /* a model asks for it */
+    const char *needed_by;      /* the model whose own load waits for this, or NULL */
+    bool is_inner;              /* a model asks for it */
+    struct wk_inner_call *wait; /* its owner's */
     bool is_held;
     wk_list link;
 } wk_lease;

@@ -176,7 +176,7 @@ static wk_error *unload(wk_server *server, const char *name, bool with_members, 
         err = wk_server_lease(server, name, &lease);
         if (!err) {
             has_more = unload_one(server, name, is_member, &origin);
-            wk_lease_end(&server->claims, &lease);
+            wk_server_end_lease(server, &lease);
         }
         wk_claims_release(&server->claims, &claim, claim_count);
 

@@ -166,7 +166,19 @@ wk_error *wk_server_lease(wk_server *server, const char *name, wk_lease *lease)
     *lease = (wk_lease){.name = name,
                         .needed_by = actor && actor->is_loading ? actor->info.name : NULL,
                         .is_inner = actor != NULL};
-    return wk_lease_take(&server->claims, lease);
+    if (actor)
+        WK_TRY(wk_inner_call_for_load(name, &lease->wait));
+    wk_error *err = wk_lease_take(&server->claims, lease);
+    if (err && lease->wait)
+        wk_inner_call_end(lease->wait);
+    return err;
+}
+
+void wk_server_end_lease(wk_server *server, wk_lease *lease)
+{
+    wk_lease_end(&server->claims, lease);
+    if (lease->wait)
+        wk_inner_call_end(lease->wait);
 }
 
 size_t wk_server_live_sequences(wk_server *server)

@@ -48,6 +48,7 @@ size_t wk_server_live_sequences(wk_server *server);
 
 /* Fills in *lease, for the model that the thread acts for if there is one, and takes it. */
 WK_NODISCARD wk_error *wk_server_lease(wk_server *server, const char *name, wk_lease *lease);
+void wk_server_end_lease(wk_server *server, wk_lease *lease);
 
 /* As far as its loads tell: no backend is asked. */
 bool wk_server_seems_ready(wk_server *server);

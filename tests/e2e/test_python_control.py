@@ -20,6 +20,17 @@ CALLER = """
         self.orders = {key: value["string_value"] for key, value in config["parameters"].items()}
         self.control(self.orders)
 
+    def call(self, callee, inputs, orders):
+        request = pb_utils.InferenceRequest(
+            model_name=callee,
+            inputs=inputs,
+            requested_output_names=["OUTPUT0"],
+            parameters=orders,
+            correlation_id=1,
+            flags=3,  # a whole sequence
+        )
+        return request.exec()
+
     def control(self, orders):
         if "after" in orders:
             pb_utils.Logger.log_info(f"{self.name} waits")
@@ -34,17 +45,10 @@ CALLER = """
     def respond(self, request):
         orders = json.loads(request.parameters())
         self.control(orders)
-        callee, _, rest = orders.get("route", "").partition(" ")
+        callee, _, rest = orders.get("route", self.orders.get("route", "")).partition(" ")
         if not callee:
             return answer(OUTPUT0=given(request, "INPUT0"))
-        onward = {"route": rest} if rest else {}
-        call = pb_utils.InferenceRequest(
-            model_name=callee,
-            inputs=request.inputs(),
-            requested_output_names=["OUTPUT0"],
-            parameters=onward,
-        )
-        reply = call.exec()
+        reply = self.call(callee, request.inputs(), {"route": rest})
         pb_utils.Logger.log_info(f"{self.name} passed it on: {reply.error()}")
         return pb_utils.InferenceResponse(reply.output_tensors(), error=reply.error())
 
@@ -64,6 +68,8 @@ CALLER = """
         pb_utils.Logger.log_info(f"{self.name} has tidied up")
 """
 SEAT = 'instance_group { rate_limiter { resources { name: "seat" count: 1 } } }'
+WARMUP = """model_warmup { name: "w" batch_size: 1 inputs { key: "INPUT0" value {
+    data_type: TYPE_INT32 dims: 1 zero_data: true } } }"""
 
 
 def caller(name, config="", **orders):
@@ -101,9 +107,10 @@ def server(serve_module):
     """front loads copy, which is also among the first loads, with room for one load at a time."""
     return serve_module(
         caller("front", SEAT, load="copy"),
-        caller("middle"),
+        caller("middle", "instance_group { count: 2 }"),
+        caller("polite", WARMUP, route="front"),
         models.copier("copy", config=SEAT),
-        models.copier("spare"),
+        models.copier("spare", config=SEAT + WARMUP),
         caller("selfish", load="selfish"),
         caller("hen", load="egg"),
         caller("egg", load="hen"),
@@ -136,8 +143,14 @@ def test_a_load_that_waits_for_itself_fails(server, name, last):
     )
 
 
+def test_a_load_whose_warm_up_calls_the_waiting_loader_fails(server):
+    error = server.infer("front", message(load="polite")).json()["error"]
+    assert "the call from model 'polite' to 'front' would wait for ever" in error
+    assert load(server, "polite").status == 200
+
+
 def test_execute_loads_and_unloads(server):
-    expect_seven(server.infer("middle", message(load="spare", route="spare")))
+    expect_seven(server.infer("front", message(load="spare", route="spare")))
     error = server.infer("middle", message(unload="spare", route="spare")).json()["error"]
     assert "spare" in error
 
@@ -157,7 +170,7 @@ def test_at_a_stop_callers_finish_first(serve, tmp_path):
         caller("front", load="copy"),
         caller("stream", pymodels.DECOUPLED),
         models.copier("copy"),
-        models.copier("late"),
+        models.copier("late", config="sequence_batching {}"),
         flags=[*EXPLICIT, "--load-model=front", "--load-model=stream"],
     )
     waiting = send(server, "front", after=tmp_path / "first", load="late", route="late")

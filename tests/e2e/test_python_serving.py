@@ -85,10 +85,12 @@ def folder(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def server(serve_module, folder):
+    total = pymodels.model("total", TOTAL, config=f'{SEQUENCES} default_model_filename: "sum.py"')
+    total.files = {"1/sum.py": total.files["1/model.py"]}
     return serve_module(
         pymodels.model("moody", MOODY),
         pymodels.model("counter", COUNTER, config=f"{WARMUP} response_cache {{ enable: true }}"),
-        pymodels.model("total", TOTAL, config=SEQUENCES),
+        total,
         models.copier("copy"),
         ensemble("inner", *PORTS, step("moody", "IN=IN", "OUT=OUT"), max_batch_size=0),
         ensemble("outer", *PORTS, step("inner", "IN=IN", "OUT=OUT"), max_batch_size=0),
