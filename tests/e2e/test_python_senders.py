@@ -4,7 +4,7 @@ import pytest
 
 from harness import rpc
 from harness.live import Live
-from harness.puppet import ASYNC, Puppet, kill, numbers
+from harness.puppet import ASYNC, Puppet, kill, numbers, wait_for_end
 from harness.pymodels import DECOUPLED
 from harness.waiting import wait_until
 
@@ -293,6 +293,22 @@ def test_a_killed_worker_fails_its_open_streams(decoupled):
             assert "was ended by signal 9" in error
     assert list(decoupled.counts - counts) == [0, 2]
     assert decoupled.stream(f"send({SENDER}, 7)") == [7, None]
+
+
+def test_an_instance_that_is_taken_away_finishes_its_streams(live, tmp_path):
+    group = 'instance_group { name: "old" kind: KIND_CPU }'
+    puppet = loaded(live, tmp_path, "regrouped", config=f"{DECOUPLED} {group}")
+    with opened(puppet, f"in_thread(pause_between, {SENDER}, 'open')") as stream:
+        old = puppet.reached("open")
+        changed = puppet.model.config.replace("KIND_CPU", "KIND_MODEL")
+        live.write("regrouped/config.pbtxt", changed)
+        loading = live.begin("load", "regrouped")
+        ask_pid = f"send({SENDER}, os.getpid())"
+        wait_until(lambda: puppet.stream(ask_pid)[0] != old, "the new instance")
+        puppet.release("open")
+        assert numbers(stream.finish()) == [2, None]
+    assert loading.receive().status == 200
+    wait_for_end(old)
 
 
 def test_an_unload_waits_for_open_senders(live, tmp_path):

@@ -180,6 +180,19 @@ def test_another_instance_stands_in(live, tmp_path):
     assert not is_running(survivor)
 
 
+def test_a_call_to_its_own_model_outlasts_the_other_instances_restart(live, tmp_path):
+    puppet = loaded(live, tmp_path, "recursive", config=TWO)
+    inner = "call_for('recursive', '7').exec().output_tensors()[0].as_numpy().item()"
+    held = puppet.begin(f"hold('caller') or {inner}")
+    puppet.reached("caller")
+    puppet.at("initialize", "hold('restart')")
+    assert puppet.ask("os._exit(0)").status == 500
+    puppet.release("caller")
+    puppet.reached("restart")
+    puppet.release("restart")
+    assert held.receive().outputs() == {"OUT": [7]}
+
+
 def test_an_end_during_a_call_cancels_it(puppet, steady):
     pid = puppet.value(PID)
     inner = "mark('called') or until(request.is_cancelled) or mark('cancelled') or 0"
@@ -198,9 +211,13 @@ def test_an_end_during_the_load_fails_it(live, tmp_path):
     assert KILLED in loading.receive().error
 
 
-def test_a_hung_restart_and_a_hung_finalize_are_given_up(serve, tmp_path):
+def test_workers_that_hang_are_given_up(serve, tmp_path):
     live = Live.start(serve, tmp_path, flags=[IMPATIENT])
-    restarting, finalizing = (loaded(live, tmp_path, name) for name in ("restarting", "finalizing"))
+    names = ("executing", "restarting", "finalizing")
+    executing, restarting, finalizing = (loaded(live, tmp_path, name) for name in names)
+    with executing.begin("stick('execute')"):
+        stuck = executing.reached("execute")
+        live.unload("executing")
     finalizing.at("finalize", "stick('finalize')")
     live.unload("finalizing")
     restarting.at("initialize", "stick('restart')")
@@ -211,6 +228,9 @@ def test_a_hung_restart_and_a_hung_finalize_are_given_up(serve, tmp_path):
     live.wait_for_states("finalizing", {"1": "unloaded"})
     assert not is_running(finalizing.reached("finalize"))
     assert "'finalizing_0' did not finalize in 1 s" in live.server.log
+    live.wait_for_states("executing", {"1": "unloaded"})
+    assert not is_running(stuck)
+    assert "'executing_0' has delayed its unload for 1 s" in live.server.log
     pid = restarting.reached("restart")
     live.server.stop()
     assert not is_running(pid)
@@ -358,7 +378,11 @@ def test_nothing_is_left_after_many_restarts_and_reloads(serve, tmp_path):
     live = Live.start(serve, tmp_path)
     puppet = placed(live, tmp_path, config=TWO)
     logging = "pb_utils.Logger.log_verbose('hello')"
-    ends = ["os._exit(1)", "segfault()", f"{logging} or forked(lambda: stick('child')) and os.abort()"]
+    ends = [
+        "os._exit(1)",
+        "segfault()",
+        f"{logging} or forked(lambda: stick('child')) and os.abort()",
+    ]
     for number in range(30):
         live.load("puppet")
         assert puppet.ask(ends[number % 3]).status == 500
@@ -371,5 +395,10 @@ def test_nothing_is_left_after_many_restarts_and_reloads(serve, tmp_path):
         if not number:
             files = usage(live.server)["files"]
     wait_until(lambda: usage(live.server)["files"] <= files, "the files to close")
-    assert usage(live.server) | {"files": 0} == {"children": 0, "files": 0, "lines": 0, "threads": 0}
+    assert usage(live.server) | {"files": 0} == {
+        "children": 0,
+        "files": 0,
+        "lines": 0,
+        "threads": 0,
+    }
     assert not list(live.temporary.iterdir())

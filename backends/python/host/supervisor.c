@@ -1,14 +1,17 @@
 /* supervisor.c: see supervisor.h. Only the keeper, a thread, replaces the worker. */
-#include "python/host/supervisor.h"
+#define WHELK_OPTIONAL
+#include "whelk/whelk.h"
 
 #include "base/clock.h"
 #include "base/thread.h"
+#include "python/host/supervisor.h"
 
 #include <limits.h>
 
 #define FIRST_PAUSE_NS (100 * WK_MS)
 #define LONGEST_PAUSE_NS (10 * WK_SECOND)
 #define STEADY_NS (10 * WK_SECOND) /* after a life this long, the pauses start afresh */
+#define TURN_NS (100 * WK_MS)
 #define MAX_ASKS 3
 
 struct wk_py_supervisor {
@@ -19,14 +22,14 @@ struct wk_py_supervisor {
     wk_py_crew *crew;         /* may be NULL */
     wk_list crew_link;        /* the crew's lock */
     wk_py_supervisor *lender; /* the borrower's; whose worker it has */
+    wk_list turn;             /* the lender's lock */
 
     pthread_mutex_t lock;
     pthread_cond_t changed;
     wk_py_worker *worker;   /* lock; NULL while there is none to lend */
     wk_py_worker *starting; /* lock */
     unsigned loans;         /* lock; of the line or the probe, with those that wait their turn */
-    unsigned turns_given;   /* lock; at the line */
-    unsigned turns_over;    /* lock */
+    wk_list turns;          /* lock; the first has the line */
     uint64_t overdue_ns;    /* lock; when borrowers stop waiting for the restart */
     wk_error *cause;        /* lock; why there is no worker */
     bool cannot_start;      /* lock; the cause is a failed restart */
@@ -105,15 +108,42 @@ static void bury(wk_py_supervisor *self)
     pthread_mutex_lock(&self->lock);
 }
 
+static bool only_delays_unload(wk_py_worker *worker)
+{
+    if (!WHELK_ModelIsLeaving || !WHELK_ModelIsLeaving(worker->program->model))
+        return false;
+    wk_py_census census = wk_py_tickets_count(&worker->desk.tickets);
+    return census.open && !census.awaited;
+}
+
+/* Brings the end about if the worker has held up an unload, for nobody, from one look to the next.
+ */
+static void await_end(wk_py_worker *worker)
+{
+    int timeout_s = worker->program->settings->exit_timeout_s;
+    bool did_delay = false;
+    while (!wk_py_child_await(worker->child, wk_now_ns() + (uint64_t)timeout_s * WK_SECOND)) {
+        bool delays = only_delays_unload(worker);
+        if (delays && did_delay) {
+            WK_HOST_LOG(WARN,
+                        "'%s' has delayed its unload for %d s (stub-timeout-seconds) with requests "
+                        "that were cancelled, so its worker is killed",
+                        worker->name, timeout_s);
+            wk_py_child_kill(worker->child);
+        }
+        did_delay = delays;
+    }
+}
+
 static void *keep(void *argument)
 {
     wk_py_supervisor *self = argument;
     pthread_mutex_lock(&self->lock);
     while (!self->is_stopping) {
-        wk_py_child *child = self->worker->child;
+        wk_py_worker *worker = self->worker;
         uint64_t born_ns = wk_now_ns();
         pthread_mutex_unlock(&self->lock);
-        wk_py_child_await(child, WK_NEVER);
+        await_end(worker);
         pthread_mutex_lock(&self->lock);
         if (self->is_stopping)
             break;
@@ -167,6 +197,7 @@ wk_error *wk_py_supervisor_new(const wk_py_program *program, TRITONBACKEND_Model
                                .lock = PTHREAD_MUTEX_INITIALIZER,
                                .worker = spare};
     wk_cond_init(&self->changed);
+    wk_list_init(&self->turns);
     wk_error *err = spare ? NULL : wk_py_worker_new(program, &self->worker);
     if (!err)
         err = wk_py_worker_initialize(self->worker, instance);
@@ -228,14 +259,34 @@ static bool has_worker(const wk_py_supervisor *self)
     return self->worker && !wk_py_child_await(self->worker->child, 0);
 }
 
-/* Under the lock, with a worker. That may have ended by the time the turn comes. */
-static wk_py_worker *await_turn(wk_py_supervisor *self)
+/* Under the lock. */
+static void end_loan(wk_py_supervisor *self)
 {
-    wk_py_worker *worker = self->worker;
-    self->loans++;
-    for (unsigned turn = self->turns_given++; turn != self->turns_over;)
-        pthread_cond_wait(&self->changed, &self->lock);
-    return worker;
+    self->loans--;
+    pthread_cond_broadcast(&self->changed);
+}
+
+/* Under the lender's lock. NULL if it has no worker, or the turn has not come in TURN_NS. The
+ * worker may have ended by then. */
+static wk_py_worker *await_turn(wk_py_supervisor *self, wk_py_supervisor *lender)
+{
+    wk_py_worker *worker = lender->worker;
+    if (!has_worker(lender))
+        return NULL;
+    self->lender = lender;
+    lender->loans++;
+    wk_list_append(&lender->turns, &self->turn);
+    if (lender->turns.next == &self->turn)
+        return worker;
+    uint64_t deadline_ns = wk_now_ns() + TURN_NS;
+    while (lender->turns.next != &self->turn &&
+           wk_cond_wait_until(&lender->changed, &lender->lock, deadline_ns))
+        continue;
+    if (lender->turns.next == &self->turn)
+        return worker;
+    wk_list_remove(&self->turn);
+    end_loan(lender);
+    return NULL;
 }
 
 /* The member with a worker and the fewest loans, locked; or NULL. */
@@ -259,17 +310,6 @@ static wk_py_supervisor *find_stand_in(wk_py_crew *crew)
     return best;
 }
 
-/* NULL if no member has a worker. */
-static wk_py_worker *borrow_from_crew(wk_py_supervisor *self)
-{
-    wk_py_worker *worker = NULL;
-    while (!worker && (self->lender = find_stand_in(self->crew))) {
-        worker = has_worker(self->lender) ? await_turn(self->lender) : NULL;
-        pthread_mutex_unlock(&self->lender->lock);
-    }
-    return worker;
-}
-
 /* Under the lock. */
 static wk_error *await_restart(wk_py_supervisor *self)
 {
@@ -285,36 +325,53 @@ static wk_error *await_restart(wk_py_supervisor *self)
     return NULL;
 }
 
-wk_error *wk_py_supervisor_borrow(wk_py_supervisor *supervisor, wk_py_worker **out)
-{
-    wk_error *err = NULL;
-    pthread_mutex_lock(&supervisor->lock);
-    if (!has_worker(supervisor)) {
-        pthread_mutex_unlock(&supervisor->lock);
-        *out = supervisor->crew ? borrow_from_crew(supervisor) : NULL;
-        if (*out)
-            return NULL;
-        pthread_mutex_lock(&supervisor->lock);
-        err = await_restart(supervisor);
-    }
-    supervisor->lender = supervisor;
-    *out = err ? NULL : await_turn(supervisor);
-    pthread_mutex_unlock(&supervisor->lock);
-    return err;
-}
-
-static void end_loan(wk_py_supervisor *self, bool was_turn)
+static wk_py_worker *try_own(wk_py_supervisor *self)
 {
     pthread_mutex_lock(&self->lock);
-    self->loans--;
-    self->turns_over += was_turn;
-    pthread_cond_broadcast(&self->changed);
+    wk_py_worker *worker = await_turn(self, self);
     pthread_mutex_unlock(&self->lock);
+    return worker;
+}
+
+/* No wait for a turn is long: the batch ahead may be calling its own model, and waiting for this
+ * one, which a worker that has been restarted meanwhile can run. */
+static wk_error *borrow_any(wk_py_supervisor *self, wk_py_worker **out)
+{
+    int timeout_s = self->program->settings->exit_timeout_s;
+    uint64_t deadline_ns = wk_now_ns() + (uint64_t)timeout_s * WK_SECOND;
+    do {
+        wk_error *err = NULL;
+        wk_py_supervisor *stand_in = self->crew ? find_stand_in(self->crew) : NULL;
+        if (stand_in && wk_now_ns() < deadline_ns) {
+            *out = await_turn(self, stand_in);
+        } else if (stand_in) {
+            err = wk_errorf(WK_UNAVAILABLE,
+                            "a Python worker of model '%s' has ended, and the others have been "
+                            "busy for %d s (stub-timeout-seconds)",
+                            self->program->name, timeout_s);
+        } else {
+            pthread_mutex_lock(&self->lock);
+            err = await_restart(self);
+        }
+        pthread_mutex_unlock(stand_in ? &stand_in->lock : &self->lock);
+        WK_TRY(err);
+    } while (!*out && !(*out = try_own(self)));
+    return NULL;
+}
+
+wk_error *wk_py_supervisor_borrow(wk_py_supervisor *supervisor, wk_py_worker **out)
+{
+    *out = try_own(supervisor);
+    return *out ? NULL : borrow_any(supervisor, out);
 }
 
 void wk_py_supervisor_give_back(wk_py_supervisor *supervisor)
 {
-    end_loan(supervisor->lender, true);
+    wk_py_supervisor *lender = supervisor->lender;
+    pthread_mutex_lock(&lender->lock);
+    wk_list_remove(&supervisor->turn);
+    end_loan(lender);
+    pthread_mutex_unlock(&lender->lock);
 }
 
 bool wk_py_should_ask_again(const wk_py_worker *worker, const wk_py_message *answer, unsigned nth)
@@ -333,7 +390,9 @@ wk_error *wk_py_supervisor_check_ready(wk_py_supervisor *supervisor)
     pthread_mutex_unlock(&supervisor->lock);
     if (asks) {
         err = wk_py_probe_ask(&worker->probe, worker->name);
-        end_loan(supervisor, false);
+        pthread_mutex_lock(&supervisor->lock);
+        end_loan(supervisor);
+        pthread_mutex_unlock(&supervisor->lock);
     }
     return err;
 }

@@ -71,6 +71,24 @@ TRITONSERVER_InferenceTrace *wk_py_tickets_spawn_trace(wk_py_tickets *tickets, u
     return child;
 }
 
+wk_py_census wk_py_tickets_count(wk_py_tickets *tickets)
+{
+    wk_py_census census = {0};
+    pthread_mutex_lock(&tickets->lock);
+    for (uint32_t i = 0; i < tickets->handles.count; i++) {
+        const wk_py_ticket *ticket = wk_py_handles_at(&tickets->handles, i);
+        bool is_cancelled = false;
+        if (!ticket || ticket->is_closed)
+            continue;
+        wk_error_free(
+            wk_from_host(TRITONBACKEND_ResponseFactoryIsCancelled(ticket->factory, &is_cancelled)));
+        census.open++;
+        census.awaited += !is_cancelled;
+    }
+    pthread_mutex_unlock(&tickets->lock);
+    return census;
+}
+
 void wk_py_tickets_fail_all(wk_py_tickets *tickets, const wk_error *err)
 {
     bool has_more = true;

@@ -54,6 +54,13 @@ wk_py_ticket *wk_py_tickets_find(wk_py_tickets *tickets, uint64_t id);
 /* A child of the trace of an open ticket's request, or NULL. */
 TRITONSERVER_InferenceTrace *wk_py_tickets_spawn_trace(wk_py_tickets *tickets, uint64_t id);
 
+typedef struct {
+    uint32_t open;
+    uint32_t awaited; /* those of them that have not been cancelled */
+} wk_py_census;
+
+wk_py_census wk_py_tickets_count(wk_py_tickets *tickets);
+
 /* Fails every open ticket with a copy of err. */
 void wk_py_tickets_fail_all(wk_py_tickets *tickets, const wk_error *err);
 

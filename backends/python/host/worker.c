@@ -9,6 +9,7 @@
 
 /* For a worker that has closed its line, or has finalized, to exit by itself. */
 #define GRACE_NS (2 * WK_SECOND)
+#define LOOK_NS (10 * WK_MS)
 
 /* In the order of whelk_worker/line.py. */
 enum {
@@ -114,9 +115,19 @@ static void hear_last_words(wk_py_worker *worker)
     wk_error_free(err);
 }
 
+/* The server waits for a model's senders, but not for those of an instance that it takes away. */
+static void await_senders(wk_py_worker *worker, int timeout_s)
+{
+    uint64_t deadline_ns = wk_now_ns() + (uint64_t)timeout_s * WK_SECOND;
+    while (wk_py_tickets_count(&worker->desk.tickets).awaited && wk_now_ns() < deadline_ns &&
+           !wk_py_child_await(worker->child, wk_now_ns() + LOOK_NS))
+        continue;
+}
+
 void wk_py_worker_end(wk_py_worker *worker)
 {
     int timeout_s = worker->program->settings->exit_timeout_s;
+    await_senders(worker, timeout_s);
     if (wk_py_child_await(worker->child, 0))
         return;
     wk_py_line_clear(&worker->line);

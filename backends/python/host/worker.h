@@ -25,7 +25,8 @@ typedef struct {
 /* Starts the process, and does not wait for it. Borrows the program. */
 WK_NODISCARD wk_error *wk_py_worker_new(const wk_py_program *program, wk_py_worker **out);
 
-/* Lets the model finalize and the process exit, within the program's timeout. */
+/* Lets its open requests end, the model finalize and the process exit. The first two each have the
+ * program's timeout. */
 void wk_py_worker_end(wk_py_worker *worker);
 
 /* Ends it if need be, and fails every request that it has left open. Accepts NULL. */

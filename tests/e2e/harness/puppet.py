@@ -176,7 +176,7 @@ class Puppet:
             inputs=[pymodels.Tensor("IN", "UINT8", (-1,))],
             outputs=[pymodels.Tensor("OUT", "INT64", (-1,))],
             batch=8,
-            config=f"{config} optimization {{ priority: PRIORITY_MAX }}",  # not nice, on a busy machine
+            config=f"{config} optimization {{ priority: PRIORITY_MAX }}",  # so it is not nice
         )
         self.model.files["1/model.py"] += f"\nCUES = {str(self._cues)!r}\n{TOOLS}{functions}"
 
