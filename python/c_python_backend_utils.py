@@ -5,3 +5,7 @@ from whelk_worker.calls import ResponseIterator
 from whelk_worker.metrics import Metric, MetricKind
 from whelk_worker.request import InferenceTrace
 from whelk_worker.sender import InferenceResponseSender
+
+COUNTER = MetricKind.COUNTER
+GAUGE = MetricKind.GAUGE
+HISTOGRAM = MetricKind.HISTOGRAM

@@ -7,7 +7,7 @@ import threading
 from typing import TYPE_CHECKING, Any
 
 from whelk_worker import host, protocol, records
-from whelk_worker.errors import TritonModelException
+from whelk_worker.errors import ErrorCode, TritonModelException
 from whelk_worker.response import InferenceResponse, response_of
 
 if TYPE_CHECKING:
@@ -67,7 +67,13 @@ def check_allowed() -> None:
 
 
 def call(question: Message, streams: bool) -> InferenceResponse | ResponseIterator:
-    answer = host.ask(protocol.CALL, question)
+    try:
+        answer = host.ask(protocol.CALL, question)
+    except host.HostGoneError:
+        raise
+    except TritonModelException as refusal:  # which the model meets as any other failure
+        notes = {"error": str(refusal), "code": ErrorCode.INTERNAL}
+        answer = host.Answer(0, protocol.IS_FINAL, notes, [])
     return ResponseIterator(answer) if streams else response_of(answer)
 
 

@@ -8,6 +8,7 @@ import sys
 
 from whelk_worker import host, protocol, records
 from whelk_worker.errors import as_text, wrong_type
+from whelk_worker.texts import legible
 
 
 class LogLevel(enum.IntEnum):
@@ -19,7 +20,7 @@ class LogLevel(enum.IntEnum):
 
 def _write(message: str, level: LogLevel) -> None:
     """The line is put down to the caller of the function that calls this one."""
-    text = as_text(message, "a log message")
+    text = legible(as_text(message, "a log message"))
     frame = sys._getframe(1)
     frame = frame.f_back or frame
     notes = {

@@ -13,6 +13,7 @@ from whelk_worker import host, protocol, records
 from whelk_worker.errors import TritonModelException, as_text, wrong_type
 from whelk_worker.line import Message
 from whelk_worker.tensor import Tensor, add_tensors
+from whelk_worker.texts import exact, legible
 
 
 class MetricKind(enum.IntEnum):
@@ -26,6 +27,12 @@ def _message_with(number: int, tensors: list[Tensor], notes: records.Notes | Non
     records.add_head(message, number, notes=notes, tensor_count=len(tensors))
     add_tensors(message, tensors)
     return message
+
+
+def _number(given: Any, what: str) -> float:
+    if not hasattr(given, "__float__") or isinstance(given, (str, bytes)):
+        raise wrong_type(what, "a number", given)
+    return float(given)
 
 
 class Metric:
@@ -48,9 +55,7 @@ class Metric:
         return float(struct.unpack("<d", struct.pack("<Q", bits))[0])
 
     def _use(self, verb: str, value: Any) -> None:
-        if not hasattr(value, "__float__") or isinstance(value, (str, bytes)):
-            raise wrong_type(f"the value to {verb}", "a number", value)
-        self._ask(verb, [Tensor(verb, np.array([float(value)]))])
+        self._ask(verb, [Tensor(verb, np.array([_number(value, f"the value to {verb}")]))])
 
     def _ask(self, verb: str, tensors: list[Tensor]) -> host.Answer:
         on_failure = f"Failed to {verb} metric value: "
@@ -75,8 +80,8 @@ class MetricFamily:
             raise wrong_type("the kind of a family", "one such as MetricFamily.COUNTER", kind)
         notes = {
             "kind": int(kind),
-            "name": as_text(name, "the name of a family"),
-            "description": as_text(description, "the description of a family"),
+            "name": exact(name, "the name of a family"),
+            "description": legible(as_text(description, "the description of a family")),
         }
         self._kind = kind
         # By labels and buckets: a model that asks for its metric in each execute() gets the same.
@@ -94,12 +99,13 @@ class MetricFamily:
         if objection:
             raise TritonModelException(f"Failed to create metric. {objection}")
         texts = {
-            as_text(name, "a label's name"): as_text(value, f"the value of label '{name}'")
+            exact(name, "a label's name"): exact(value, f"the value of label '{name}'")
             for name, value in (labels or {}).items()
         }
-        key = (frozenset(texts.items()), tuple(buckets or ()))
+        limits = tuple(_number(bucket, "each bucket") for bucket in buckets or ())
+        key = (frozenset(texts.items()), limits)
         if key not in self._metrics:
-            bounds = [] if buckets is None else [Tensor("buckets", np.array(buckets, np.float64))]
+            bounds = [] if buckets is None else [Tensor("buckets", np.array(limits, np.float64))]
             message = _message_with(self._number, bounds, {"labels": texts})
             number = host.ask(protocol.METRIC_NEW, message, "Error when creating Metric: ").id
             if self._metrics.setdefault(key, Metric(number))._number != number:  # another thread's

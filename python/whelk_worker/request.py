@@ -12,6 +12,7 @@ from whelk_worker.errors import TritonModelException, as_text, wrong_type
 from whelk_worker.line import START, Message
 from whelk_worker.sender import InferenceResponseSender
 from whelk_worker.tensor import Tensor, add_tensors, read_tensors
+from whelk_worker.texts import exact
 
 if TYPE_CHECKING:
     import mmap
@@ -70,7 +71,7 @@ def _sequence_id(given: Any) -> int | str:
     if given is None:
         raise wrong_type("correlation_id", "an int or a str", given)
     if isinstance(given, str):
-        return given
+        return exact(given, "correlation_id")
     if not hasattr(given, "__index__"):
         raise TritonModelException("Correlation ID must be integer or string")
     return _whole(given, "correlation_id", 0, 1 << 64)
@@ -110,7 +111,7 @@ class InferenceRequest:
         trace: InferenceTrace = _NO_TRACE,
         parameters: dict[str, Any] | None = None,
     ) -> None:
-        self._model_name = as_text(model_name, "model_name")
+        self._model_name = exact(model_name, "model_name")
         self._model_version = _whole(model_version, "model_version", -(1 << 63), 1 << 63)
         self._inputs = _listed(inputs, "inputs")
         names = _listed(requested_output_names, "requested_output_names")
@@ -122,7 +123,7 @@ class InferenceRequest:
             raise wrong_type("trace", "the trace() of a request", trace)
         self._trace = trace
         self._notes = {
-            "id": as_text(request_id, "request_id"),
+            "id": exact(request_id, "request_id"),
             "sequence": _sequence_id(correlation_id),
             "timeout": _whole(timeout, "timeout", 0, 1 << 64),
             "parameters": None if parameters is None else parameter_rules.checked(parameters),

@@ -9,6 +9,7 @@ from whelk_worker import records
 from whelk_worker.errors import ErrorCode, TritonError, TritonModelException, wrong_type
 from whelk_worker.protocol import HAS_RESPONSE
 from whelk_worker.tensor import Tensor, add_tensors, find
+from whelk_worker.texts import legible
 
 if TYPE_CHECKING:
     from whelk_worker.host import Answer
@@ -89,7 +90,7 @@ def add_response(
     notes = {"parameters": response._parameters} if response._parameters else None
     error = response._error
     if error is not None:
-        failure = {"error": error.message(), "code": int(error.code()), **(notes or {})}
+        failure = {"error": legible(error.message()), "code": int(error.code()), **(notes or {})}
         records.add_head(message, ticket, flags, failure)
         return
     outputs = response._outputs

@@ -90,19 +90,28 @@ class Tensor:
         return self._array
 
     def to_dlpack(self) -> Any:
+        return self.__dlpack__()
+
+    def __dlpack__(
+        self,
+        stream: Any = None,
+        *,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> Any:
         from whelk_worker import dlpack
 
         if self._type == BYTES:
             raise TritonModelException("DLPack does not have support for string tensors.")
-        return dlpack.lend(self, self._type, self._array)
-
-    def __dlpack__(self, stream: Any = None) -> Any:
-        return self.to_dlpack()
+        if dl_device is not None and tuple(dl_device) != dlpack.DEVICE:
+            raise BufferError(f"Tensor '{self._name}' is in the CPU's memory, not on {dl_device}")
+        return dlpack.lend(self._type, self._array.copy() if copy else self._array, max_version)
 
     def __dlpack_device__(self) -> tuple[int, int]:
         from whelk_worker import dlpack
 
-        return dlpack.CPU, 0
+        return dlpack.DEVICE
 
     def __repr__(self) -> str:
         held = {BF16: "bfloat16", BYTES: "bytes"}.get(self._type, self._array.dtype)

@@ -156,6 +156,18 @@ wk_error *wk_py_call_new(TRITONSERVER_Server *server, const wk_py_record *record
     return err;
 }
 
+/* A refused request has taken its trace only if it got as far as a scheduler, and only such a
+ * request can be cancelled. */
+static void delete_if_untaken(TRITONSERVER_InferenceTrace *trace,
+                              TRITONSERVER_InferenceRequest *refused)
+{
+    TRITONSERVER_Error *never_began = TRITONSERVER_InferenceRequestCancel(refused);
+    if (!never_began)
+        return;
+    TRITONSERVER_ErrorDelete(never_began);
+    wk_host_log_failure(TRITONSERVER_InferenceTraceDelete(trace), "delete a trace");
+}
+
 wk_error *wk_py_call_submit(wk_py_call *call, TRITONSERVER_InferenceTrace *trace)
 {
     atomic_fetch_add(&call->references, 2);
@@ -164,6 +176,8 @@ wk_error *wk_py_call_submit(wk_py_call *call, TRITONSERVER_InferenceTrace *trace
     TRITONSERVER_Error *error = TRITONSERVER_ServerInferAsync(call->server, call->request, trace);
     if (WHELK_TurnEnd)
         WHELK_TurnEnd();
+    if (error && trace)
+        delete_if_untaken(trace, call->request);
     if (error)
         atomic_fetch_sub(&call->references, 2);
     return wk_from_host(error);
