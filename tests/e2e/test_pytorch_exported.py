@@ -9,6 +9,7 @@ from tritonclient.utils import InferenceServerException
 
 from harness import torch_models as torch
 from harness.models import Tensor
+from harness.server import run
 from harness.torch_models import WAITS_FOR_A_FULL_BATCH, infer, model, tensors
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(900)]
@@ -67,9 +68,15 @@ def server(serve_module, files):
         model("tree", files / "tree.pt2", *TRITONS_NAMES, batch=4, config=WAITS_FOR_A_FULL_BATCH),
         model("fixed", files / "fixed.pt2", [], []),
     ]
-    for name, ((file, inputs, output, batch), _) in MISTAKES.items():
-        models.append(model(name, files / f"{file}.pt2", inputs, [output], batch=batch))
     return serve_module(*models, flags=torch.EXPLICIT)
+
+
+@pytest.fixture(scope="module")
+def errors(files):
+    return torch.binding_errors(
+        model(name, files / f"{file}.pt2", inputs, [output], batch=batch)
+        for name, ((file, inputs, output, batch), _) in MISTAKES.items()
+    )
 
 
 def check_one_batch(server, name, expected):
@@ -109,6 +116,7 @@ def test_a_lone_file_needs_no_config(serve, files):
         "OUTPUT__1": [1],
         "OUTPUT__2": [1],
     }
+    assert "PyTorch 2." in run("whelk", "status", server.http_url).stdout
     expected = torch.reference(files, "tree")
     found = infer(server, "tree", {name: expected[name][:1] for name in ("x", "mask", "shift")})
     torch.assert_close(found["scores"], expected["scores"][:1])
@@ -123,8 +131,8 @@ def test_fixed_shapes_and_a_scalar_complete_to_no_batching(server):
 
 
 @pytest.mark.parametrize("name", MISTAKES)
-def test_a_config_that_does_not_fit_the_program(server, name):
-    assert MISTAKES[name][1] in torch.refusal(server, name)
+def test_a_config_that_does_not_fit_the_program(errors, name):
+    assert MISTAKES[name][1] in errors[name]
 
 
 @pytest.mark.skipif(not shutil.which("g++"), reason="AOTInductor compiles with g++")

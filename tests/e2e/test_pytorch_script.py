@@ -110,6 +110,16 @@ def files(tmp_path_factory):
     return torch.make(tmp_path_factory.mktemp("made"), "scripts")
 
 
+def mistaken(files, name):
+    file, inputs, outputs, config = MISTAKES[name][0]
+    return model(name, files / f"{file}.pt", inputs, outputs, config=config)
+
+
+@pytest.fixture(scope="module")
+def errors(files):
+    return torch.binding_errors([mistaken(files, name) for name in MISTAKES])
+
+
 @pytest.fixture(scope="module")
 def server(serve_module, files):
     one = tensors("x", dims=(1,))
@@ -173,8 +183,7 @@ def server(serve_module, files):
     ]
     for name, (inputs, outputs, _, _) in NAMINGS.items():
         models.append(model(name, files / "pair.pt", tensors(inputs), tensors(outputs)))
-    for name, ((file, inputs, outputs, config), _) in MISTAKES.items():
-        models.append(model(name, files / f"{file}.pt", inputs, outputs, config=config))
+    models.append(mistaken(files, "too_few"))
     return serve_module(*models, flags=[*torch.EXPLICIT, "--log-verbose=1"])
 
 
@@ -332,8 +341,12 @@ def test_a_model_saved_for_training_gets_a_warning(server):
 
 
 @pytest.mark.parametrize("name", MISTAKES)
-def test_a_config_that_does_not_fit_the_model(server, name):
-    assert MISTAKES[name][1] in torch.refusal(server, name)
+def test_a_config_that_does_not_fit_the_model(errors, name):
+    assert MISTAKES[name][1] in errors[name]
+
+
+def test_such_a_config_fails_the_load(server):
+    assert MISTAKES["too_few"][1] in torch.refusal(server, "too_few")
 
 
 def test_a_traced_model_on_one_cpu_comes_back_after_its_worker_is_killed(serve, files):

@@ -3,6 +3,7 @@
 WHELK_PYTORCH_ENV  A conda or virtual environment that has it; `make test-slow` sets one up.
 """
 
+import json
 import os
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
@@ -10,6 +11,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from google.protobuf import json_format, text_format
+from tritonclient.grpc import model_config_pb2
 
 from . import clients, environment
 from .models import Model, Tensor, config_text
@@ -28,12 +31,34 @@ def prefix():
     return Path(folder).resolve()
 
 
+def _run(script, *arguments, text=""):
+    command = [prefix() / "bin" / "python3", "-P", environment.HARNESS / script, *arguments]
+    places = [environment.BUILD / "backends" / name for name in ("python", "pytorch")]
+    variables = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, places))}
+    # The bytecode in conda's package is stale, and each import takes seconds until it is renewed.
+    variables.pop("PYTHONDONTWRITEBYTECODE", None)
+    done = subprocess.run(
+        command, input=text, env=variables, capture_output=True, text=True, check=False
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
 def make(folder, *makers):
     """Runs those functions of torch_maker.py, and returns the folder."""
-    command = [prefix() / "bin" / "python3", "-P", environment.HARNESS / "torch_maker.py", folder]
-    done = subprocess.run([*command, *makers], capture_output=True, text=True, check=False)
-    assert done.returncode == 0, done.stderr
+    _run("torch_maker.py", folder, *makers)
     return folder
+
+
+def binding_errors(models):
+    """Why each model's config does not fit its file, by name. It spares a worker for each."""
+
+    def case(model):
+        config = text_format.Parse(model.config, model_config_pb2.ModelConfig(name=model.name))
+        (file,) = model.files.values()
+        return str(file), json_format.MessageToDict(config, preserving_proto_field_name=True)
+
+    return json.loads(_run("torch_binder.py", text=json.dumps(list(map(case, models)))))
 
 
 def reference(folder, name):
