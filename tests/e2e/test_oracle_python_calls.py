@@ -133,4 +133,6 @@ REFUSED = [
 def test_a_refused_call_gives_a_response_with_the_error(servers, code):
     (triton,), (whelk,) = (probes.value(server, code) for server in servers)
     assert whelk[0] == triton[0]
-    assert whelk[1].startswith(triton[1].rstrip(". "))
+    context, _, cause = triton[1].partition("inference: ")
+    assert whelk[1].startswith(context)
+    assert cause.rstrip(". ") in whelk[1]

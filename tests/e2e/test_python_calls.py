@@ -89,6 +89,11 @@ def test_an_error_keeps_its_code_and_its_place_in_a_stream(server):
     assert responses == [{"TEXT": [b"a"]}, (2, "why"), {"TEXT": [b"b"]}, (2, "why")]
 
 
+def test_a_call_to_an_unknown_model_names_the_cause(server):
+    _, message = value(server, "seen(call('absent', '').exec())")
+    assert "inference: Request for unknown model: 'absent' is not found" in message
+
+
 def test_cancel_reaches_the_other_model(server):
     patient = (
         "send(text('begun'))\nwhile not sender.is_cancelled(): time.sleep(0.001)\n"

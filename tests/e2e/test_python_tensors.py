@@ -7,8 +7,8 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from harness import probes, rpc, samples, wire
-from harness.models import Tensor
+from harness import environment, probes, pymodels, rpc, samples, torch_models, wire
+from harness.models import Model, Tensor
 from harness.probes import ask, value
 
 
@@ -25,6 +25,15 @@ def server(serve_module):
 
 def outputs(server, code, *tensors):
     return rpc.outputs(server.stub.ModelInfer(probes.message(code, *tensors)))
+
+
+def test_the_first_model_of_the_manual(serve):
+    manual = (environment.ROOT / "docs" / "python.md").read_text()
+    config, source, command = re.findall(r"^```\w*\n(.*?)^```", manual, re.DOTALL | re.MULTILINE)[
+        :3
+    ]
+    server = serve(Model("shout", config, {"1/model.py": source}))
+    assert server.infer("shout", command.split("'")[1]).outputs() == {"LOUD": ["AHOY"]}
 
 
 def test_type_numbers(server):
@@ -184,6 +193,25 @@ def test_numpys_conventions(server, code, expected):
 )
 def test_dlpack_refusals(server, code, words):
     assert words in ask(server, f"a = np.arange(4); {code}")
+
+
+@pytest.mark.slow
+def test_pytorchs_conventions(serve):
+    config = pymodels.parameter("EXECUTION_ENV_PATH", torch_models.prefix())
+    code = """
+        import torch.utils.dlpack
+        outcomes = []
+        for dtype in (torch.bool, torch.uint8, torch.int64, torch.bfloat16, torch.float32):
+            x = torch.arange(9).reshape(3, 3).to(dtype)[1:]
+            for source in (x, torch.utils.dlpack.to_dlpack(x)):
+                t = Tensor.from_dlpack('T', source)
+                back = [torch.from_dlpack(t.to_dlpack()), torch.from_dlpack(t)]
+                back += [torch.from_dlpack(t, device='cpu', copy=copy) for copy in (False, True)]
+                assert all(y.dtype == dtype and torch.equal(x, y) for y in back), dtype
+                outcomes.append([y.data_ptr() == x.data_ptr() for y in back])
+        outcomes
+    """
+    assert value(serve(probes.model(config=config)), code) == [[True, True, True, False]] * 10
 
 
 # Parameters

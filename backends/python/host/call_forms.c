@@ -19,9 +19,13 @@ static wk_error *check_target(TRITONSERVER_Server *server, const char *model, in
     uint32_t policy = 0;
     wk_error *err = wk_from_host(
         TRITONSERVER_ServerModelTransactionProperties(server, model, version, &policy, NULL));
-    if (err)
-        return wk_error_wrap(
-            err, "Failed for execute the inference request. Model '%s' is not ready. Cause", model);
+    if (err) { /* Models match on either sentence: Triton has said each. */
+        wk_error *both = wk_errorf(
+            err->code, "%s. Failed for execute the inference request. Model '%s' is not ready.",
+            err->message, model);
+        wk_error_free(err);
+        return both;
+    }
     if (streams || !(policy & TRITONSERVER_TXN_DECOUPLED))
         return NULL;
     return wk_errorf(WK_INVALID_ARG,
