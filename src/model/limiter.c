@@ -231,10 +231,13 @@ void wk_permit_withdraw(wk_permit *permit)
 void wk_loan_begin(wk_limiter *limiter, wk_loan *loan, wk_permit *lender, const char *borrower)
 {
     pthread_mutex_lock(&limiter->lock);
-    *loan = (wk_loan){.lender = lender && lender->holds ? lender : NULL, .borrower = borrower};
-    if (loan->lender && lender->loan_count++ == 0)
-        for (size_t i = 0; i < lender->need_count; i++)
+    *loan = (wk_loan){.borrower = borrower};
+    if (lender && lender->holds) {
+        loan->lender = lender;
+        for (size_t i = 0; lender->loan_count == 0 && i < lender->need_count; i++)
             lender->needs[i].of->lent += lender->needs[i].count;
+        lender->loan_count++;
+    }
     wk_list_append(&limiter->loans, &loan->link);
     serve_line(limiter, NULL);
     pthread_mutex_unlock(&limiter->lock);
