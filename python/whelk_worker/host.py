@@ -18,6 +18,8 @@ from whelk_worker.tensor import Tensor, read_tensors
 _MOST_IDLE_LINES = 64
 _LONGEST_REFUSAL = 1024
 
+is_forked = False
+
 _door: socket.socket | None = None
 _idle: list[Line] = []
 
@@ -40,12 +42,10 @@ def attach(door_file: int) -> None:
     _door.settimeout(None)
 
 
-def detach() -> None:
-    """Also for a forked child, which must not speak on its parent's lines."""
-    global _door
-    door, _door = _door, None
-    if door:
-        door.close()
+def enter_fork() -> None:
+    """A forked child must not speak on its parent's lines. It knocks for its own."""
+    global is_forked
+    is_forked = True
     while _idle:
         _idle.pop().close()
 
@@ -114,6 +114,8 @@ def ask(kind: int, question: Message, on_failure: str = "") -> Answer:
 
 def tell(kind: int, question: Message) -> None:
     """As ask(), to give back what the server will drop in any case when the worker ends."""
+    if is_forked:  # it may be a copy of what the parent still uses
+        return
     try:
         ask(kind, question)
     except HostGoneError:

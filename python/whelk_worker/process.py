@@ -24,15 +24,16 @@ def _carry_on(*_: Any) -> None:
 
 def _disown_forks(lines: list[Line]) -> None:
     """A forked child must neither speak on the worker's lines nor write to their memory."""
-    from whelk_worker import host
+    from whelk_worker import calls, host
 
     def in_child() -> None:
+        host.enter_fork()
+        calls._threads = None  # its threads stayed behind
         if not lines:  # a grandchild
             return
         while lines:
             lines.pop().close()
         os.close(protocol.LIFELINE_FILE)
-        host.detach()
         for number in _STOP_SIGNALS:
             if signal.getsignal(number) is _carry_on:
                 signal.signal(number, signal.SIG_DFL)

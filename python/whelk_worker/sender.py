@@ -32,6 +32,8 @@ class InferenceResponseSender:
     def send(self, response: InferenceResponse | None = None, flags: int = 0) -> None:
         if response is not None and not isinstance(response, InferenceResponse):
             raise wrong_type("the response to send", "an InferenceResponse", response)
+        if host.is_forked:
+            raise TritonModelException(_REFUSAL + "Only the model's own process can send.")
         marks = protocol.IS_FINAL if flags == COMPLETE_FINAL else 0
         message = Message()
         if response is None:

@@ -40,6 +40,7 @@ def watch(instance_name: str) -> None:
         if ending.exc_value is not None and not isinstance(ending.exc_value, SystemExit):
             _report(instance_name, ending.exc_value)
 
-    if threading.excepthook.__module__ in ("_thread", "threading"):  # or the model has its own
+    # The model may have set its own hook.
+    if getattr(threading.excepthook, "__module__", None) in ("_thread", "threading"):
         threading.excepthook = on_thread_end
     loop.on_stray = functools.partial(_report, instance_name)

@@ -295,6 +295,7 @@ def test_a_killed_worker_fails_its_open_streams(decoupled):
     assert decoupled.stream(f"send({SENDER}, 7)") == [7, None]
 
 
+@pytest.mark.slow
 def test_an_instance_that_is_taken_away_finishes_its_streams(live, tmp_path):
     group = 'instance_group { name: "old" kind: KIND_CPU }'
     puppet = loaded(live, tmp_path, "regrouped", config=f"{DECOUPLED} {group}")

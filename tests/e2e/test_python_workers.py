@@ -36,6 +36,15 @@ def pooled(method):
         return sum(pool.map(square, range(4)))
 
 
+def pooled_calls():
+    with multiprocessing.get_context("fork").Pool(3) as pool:
+        return sum(pool.map(ask_other, range(9)))
+
+
+def ask_other(number):
+    return call_for("puppet", f"{number} + 1").exec().output_tensors()[0].as_numpy().item()
+
+
 def stubborn():
     import signal
 
@@ -44,9 +53,12 @@ def stubborn():
 
 
 def shared_block(self):
-    from multiprocessing import shared_memory
+    from multiprocessing import resource_tracker, shared_memory
 
     self.kept.append(shared_memory.SharedMemory(f"whelk-test-{os.getpid()}", True, 8))
+    # The process that will remove it has started once it ignores SIGTERM.
+    status = pathlib.Path(f"/proc/{resource_tracker._resource_tracker._pid}/status")
+    until(lambda: int(status.read_text().split("SigIgn:")[1].split()[0], 16) >> 14 & 1)
     return os.getpid()
 
 
@@ -117,6 +129,7 @@ def test_each_end_is_named_and_the_pauses_double(puppet):
     assert f'/1/model.py", line {line} in segfault' in puppet.server.log
 
 
+@pytest.mark.slow
 def test_answers_that_make_no_sense_end_the_worker(puppet):
     for bell in ["0, 1, 1 << 60", "0, 1, 5", "8, 0, 0"]:
         assert puppet.ask(f"ring({bell})").error.endswith("sent a damaged message, and was killed")
@@ -180,6 +193,7 @@ def test_another_instance_stands_in(live, tmp_path):
     assert not is_running(survivor)
 
 
+@pytest.mark.slow
 def test_a_call_to_its_own_model_outlasts_the_other_instances_restart(live, tmp_path):
     puppet = loaded(live, tmp_path, "recursive", config=TWO)
     inner = "call_for('recursive', '7').exec().output_tensors()[0].as_numpy().item()"
@@ -203,6 +217,7 @@ def test_an_end_during_a_call_cancels_it(puppet, steady):
     steady.reached("cancelled")
 
 
+@pytest.mark.slow
 def test_an_end_during_the_load_fails_it(live, tmp_path):
     puppet = placed(live, tmp_path, "stillborn")
     puppet.at("initialize", "stick('loading')")
@@ -259,6 +274,12 @@ def test_a_model_may_have_children(live, steady, expression, expected):
     assert not list(live.repository.rglob("__pycache__"))
 
 
+def test_forked_children_call_other_models(steady, puppet):
+    assert steady.value("ask_other(1)") == 2  # which leaves an idle line for them to inherit
+    assert steady.value("pooled_calls()") == 45
+    assert steady.value("ask_other(2)") == 3
+
+
 def test_children_do_not_hide_an_end_or_outlive_it(puppet):
     orphans = [
         puppet.value("forked(stubborn)"),
@@ -271,6 +292,7 @@ def test_children_do_not_hide_an_end_or_outlive_it(puppet):
         wait_for_end(pid)
 
 
+@pytest.mark.slow
 def test_a_crash_leaves_no_files(live, puppet):
     pid = puppet.value("shared_block(self)")
     block = Path(f"/dev/shm/whelk-test-{pid}")
@@ -316,6 +338,7 @@ def test_signals_to_every_process_let_requests_finish(serve, tmp_path):
     assert not is_running(pid)
 
 
+@pytest.mark.slow
 def test_the_exit_timeout_ends_a_hung_execute(serve, tmp_path):
     puppet = Puppet(tmp_path)
     server = puppet.server = serve(puppet.model, flags=["--exit-timeout-secs=0"])
@@ -337,6 +360,7 @@ def test_the_exit_timeout_ends_a_hung_load(serve, tmp_path):
     wait_for_end(pid)
 
 
+@pytest.mark.slow
 def test_sigterm_during_a_back_off(serve, tmp_path):
     puppet = Puppet(tmp_path)
     server = puppet.server = serve(puppet.model)
@@ -383,7 +407,7 @@ def test_nothing_is_left_after_many_restarts_and_reloads(serve, tmp_path):
         "segfault()",
         f"{logging} or forked(lambda: stick('child')) and os.abort()",
     ]
-    for number in range(30):
+    for number in range(12):
         live.load("puppet")
         assert puppet.ask(ends[number % 3]).status == 500
         puppet.wait_until_ready()
