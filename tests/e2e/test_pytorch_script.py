@@ -370,6 +370,6 @@ def test_a_traced_model_on_one_cpu_comes_back_after_its_worker_is_killed(serve, 
     lists = Path(f"/proc/{server.process.pid}/task").glob("*/children")
     (worker,) = [int(word) for file in lists for word in file.read_text().split()]
     os.kill(worker, signal.SIGKILL)
-    server.wait_for_log("was killed|SIGKILL")
+    server.wait_for_log("was ended by signal 9")
     wait_until(lambda: server.get("/v2/models/traced/ready").status == 200, "the restart")
     torch.assert_close(infer(server, "traced", {"x": expected["x"]})["y"], expected["y"])

@@ -6,6 +6,7 @@ WHELK_PYTORCH_ENV  A conda or virtual environment that has it; `make test-slow` 
 import json
 import os
 import subprocess
+import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -37,9 +38,11 @@ def _run(script, *arguments, text=""):
     variables = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, places))}
     # The bytecode in conda's package is stale, and each import takes seconds until it is renewed.
     variables.pop("PYTHONDONTWRITEBYTECODE", None)
-    done = subprocess.run(
-        command, input=text, env=variables, capture_output=True, text=True, check=False
-    )
+    with tempfile.TemporaryDirectory() as scratch:  # AOTInductor leaves 300 MB there
+        variables["TMPDIR"] = scratch
+        done = subprocess.run(
+            command, input=text, env=variables, capture_output=True, text=True, check=False
+        )
     assert done.returncode == 0, done.stderr
     return done.stdout
 
