@@ -38,6 +38,7 @@ def server(serve_module, trace_file):
         probes.model("other", config=QUEUE),
         probes.stream(),
         models.add_sub(),
+        models.add_sub("sequence", config="sequence_batching {}"),
     )
     flags = ["--model-control-mode=explicit", f"--trace-config=triton,file={trace_file}"]
     flags += [f"--load-model={model.name}" for model in served]
@@ -134,6 +135,7 @@ def test_more_awaited_calls_than_threads(server):
     assert value(server, SUMS + code) == list(range(1, 101))
 
 
+@pytest.mark.slow
 def test_thousands_of_calls_leave_nothing_behind(server):
     """Under ASan, the server's exit is the check of its memory."""
     code = """
@@ -164,14 +166,16 @@ def test_a_call_continues_the_trace(server, trace_file):
     assert server.post("/v2/models/probe/trace/setting", settings).status == 200
     code = """
 invalid = call('add_sub', '', trace=request.trace())
-[r.exec().has_error() for r in (invalid, sums(1, trace=request.trace()))]
+unscheduled = sums(1, 'sequence', trace=request.trace())
+[r.exec().has_error() for r in (invalid, unscheduled, sums(1, trace=request.trace()))]
 """
     failed = value(server, SUMS + code, id="traced")
     assert server.post("/v2/models/probe/trace/setting", {"trace_level": ["OFF"]}).status == 200
-    assert failed == [True, False]
+    assert failed == [True, True, False]
     (parent,) = traces.wait_for(trace_file.with_suffix(".json.0"), "traced")
     children = traces.read(trace_file.with_suffix(".json.0"))[1:]
-    assert [(child.model_name, child.parent_id) for child in children] == [("add_sub", parent.id)]
+    parents = {child.model_name: child.parent_id for child in children}
+    assert parents == {"sequence": parent.id, "add_sub": parent.id}
 
 
 def test_load_and_unload(server):

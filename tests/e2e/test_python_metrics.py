@@ -19,9 +19,7 @@ COUNTING = """
 
 @pytest.fixture(scope="module")
 def server(serve_module):
-    pair = probes.model("pair", COUNTING, config="instance_group [{ count: 2 kind: KIND_CPU }]")
-    flags = ["--model-control-mode=explicit", "--load-model=*"]
-    return serve_module(probes.model(body=COUNTING), pair, flags=flags)
+    return serve_module(probes.model(body=COUNTING))
 
 
 def samples(server, prefix):
@@ -88,12 +86,15 @@ def test_a_series_ends_with_its_family(server):
     assert samples(server, "brief") == []
 
 
-def test_instances_share_a_series_until_the_last_has_gone(server):
+@pytest.mark.slow
+def test_instances_share_a_series_until_the_last_has_gone(serve):
+    pair = probes.model("pair", COUNTING, config="instance_group [{ count: 2 kind: KIND_CPU }]")
+    server = serve(pair, flags=["--model-control-mode=explicit", "--load-model=pair"])
     assert value(server, "self.served.value()", model="pair") == 2
     assert server.infer("pair", probes.body("os._exit(1)")).status != 200
     server.wait_for_metric(3, "served", model="pair")  # once the new worker has counted itself
     assert server.post("/v2/repository/models/pair/unload").status == 200
-    wait_until(lambda: len(samples(server, "served")) == 1, "the series to end")
+    wait_until(lambda: not samples(server, "served"), "the series to end")
     assert server.post("/v2/repository/models/pair/load").status == 200
     assert server.metric("served", model="pair") == 2
 
@@ -101,6 +102,5 @@ def test_instances_share_a_series_until_the_last_has_gone(server):
 def test_a_series_of_one_worker_ends_with_it(server):
     value(server, family("mortal", "GAUGE") + "f.Metric().set(1); self.served.increment(10)")
     assert server.infer("probe", probes.body("os._exit(1)")).status != 200
-    wait_until(lambda: server.get("/v2/models/probe/ready").status == 200, "a new worker")
-    assert samples(server, "mortal") == []
+    wait_until(lambda: not samples(server, "mortal"), "the series to end")
     assert value(server, "self.served.value()") == 1
