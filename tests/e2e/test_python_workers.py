@@ -207,6 +207,7 @@ def test_a_call_to_its_own_model_outlasts_the_other_instances_restart(live, tmp_
     assert held.receive().outputs() == {"OUT": [7]}
 
 
+@pytest.mark.slow
 def test_an_end_during_a_call_cancels_it(puppet, steady):
     pid = puppet.value(PID)
     inner = "mark('called') or until(request.is_cancelled) or mark('cancelled') or 0"
@@ -226,6 +227,7 @@ def test_an_end_during_the_load_fails_it(live, tmp_path):
     assert KILLED in loading.receive().error
 
 
+@pytest.mark.slow
 def test_workers_that_hang_are_given_up(serve, tmp_path):
     live = Live.start(serve, tmp_path, flags=[IMPATIENT])
     names = ("executing", "restarting", "finalizing")

@@ -94,7 +94,7 @@ def cue(stage):
 
 def evaluate(self, request, requests):
     names = {"self": self, "request": request, "requests": requests}
-    return eval(given(request).tobytes().strip(), globals() | names)
+    return eval(given(request).tobytes().strip(), {**globals(), **names})
 
 
 def returned(values):
