@@ -8,6 +8,8 @@ environment  Where the build, the engine and real Triton are, and the variables 
 server       Starts, watches and stops whelk or Triton (fixtures serve and serve_module)
 models       ONNX models and their folders
 pymodels     Python models, written as the body of their class
+probes       A Python model that runs the code in each request
+puppet       A Python model that fails, hangs or dies as each request tells it to
 samples      Awkward values of each data type
 clients      NVIDIA's clients behind one face
 wire, rpc    HTTP and gRPC with no inference client in between
