@@ -68,7 +68,7 @@ TARGETS = {
     "test-slow": Target("The tests that `make test` leaves out", checks.test_slow),
     "test-asan": Target("Tests under ASan and UBSan", lambda args: checks.test(build.ASAN, args)),
     "test-tsan": Target("Tests under TSan", lambda args: checks.test(build.TSAN, args)),
-    "lint": Target("clang-format, clang-tidy, ruff and mypy", lambda _: checks.lint()),
+    "lint": Target("clang-format, clang-tidy, ruff and mypy", checks.lint),
     "format": Target("Format the C and the Python", lambda _: checks.reformat()),
     "bench": Target("Compare with Triton and nginx; ARGS=--help lists the options", bench),
     "install": Target("Copy the build to PREFIX", lambda _: build.install()),
@@ -78,7 +78,7 @@ TARGETS = {
 }
 VARIABLES = {
     "DEPS=system": "Use the system's C libraries (DEPS=conda goes back); remembered",
-    "ARGS='...'": "Options for run, embeddings and bench, or for pytest",
+    "ARGS='...'": "Options for run, embeddings, bench and lint, or for pytest",
     "JOBS=N": "Commands at once (default: one for each CPU)",
     "PYTHON=PATH": "The Python to use, 3.9 or later (default: python3)",
     "WERROR=1": "Treat compiler warnings as errors",

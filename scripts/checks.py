@@ -15,6 +15,10 @@ from scripts.shell import ROOT, SetupError, jobs, run, say
 
 C_FOLDERS = ("agents", "backends", "bench", "examples", "include", "src", "tests")
 
+# The analyzer gives up on a function after 225,000 steps, and those that it cannot finish take
+# nearly all of its time. With this budget the whole of CI fits in its limit.
+QUICK_ANALYSIS = ("-Xclang", "-analyzer-config", "-Xclang", "max-nodes=40000")
+
 
 def _pytorch() -> dict[str, str]:
     """Tells the tests of an environment with PyTorch: the build without MKL, a 200 MB download."""
@@ -73,7 +77,7 @@ def _find_clang_tidy() -> str:
     return program
 
 
-def _clang_tidy() -> None:
+def _clang_tidy(compiler_flags: Sequence[str]) -> None:
     program = _find_clang_tidy()
     build.configure(build.RELEASE, tests=True)
     folder = build.RELEASE.folder
@@ -84,8 +88,9 @@ def _clang_tidy() -> None:
         build.compile_targets(build.RELEASE, generated)  # for the headers that come with them
 
     def passes(file: Path) -> bool:
-        gcc_only = "--extra-arg=-Wno-ignored-optimization-argument"
-        command = [program, "--quiet", gcc_only, "-p", str(folder), str(file)]
+        flags = ["-Wno-ignored-optimization-argument", *compiler_flags]  # GCC's own
+        extra = [f"--extra-arg={flag}" for flag in flags]
+        command = [program, "--quiet", *extra, "-p", str(folder), str(file)]
         done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=False)
         if done.returncode != 0:
             print(done.stdout or done.stderr, flush=True)
@@ -99,8 +104,10 @@ def _clang_tidy() -> None:
         raise SetupError(f"clang-tidy has findings in {' '.join(failed)}")
 
 
-def lint() -> None:
+def lint(arguments: Sequence[str]) -> None:
     """Runs every linter, also after one has failed."""
+    if set(arguments) - {"--quick"}:
+        raise SetupError(f"lint has only the option --quick, and got {' '.join(arguments)}")
     tools = pypi.environment("lint").parent
     commands: dict[str, list[str | Path]] = {
         "clang-format": [tools / "clang-format", "--dry-run", "--Werror", *_c_files()],
@@ -114,7 +121,7 @@ def lint() -> None:
         if subprocess.call([os.fspath(word) for word in command], cwd=ROOT) != 0:
             failures.append(f"{name} has findings")
     try:
-        _clang_tidy()
+        _clang_tidy(QUICK_ANALYSIS if arguments else ())
     except SetupError as error:
         failures.append(str(error))
     if failures:

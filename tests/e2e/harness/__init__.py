@@ -9,7 +9,7 @@ server       Starts, watches and stops whelk or Triton (fixtures serve and serve
 models       ONNX models and their folders
 pymodels     Python models, written as the body of their class
 probes       A Python model that runs the code in each request
-puppet       A Python model that fails, hangs or dies as each request tells it to
+puppet       A Python model like it, which can also be held at any stage
 samples      Awkward values of each data type
 clients      NVIDIA's clients behind one face
 wire, rpc    HTTP and gRPC with no inference client in between

@@ -3,6 +3,7 @@
 WHELK_BUILD        The build folder; build/ by default.
 WHELK_SANITIZE     The sanitizers that it was built with, if any.
 WHELK_TRITON_ENV   A virtual environment with nvidia-pytriton and perf_analyzer.
+WHELK_PYTORCH_ENV  An environment with PyTorch, for the slow tests of its backend.
 WHELK_TEST_SERVER  "triton" gives every test real Triton, to learn what Triton would have said.
 """
 
