@@ -126,14 +126,17 @@ def take(source: Any) -> tuple[int, Array]:
     return type_number, np.asarray(lender)
 
 
-def lend(type_number: int, array: Array, max_version: tuple[int, int] | None = None) -> Any:
-    """A capsule on a contiguous array's memory, which keeps the array alive."""
+def lend(
+    tensor: object, type_number: int, array: Array, max_version: tuple[int, int] | None
+) -> Any:
+    """A capsule on a contiguous array's memory. It holds the array and, as in Triton, tensor."""
     address = array.ctypes.data
+    owner = (tensor, array)
     if hasattr(array, "__dlpack__"):
-        bits = np.asarray(_Lender(array, address, array.shape, f"=u{array.itemsize}", False))
+        bits = np.asarray(_Lender(owner, address, array.shape, f"=u{array.itemsize}", False))
         capsule = _export(bits, max_version)
     else:  # before NumPy 1.22
-        capsule = capsules.make(array, address, array.shape)
+        capsule = capsules.make(owner, address, array.shape)
     managed = capsules.content_of(capsule)
     managed.tensor.code, managed.tensor.bits = _FORM_OF[type_number]
     if not array.flags.writeable:

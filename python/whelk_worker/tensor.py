@@ -106,7 +106,8 @@ class Tensor:
             raise TritonModelException("DLPack does not have support for string tensors.")
         if dl_device is not None and tuple(dl_device) != dlpack.DEVICE:
             raise BufferError(f"Tensor '{self._name}' is in the CPU's memory, not on {dl_device}")
-        return dlpack.lend(self._type, self._array.copy() if copy else self._array, max_version)
+        array = self._array.copy() if copy else self._array
+        return dlpack.lend(self, self._type, array, max_version)
 
     def __dlpack_device__(self) -> tuple[int, int]:
         from whelk_worker import dlpack

@@ -84,6 +84,9 @@ DLPACK = [
     "Tensor.from_dlpack('T', np.ones((2, 3)).T)",
     "Tensor.from_dlpack('', np.ones(1))",
     "Tensor('T', np.array([b'a'], object)).to_dlpack()",
+    # A capsule holds its Tensor, and only while it lives.
+    "import sys; t = Tensor('T', np.ones(1)); n = sys.getrefcount(t); c = t.to_dlpack(); "
+    "held = sys.getrefcount(t) - n; del c; held, sys.getrefcount(t) - n",
 ]
 
 HELPERS = [
