@@ -110,7 +110,7 @@ def test_the_next_server_removes_what_a_killed_one_left(serve, source, tmp_path)
     killed.wait()
     assert set(temporary.iterdir()) == {bystander, kept, left}
     serve(witness(), variables=variables)
-    assert set(temporary.iterdir()) == {bystander, kept}
+    wait_until(lambda: set(temporary.iterdir()) == {bystander, kept}, "the sweep")
     alive.stop()
     assert set(temporary.iterdir()) == {bystander}
 

@@ -86,7 +86,7 @@ wk_error *wk_py_environment_open(const wk_hosted_model *model, const wk_py_inter
                                  const char *home, wk_py_environment **out)
 {
     static pthread_once_t swept = PTHREAD_ONCE_INIT;
-    pthread_once(&swept, wk_py_unpacked_sweep);
+    pthread_once(&swept, wk_py_unpacked_begin_sweep);
     mention_stub(model);
     wk_py_environment *self = wk_zalloc(sizeof *self);
     *out = NULL;

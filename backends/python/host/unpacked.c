@@ -8,6 +8,7 @@
 
 #include "base/siphash.h"
 #include "base/str.h"
+#include "base/thread.h"
 #include "kit/host.h"
 #include "python/host/unpack.h"
 
@@ -96,7 +97,7 @@ static bool is_name_of_copy(const char *name)
            strspn(name + strlen(PREFIX), "0123456789abcdef") == KEY_DIGITS;
 }
 
-void wk_py_unpacked_sweep(void)
+static void sweep(void)
 {
     DIR *listing = opendir(temporary_folder());
     if (!listing)
@@ -114,6 +115,24 @@ void wk_py_unpacked_sweep(void)
         free(path);
     }
     closedir(listing);
+}
+
+static void *sweep_aside(void *unused)
+{
+    sweep();
+    return unused;
+}
+
+/* The library is never unloaded, so the thread may outlive the backend. */
+void wk_py_unpacked_begin_sweep(void)
+{
+    pthread_t thread;
+    wk_error *err = wk_thread_start(&thread, "whelk-py-sweep", sweep_aside, NULL);
+    if (err)
+        sweep();
+    else
+        pthread_detach(thread);
+    wk_error_free(err);
 }
 
 static wk_error *unusable(const char *path, const char *reason)
@@ -159,7 +178,7 @@ static wk_error *join(wk_py_unpacked *self)
 static wk_error *fill(const wk_py_unpacked *self, int archive, uint64_t key, int members)
 {
     struct stat after;
-    wk_py_unpacked_sweep();
+    sweep();                     /* to make room */
     wk_py_empty_folder(members); /* of what a failed attempt wrote */
     wk_error *err = wk_py_unpack(archive, members);
     if (fstat(archive, &after) != 0 || key_of(&after) != key) {

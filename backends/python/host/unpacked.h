@@ -15,5 +15,6 @@ void wk_py_unpacked_close(wk_py_unpacked *unpacked);
 /* An absolute path without links, borrowed. */
 const char *wk_py_unpacked_root(const wk_py_unpacked *unpacked);
 
-/* Removes the copies that killed servers of this user have left. */
-void wk_py_unpacked_sweep(void);
+/* Begins to remove the copies that killed servers of this user have left. An exit may cut that
+ * short, and the next sweep then removes the rest. */
+void wk_py_unpacked_begin_sweep(void);
