@@ -1,5 +1,6 @@
 """Python models that call, load and unload others: while loading, under limits, and at a stop."""
 
+import json
 import signal
 
 import pytest
@@ -44,6 +45,8 @@ CALLER = """
 
     def respond(self, request):
         orders = json.loads(request.parameters())
+        if "before_answer" in self.orders:
+            orders["after"] = self.orders["before_answer"]
         self.control(orders)
         callee, _, rest = orders.get("route", self.orders.get("route", "")).partition(" ")
         if not callee:
@@ -163,6 +166,23 @@ def test_a_caller_that_is_unloaded_or_replaced_finishes(server, tmp_path):
     (tmp_path / "go").touch()
     expect_seven(connection.receive())
     server.wait_for_log("successfully unloaded 'middle'")
+
+
+def test_a_callee_that_is_replaced_or_unloaded_finishes_its_call(server, tmp_path):
+    config = server.get("/v2/models/middle/config").json() | {"name": "inner"}
+    files = {"file:1/model.py": caller("inner").files["1/model.py"].encode()}
+    connections = []
+    for count, cue in enumerate(("first", "second"), 1):
+        config["parameters"] = {"before_answer": {"string_value": str(tmp_path / cue)}}
+        server.http.load_model("inner", config=json.dumps(config), files=files)
+        connections.append(send(server, "middle", route="inner"))
+        await_waits(server, "inner", count)
+    server.http.unload_model("inner")
+    assert "inner" in server.infer("front", message(route="inner")).json()["error"]
+    for connection, cue in zip(connections, ("first", "second"), strict=True):
+        (tmp_path / cue).touch()
+        expect_seven(connection.receive())
+    wait_until(lambda: server.log.count("successfully unloaded 'inner'") == 2, "both to go")
 
 
 def test_at_a_stop_callers_finish_first(serve, tmp_path):
