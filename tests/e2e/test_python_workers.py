@@ -208,6 +208,20 @@ def test_a_call_to_its_own_model_outlasts_the_other_instances_restart(live, tmp_
 
 
 @pytest.mark.slow
+def test_a_stand_ins_call_gets_the_resources_of_the_instance_it_works_for(serve, tmp_path):
+    live = Live.start(serve, tmp_path, flags=["--rate-limit=execution_count"])
+    seat = 'rate_limiter { resources { name: "seat" count: 1 } }'
+    caller = loaded(live, tmp_path, "caller", config=f"instance_group {{ count: 2 {seat} }}")
+    loaded(live, tmp_path, "callee", config=f"instance_group {{ {seat} }}")
+    caller.at("initialize", "stick('restart')")
+    assert caller.ask("os._exit(0)").status == 500
+    caller.reached("restart")
+    inner = "call_for('callee', '7').exec().output_tensors()[0].as_numpy().item()"
+    waiting = [caller.begin(inner) for _ in range(4)]
+    assert [one.receive().outputs() for one in waiting] == [{"OUT": [7]}] * 4
+
+
+@pytest.mark.slow
 def test_an_end_during_a_call_cancels_it(puppet, steady):
     pid = puppet.value(PID)
     inner = "mark('called') or until(request.is_cancelled) or mark('cancelled') or 0"
@@ -251,6 +265,17 @@ def test_workers_that_hang_are_given_up(serve, tmp_path):
     pid = restarting.reached("restart")
     live.server.stop()
     assert not is_running(pid)
+
+
+@pytest.mark.slow
+def test_a_worker_that_hangs_after_its_final_response_is_given_up(serve, tmp_path):
+    live = Live.start(serve, tmp_path, flags=[IMPATIENT])
+    puppet = loaded(live, tmp_path)
+    answering = "request.get_response_sender().send(answer(OUT=np.int64([7])), FINAL)"
+    assert puppet.value(f"{answering} or stick('execute')") == 7
+    stuck = puppet.reached("execute")
+    unload(live, "puppet")
+    assert not is_running(stuck)
 
 
 # Children

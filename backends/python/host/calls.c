@@ -54,9 +54,12 @@ wk_error *wk_py_call_start(wk_py_desk *desk, const wk_py_question *question)
 {
     wk_py_call *call = NULL;
     wk_error *err = wk_py_call_new(desk->server, &question->record, question->notes, &call);
-    if (!err)
+    if (!err) {
+        bool uses_guest = wk_py_desk_use_guest(desk);
         err =
             wk_py_call_submit(call, wk_py_tickets_spawn_trace(&desk->tickets, question->record.id));
+        wk_py_desk_spare_guest(desk, uses_guest);
+    }
     uint64_t id = err ? 0 : keep(desk, call);
     if (err) {
         err = wk_error_wrap(err, "Model %s - Error when running inference",

@@ -39,7 +39,10 @@ static wk_py_service *const services[WK_PY_KIND_COUNT] = {
 
 void wk_py_desk_init(wk_py_desk *desk, TRITONSERVER_Server *server, TRITONBACKEND_Model *model)
 {
-    *desk = (wk_py_desk){.server = server, .model = model, .lock = PTHREAD_MUTEX_INITIALIZER};
+    *desk = (wk_py_desk){.server = server,
+                         .model = model,
+                         .lock = PTHREAD_MUTEX_INITIALIZER,
+                         .guest_is_free = PTHREAD_COND_INITIALIZER};
     wk_py_tickets_init(&desk->tickets);
 }
 
@@ -56,7 +59,46 @@ void wk_py_desk_fini(wk_py_desk *desk)
     wk_py_metrics_delete_all(desk);
     wk_py_handles_fini(&desk->calls);
     wk_py_tickets_fini(&desk->tickets);
+    pthread_cond_destroy(&desk->guest_is_free);
     pthread_mutex_destroy(&desk->lock);
+}
+
+void wk_py_desk_admit_guest(wk_py_desk *desk, TRITONBACKEND_ModelInstance *guest)
+{
+    pthread_mutex_lock(&desk->lock);
+    desk->guest = guest;
+    pthread_mutex_unlock(&desk->lock);
+}
+
+void wk_py_desk_dismiss_guest(wk_py_desk *desk)
+{
+    pthread_mutex_lock(&desk->lock);
+    desk->guest = NULL;
+    while (desk->guest_uses)
+        pthread_cond_wait(&desk->guest_is_free, &desk->lock);
+    pthread_mutex_unlock(&desk->lock);
+}
+
+bool wk_py_desk_use_guest(wk_py_desk *desk)
+{
+    pthread_mutex_lock(&desk->lock);
+    TRITONBACKEND_ModelInstance *guest = WHELK_ThreadActsFor ? desk->guest : NULL;
+    desk->guest_uses += guest != NULL;
+    pthread_mutex_unlock(&desk->lock);
+    if (guest)
+        WHELK_ThreadActsFor(desk->model, guest);
+    return guest;
+}
+
+void wk_py_desk_spare_guest(wk_py_desk *desk, bool was_used)
+{
+    if (!was_used)
+        return;
+    WHELK_ThreadActsFor(desk->model, desk->instance);
+    pthread_mutex_lock(&desk->lock);
+    desk->guest_uses--;
+    pthread_cond_signal(&desk->guest_is_free);
+    pthread_mutex_unlock(&desk->lock);
 }
 
 static wk_error *serve(wk_py_desk *desk, const wk_py_message *message, wk_py_question *question)
@@ -67,7 +109,11 @@ static wk_error *serve(wk_py_desk *desk, const wk_py_message *message, wk_py_que
     WK_TRY(wk_py_record_next(&rest, &question->record));
     if (message->kind != WK_PY_SEND) /* there, notes that cannot be read fail the response */
         WK_TRY(wk_py_record_notes(&question->record, &question->notes));
-    WK_TRY(services[message->kind](desk, question));
+    bool is_control = message->kind == WK_PY_LOAD_MODEL || message->kind == WK_PY_UNLOAD_MODEL;
+    bool uses_guest = is_control && wk_py_desk_use_guest(desk);
+    wk_error *err = services[message->kind](desk, question);
+    wk_py_desk_spare_guest(desk, uses_guest);
+    WK_TRY(err);
     return wk_py_line_check(question->line);
 }
 

@@ -12,10 +12,13 @@ typedef struct {
     wk_py_tickets tickets;
 
     pthread_mutex_t lock;
-    bool is_closed;         /* lock */
-    wk_py_handles calls;    /* lock */
-    wk_py_handles families; /* lock */
-    wk_py_handles metrics;  /* lock */
+    pthread_cond_t guest_is_free;
+    TRITONBACKEND_ModelInstance *guest; /* lock; may be NULL */
+    unsigned guest_uses;                /* lock */
+    bool is_closed;                     /* lock */
+    wk_py_handles calls;                /* lock */
+    wk_py_handles families;             /* lock */
+    wk_py_handles metrics;              /* lock */
 } wk_py_desk;
 
 void wk_py_desk_init(wk_py_desk *desk, TRITONSERVER_Server *server, TRITONBACKEND_Model *model);
@@ -25,6 +28,12 @@ void wk_py_desk_close(wk_py_desk *desk);
 
 /* After wk_py_desk_close, once no question is being answered. */
 void wk_py_desk_fini(wk_py_desk *desk);
+
+/* Around a batch that the worker runs for another instance than its own. That one holds the rate
+ * limiter's resources, so the worker's calls count as its calls meanwhile. The second waits until
+ * none of them uses the instance. */
+void wk_py_desk_admit_guest(wk_py_desk *desk, TRITONBACKEND_ModelInstance *guest);
+void wk_py_desk_dismiss_guest(wk_py_desk *desk);
 
 /* Writes the answer to the line, and returns its kind. It may wait for long. */
 wk_py_kind wk_py_desk_answer(wk_py_desk *desk, const wk_py_message *question, wk_py_line *line);
@@ -38,6 +47,10 @@ typedef struct {
 } wk_py_question;
 
 typedef wk_error *wk_py_service(wk_py_desk *desk, const wk_py_question *question);
+
+/* Around a submission, a load or an unload. The second takes the result of the first. */
+bool wk_py_desk_use_guest(wk_py_desk *desk);
+void wk_py_desk_spare_guest(wk_py_desk *desk, bool was_used);
 
 static inline void wk_py_answer_yes_or_no(const wk_py_question *question, bool yes)
 {

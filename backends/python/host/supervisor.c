@@ -22,6 +22,7 @@ struct wk_py_supervisor {
     wk_py_crew *crew;         /* may be NULL */
     wk_list crew_link;        /* the crew's lock */
     wk_py_supervisor *lender; /* the borrower's; whose worker it has */
+    wk_py_desk *host;         /* the borrower's; that worker's desk if it is a stand-in, or NULL */
     wk_list turn;             /* the lender's lock */
 
     pthread_mutex_t lock;
@@ -108,30 +109,31 @@ static void bury(wk_py_supervisor *self)
     pthread_mutex_lock(&self->lock);
 }
 
-static bool only_delays_unload(wk_py_worker *worker)
+/* Those of a worker that holds up an unload for nobody. Otherwise none. */
+static wk_py_census idle_tickets(wk_py_worker *worker)
 {
     if (!WHELK_ModelIsLeaving || !WHELK_ModelIsLeaving(worker->program->model))
-        return false;
+        return (wk_py_census){0};
     wk_py_census census = wk_py_tickets_count(&worker->desk.tickets);
-    return census.open && !census.awaited;
+    return census.awaited ? (wk_py_census){0} : census;
 }
 
-/* Brings the end about if the worker has held up an unload, for nobody, from one look to the next.
- */
+/* Brings the end about if the same requests have held up an unload, for nobody, from one look to
+ * the next. */
 static void await_end(wk_py_worker *worker)
 {
     int timeout_s = worker->program->settings->exit_timeout_s;
-    bool did_delay = false;
+    wk_py_census before = {0};
     while (!wk_py_child_await(worker->child, wk_now_ns() + (uint64_t)timeout_s * WK_SECOND)) {
-        bool delays = only_delays_unload(worker);
-        if (delays && did_delay) {
+        wk_py_census now = idle_tickets(worker);
+        if (now.count && now.count == before.count && now.id_sum == before.id_sum) {
             WK_HOST_LOG(WARN,
                         "'%s' has delayed its unload for %d s (stub-timeout-seconds) with requests "
-                        "that were cancelled, so its worker is killed",
+                        "that were cancelled or answered, so its worker is killed",
                         worker->name, timeout_s);
             wk_py_child_kill(worker->child);
         }
-        did_delay = delays;
+        before = now;
     }
 }
 
@@ -362,12 +364,19 @@ static wk_error *borrow_any(wk_py_supervisor *self, wk_py_worker **out)
 wk_error *wk_py_supervisor_borrow(wk_py_supervisor *supervisor, wk_py_worker **out)
 {
     *out = try_own(supervisor);
-    return *out ? NULL : borrow_any(supervisor, out);
+    if (!*out)
+        WK_TRY(borrow_any(supervisor, out));
+    supervisor->host = supervisor->lender == supervisor ? NULL : &(*out)->desk;
+    if (supervisor->host)
+        wk_py_desk_admit_guest(supervisor->host, supervisor->instance);
+    return NULL;
 }
 
 void wk_py_supervisor_give_back(wk_py_supervisor *supervisor)
 {
     wk_py_supervisor *lender = supervisor->lender;
+    if (supervisor->host)
+        wk_py_desk_dismiss_guest(supervisor->host);
     pthread_mutex_lock(&lender->lock);
     wk_list_remove(&supervisor->turn);
     end_loan(lender);

@@ -78,12 +78,13 @@ wk_py_census wk_py_tickets_count(wk_py_tickets *tickets)
     for (uint32_t i = 0; i < tickets->handles.count; i++) {
         const wk_py_ticket *ticket = wk_py_handles_at(&tickets->handles, i);
         bool is_cancelled = false;
-        if (!ticket || ticket->is_closed)
+        if (!ticket)
             continue;
         wk_error_free(
             wk_from_host(TRITONBACKEND_ResponseFactoryIsCancelled(ticket->factory, &is_cancelled)));
-        census.open++;
-        census.awaited += !is_cancelled;
+        census.count++;
+        census.awaited += !ticket->is_closed && !is_cancelled;
+        census.id_sum += ticket->id;
     }
     pthread_mutex_unlock(&tickets->lock);
     return census;

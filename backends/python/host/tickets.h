@@ -55,8 +55,9 @@ wk_py_ticket *wk_py_tickets_find(wk_py_tickets *tickets, uint64_t id);
 TRITONSERVER_InferenceTrace *wk_py_tickets_spawn_trace(wk_py_tickets *tickets, uint64_t id);
 
 typedef struct {
-    uint32_t open;
-    uint32_t awaited; /* those of them that have not been cancelled */
+    uint32_t count;   /* of those that have not retired */
+    uint32_t awaited; /* those of them that are open, and have not been cancelled */
+    uint64_t id_sum;  /* tells one set of them from another */
 } wk_py_census;
 
 wk_py_census wk_py_tickets_count(wk_py_tickets *tickets);
