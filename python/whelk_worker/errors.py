@@ -73,6 +73,11 @@ def as_text(given: Any, what: str) -> str:
     raise wrong_type(what, "a str", given)
 
 
+def legible(text: str) -> str:
+    """For a message to people: what could not arrive is spelled with a backslash."""
+    return text.replace("\0", "\\x00").encode("utf-8", "backslashreplace").decode()
+
+
 def _summary(error: BaseException) -> str:
     try:
         text = str(error)
@@ -101,11 +106,11 @@ def _places(error: BaseException) -> list[str]:
 def describe(error: BaseException) -> str:
     """The exception with the files and lines it came through, in the form that Triton's has."""
     if isinstance(error, ContractError):
-        return str(error)
+        return legible(str(error))
     texts: list[str] = []
     link: BaseException | None = error
     while link is not None and len(texts) <= _MOST_CAUSES:
         places = _places(link)
         texts.append(_summary(link) + ("\n\nAt:\n" + "".join(places) if places else ""))
         link = link.__cause__
-    return "\nCaused by ".join(texts)
+    return legible("\nCaused by ".join(texts))

@@ -98,7 +98,7 @@ class Lifecycle:
         if is_decoupled:
             host.open_line()
         calls.are_allowed = True
-        has_is_ready = hasattr(model, "is_ready")
+        has_is_ready = callable(getattr(model, "is_ready", None))  # some have a flag of that name
         if has_is_ready:
             threading.Thread(target=self._answer_probes, name="whelk-probe", daemon=True).start()
         return {"has_is_ready": has_is_ready}

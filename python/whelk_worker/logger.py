@@ -7,8 +7,7 @@ import os
 import sys
 
 from whelk_worker import host, protocol, records
-from whelk_worker.errors import as_text, wrong_type
-from whelk_worker.texts import legible
+from whelk_worker.errors import as_text, legible, wrong_type
 
 
 class LogLevel(enum.IntEnum):

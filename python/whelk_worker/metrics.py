@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from whelk_worker import host, protocol, records
-from whelk_worker.errors import TritonModelException, as_text, wrong_type
+from whelk_worker.errors import TritonModelException, as_text, legible, wrong_type
 from whelk_worker.line import Message
 from whelk_worker.tensor import Tensor, add_tensors
-from whelk_worker.texts import exact, legible
+from whelk_worker.texts import exact
 
 
 class MetricKind(enum.IntEnum):

@@ -6,10 +6,9 @@ from typing import TYPE_CHECKING, Any, Container, Iterable
 
 from whelk_worker import parameters as parameter_rules
 from whelk_worker import records
-from whelk_worker.errors import ErrorCode, TritonError, TritonModelException, wrong_type
+from whelk_worker.errors import ErrorCode, TritonError, TritonModelException, legible, wrong_type
 from whelk_worker.protocol import HAS_RESPONSE
 from whelk_worker.tensor import Tensor, add_tensors, find
-from whelk_worker.texts import legible
 
 if TYPE_CHECKING:
     from whelk_worker.host import Answer

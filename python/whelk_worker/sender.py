@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 import threading
-from typing import Container
+from typing import Container, NoReturn
 
 from whelk_worker import host, protocol, records
 from whelk_worker.errors import ErrorCode, TritonModelException, wrong_type
@@ -96,6 +96,10 @@ class InferenceResponseSender:
         if was_open:
             notes = {"error": reason, "code": int(ErrorCode.INTERNAL)}
             host.tell(protocol.ABANDON, records.message_of(self._ticket, notes=notes))
+
+    def __reduce__(self) -> NoReturn:
+        """A copy would end the request when it is dropped."""
+        raise TypeError("a response sender cannot be copied or pickled")
 
     def __del__(self, is_finalizing: object = sys.is_finalizing) -> None:
         if self._is_closed or not self._ticket or is_finalizing():  # type: ignore[operator]

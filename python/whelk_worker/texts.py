@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from whelk_worker.errors import TritonModelException, as_text
+from whelk_worker.errors import TritonModelException, as_text, legible
 
 
 def exact(given: Any, what: str) -> str:
@@ -13,8 +13,3 @@ def exact(given: Any, what: str) -> str:
     if "\0" in text or (not text.isascii() and legible(text) != text):
         raise TritonModelException(f"{what} must be UTF-8 text without NUL, and is {text!r:.200}")
     return text
-
-
-def legible(text: str) -> str:
-    """For a message to people: what could not arrive is spelled with a backslash."""
-    return text.replace("\0", "\\x00").encode("utf-8", "backslashreplace").decode()

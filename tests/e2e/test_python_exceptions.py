@@ -57,7 +57,7 @@ def failure(puppet, expression):
     assert list(puppet.counts - counts) == [0, 1]
     assert reply.error.startswith(f"Failed to process the request(s) for model '{puppet.name}_0")
     for line in reply.error.splitlines():
-        assert line in puppet.server.log[logged:]
+        assert line.replace("\\", "\\\\") in puppet.server.log[logged:]
     assert puppet.value("os.getpid()") == pid
     return reply.error
 
@@ -90,7 +90,7 @@ def test_sys_exit_in_execute_is_an_exception(kind, request):
         ("[tensors(OUT=[1])]", "Expected an 'InferenceResponse' object in the execute function"),
         ("request.set_release_flags(2) or [answer()]", "Expected a None object in the execute"),
         ("__import__('absent')", f"No module named 'absent' (in the interpreter {sys.prefix}/"),
-        ("exec('raise OSError(chr(0xDC80) + chr(233))')", "OSError: ?é"),
+        ("exec('raise OSError(chr(0xDC80) + chr(233))')", "OSError: \\udc80é"),
     ],
 )
 def test_a_wrong_return(plain, expression, reason):
