@@ -35,15 +35,15 @@ class ModuleRunner:
             runs = [list(run) for _, run in itertools.groupby(requests, _row_shapes)]
         else:
             runs = [[request] for request in requests]
-        return [response for run in runs for response in self._answer_run(run)]
+        return [response for run in runs for response in self._answer_run(run, run is runs[-1])]
 
-    def _answer_run(self, run: list[InferenceRequest]) -> list[InferenceResponse]:
+    def _answer_run(self, run: list[InferenceRequest], is_last: bool) -> list[InferenceResponse]:
         try:
-            return self._compute(run)
+            return self._compute(run, is_last)
         except Exception as error:
             if len(run) == 1 or not self._may_repeat:
                 return [values.failure(self._name, error)] * len(run)
-        return [self._answer_run([request])[0] for request in run]
+        return [self._answer_run([request], False)[0] for request in run]
 
     def _join(self, tensors: list[Tensor]) -> Any:
         """None for an optional input that was left out."""
@@ -70,7 +70,7 @@ class ModuleRunner:
         ends = itertools.accumulate(rows)
         return [Tensor(port.name, whole.as_numpy()[end - n : end]) for end, n in zip(ends, rows)]
 
-    def _compute(self, run: list[InferenceRequest]) -> list[InferenceResponse]:
+    def _compute(self, run: list[InferenceRequest], is_last: bool) -> list[InferenceResponse]:
         given = [{tensor.name(): tensor for tensor in request.inputs()} for request in run]
         arguments = [
             self._join([one[name] for one in given if name in one]) for name in self._inputs
@@ -78,6 +78,8 @@ class ModuleRunner:
         while arguments and arguments[-1] is None:  # so that forward()'s defaults apply
             arguments.pop()
         results = values.results_of(self._forward(*arguments))
+        if not is_last:  # the next call may write to the same memory, before these are sent
+            results = [one.clone() if isinstance(one, torch.Tensor) else one for one in results]
         rows = [request.inputs()[0].shape()[0] for request in run] if self._batches else []
         columns = [
             self._divide(port, values.pick(port, results, position), rows)

@@ -41,11 +41,24 @@ class Witness(torch.nn.Module):
         facts = [torch.compiler.is_compiling(), torch.get_num_threads()]
         return [[word.upper() for word in words], x + 1, torch.tensor(facts)]
 """
+THRIFTY = """\
+import torch
+
+
+class Thrifty(torch.nn.Module):
+    room = torch.zeros(4, 1, dtype=torch.int64)
+
+    def forward(self, x):
+        if len(x) == 4:
+            raise ValueError("one at a time")
+        return self.room[: len(x)].copy_(x)
+"""
+UNCOMPILED = {"TORCH_COMPILE_OPTIONAL_PARAMETERS": r"{\"disable\": true}"}
 
 
 def batched(name, files):
     config = RUNTIME + WAITS_FOR_A_FULL_BATCH
-    options = {"TORCH_COMPILE_OPTIONAL_PARAMETERS": r"{\"disable\": true}"} if name == "net" else {}
+    options = UNCOMPILED if name == "net" else {}
     return model(name, files, *NET_TENSORS, batch=4, config=config, **options)
 
 
@@ -75,7 +88,16 @@ def server(serve_module, files, net):
         "empty", {"1/model.py": "from torch.nn import Linear"}, *NET_TENSORS, config=RUNTIME
     )
     script = batched("script", files / "net.pt")
-    return serve_module(net, script, witness, empty, flags=torch.EXPLICIT)
+    thrifty = model(
+        "thrifty",
+        {"1/model.py": THRIFTY},
+        tensors("x", "INT64", (1,)),
+        tensors("y", "INT64", (1,)),
+        batch=4,
+        config=RUNTIME + WAITS_FOR_A_FULL_BATCH,
+        **UNCOMPILED,
+    )
+    return serve_module(net, script, witness, empty, thrifty, flags=torch.EXPLICIT)
 
 
 @pytest.mark.parametrize("name", ["net", "script"])
@@ -97,6 +119,13 @@ def test_a_request_that_raises_fails_alone_with_its_line(server, files, net):
         assert "ValueError: too bright" in text
         assert f"1/model.py({line_of(net, 'too bright')}): forward" in text
     assert not list(server.log_path.parent.rglob("__pycache__"))
+
+
+def test_a_module_that_reuses_its_output_gives_each_request_its_own(server):
+    torch.load(server, "thrifty")
+    rows = np.arange(4).reshape(4, 1)
+    found = torch.joined(torch.in_parts(server, "thrifty", {"x": rows}))
+    assert found["y"].tolist() == rows.tolist()
 
 
 def test_a_class_is_compiled_and_takes_strings_and_defaults(server):
