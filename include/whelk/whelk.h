@@ -78,6 +78,10 @@ WHELK_API TRITONSERVER_Error *WHELK_ModelSetEngine(TRITONBACKEND_Model *model, c
  * its last requests. */
 WHELK_API bool WHELK_ModelIsLeaving(TRITONBACKEND_Model *model);
 
+/* For a backend, while the model loads: threads may act for it. A stopping server then unloads
+ * nothing until the model has sent its final responses. */
+WHELK_API void WHELK_ModelCallsServer(TRITONBACKEND_Model *model);
+
 /* For a backend whose models call the server: from now on, this thread's calls are the model's own.
  * Those are admitted while a stopping server finishes its requests, may load models during the
  * model's own load, and fail rather than wait for ever for the model itself. The instance is the

@@ -164,7 +164,6 @@ TRITONSERVER_Error *TRITONBACKEND_ModelAutoCompleteConfig(TRITONBACKEND_Model *m
 TRITONSERVER_Error *TRITONBACKEND_ModelServer(TRITONBACKEND_Model *model,
                                               TRITONSERVER_Server **server)
 {
-    model->calls_server = true;
     *server = model->runtime->server;
     return NULL;
 }
@@ -172,6 +171,11 @@ TRITONSERVER_Error *TRITONBACKEND_ModelServer(TRITONBACKEND_Model *model,
 bool WHELK_ModelIsLeaving(TRITONBACKEND_Model *model)
 {
     return model->is_leaving;
+}
+
+void WHELK_ModelCallsServer(TRITONBACKEND_Model *model)
+{
+    model->calls_server = true;
 }
 
 void WHELK_ThreadActsFor(TRITONBACKEND_Model *model, TRITONBACKEND_ModelInstance *instance)

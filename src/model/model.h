@@ -36,7 +36,7 @@ struct TRITONBACKEND_Model {
     void *state;                 /* the backend's */
     bool needs_finalize;         /* the backend has seen it */
     bool allows_any_thread;      /* WHELK_ModelAllowAnyThread */
-    atomic_bool calls_server;    /* its backend has asked for the server */
+    atomic_bool calls_server;    /* WHELK_ModelCallsServer */
     atomic_bool is_loading;      /* a load or a change of instances may be waiting for its code */
     atomic_bool is_leaving;      /* WHELK_ModelIsLeaving */
     atomic_bool moved_to_cpu;    /* it asked for a GPU */

@@ -1,7 +1,9 @@
 /* program.c: see program.h. */
-#include "python/host/program.h"
+#define WHELK_OPTIONAL
+#include "whelk/whelk.h"
 
 #include "base/file.h"
+#include "python/host/program.h"
 
 #include <dlfcn.h>
 
@@ -58,6 +60,8 @@ wk_error *wk_py_program_init(wk_py_program *program, const wk_py_settings *setti
     if (!program->file || !program->model_file)
         return wk_error_no_memory();
     WK_TRY_HOST(TRITONBACKEND_ModelServer(model->handle, &program->server));
+    if (WHELK_ModelCallsServer)
+        WHELK_ModelCallsServer(model->handle);
     WK_TRY(find_home(settings, &program->home));
     return wk_py_environment_open(model, &settings->interpreters, program->home,
                                   &program->environment);

@@ -151,6 +151,28 @@ static void an_idle_server_stops_within_any_exit_timeout(void **state)
     }
 }
 
+static void stopping_frees_the_slot_of_an_idle_sequence(void **state)
+{
+    (void)state;
+    TRITONSERVER_Server *server =
+        embed_start("sequence_batching { max_sequence_idle_microseconds: 3600000000 "
+                    "oldest { max_candidate_sequences: 1 } }");
+    call calls[2];
+    for (size_t i = 0; i < WK_COUNT_OF(calls); i++) {
+        must(call_init(&calls[i], server, 1));
+        must(TRITONSERVER_InferenceRequestSetCorrelationId(calls[i].request, i + 1));
+        must(TRITONSERVER_InferenceRequestSetFlags(calls[i].request,
+                                                   TRITONSERVER_REQUEST_FLAG_SEQUENCE_START));
+        calls[i].on_release = delete_request;
+        must(call_submit(&calls[i]));
+    }
+    call_finish(&calls[0]);
+    must(TRITONSERVER_ServerSetExitTimeout(server, 3600));
+    assert_api_ok(TRITONSERVER_ServerStop(server));
+    call_finish(&calls[1]);
+    assert_api_ok(TRITONSERVER_ServerDelete(server));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -158,6 +180,7 @@ int main(void)
         cmocka_unit_test_setup(a_held_response_delays_finalizing, probe_reset),
         cmocka_unit_test_setup(a_factory_outlives_its_request_and_delays_finalizing, probe_reset),
         cmocka_unit_test_setup(stopping_finishes_the_work_in_flight, probe_reset),
+        cmocka_unit_test_setup(stopping_frees_the_slot_of_an_idle_sequence, probe_reset),
         cmocka_unit_test_setup(two_servers_share_only_the_backend, probe_reset),
         cmocka_unit_test_setup(an_idle_server_stops_within_any_exit_timeout, probe_reset),
     };

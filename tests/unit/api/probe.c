@@ -23,6 +23,9 @@ TRITONSERVER_Error *probe_stage(char letter, void *subject)
     pthread_mutex_unlock(&lock);
     if (letter == probe.failing_stage)
         return TRITONSERVER_ErrorNew(TRITONSERVER_ERROR_INTERNAL, "the probe failed");
+    TRITONSERVER_Server *server;
+    if (letter == 'M') /* as each backend does that is built on NVIDIA's utilities */
+        must(TRITONBACKEND_ModelServer(subject, &server));
     return letter == 'M' && probe.allows_any_thread ? WHELK_ModelAllowAnyThread(subject) : NULL;
 }
 
