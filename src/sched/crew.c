@@ -202,8 +202,14 @@ void wk_dispatcher_remove(wk_dispatcher *dispatcher, wk_instance **instances, ui
     wk_dispatcher_assign(dispatcher, wk_now_ns());
     wk_dispatcher_unlock(dispatcher);
 
-    for (wk_list *link; (link = wk_list_pop(&idle));)
-        on_farewell(&WK_CONTAINER_OF(link, wk_worker, link)->farewell);
+    for (wk_list *link; (link = wk_list_pop(&idle));) {
+        wk_chore *farewell = &WK_CONTAINER_OF(link, wk_worker, link)->farewell;
+        /* An instance's end waits for its calls, which may be this load or be waiting for it. */
+        if (dispatcher->model->calls_server)
+            wk_reaper_add(dispatcher->model->runtime->reaper, farewell);
+        else
+            on_farewell(farewell);
+    }
     wk_instances_free(instances, count);
 }
 

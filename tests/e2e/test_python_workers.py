@@ -222,6 +222,18 @@ def test_a_stand_ins_call_gets_the_resources_of_the_instance_it_works_for(serve,
 
 
 @pytest.mark.slow
+def test_a_worker_may_ask_for_the_load_that_takes_its_instance_away(live, tmp_path):
+    puppet = loaded(live, tmp_path, "regrouped", config="instance_group { kind: KIND_CPU }")
+    live.write("regrouped/config.pbtxt", puppet.model.config.replace("KIND_CPU", "KIND_MODEL"))
+    loading = "lambda: hold('idle') or pb_utils.load_model('regrouped')"
+    old = puppet.value(f"in_thread({loading}) or {PID}")
+    puppet.release("idle")
+    wait_for_end(old)
+    assert puppet.value(PID) != old
+    unload(live, "regrouped")
+
+
+@pytest.mark.slow
 def test_an_end_during_a_call_cancels_it(puppet, steady):
     pid = puppet.value(PID)
     inner = "mark('called') or until(request.is_cancelled) or mark('cancelled') or 0"
