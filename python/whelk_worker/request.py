@@ -11,7 +11,7 @@ from whelk_worker import parameters as parameter_rules
 from whelk_worker.errors import TritonModelException, as_text, wrong_type
 from whelk_worker.line import START, Message
 from whelk_worker.sender import InferenceResponseSender
-from whelk_worker.tensor import Tensor, add_tensors, read_tensors
+from whelk_worker.tensor import RepeatReader, Tensor, add_tensors
 from whelk_worker.texts import exact
 
 if TYPE_CHECKING:
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 RELEASE_ALL = 1
 RELEASE_RESCHEDULE = 2
 
+_inputs = RepeatReader()
 _MOST_NAME_SETS = 1024
 _name_sets: dict[bytes, frozenset[str]] = {}
 
@@ -278,7 +279,7 @@ def read_requests(memory: mmap.mmap, count: int) -> list[ReceivedRequest]:
         packed_names = memory[at : at + names_size]
         request._wanted = _name_sets.get(packed_names) or _decode_name_set(packed_names)
         at += names_size
-        request._inputs, end = read_tensors(memory, at + notes_size, tensor_count)
+        request._inputs, end = _inputs.read(memory, at + notes_size, tensor_count)
         if flags:
             request._flags = flags
         if notes_size:

@@ -18,8 +18,15 @@ if TYPE_CHECKING:
     from whelk_worker.datatypes import Array
     from whelk_worker.line import Message
 
+    # A tensor in a line's memory: where its sizes and label lie, those, its name, type and data.
+    View = tuple[slice, bytes, str, int, Array]
+
 _SIZES = struct.Struct("<IQ")  # of the label and of the data
 _TYPE_AND_RANK = struct.Struct("<II")
+
+SMALL_BYTES = 2048
+_MISSES_TO_LEARN = 17  # so that shapes which never repeat cost little more
+_NOTHING: tuple[list[View], int] = ([], 0)
 
 # A model sees the same few names and shapes again and again, so each is decoded or encoded once.
 _MOST_LABELS = 4096
@@ -170,6 +177,54 @@ def read_tensors(memory: mmap.mmap, at: int, count: int) -> tuple[list[Tensor], 
     return tensors, at
 
 
+def _views_of(memory: mmap.mmap, at: int, count: int) -> list[View] | None:
+    """Where read_tensors() has just found them. None if one is of strings."""
+    views = []
+    for _ in range(count):
+        label_size, data_size = _SIZES.unpack_from(memory, at)
+        data_at = at + _SIZES.size + label_size
+        name, type_number, shape, dtype = _decode_label(memory[at + _SIZES.size : data_at])
+        if type_number == BYTES:
+            return None
+        array = np.ndarray(shape, dtype, memory, data_at)
+        views.append((slice(at, data_at), memory[at:data_at], name, type_number, array))
+        at = data_at + data_size
+    return views
+
+
+class RepeatReader:
+    """read_tensors() for one line, on which the same names, types and shapes mostly lie in the same
+    places as before. It keeps an array on each such place, so only the copy is left to make."""
+
+    def __init__(self) -> None:
+        self._known: dict[int, tuple[list[View], int]] = {}  # by their start, with their end
+        self._misses = 0
+
+    def read(self, memory: mmap.mmap, at: int, count: int) -> tuple[list[Tensor], int]:
+        views, end = self._known.get(at, _NOTHING)
+        tensors = []
+        for place, head, name, type_number, array in views:
+            if memory[place] != head:
+                break
+            tensor = _new(Tensor)
+            tensor._name = name
+            tensor._type = type_number
+            tensor._array = array.copy()
+            tensors.append(tensor)
+        if len(tensors) == count == len(views) and count:
+            return tensors, end
+        return self._read_afresh(memory, at, count)
+
+    def _read_afresh(self, memory: mmap.mmap, at: int, count: int) -> tuple[list[Tensor], int]:
+        tensors, end = read_tensors(memory, at, count)
+        self._misses += 1
+        if self._misses % _MISSES_TO_LEARN == 0 and end - at <= SMALL_BYTES:
+            if len(self._known) >= _MOST_LABELS:
+                self._known.clear()
+            self._known[at] = (_views_of(memory, at, count) or [], end)
+        return tensors, end
+
+
 def _encode_head(key: tuple[str, int, tuple[int, ...], int]) -> bytes:
     name, type_number, shape, size = key
     label = struct.pack(f"<II{len(shape)}q", type_number, len(shape), *shape) + encode_name(name)
@@ -188,6 +243,8 @@ def add_tensors(message: Message, tensors: Iterable[Tensor]) -> None:
         if tensor._type == BYTES:
             data = tensor._packed
             size = len(data)
+        elif size <= SMALL_BYTES:
+            data = array.tobytes()  # cheaper than the description that comes with a buffer
         key = (tensor._name, tensor._type, array.shape, size)
         head = _written_heads.get(key) or _encode_head(key)
         parts += (head, data)

@@ -12,6 +12,9 @@
 /* A timeout this near could pass during a turn, with an instance idle all the while. */
 #define PRESSING_NS (50 * WK_MS)
 
+/* No thread wakes sooner, so a timeout this near cannot be met. Triton's clients count on that. */
+#define WAKE_NS (10 * WK_US)
+
 typedef struct {
     wk_scheduler scheduler;
     wk_batch_source source;
@@ -126,10 +129,12 @@ static void on_queued(batcher *self, wk_request *request)
     if (self->hold_count && wk_queue_size(&self->queue) >= self->hold_count)
         self->hold_count = 0;
     uint64_t now_ns = request->factory->submitted_ns;
-    if (wk_queue_next_deadline(&self->queue) < now_ns + PRESSING_NS)
+    if (wk_queue_next_deadline(&self->queue) < now_ns + PRESSING_NS) {
+        expire(self, now_ns + WAKE_NS);
         wk_dispatcher_assign(self->dispatcher, now_ns);
-    else
+    } else {
         wk_dispatcher_offer(self->dispatcher, request);
+    }
     wake_by(self, wk_queue_next_deadline(&self->queue));
 }
 

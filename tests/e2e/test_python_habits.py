@@ -1,8 +1,11 @@
 """What people's model.py files do besides using the API, and where those files lie."""
 
+import json
+
+import numpy as np
 import pytest
 
-from harness import probes, pymodels, wire
+from harness import models, probes, pymodels, wire
 
 ODD_NAME = "my modèle"
 STAND_IN = "raise ImportError('a copy for the editor')"
@@ -98,3 +101,25 @@ def test_an_exception_with_a_nul_keeps_its_place(server):
     error = ask_lone(server, 1).error
     assert "ValueError: a\\x00b" in error
     assert "lone.v2.py(" in error
+
+
+def test_inputs_stay_right_when_a_shape_that_has_repeated_changes(serve):
+    inputs = [models.Tensor(name, "INT32", (-1, -1), "optional: true") for name in "AB"]
+    body = """
+        def execute(self, requests):
+            self.kept = getattr(self, "kept", [])[-1:] + [requests[0].inputs()]
+            seen = [{t.name(): t.as_numpy().tolist() for t in inputs} for inputs in self.kept]
+            return [answer(OUT=np.array([json.dumps(seen)], object))]
+    """
+    server = serve(pymodels.model("reader", body, "BYTES", inputs=inputs))
+    forms = [{"A": (2, 3)}, {"A": (3, 2)}, {"B": (3, 2)}, {"B": (3, 2), "A": (1, 1)}, {"B": (3, 2)}]
+    sent = []
+    for number, form in enumerate(form for form in forms for _ in range(20)):
+        arrays = {name: np.full(shape, number).tolist() for name, shape in form.items()}
+        tensors = [
+            {"name": name, "datatype": "INT32", "shape": form[name], "data": data}
+            for name, data in arrays.items()
+        ]
+        sent = [*sent[-1:], arrays]
+        reply = server.infer("reader", {"inputs": tensors}).json()
+        assert json.loads(reply["outputs"][0]["data"][0]) == sent

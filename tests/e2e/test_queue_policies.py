@@ -37,6 +37,12 @@ def test_a_timeout_rejects_while_the_instance_is_busy(held):
     assert line.drain() == [["patient"]]
 
 
+def test_a_timeout_too_short_to_meet_fires_on_an_idle_model(held):
+    line = held(f"dynamic_batching {{ default_queue_policy {{ {OVERRIDABLE} }} }}")
+    line.send("hopeless", timeout=5)
+    assert_unavailable(line.reply("hopeless"), "Request timeout expired")
+
+
 def test_a_timeout_over_grpc(held):
     line = busy(held, "default_timeout_microseconds: 1000")
     code, details = rpc.failure(line.server.stub.ModelInfer, line.message("late"))
