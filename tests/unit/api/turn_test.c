@@ -98,10 +98,10 @@ static void a_request_does_not_time_out_beside_an_idle_instance(void **state)
     call one;
     run_until_inline(server, &one, 1);
     must(call_init(&one, server, 1));
-    must(TRITONSERVER_InferenceRequestSetTimeoutMicroseconds(one.request, 1));
+    must(TRITONSERVER_InferenceRequestSetTimeoutMicroseconds(one.request, 100));
     WHELK_TurnBegin();
     must(call_submit(&one));
-    nanosleep(&(struct timespec){.tv_nsec = 10000}, NULL); /* the rest of the turn's work */
+    nanosleep(&(struct timespec){.tv_nsec = 1000000}, NULL); /* the rest of the turn's work */
     WHELK_TurnEnd();
     call_finish(&one);
     assert_api_ok(TRITONSERVER_ServerDelete(server));
