@@ -64,6 +64,7 @@ def test_an_error_does_not_wait_for_the_other_steps(serve, gate):
     assert (reply.status, reply.error) == (500, wanted)
 
     gate.send(server, "fork", "queued")
+    server.wait_for_pending("left", 1)  # or that step might never be sent
     gate.next().refuse()
     server.wait_for_metric(1, "nv_inference_request_failure", model="left", reason="CANCELED")
     left.answer()
