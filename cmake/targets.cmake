@@ -22,9 +22,11 @@ endfunction()
 # backends/NAME/libtriton_NAME.so. It names no libtritonserver.so: the server that opens it, whelk
 # or Triton, supplies those symbols.
 function(whelk_backend name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "LINKS")
-  whelk_sources(sources)
-  add_library(triton_${name} MODULE ${sources})
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LINKS")
+  if(NOT arg_SOURCES)
+    whelk_sources(arg_SOURCES)
+  endif()
+  add_library(triton_${name} MODULE ${arg_SOURCES})
   target_include_directories(triton_${name} PRIVATE ${PROJECT_SOURCE_DIR}/include)
   target_link_libraries(triton_${name} PRIVATE ${arg_LINKS})
   set_target_properties(triton_${name} PROPERTIES

@@ -59,7 +59,7 @@ static wk_error *read_all(json_t *object, const wk_setting *table, void *values,
         if (setting->name) {
             WK_TRY(wk_error_wrap(store(setting, text, values), "%s '%s', %s '%s'", of.kind, of.name,
                                  of.noun, key));
-        } else if (!is_for_server(key)) {
+        } else if (!is_for_server(key) && !(setting->is_own && setting->is_own(key, text))) {
             const char *likely = wk_suggestion_likely(&suggestion);
             WK_HOST_LOG(WARN, "%s '%s': %s '%s' has no effect%s%s%s", of.kind, of.name, of.noun,
                         key, likely ? "; did you mean '" : "", likely ? likely : "",

@@ -17,6 +17,7 @@ typedef struct {
     size_t offset;
     int min;
     int max;
+    bool (*is_own)(const char *key, const char *value); /* last row: keys that the caller reads */
 } wk_setting;
 
 /* Fails also if the server's backend API is older than our headers'. The caller owns *json, also on

@@ -1,1 +1,7 @@
-whelk_backend(onnxruntime LINKS whelk_kit)
+# All but the entry points also serves the backends that translate another format to ONNX.
+whelk_sources(sources)
+list(FILTER sources EXCLUDE REGEX "/backend\\.c$")
+whelk_library(whelk_ort SOURCES ${sources} LINKS whelk_kit)
+# A process has one ONNX Runtime environment, which logs through the backend that opened it first.
+target_link_options(whelk_ort INTERFACE -Wl,-z,nodelete)
+whelk_backend(onnxruntime SOURCES backend.c LINKS whelk_ort)

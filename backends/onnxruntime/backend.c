@@ -3,18 +3,15 @@
 #define WHELK_OPTIONAL
 #include "whelk/whelk.h"
 
-#include "kit/settings.h"
+#include "onnxruntime/opener.h"
 #include "onnxruntime/runner.h"
 
 #include <limits.h>
-#include <pthread.h>
 
 typedef struct {
+    wk_ort_opener opener;
     json_t *settings;
-    wk_ort_engine_config engine_config;
     int default_max_batch_size;
-    pthread_mutex_t lock;
-    wk_ort_engine *engine; /* lock; NULL until a load has opened it */
 } backend_state;
 
 typedef struct {
@@ -28,22 +25,7 @@ typedef struct {
 } instance_state;
 
 static const wk_setting setting_table[] = {
-    {.name = "library",
-     .kind = WK_SETTING_TEXT,
-     .offset = offsetof(backend_state, engine_config.library)},
-    {.name = "enable-global-threadpool",
-     .kind = WK_SETTING_SWITCH,
-     .offset = offsetof(backend_state, engine_config.sharing)},
-    {.name = "intra_op_thread_count",
-     .kind = WK_SETTING_NUMBER,
-     .offset = offsetof(backend_state, engine_config.intra_op_threads),
-     .min = -1,
-     .max = WK_ORT_MAX_THREADS},
-    {.name = "inter_op_thread_count",
-     .kind = WK_SETTING_NUMBER,
-     .offset = offsetof(backend_state, engine_config.inter_op_threads),
-     .min = -1,
-     .max = WK_ORT_MAX_THREADS},
+    WK_ORT_SETTING_ROWS(""),
     {.name = "default-max-batch-size",
      .kind = WK_SETTING_NUMBER,
      .offset = offsetof(backend_state, default_max_batch_size),
@@ -54,8 +36,7 @@ static const wk_setting setting_table[] = {
 
 static void free_backend(backend_state *state)
 {
-    wk_ort_engine_close(state->engine);
-    pthread_mutex_destroy(&state->lock);
+    wk_ort_opener_fini(&state->opener);
     json_decref(state->settings);
     free(state);
 }
@@ -65,28 +46,12 @@ static wk_error *init_backend(TRITONBACKEND_Backend *backend)
     backend_state *state = wk_zalloc(sizeof *state);
     if (!state)
         return wk_error_no_memory();
-    pthread_mutex_init(&state->lock, NULL);
-    state->engine_config.sharing = WK_ORT_SHARE_BY_DEFAULT;
+    wk_ort_opener_init(&state->opener);
     wk_error *err = wk_settings_of_backend(backend, setting_table, state, &state->settings);
     if (!err)
         err = wk_from_host(TRITONBACKEND_BackendSetState(backend, state));
     if (err)
         free_backend(state);
-    return err;
-}
-
-/* Each load tries again, so an engine that was missing can be installed without a restart. */
-static wk_error *open_engine(TRITONBACKEND_Backend *backend, backend_state *state,
-                             const wk_ort_engine **out)
-{
-    TRITONBACKEND_ArtifactType artifact_type;
-    const char *folder = NULL;
-    WK_TRY_HOST(TRITONBACKEND_BackendArtifacts(backend, &artifact_type, &folder));
-    pthread_mutex_lock(&state->lock);
-    wk_error *err =
-        state->engine ? NULL : wk_ort_engine_open(&state->engine_config, folder, &state->engine);
-    *out = state->engine;
-    pthread_mutex_unlock(&state->lock);
     return err;
 }
 
@@ -97,9 +62,7 @@ static wk_error *load_model(model_state *state, wk_hosted_model *model, wk_graph
     const wk_ort_engine *engine = NULL;
     WK_TRY_HOST(TRITONBACKEND_ModelBackend(model->handle, &backend));
     WK_TRY_HOST(TRITONBACKEND_BackendState(backend, (void **)&shared));
-    WK_TRY(open_engine(backend, shared, &engine));
-    if (WHELK_ModelSetEngine)
-        WK_TRY_HOST(WHELK_ModelSetEngine(model->handle, engine->name));
+    WK_TRY(wk_ort_opener_get(&shared->opener, model, &engine));
 
     WK_TRY(wk_ort_session_init(&state->session, engine, model));
     WK_TRY(wk_ort_session_describe(&state->session, graph));

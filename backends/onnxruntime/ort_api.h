@@ -79,6 +79,8 @@ typedef struct {
     X(6, OrtStatus *, DisableTelemetryEvents, (const OrtEnv *)) \
     X(7, OrtStatus *, CreateSession, \
       (const OrtEnv *, const char *, const OrtSessionOptions *, OrtSession **)) \
+    X(8, OrtStatus *, CreateSessionFromArray, \
+      (const OrtEnv *, const void *, size_t, const OrtSessionOptions *, OrtSession **)) \
     X(9, OrtStatus *, Run, \
       (OrtSession *, const OrtRunOptions *, const char *const *, const OrtValue *const *, size_t, \
        const char *const *, size_t, OrtValue **)) \

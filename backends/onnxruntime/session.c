@@ -28,6 +28,9 @@ typedef struct {
     int maps_external_data;
 } parameters;
 
+static const parameters usual_wish = {
+    .memory_arena = true, .memory_pattern = true, .arenas_to_shrink = ""};
+
 static const wk_setting parameter_table[] = {
     {.name = "intra_op_thread_count",
      .kind = WK_SETTING_NUMBER,
@@ -253,7 +256,7 @@ wk_error *wk_ort_session_init(wk_ort_session *session, const wk_ort_engine *engi
                               const wk_hosted_model *model)
 {
     session->engine = engine;
-    parameters wish = {.memory_arena = true, .memory_pattern = true, .arenas_to_shrink = ""};
+    parameters wish = usual_wish;
     wish.maps_external_data = !WHELK_ModelMayBeReloaded || !WHELK_ModelMayBeReloaded(model->handle);
     WK_TRY(wk_settings_of_model(model, parameter_table, &wish));
     WK_TRY(create_run_options(session, model, &wish));
@@ -263,6 +266,22 @@ wk_error *wk_ort_session_init(wk_ort_session *session, const wk_ort_engine *engi
     wk_error *err = set_options(engine, model, &wish, options);
     if (!err)
         err = load(session, model, &wish, options);
+    engine->api.ReleaseSessionOptions(options);
+    return err;
+}
+
+wk_error *wk_ort_session_init_from(wk_ort_session *session, const wk_ort_engine *engine,
+                                   const wk_hosted_model *model, wk_str onnx)
+{
+    session->engine = engine;
+    WK_TRY(create_run_options(session, model, &usual_wish));
+
+    OrtSessionOptions *options = NULL;
+    WK_TRY(WK_ORT(engine, CreateSessionOptions(&options)));
+    wk_error *err = set_options(engine, model, &usual_wish, options);
+    if (!err)
+        err = WK_ORT(engine, CreateSessionFromArray(engine->env, onnx.ptr, onnx.len, options,
+                                                    &session->handle));
     engine->api.ReleaseSessionOptions(options);
     return err;
 }

@@ -15,6 +15,12 @@ typedef struct {
  * wk_ort_session_fini also after a failure. */
 WK_NODISCARD wk_error *wk_ort_session_init(wk_ort_session *session, const wk_ort_engine *engine,
                                            const wk_hosted_model *model);
+
+/* The same for a graph in memory, which it copies. The model's parameters are not read. */
+WK_NODISCARD wk_error *wk_ort_session_init_from(wk_ort_session *session,
+                                                const wk_ort_engine *engine,
+                                                const wk_hosted_model *model, wk_str onnx);
+
 void wk_ort_session_fini(wk_ort_session *session);
 
 /* *graph starts zeroed. The caller ends its arena, also after a failure. */

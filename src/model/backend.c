@@ -106,6 +106,22 @@ static const char *deciding_group(const wk_options *options, const wk_backend *b
     return NULL;
 }
 
+/* A process has one ONNX Runtime, so a backend that translates its models for it must open it as
+ * the onnxruntime backend would. It gets that one's settings too, each with that name before it. */
+static void add_engine_settings(wk_buf *json, const wk_options *options)
+{
+    for (const wk_setting *at = NULL; (at = wk_options_next(options, WK_SETTING_BACKEND, at));) {
+        bool is_overridden = wk_options_find(options, WK_SETTING_BACKEND, "onnxruntime", at->key);
+        if (strcmp(at->group, is_overridden ? "onnxruntime" : "") != 0)
+            continue;
+        char *key = wk_strf("onnxruntime.%s", at->key);
+        json->failed |= !key;
+        if (key)
+            add_member(json, key, at->value);
+        free(key);
+    }
+}
+
 static wk_error *make_config(const wk_options *options, wk_backend *backend)
 {
     const char *const standard[][2] = {
@@ -124,6 +140,8 @@ static wk_error *make_config(const wk_options *options, wk_backend *backend)
         if (group && strcmp(group, at->group) == 0)
             add_member(&json, at->key, at->value);
     }
+    if (strcmp(backend->name, "hugectr") == 0)
+        add_engine_settings(&json, options);
     wk_buf_add_text(&json, "}}");
     return wk_document_new(&json, &backend->config);
 }

@@ -1,0 +1,51 @@
+/* lookup.c: the look-up of table.h. All keys become rows first, so each vector's address is known
+ * well before it is needed. */
+#include "hugectr/table.h"
+
+#define AHEAD 8
+#define CACHE_LINE 64
+#define PREFETCHED_BYTES 256 /* of a vector; the processor sees where a longer one is going */
+
+static inline const float *vector_at(const wk_ctr_table *table, uint64_t row_plus_one)
+{
+    if (!row_plus_one)
+        return table->missing;
+    return (const void *)(table->memory + table->first_vector + (row_plus_one - 1) * table->stride);
+}
+
+static inline void prefetch(const float *vector, size_t size)
+{
+    for (size_t at = 0; at < size && at < PREFETCHED_BYTES; at += CACHE_LINE)
+        __builtin_prefetch((const char *)vector + at);
+}
+
+void wk_ctr_table_look_up(const wk_ctr_table *table, uint64_t *keys, size_t key_count,
+                          const uint32_t *counts, size_t slots, float *vectors)
+{
+    size_t width = (size_t)table->form->width;
+    size_t size = width * sizeof(float);
+    wk_ctr_index_find(&table->index, keys, key_count);
+    for (size_t i = 0; i < AHEAD && i < key_count; i++)
+        prefetch(vector_at(table, keys[i]), size);
+
+    size_t next = 0;
+    for (size_t slot = 0; slot < slots; slot++) {
+        float *restrict sum = vectors + slot * width;
+        uint32_t count = counts[slot];
+        if (!count)
+            memset(sum, 0, size);
+        for (uint32_t i = 0; i < count; i++, next++) {
+            const float *restrict vector = vector_at(table, keys[next]);
+            if (next + AHEAD < key_count)
+                prefetch(vector_at(table, keys[next + AHEAD]), size);
+            if (i == 0)
+                memcpy(sum, vector, size);
+            else
+                for (size_t k = 0; k < width; k++)
+                    sum[k] += vector[k];
+        }
+        if (count > 1 && table->form->averages)
+            for (size_t k = 0; k < width; k++)
+                sum[k] /= (float)count;
+    }
+}
