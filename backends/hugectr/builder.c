@@ -113,6 +113,19 @@ wk_error *wk_ctr_reshape(wk_ctr_builder *builder, wk_ctr_flow *flow, const int64
     return NULL;
 }
 
+wk_error *wk_ctr_predict(wk_ctr_builder *builder, wk_ctr_flow flow)
+{
+    wk_ctr_flow *all = &builder->prediction;
+    WK_TRY(wk_ctr_reshape(builder, &flow, &(int64_t){wk_ctr_elements(&flow)}, 1));
+    if (all->value) {
+        flow.value = WK_ONNX(&builder->writer, "Concat", (all->value, flow.value),
+                             {.name = "axis", .integer = 1});
+        flow.dims[1] += all->dims[1];
+    }
+    *all = flow;
+    return check_size(all);
+}
+
 const float *wk_ctr_take(wk_ctr_builder *builder, int64_t count)
 {
     uint64_t first = builder->floats_taken;

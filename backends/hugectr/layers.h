@@ -69,6 +69,9 @@ WK_NODISCARD wk_error *wk_ctr_top(wk_ctr_builder *builder, size_t index, wk_ctr_
 WK_NODISCARD wk_error *wk_ctr_reshape(wk_ctr_builder *builder, wk_ctr_flow *flow,
                                       const int64_t *inner, size_t count);
 
+/* Makes the tensor, flat, the last part of the prediction. */
+WK_NODISCARD wk_error *wk_ctr_predict(wk_ctr_builder *builder, wk_ctr_flow flow);
+
 /* ---- The dense file ---- */
 
 /* The next floats, or NULL if the file ends before them. */

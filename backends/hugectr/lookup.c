@@ -1,5 +1,6 @@
 /* lookup.c: the look-up of table.h. All keys become rows first, so each vector's address is known
  * well before it is needed. */
+#include "hugectr/guard.h"
 #include "hugectr/table.h"
 
 #define AHEAD 8
@@ -19,9 +20,12 @@ static inline void prefetch(const float *vector, size_t size)
         __builtin_prefetch((const char *)vector + at);
 }
 
-void wk_ctr_table_look_up(const wk_ctr_table *table, uint64_t *keys, size_t key_count,
-                          const uint32_t *counts, size_t slots, float *vectors)
+static void pool(void *argument)
 {
+    const wk_ctr_query *query = argument;
+    const wk_ctr_table *table = query->table;
+    uint64_t *keys = query->keys;
+    size_t key_count = query->key_count;
     size_t width = (size_t)table->form->width;
     size_t size = width * sizeof(float);
     wk_ctr_index_find(&table->index, keys, key_count);
@@ -29,9 +33,9 @@ void wk_ctr_table_look_up(const wk_ctr_table *table, uint64_t *keys, size_t key_
         prefetch(vector_at(table, keys[i]), size);
 
     size_t next = 0;
-    for (size_t slot = 0; slot < slots; slot++) {
-        float *restrict sum = vectors + slot * width;
-        uint32_t count = counts[slot];
+    for (size_t slot = 0; slot < query->slots; slot++) {
+        float *restrict sum = query->vectors + slot * width;
+        uint32_t count = query->counts[slot];
         if (!count)
             memset(sum, 0, size);
         for (uint32_t i = 0; i < count; i++, next++) {
@@ -48,4 +52,17 @@ void wk_ctr_table_look_up(const wk_ctr_table *table, uint64_t *keys, size_t key_
             for (size_t k = 0; k < width; k++)
                 sum[k] /= (float)count;
     }
+}
+
+/* The check comes last, so that it also sees a write that began during the look-up. */
+wk_error *wk_ctr_look_up(wk_ctr_query *query)
+{
+    const wk_ctr_table *table = query->table;
+    if (!wk_ctr_table_is_mapped(table)) {
+        pool(query);
+        return NULL;
+    }
+    bool is_read = wk_ctr_guard(table->memory, (size_t)table->status.st_size, pool, query);
+    WK_TRY(wk_ctr_table_check(table));
+    return is_read ? NULL : wk_errorf(WK_UNAVAILABLE, "cannot read '%s'", table->path);
 }

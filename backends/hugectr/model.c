@@ -8,6 +8,10 @@
 
 #include <inttypes.h>
 
+/* A model's tables are copied into memory while they fit in this. A look-up there waits for no
+ * disk, and new files may be written over theirs. */
+#define COPIED_BYTES ((size_t)256 << 20)
+
 static wk_error *load_dense(wk_ctr_model *model, const wk_hosted_model *hosted,
                             const wk_ort_engine *engine, const char *file)
 {
@@ -26,16 +30,16 @@ static wk_error *load_dense(wk_ctr_model *model, const wk_hosted_model *hosted,
 static wk_error *load_tables(wk_ctr_model *model, const wk_hosted_model *hosted,
                              const char *const *files)
 {
-    bool may_be_overwritten = !WHELK_ModelMayBeReloaded || WHELK_ModelMayBeReloaded(hosted->handle);
-    bool are_small = true;
+    size_t room = COPIED_BYTES;
+    bool maps = false;
     model->tables = calloc(model->network.table_count, sizeof *model->tables);
     if (!model->tables)
         return wk_error_no_memory();
     for (size_t i = 0; i < model->network.table_count; i++) {
         wk_ctr_table *table = &model->tables[model->open_tables++];
         WK_TRY(wk_ctr_table_init(table, &model->network.embeddings[i], files[i],
-                                 model->contract.has_long_keys, may_be_overwritten));
-        are_small &= wk_ctr_table_is_small(table);
+                                 model->contract.has_long_keys, &room));
+        maps |= wk_ctr_table_is_mapped(table);
         if (table->repeats)
             WK_HOST_LOG(WARN,
                         "model '%s': %" PRIu64 " of the %" PRIu64 " rows of '%s' repeat a key%s; "
@@ -43,8 +47,8 @@ static wk_error *load_tables(wk_ctr_model *model, const wk_hosted_model *hosted,
                         hosted->name, table->repeats, table->rows, files[i],
                         model->contract.has_long_keys ? "" : ", in the 32 bits of " WK_CTR_KEYS);
     }
-    /* A look-up in a large table may wait for the disk, which no event loop should. */
-    if (!WHELK_ModelAllowAnyThread || !are_small)
+    /* A look-up in a mapped table may wait for the disk, which no event loop should. */
+    if (!WHELK_ModelAllowAnyThread || maps)
         return NULL;
     return wk_from_host(WHELK_ModelAllowAnyThread(hosted->handle));
 }

@@ -47,6 +47,14 @@ static wk_error *combine(wk_ctr_builder *builder, const char *operator_name)
     return wk_ctr_top(builder, 0, flow);
 }
 
+static wk_error *subtract(wk_ctr_builder *builder, const char *operator_name)
+{
+    if (wk_ctr_bottom_count(builder) == 2)
+        return combine(builder, operator_name);
+    return wk_errorf(WK_INVALID_ARG, "it has %zu bottoms; expected 2",
+                     wk_ctr_bottom_count(builder));
+}
+
 /* In this opset ReduceSum takes its axes as an input, and the others as an attribute. */
 static wk_onnx_value along(wk_onnx_writer *writer, const char *operator_name, wk_onnx_value value,
                            int64_t axis, bool keeps_axis)
@@ -149,18 +157,10 @@ static wk_error *interaction(wk_ctr_builder *builder, const char *unused)
 /* Its second bottom is the label. A network with several tasks has a loss for each. */
 static wk_error *loss(wk_ctr_builder *builder, const char *operator_name)
 {
-    wk_ctr_flow *all = &builder->prediction;
     wk_ctr_flow flow;
     WK_TRY(wk_ctr_bottom(builder, 0, &flow));
     flow.value = WK_ONNX(&builder->writer, operator_name, (flow.value), {0});
-    WK_TRY(wk_ctr_reshape(builder, &flow, &(int64_t){wk_ctr_elements(&flow)}, 1));
-    if (all->value) {
-        flow.value = WK_ONNX(&builder->writer, "Concat", (all->value, flow.value),
-                             {.name = "axis", .integer = 1});
-        flow.dims[1] += all->dims[1];
-    }
-    *all = flow;
-    return NULL;
+    return wk_ctr_predict(builder, flow);
 }
 
 const wk_ctr_layer wk_ctr_plain_layers[] = {
@@ -171,7 +171,7 @@ const wk_ctr_layer wk_ctr_plain_layers[] = {
     {"Cast", each_element, NULL},
     {"ELU", elu, "Elu"},
     {"Add", combine, "Add"},
-    {"Sub", combine, "Sub"},
+    {"Sub", subtract, "Sub"},
     {"ElementwiseMultiply", combine, "Mul"},
     {"DotProduct", combine, "Mul"}, /* despite its name, it sums nothing */
     {"ReduceSum", reduce, "ReduceSum"},

@@ -80,11 +80,14 @@ wk_error *wk_ctr_score(wk_ctr_scorer *scorer, wk_ctr_samples *samples, const flo
         return NULL;
     for (size_t i = 0; i < tables; i++) {
         wk_ctr_column *column = &samples->columns[i];
-        WK_TRY(wk_ctr_table_check(&model->tables[i]));
         WK_TRY(prepare(scorer, i, &ports->inputs[i], samples->count, NULL));
-        wk_ctr_table_look_up(&model->tables[i], (void *)column->keys.ptr,
-                             column->keys.len / sizeof(uint64_t), (const void *)column->counts.ptr,
-                             column->counts.len / sizeof(uint32_t), scorer->tensors[i].data);
+        wk_ctr_query query = {.table = &model->tables[i],
+                              .keys = (void *)column->keys.ptr,
+                              .key_count = column->keys.len / sizeof(uint64_t),
+                              .counts = (const void *)column->counts.ptr,
+                              .slots = column->counts.len / sizeof(uint32_t),
+                              .vectors = scorer->tensors[i].data};
+        WK_TRY(wk_ctr_look_up(&query));
     }
     if (ports->input_count > tables)
         WK_TRY(prepare(scorer, tables, &ports->inputs[tables], samples->count, samples->dense.ptr));

@@ -97,7 +97,7 @@ static wk_error *slice(wk_ctr_builder *builder, const char *operator_name)
     size_t tops = wk_ctr_json_count(json_object_get(builder->layer, "top"));
     wk_ctr_flow whole;
     WK_TRY(wk_ctr_bottom(builder, 0, &whole));
-    if (json_array_size(ranges) != tops)
+    if (json_array_size(ranges) != tops || !tops)
         return wk_errorf(WK_INVALID_ARG, "it has %zu 'ranges' for %zu tops",
                          json_array_size(ranges), tops);
     for (size_t i = 0; i < tops; i++) {

@@ -161,22 +161,21 @@ static wk_error *open_records(wk_ctr_table *table, size_t key_bytes)
                                           .key_bytes = key_bytes});
 }
 
-static wk_error *load_vectors(wk_ctr_table *table, bool may_be_overwritten)
+static wk_error *load_vectors(wk_ctr_table *table, size_t *room)
 {
     size_t size = (size_t)table->status.st_size;
-    bool is_small = wk_ctr_table_is_small(table);
-    bool copies = is_small && may_be_overwritten;
+    bool copies = size <= *room;
     void *memory =
         copies ? mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)
-               : mmap(NULL, size, PROT_READ, MAP_SHARED | (is_small ? MAP_POPULATE : 0),
-                      table->file, 0);
+               : mmap(NULL, size, PROT_READ, MAP_SHARED, table->file, 0);
     if (memory == MAP_FAILED)
         return system_error("map", table->path);
     table->memory = memory;
-    if (!is_small)
+    if (!copies) {
         madvise(memory, size, MADV_RANDOM); /* reading ahead would evict rows that are in use */
-    if (!copies)
         return NULL;
+    }
+    *room -= size;
     madvise(memory, size, MADV_HUGEPAGE);
     WK_TRY(read_at(table->file, table->path, memory, size, 0));
     WK_TRY(wk_ctr_table_check(table));
@@ -186,7 +185,7 @@ static wk_error *load_vectors(wk_ctr_table *table, bool may_be_overwritten)
 }
 
 wk_error *wk_ctr_table_init(wk_ctr_table *table, const wk_ctr_embedding *form, const char *path,
-                            bool has_long_keys, bool may_be_overwritten)
+                            bool has_long_keys, size_t *room)
 {
     bool is_folder = wk_path_is_folder(path);
     size_t key_bytes = has_long_keys ? sizeof(uint64_t) : sizeof(uint32_t);
@@ -205,7 +204,7 @@ wk_error *wk_ctr_table_init(wk_ctr_table *table, const wk_ctr_embedding *form, c
         return wk_error_no_memory();
     for (int64_t i = 0; i < form->width; i++)
         table->missing[i] = form->missing;
-    return load_vectors(table, may_be_overwritten);
+    return load_vectors(table, room);
 }
 
 void wk_ctr_table_fini(wk_ctr_table *table)
@@ -223,7 +222,7 @@ wk_error *wk_ctr_table_check(const wk_ctr_table *table)
 {
     const struct stat *then = &table->status;
     struct stat now;
-    if (table->file < 0 || fstat(table->file, &now) != 0 ||
+    if (!wk_ctr_table_is_mapped(table) || fstat(table->file, &now) != 0 ||
         (now.st_size == then->st_size && now.st_mtim.tv_sec == then->st_mtim.tv_sec &&
          now.st_mtim.tv_nsec == then->st_mtim.tv_nsec))
         return NULL;

@@ -3,11 +3,9 @@
 #include "hugectr/translate.h"
 
 #include "base/file.h"
-#include "base/suggest.h"
 #include "hugectr/layers.h"
 
 #include <inttypes.h>
-#include <sys/stat.h>
 
 #define MAX_DENSE_BYTES ((size_t)INT32_MAX)
 
@@ -21,18 +19,11 @@ static wk_error *translate_layer(wk_ctr_builder *builder)
 {
     const char *type = NULL;
     WK_TRY(wk_ctr_json_text(json_object_get(builder->layer, "type"), "type", &type));
-    wk_suggestion suggestion = {.wrong = wk_str_of(type)};
-    for (size_t i = 0; i < WK_COUNT_OF(all_layers); i++) {
-        for (const wk_ctr_layer *layer = all_layers[i]; layer->type; layer++) {
+    for (size_t i = 0; i < WK_COUNT_OF(all_layers); i++)
+        for (const wk_ctr_layer *layer = all_layers[i]; layer->type; layer++)
             if (strcmp(layer->type, type) == 0)
                 return layer->translate(builder, layer->variant);
-            wk_suggestion_offer(&suggestion, layer->type);
-        }
-    }
     wk_error *err = wk_errorf(WK_UNSUPPORTED, "whelk has no dense layer of this type");
-    const char *likely = wk_suggestion_likely(&suggestion);
-    if (likely)
-        return wk_error_append(err, "; did you mean '%s'?", likely);
     for (size_t i = 0; i < WK_COUNT_OF(all_layers); i++)
         for (const wk_ctr_layer *layer = all_layers[i]; layer->type; layer++)
             err = wk_error_append(err, "%s%s", layer == all_layers[0] ? ". It has " : ", ",
@@ -81,14 +72,21 @@ static wk_error *add_inputs(wk_ctr_builder *builder, const wk_ctr_network *netwo
                      (wk_ctr_flow){network->dense_name, 0, {1, network->dense_width}, 2});
 }
 
+/* A network that was written for inference has no loss, and ends with what it predicts. */
+static wk_error *predict_last_top(wk_ctr_builder *builder, const wk_ctr_network *network)
+{
+    if (!builder->layer)
+        return wk_errorf(WK_INVALID_ARG, "'%s' has no layer after its tables", network->path);
+    wk_ctr_flow last = builder->flows[builder->flow_count - 1];
+    last.value = WK_ONNX(&builder->writer, "Identity", (last.value), {0}); /* it may be an input */
+    return wk_ctr_predict(builder, last);
+}
+
 static wk_error *add_output(wk_ctr_builder *builder, const wk_ctr_network *network,
                             wk_signature *ports)
 {
     if (!builder->prediction.value)
-        return wk_errorf(WK_INVALID_ARG,
-                         "'%s' has no loss layer, such as BinaryCrossEntropyLoss, to mark what it "
-                         "predicts",
-                         network->path);
+        WK_TRY(predict_last_top(builder, network));
     ports->outputs = wk_arena_alloc(&ports->arena, sizeof *ports->outputs);
     if (!ports->outputs)
         return wk_error_no_memory();
@@ -104,9 +102,7 @@ static wk_error *read_files(wk_ctr_builder *builder)
     builder->statistics_file = wk_arena_textf(&builder->arena, "%s.ntp.json", builder->dense_file);
     if (!builder->statistics_file)
         return wk_error_no_memory();
-    struct stat status;
-    bool is_empty = stat(builder->statistics_file, &status) == 0 && status.st_size == 0;
-    if (is_empty || wk_path_is_absent(builder->statistics_file))
+    if (wk_path_is_absent(builder->statistics_file))
         return NULL;
     return wk_ctr_json_load(builder->statistics_file, &builder->statistics);
 }
