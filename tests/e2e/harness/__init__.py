@@ -10,6 +10,7 @@ models       ONNX models and their folders
 pymodels     Python models, written as the body of their class
 probes       A Python model that runs the code in each request
 puppet       A Python model like it, which can also be held at any stage
+hugectr      HugeCTR exports of hugectr_networks, and their scores by hugectr_math
 samples      Awkward values of each data type
 clients      NVIDIA's clients behind one face
 wire, rpc    HTTP and gRPC with no inference client in between

@@ -51,7 +51,9 @@ class Table:
         columns = [np.array(self.keys, key_type), self._slot_ids(), self.vectors]
         if not self._is_localized():
             del columns[1]
-        return np.hstack([part.reshape(len(self.keys), -1).view("u1") for part in columns]).tobytes()
+        return np.hstack(
+            [part.reshape(len(self.keys), -1).view("u1") for part in columns]
+        ).tobytes()
 
     def _is_localized(self):
         return self.layer["type"].startswith("Localized")
@@ -162,7 +164,9 @@ class Export:
         return Samples(dense, [[slots(table) for table in self.tables] for _ in range(count)])
 
     def arrays(self, samples):
-        keys = [key for sample in samples.keys for slots in sample for slot in slots for key in slot]
+        keys = [
+            key for sample in samples.keys for slots in sample for slot in slots for key in slot
+        ]
         offsets = [
             np.cumsum([0, *(len(slot) for sample in samples.keys for slot in sample[i])])
             for i in range(len(self.tables))
@@ -198,7 +202,9 @@ def ps_json(path, *entries, **more):
 def body(arrays):
     """A request in JSON."""
     tensors = [
-        wire.tensor(name, np_to_triton_dtype(array.dtype), list(array.shape), array.ravel().tolist())
+        wire.tensor(
+            name, np_to_triton_dtype(array.dtype), list(array.shape), array.ravel().tolist()
+        )
         for name, array in arrays.items()
     ]
     return {"inputs": tensors}
@@ -211,7 +217,9 @@ def scores_of(reply):
 
 def infer(server, model, arrays):
     inputs = [
-        grpc.InferInput(name, array.shape, np_to_triton_dtype(array.dtype)).set_data_from_numpy(array)
+        grpc.InferInput(name, array.shape, np_to_triton_dtype(array.dtype)).set_data_from_numpy(
+            array
+        )
         for name, array in arrays.items()
     ]
     return server.grpc.infer(model, inputs, client_timeout=PATIENCE_S).as_numpy(OUTPUT.name)
