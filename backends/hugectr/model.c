@@ -12,6 +12,9 @@
  * disk, and new files may be written over theirs. */
 #define COPIED_BYTES ((size_t)256 << 20)
 
+/* Up to this size of graph, waking other threads for each product costs more than they save. */
+#define LIGHT_BYTES ((size_t)256 << 10)
+
 static wk_error *load_dense(wk_ctr_model *model, const wk_hosted_model *hosted,
                             const wk_ort_engine *engine, const char *file)
 {
@@ -19,9 +22,9 @@ static wk_error *load_dense(wk_ctr_model *model, const wk_hosted_model *hosted,
     wk_error *err = wk_ctr_translate(&model->network, hosted->name, file, &model->ports, &onnx);
     if (!err) {
         model->labels = model->ports.outputs->dims[1];
-        err = wk_error_wrap(
-            wk_ort_session_init_from(&model->session, engine, hosted, wk_buf_str(&onnx)), "'%s'",
-            model->network.path);
+        err = wk_error_wrap(wk_ort_session_init_from(&model->session, engine, hosted,
+                                                     wk_buf_str(&onnx), onnx.len <= LIGHT_BYTES),
+                            "'%s'", model->network.path);
     }
     wk_buf_fini(&onnx);
     return err;

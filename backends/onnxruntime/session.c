@@ -271,14 +271,17 @@ wk_error *wk_ort_session_init(wk_ort_session *session, const wk_ort_engine *engi
 }
 
 wk_error *wk_ort_session_init_from(wk_ort_session *session, const wk_ort_engine *engine,
-                                   const wk_hosted_model *model, wk_str onnx)
+                                   const wk_hosted_model *model, wk_str onnx, bool is_light)
 {
     session->engine = engine;
-    WK_TRY(create_run_options(session, model, &usual_wish));
+    parameters wish = usual_wish;
+    if (is_light && engine->sharing != WK_ORT_SHARE_ALWAYS)
+        wish.intra_op_threads = 1;
+    WK_TRY(create_run_options(session, model, &wish));
 
     OrtSessionOptions *options = NULL;
     WK_TRY(WK_ORT(engine, CreateSessionOptions(&options)));
-    wk_error *err = set_options(engine, model, &usual_wish, options);
+    wk_error *err = set_options(engine, model, &wish, options);
     if (!err)
         err = WK_ORT(engine, CreateSessionFromArray(engine->env, onnx.ptr, onnx.len, options,
                                                     &session->handle));

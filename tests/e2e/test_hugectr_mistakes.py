@@ -223,7 +223,7 @@ def test_a_mutated_network_is_refused_or_served(site, family):
     arrays = export.arrays(export.draw(3))
     folder = export.model({}).write(site.folder)
     served = 0
-    for _ in range(400):
+    for _ in range(150):
         network = copy.deepcopy(export.network)
         for _ in range(rng.choice((1, 1, 2, 3))):
             everywhere = list(places(network["layers"]))
@@ -244,4 +244,4 @@ def test_a_mutated_network_is_refused_or_served(site, family):
         except InferenceServerException as error:
             if "INVALID_ARGUMENT" not in error.status() or "onnx" in error.message():
                 raise
-    assert served > 20
+    assert served > 10

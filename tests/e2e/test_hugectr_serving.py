@@ -6,7 +6,7 @@ import pytest
 from harness import clients, hugectr, models, wire
 from harness.ensembles import ensemble, step
 from harness.hugectr import Export, assert_scores, body, scores_of
-from harness.hugectr_networks import FAMILIES, pooled, table
+from harness.hugectr_networks import FAMILIES, pooled, table, tower
 
 MOVIES = Export("movies", FAMILIES["movielens"])
 TWO = Export("two", pooled(2, table(2, 3), table(1, 2, "mean")))
@@ -208,6 +208,16 @@ def test_it_shares_the_engine_with_the_onnxruntime_backend(serve, order):
         check(staying)
         server.http.load_model(leaving)
         check(leaving)
+    assert "no effect" not in server.log
+
+
+@pytest.mark.parametrize("shares", [0, 1])
+def test_small_and_large_networks_run_with_either_kind_of_pool(serve, shares):
+    large = Export("large", [*pooled(0, table(2, 64)), *tower("flat0", "y", 600, 8)])
+    flag = f"--backend-config=onnxruntime,enable-global-threadpool={shares}"
+    server = serve(MOVIES.model(), large.model(), flags=[flag])
+    for export in (MOVIES, large):
+        export.check(server, export.draw(64))
     assert "no effect" not in server.log
 
 

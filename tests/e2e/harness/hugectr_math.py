@@ -177,9 +177,9 @@ def pool(keys, vectors, averages, default, slots):
     """A vector for each of `slots`, which are lists of keys. A repeated key has its first row."""
     rows = {key: row for row, key in reversed(list(enumerate(keys)))}
     result = np.zeros((len(slots), vectors.shape[1]))
-    for total, slot in zip(result, slots, strict=True):
+    for i, slot in enumerate(slots):
         for key in slot:
-            total += vectors[rows[key]] if key in rows else default
+            result[i] += vectors[rows[key]] if key in rows else default
         if averages and slot:
-            total /= len(slot)
+            result[i] /= len(slot)
     return result

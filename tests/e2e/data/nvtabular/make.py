@@ -56,7 +56,16 @@ def training():
 
 def awkward():
     small = [3, 1, 4, 5, 9, 2, 6, 0, -1, 7, 2**31 - 1, -(2**31), 3]
-    tags = [["whelk"], [], ["巻貝", "?", "巻貝"], [""], [], WORDS, *[[word] for word in STRANGERS], []]
+    tags = [
+        ["whelk"],
+        [],
+        ["巻貝", "?", "巻貝"],
+        [""],
+        [],
+        WORDS,
+        *[[word] for word in STRANGERS],
+        [],
+    ]
     return pd.DataFrame(
         {
             "id": [*IDS, 8, -1, 2**40 + 1, 2**63 - 2, 2**32 + 7, 7],
@@ -91,13 +100,17 @@ def in_arrow():
     """A workflow that was fitted on a GPU keeps its joined table as an Arrow table."""
     table = films().assign(genres=[["a", "b"], ["c"], [], ["b"], ["a", "c", "d"]])
     join = ops.JoinExternal(table, on="small", how="inner")
-    join.cached_as = pa.concat_tables([pa.Table.from_pandas(table).slice(*at) for at in [(0, 2), (2,)]])
+    join.cached_as = pa.concat_tables(
+        [pa.Table.from_pandas(table).slice(*at) for at in [(0, 2), (2,)]]
+    )
     return ["small"] >> join
 
 
 def on_disk():
     films().to_parquet("films.parquet")
-    join = ops.JoinExternal("films.parquet", on="small", columns_ext=["small", "year"], cache="disk")
+    join = ops.JoinExternal(
+        "films.parquet", on="small", columns_ext=["small", "year"], cache="disk"
+    )
     return ["small"] >> join >> ops.FillMissing(-1)
 
 
@@ -124,7 +137,10 @@ def cases():
         "categorify_joint": lambda: [["small", "other"], "word"] >> ops.Categorify(),
         "categorify_buckets": lambda: (
             (["small", "word"] >> ops.Categorify(num_buckets=5))
-            + (["id", "gappy"] >> ops.Categorify(num_buckets={"id": 7, "gappy": 3}, freq_threshold=3))
+            + (
+                ["id", "gappy"]
+                >> ops.Categorify(num_buckets={"id": 7, "gappy": 3}, freq_threshold=3)
+            )
         ),
         "categorify_one_table": lambda: ["small", "word"] >> ops.Categorify(single_table=True),
         "numbers": lambda: (
@@ -140,7 +156,13 @@ def cases():
         ),
         "criteo": lambda: (
             (["small", "word"] >> ops.Categorify())
-            + (floats >> ops.FillMissing() >> ops.Clip(min_value=0) >> ops.LogOp() >> ops.Normalize())
+            + (
+                floats
+                >> ops.FillMissing()
+                >> ops.Clip(min_value=0)
+                >> ops.LogOp()
+                >> ops.Normalize()
+            )
         ),
         "hash_bucket": lambda: (
             (hashed >> ops.HashBucket(1000))
@@ -157,18 +179,22 @@ def cases():
             ["small"] >> ops.JoinExternal(films(), on="small") >> ops.Rename(postfix="_raw")
         ),
         "join_then": lambda: (
-            (["small"] >> ops.JoinExternal(films(), on="small"))[["title", "year"]] >> ops.Categorify()
+            (["small"] >> ops.JoinExternal(films(), on="small"))[["title", "year"]]
+            >> ops.Categorify()
         ),
         "join_lists": lambda: (
-            ["small", "seen"] >> ops.JoinExternal(genres, on=["small"], how="inner") >> ops.Categorify()
+            ["small", "seen"]
+            >> ops.JoinExternal(genres, on=["small"], how="inner")
+            >> ops.Categorify()
         ),
         "join_repeats": lambda: (
-            ["word", "id"] >> ops.JoinExternal(twice.rename(columns={"key": "word"}), on="word", drop_duplicates_ext=True)
+            ["word", "id"]
+            >> ops.JoinExternal(
+                twice.rename(columns={"key": "word"}), on="word", drop_duplicates_ext=True
+            )
         ),
         "join_two_keys": lambda: ["small", "word"] >> ops.JoinExternal(pairs, on=["small", "word"]),
-        "join_other_name": lambda: (
-            ["word"] >> ops.JoinExternal(twice[:2], on="word", on_ext="key")
-        ),
+        "join_other_name": lambda: ["word"] >> ops.JoinExternal(twice[:2], on="word", on_ext="key"),
         "join_arrow": in_arrow,
         "join_file": on_disk,
         "lambda": lambda: ["f64"] >> ops.LambdaOp(lambda column: column * 2),
@@ -198,7 +224,9 @@ def record(series):
 def write_expected(path, inputs, outputs):
     sides = []
     for side, frame in [("inputs", inputs), ("outputs", outputs)]:
-        lines = [f'  "{name}": {json.dumps(record(frame[name]), ensure_ascii=False)}' for name in frame]
+        lines = [
+            f'  "{name}": {json.dumps(record(frame[name]), ensure_ascii=False)}' for name in frame
+        ]
         sides.append(f' "{side}": {{\n' + ",\n".join(lines) + "\n }")
     path.write_text("{\n" + ",\n".join(sides) + "\n}\n", encoding="utf-8")
 
@@ -254,7 +282,14 @@ def make_movielens(folder):
         "n_outputs": 1,
     }
     exporting.export_hugectr_ensemble(
-        workflow, "trained", parameters, "movielens", "models", ["rating"], cats=cats, max_batch_size=64
+        workflow,
+        "trained",
+        parameters,
+        "movielens",
+        "models",
+        ["rating"],
+        cats=cats,
+        max_batch_size=64,
     )
     os.remove("models/movielens_nvt/1/model.py")  # NVIDIA's code
     shutil.rmtree(folder, ignore_errors=True)
