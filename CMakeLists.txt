@@ -11,6 +11,7 @@ foreach(part
     src/model src/sched src/sequence src/ensemble src/repository src/check src/api
     src/bridge src/net src/shm src/trace src/frontend src/client src/image src/cli
     backends/kit backends/onnxruntime backends/identity backends/python backends/pytorch
+    backends/nvtabular
     backends/hugectr
     agents/checksum bench)
   add_subdirectory(${part})

@@ -1,0 +1,1 @@
+"""Compiles a saved NVTabular workflow into a plan for the nvtabular backend."""
