@@ -9,6 +9,7 @@
 #include "model/options.h"
 
 #define WK_MAX_PREFERRED_GROUPS 8
+#define WK_WORKFLOW_BACKEND "nvtabular"
 
 struct TRITONBACKEND_Backend {
     wk_list link;
@@ -73,4 +74,8 @@ WK_NODISCARD wk_error *wk_backend_find_file(const wk_model *model, const char *f
 /* Where the model's backend is. If there is none, the error says how else to serve the model.
  * Call wk_backend_place_fini also after a failure. */
 WK_NODISCARD wk_error *wk_backend_search(const wk_model *model, wk_backend_place *place);
+
+/* Where the nvtabular backend is, if this Python model has a saved workflow that it may run in the
+ * model's stead. Otherwise place->library is NULL. */
+WK_NODISCARD wk_error *wk_backend_search_stand_in(const wk_model *model, wk_backend_place *place);
 void wk_backend_place_fini(wk_backend_place *place);

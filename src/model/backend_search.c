@@ -9,6 +9,7 @@
 
 #define TRITON_PREFIX "/opt/tritonserver"
 #define PYTHON_LIBRARY "libtriton_" WK_PYTHON_BACKEND ".so"
+#define WORKFLOW_LIBRARY "libtriton_" WK_WORKFLOW_BACKEND ".so"
 
 static const struct {
     const char *backend;
@@ -189,6 +190,20 @@ wk_error *wk_backend_search(const wk_model *model, wk_backend_place *place)
     wk_error *err = file ? find_library(model, file, place) : wk_error_no_memory();
     free(file);
     return err;
+}
+
+wk_error *wk_backend_search_stand_in(const wk_model *model, wk_backend_place *place)
+{
+    const Inference__ModelConfig *config = wk_model_config(model);
+    const char *folder = model->runtime->options->backend_folder;
+    *place = (wk_backend_place){0};
+    if (strcmp(config->backend, WK_PYTHON_BACKEND) != 0 || *config->runtime ||
+        model->is_single_file || !has_file(model->version_folder, "workflow", "workflow.pkl") ||
+        !has_file(folder, WK_WORKFLOW_BACKEND, WORKFLOW_LIBRARY))
+        return NULL;
+    place->folder = wk_strf("%s/" WK_WORKFLOW_BACKEND, folder);
+    place->library = wk_strf("%s/" WK_WORKFLOW_BACKEND "/" WORKFLOW_LIBRARY, folder);
+    return place->library && place->folder ? NULL : wk_error_no_memory();
 }
 
 void wk_backend_place_fini(wk_backend_place *place)

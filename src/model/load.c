@@ -5,6 +5,7 @@
 #include "base/file.h"
 #include "model/backend.h"
 #include "model/instance.h"
+#include "telemetry/log.h"
 
 #define PACKED_ENVIRONMENT "pb_exec_env_" WK_PYTHON_FILE ".tar.gz"
 
@@ -45,15 +46,65 @@ wk_error *wk_model_place_instances(const wk_model *model, wk_config *config, boo
     return wk_config_fill_instance_groups(config, &placement, moved_to_cpu);
 }
 
+static wk_error *attach_stand_in(wk_model *model)
+{
+    wk_backend_place place;
+    wk_error *err = wk_backend_search_stand_in(model, &place);
+    if (!err && place.library)
+        err = wk_backend_get(model->runtime->options, WK_WORKFLOW_BACKEND, &place, &model->backend);
+    wk_backend_place_fini(&place);
+    return err;
+}
+
+static wk_error *initialize(wk_model *model)
+{
+    model->needs_finalize = true;
+    if (!model->backend->initialize_model)
+        return NULL;
+    return wk_error_in(model->backend->initialize_model(model));
+}
+
+/* The nvtabular backend calls a model unsupported if only the model's Python code can serve it. */
+static bool is_left_to_python(const wk_model *model, const wk_error *err)
+{
+    return err && err->code == WK_UNSUPPORTED && model->backend->is_installed &&
+           strcmp(model->backend->name, WK_WORKFLOW_BACKEND) == 0 &&
+           !*wk_model_config(model)->runtime && !model->backend->is_python_based;
+}
+
+/* Takes the reason. */
+static wk_error *turn_to_python(wk_model *model, wk_error *reason)
+{
+    WK_LOG_WARNING("model '%s' runs on the Python backend, and not as a compiled workflow: %s",
+                   model->info.name, reason->message);
+    if (model->backend->finalize_model)
+        WK_LOG_FAILURE(wk_error_in(model->backend->finalize_model(model)),
+                       "failed finalizing model");
+    wk_backend_put(model->backend);
+    model->backend = NULL;
+    model->state = NULL;
+    model->needs_finalize = false;
+    bool is_python = strcmp(wk_model_config(model)->backend, WK_PYTHON_BACKEND) == 0;
+    wk_error *err = is_python ? NULL : wk_config_set_runtime(model->config, WK_PYTHON_FILE);
+    if (!err)
+        err = attach_backend(model);
+    if (!err)
+        err = initialize(model);
+    err = wk_error_append(err, "\nThe workflow was not compiled: %s", reason->message);
+    wk_error_free(reason);
+    return err;
+}
+
 wk_error *wk_model_start_backend(wk_model *model)
 {
-    WK_TRY(attach_backend(model));
+    WK_TRY(attach_stand_in(model));
+    if (!model->backend)
+        WK_TRY(attach_backend(model));
     bool moved_to_cpu;
     WK_TRY(wk_model_place_instances(model, model->config, &moved_to_cpu));
     wk_model_note_placement(model, moved_to_cpu);
-    model->needs_finalize = true;
-    if (model->backend->initialize_model)
-        WK_TRY(wk_error_in(model->backend->initialize_model(model)));
+    wk_error *err = initialize(model);
+    WK_TRY(is_left_to_python(model, err) ? turn_to_python(model, err) : err);
     wk_model_check_completed(model);
     return NULL;
 }
