@@ -104,6 +104,18 @@ def why_no_triton() -> str | None:
     return None
 
 
+def source_archive(requirement: str) -> Path:
+    """The source archive of one release, such as `name==1.0`, which is fetched on first use."""
+    folder = DEPS / "sources" / requirement.replace("==", "-")
+
+    def fill() -> None:
+        name = requirement.partition("==")[0]
+        options = ["--no-deps", f"--no-binary={name}", "--dest", str(folder)]
+        _pip(sys.executable, "download", *options, requirement)
+
+    return next(provide(folder, requirement, fill).glob("*.tar.gz"))
+
+
 def engine() -> Path:
     """A folder with ONNX Runtime's libraries and licence, taken from its makers' wheel."""
     folder = DEPS / "onnxruntime"

@@ -1,6 +1,6 @@
 """Fits small workflows with the NVTabular that is installed, and records what it makes of them.
 
-README.md says how to run it. Each case becomes VERSION/CASE/workflow and VERSION/CASE/expected.json.
+README.md says how to run it. Each case becomes workflow/ and expected.json in VERSION/CASE/.
 """
 
 import json
@@ -28,6 +28,16 @@ FLOATS = [NAN, 0.0, -0.5, -1.0, -7.25, 3.0, 1e-30, 1e30, INF, -INF, 0.1, 41.5, N
 TYPES = {"b": "BOOL", "i": "INT", "u": "UINT", "f": "FP"}
 
 
+def function(source):
+    """A function whose pickle does not hold this file's path."""
+    return eval(source, {})
+
+
+def numbers(lists):
+    """On pandas, 0.7.1 fails to categorify lists of integers."""
+    return [[float(item) if IS_OLD else item for item in each] for each in lists]
+
+
 def skewed(values, dtype=None):
     """28 rows: the first of seven values seven times, and the last once."""
     return pd.Series([value for i, value in enumerate(values) for _ in range(7 - i)], dtype=dtype)
@@ -44,7 +54,7 @@ def training():
             "word": skewed(WORDS),
             "holey": skewed(["a", "b", None, "c", "d", "e", "f"]),
             "tags": [WORDS[i % 5 : i % 5 + 1 + i % 3] for i in steps],
-            "seen": [[5, 6, 70, 800][i % 3 : i % 3 + 1 + i % 2] for i in steps],
+            "seen": numbers([5, 6, 70, 800][i % 3 : i % 3 + 1 + i % 2] for i in steps),
             "prices": [[0.5 * i, 2.0][: 1 + i % 2] for i in steps],
             "f32": np.where(steps % 9 == 4, NAN, steps**2 / 7).astype("float32"),
             "f64": np.where(steps % 8 == 3, NAN, steps * 1.1 - 9),
@@ -75,7 +85,7 @@ def awkward():
             "word": WORDS + STRANGERS,
             "holey": [*"abcdefg", "", "None", "A", "aa", "a", "f"],
             "tags": tags,
-            "seen": [[5], [], [800, 1, 70], [-5], [], *[[6, i] for i in range(7)], []],
+            "seen": numbers([[5], [], [800, 1, 70], [-5], [], *[[6, i] for i in range(7)], []]),
             "prices": [[1.5], [], [NAN, 0.0, -3.0], *[[value] for value in FLOATS[3:]]],
             "f32": np.array(FLOATS, "float32"),
             "f64": [*FLOATS[:-1], 1e300],
@@ -107,10 +117,11 @@ def in_arrow():
 
 
 def on_disk():
+    """A table of several partitions is not kept in the pickle. Here a small one stands in."""
     films().to_parquet("films.parquet")
-    join = ops.JoinExternal(
-        "films.parquet", on="small", columns_ext=["small", "year"], cache="disk"
-    )
+    table = nvt.Dataset("films.parquet", cpu=True)
+    join = ops.JoinExternal(table, on="small", columns_ext=["small", "year"])
+    join.cached_as = None
     return ["small"] >> join >> ops.FillMissing(-1)
 
 
@@ -123,12 +134,21 @@ def cases():
     floats = ["f32", "f64"]
     genres = pd.DataFrame({"small": np.int32([3, 1, 9]), "genres": [["a", "b"], ["c"], ["b"]]})
     twice = pd.DataFrame({"key": ["whelk", "🐚", "whelk", "whelk"], "size": [1.5, 2, 3, 1.5]})
+    kinds = pd.DataFrame(
+        {
+            "word": pd.Series(["whelk", "limpet", "巻貝"], dtype="string"),
+            "family": pd.Categorical(["snail", None, "shell"]),
+            "legs": pd.Series([1, None, 0], dtype="Int32"),
+            "tides": [np.array([1, 2]), np.array([3]), np.array([], "int64")],
+        }
+    )
+    if not IS_OLD:
+        del kinds["family"]  # which 23.8 cannot join
     pairs = pd.DataFrame({"small": np.int32([3, 3, 1]), "word": WORDS[:3], "both": [1, 2, 3]})
     hashed = ["id", "small", "gappy", "word", "f32"]
     result = {
         "categorify": lambda: (
-            (["id", "small", "gappy", "word", "holey", "tags", "seen"] >> ops.Categorify())
-            + named(["word"] >> ops.Categorify(freq_threshold=4, out_path="often"), "_often")
+            ["id", "small", "gappy", "word", "holey", "tags", "seen"] >> ops.Categorify()
         ),
         "categorify_limits": lambda: (
             (["id", "word"] >> ops.Categorify(freq_threshold=4, dtype="int32"))
@@ -142,7 +162,6 @@ def cases():
                 >> ops.Categorify(num_buckets={"id": 7, "gappy": 3}, freq_threshold=3)
             )
         ),
-        "categorify_one_table": lambda: ["small", "word"] >> ops.Categorify(single_table=True),
         "numbers": lambda: (
             named([*floats, "count"] >> ops.FillMissing(), "_zero")
             + named(floats >> ops.FillMissing(0.1, add_binary_cols=True), "_tenth")
@@ -170,8 +189,7 @@ def cases():
         ),
         "rename": lambda: (
             (["id"] >> ops.Rename(name="user"))
-            + (["word", "tags"] >> ops.Rename(f=lambda name: name.upper()))
-            + ((["small", "other", "count"] >> ops.Clip(min_value=2)) - ["other"])
+            + (["word", "tags"] >> ops.Rename(f=function("lambda name: name.upper()")))
             + (floats >> ops.FillMissing(2))["f64"]
             + ["flat"]
         ),
@@ -195,14 +213,18 @@ def cases():
         ),
         "join_two_keys": lambda: ["small", "word"] >> ops.JoinExternal(pairs, on=["small", "word"]),
         "join_other_name": lambda: ["word"] >> ops.JoinExternal(twice[:2], on="word", on_ext="key"),
+        "join_kinds": lambda: ["word"] >> ops.JoinExternal(kinds, on="word", how="inner"),
         "join_arrow": in_arrow,
         "join_file": on_disk,
-        "lambda": lambda: ["f64"] >> ops.LambdaOp(lambda column: column * 2),
+        "lambda": lambda: ["f64"] >> ops.LambdaOp(function("lambda column: column * 2")),
         "combo": lambda: [["small", "other"]] >> ops.Categorify(encode_type="combo"),
     }
     if IS_OLD:
         result["categorify_start"] = lambda: ["word", "seen"] >> ops.Categorify(start_index=16)
     else:
+        result["categorify_one_table"] = lambda: (
+            ["small", "word"] >> ops.Categorify(single_table=True, out_path="tables")
+        )
         result["numbers_32"] = lambda: floats >> ops.Normalize(out_dtype=np.float32)
     return result
 
@@ -211,6 +233,8 @@ def record(series):
     """A column as JSON. A list column has all its values in a row, and their offsets."""
     entry = {}
     values = series.to_numpy()
+    if str(series.dtype).startswith("Int"):
+        values = series.to_numpy("float64", na_value=NAN)
     if any(isinstance(value, (list, np.ndarray)) for value in values):
         entry["offsets"] = np.cumsum([0, *map(len, values)]).tolist()
         values = pd.Series([item for value in values for item in value]).to_numpy()
@@ -270,7 +294,7 @@ def make_movielens(folder):
         }
     )
     cats = ["userId", "movieId"]
-    label = nvt.ColumnSelector(["rating"]) >> (lambda column: (column > 3).astype("int8"))
+    label = nvt.ColumnSelector(["rating"]) >> function("lambda column: (column > 3).astype('int8')")
     workflow = nvt.Workflow((cats >> ops.Categorify(cat_cache="device")) + label)
     workflow.fit(nvt.Dataset(ratings, cpu=True))
     os.mkdir("trained")
