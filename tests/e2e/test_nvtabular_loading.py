@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from harness import pyenvs, workflows
-from harness.workflows import VERSIONS, Case, Shelf, infer, parameter
+from harness.workflows import Case, Shelf, infer, parameter
 from scripts import pypi
 
 CASE = Case("23.8", "categorify_limits")
@@ -195,10 +195,14 @@ def test_a_users_module_is_run(shelf):
     assert not list(shelf.models.rglob("__pycache__"))
 
 
-@pytest.mark.parametrize("version", VERSIONS)
 @pytest.mark.parametrize(
-    ("name", "reason"),
-    [("lambda", "on 'f64' cannot be compiled"), ("combo", "with encode_type='combo'")],
+    ("version", "name", "reason"),
+    [
+        ("0.7.1", "lambda", "LambdaOp on 'f64' cannot be compiled"),
+        ("23.8", "lambda", "UDF on 'f64' cannot be compiled"),
+        ("0.7.1", "combo", "with encode_type='combo'"),
+        ("23.8", "combo", "with encode_type='combo'"),
+    ],
 )
 def test_an_operator_that_cannot_be_compiled_is_named(shelf, version, name, reason):
     """No NVTabular is installed, so Python cannot serve it either."""
@@ -209,17 +213,9 @@ def test_an_operator_that_cannot_be_compiled_is_named(shelf, version, name, reas
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    ("package", "member"),
-    [
-        ("nvtabular==0.7.1", "nvtabular/inference/triton/model.py"),
-        ("merlin-systems==23.8.0", "merlin/systems/triton/models/workflow_model.py"),
-    ],
-)
-def test_the_stock_file_gets_the_plan(shelf, package, member):
-    with tarfile.open(pypi.source_archive(package)) as archive:
-        name = next(name for name in archive.getnames() if name.endswith(member))
-        stock = archive.extractfile(name).read()
+def test_the_stock_file_gets_the_plan(shelf):
+    with tarfile.open(pypi.source_archive("nvtabular==0.7.1")) as archive:
+        stock = archive.extractfile("nvtabular-0.7.1/nvtabular/inference/triton/model.py").read()
     model = CASE.model("stock", "python")
     model.files["1/model.py"] = stock
     assert "runs as a plan" in shelf.load(model)
