@@ -13,7 +13,8 @@
 
 typedef struct {
     wk_py_settings settings;
-    const char *unneeded; /* receives each setting of that kind */
+    const char *unneeded;   /* receives each setting of that kind */
+    const char *plan_cache; /* unused here: the nvtabular backend's library reads it */
     json_t *json;
     char *file; /* the backend's own model.py; NULL for `python` itself */
 } backend_state;
@@ -34,7 +35,9 @@ typedef struct {
         .name = (key), .offset = offsetof(backend_state, unneeded)                                 \
     }
 
+/* The first row is only for the models that the nvtabular backend leaves to Python. */
 static const wk_setting setting_table[] = {
+    {.name = "cache-directory", .offset = offsetof(backend_state, plan_cache)},
     WK_PY_SETTING_ROWS,
     UNNEEDED("shm-default-byte-size"),
     UNNEEDED("shm-growth-byte-size"),
@@ -67,8 +70,9 @@ static wk_error *read_backend(TRITONBACKEND_Backend *backend, backend_state *sta
     const char *name = NULL;
     const char *folder = NULL;
     state->settings = WK_PY_DEFAULT_SETTINGS;
-    WK_TRY(wk_settings_of_backend(backend, setting_table, state, &state->json));
     WK_TRY_HOST(TRITONBACKEND_BackendName(backend, &name));
+    const wk_setting *table = strcmp(name, "nvtabular") == 0 ? setting_table : setting_table + 1;
+    WK_TRY(wk_settings_of_backend(backend, table, state, &state->json));
     WK_TRY_HOST(TRITONBACKEND_BackendArtifacts(backend, &artifact_type, &folder));
     note_unneeded(state, name);
     if (strcmp(name, "python") == 0)

@@ -187,11 +187,19 @@ def test_a_users_file_is_run(shelf, backend):
     assert answer_of(shelf, model) == [41]
 
 
+def test_the_config_can_insist_on_python(shelf):
+    model = CASE.model("insistent", config='runtime: "model.py"\n' + STOCK_MODULE)
+    message = shelf.refusal(model)
+    assert "No module named 'nvtabular'" in message
+    assert "not compiled" not in message
+
+
 def test_a_users_module_is_run(shelf):
     model = CASE.model("own_module", config=parameter("python_module", "shop_features"))
     model.files["1/shop_features.py"] = USERS_CODE.format(answer=42)
     assert "its python_module 'shop_features' is not one of NVTabular's" in shelf.load(model)
     assert answer_of(shelf, model) == [42]
+    assert "has no effect" not in shelf.server.log
     assert not list(shelf.models.rglob("__pycache__"))
 
 
