@@ -15,7 +15,7 @@ import onnxruntime
 
 from bench import chart, report
 from bench.rig import Rig
-from bench.workloads import WORKLOADS, Workload
+from bench.workloads import USUAL, WORKLOADS, Workload
 from examples.quickstart import hub
 from scripts import process
 from scripts.peers.triton import TritonMissingError
@@ -27,13 +27,15 @@ MAX_SECONDS = 300
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="make bench ARGS=", description=__doc__)
     add = parser.add_argument
-    add("rows", nargs="*", metavar="ROW", help=f"any of: {' '.join(WORKLOADS)} (default: all)")
+    others = " ".join(row for row in WORKLOADS if row not in USUAL)
+    add("rows", nargs="*", metavar="ROW", help=f"by default {' '.join(USUAL)}; also {others}")
     add("--rounds", type=int, default=7, help="turns that each side gets (default: 7)")
     add("--seconds", type=float, default=1, help="the measured time of a turn (default: 1)")
     add("--triton-backends", type=Path, metavar="DIR", help="holds onnxruntime/ (default: whelk's)")
     add("--output", type=Path, metavar="DIR", help="for the table and chart (default: build/bench)")
     add("--build", type=Path, metavar="DIR", default=ROOT / "build", help="set by make")
     add("--triton-env", type=Path, metavar="DIR", required=True, help="set by make")
+    add("--pyarrow-python", type=Path, metavar="FILE", default=sys.executable, help="set by make")
     add("--nginx", type=Path, metavar="FILE", help="set by make (default: the system's)")
     options = parser.parse_args()
     for row in options.rows:
@@ -108,9 +110,10 @@ def run(options: argparse.Namespace, scratch: Path) -> None:
         load_cpu=load_cpu,
         seconds=options.seconds,
         scratch=scratch,
+        pyarrow_python=options.pyarrow_python.absolute(),
     )
     results = []
-    for row in options.rows or WORKLOADS:
+    for row in options.rows or USUAL:
         say(f"{WORKLOADS[row].title} ({WORKLOADS[row].measure.unit})")
         try:
             results.append(measure(WORKLOADS[row], rig, options.rounds))

@@ -1,4 +1,4 @@
-"""Draws results as an SVG: a panel of bars for each workload that has a target."""
+"""Draws results as an SVG: a panel of bars for each workload with a target against a peer."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from html import escape
 
 from bench.measures import TRITON, WHELK
+from bench.merlin import UNSCALED
 from bench.report import Result, number
 
 COLUMNS, PANEL_WIDTH, MARGIN = 2, 420, 20
@@ -40,7 +41,7 @@ def _panel(result: Result, left: float, top: float) -> Iterator[str]:
 
 
 def svg(results: Sequence[Result], caption: Sequence[str]) -> str:
-    shown = [result for result in results if result.workload.targets]
+    shown = [result for result in results if result.workload.targets.keys() - {UNSCALED}]
     parts: list[str] = []
     top = MARGIN
     for first in range(0, len(shown), COLUMNS):

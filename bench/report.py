@@ -63,7 +63,7 @@ def _verdict(result: Result, peer: str) -> str:
         return ""
     more = result.workload.measure.more_is_better
     met = ratio >= target if more else ratio <= target
-    return f"{'at least' if more else 'at most'} {target:.2g}x: {'met' if met else 'MISSED'}"
+    return f"{'at least' if more else 'at most'} {round(target, 2):g}x: {'met' if met else 'MISSED'}"
 
 
 def _rows(result: Result) -> Iterator[list[str]]:
@@ -71,6 +71,10 @@ def _rows(result: Result) -> Iterator[list[str]]:
     whelk = best.pop(WHELK)
     figure = ", ".join(filter(None, [_spread(whelk), whelk.setting]))
     ours = [result.workload.title, result.workload.measure.unit, figure]
+    limit = result.workload.limit
+    if limit is not None:
+        verdict = "met" if whelk.median < limit else "MISSED"
+        yield [*ours, "", "", "", f"under {number(limit)}: {verdict}"]
     for peer, series in best.items():
         ratio = result.ratio(peer)
         shown = "" if ratio is None else f"{ratio:.2f}x"

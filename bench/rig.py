@@ -7,6 +7,7 @@ import filecmp
 import json
 import re
 import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -73,6 +74,7 @@ class Rig:
     seconds: float
     scratch: Path
     load_stays_awake: bool = False
+    pyarrow_python: Path = Path(sys.executable)  # compiles workflows
 
     def model(self, name: str) -> models.Model:
         return models.load(name, self.scratch)
@@ -92,19 +94,25 @@ class Rig:
                 tail = log.read_text(errors="replace")[-LOG_TAIL:]
                 raise SetupError(f"the log of {command[0]} ends:\n{tail}\n{error}") from None
 
+    def serving(
+        self, command: Sequence[str | Path], repository: Path
+    ) -> contextlib.AbstractContextManager[Server]:
+        ports = free_ports()
+        command = [*command, f"--model-repository={repository}", *listen_flags(ports)]
+        return self._serve(command, ports, "/v2/health/ready")
+
     @contextlib.contextmanager
     def _serve_models(
         self, command: Sequence[str | Path], names: Sequence[str], settings: str
     ) -> Iterator[Server]:
-        repository, ports = self._folder(), free_ports()
+        repository = self._folder()
         for name in names:
             self.model(name).write_repository(repository, settings)
-        command = [*command, f"--model-repository={repository}", *listen_flags(ports)]
-        with self._serve(command, ports, "/v2/health/ready") as server:
+        with self.serving(command, repository) as server:
             if self._are_python(names):
                 self._check_interpreter(server)
             else:
-                self._check_engine(server)
+                self.check_engine(server)
             yield server
 
     def _are_python(self, names: Sequence[str]) -> bool:
@@ -115,32 +123,38 @@ class Rig:
         if not any(f"{self.triton_env}/" in Path(f"/proc/{pid}/maps").read_text() for pid in pids):
             raise SetupError(f"both sides must run the Python and NumPy of {self.triton_env}")
 
-    def _check_engine(self, server: Server) -> None:
+    def check_engine(self, server: Server) -> None:
         ours = self.build / "backends" / "onnxruntime" / "libonnxruntime.so"
         maps = Path(f"/proc/{server.process.pid}/maps").read_text()
         loaded = set(re.findall(r"/.*/libonnxruntime\.so.*", maps))
         if not loaded or not all(filecmp.cmp(file, ours, shallow=False) for file in loaded):
             raise SetupError(f"both sides must run {ours}, but this one has {sorted(loaded)}")
 
+    def whelk_command(self, with_python: bool) -> list[str]:
+        command = [str(self.build / "bin" / "whelk"), "serve"]
+        return ["env", *Triton(self.triton_env).activation(), *command] if with_python else command
+
+    def triton_command(self, with_python: bool) -> list[str]:
+        triton, backends = Triton(self.triton_env), self.triton_backends
+        if with_python:
+            command = triton.server_command_with_python(backends, self._folder() / "backends")
+        else:
+            command = triton.server_command(backends)
+        return [*command, *TRITON_FLAGS]
+
     def whelk(
         self, *names: str, batching: bool = False
     ) -> contextlib.AbstractContextManager[Server]:
-        command = [str(self.build / "bin" / "whelk"), "serve"]
-        if self._are_python(names):
-            command = ["env", *Triton(self.triton_env).activation(), *command]
+        command = self.whelk_command(self._are_python(names))
         return self._serve_models(command, names, BATCHING if batching else "")
 
     def triton(
         self, *names: str, batching: bool = False
     ) -> contextlib.AbstractContextManager[Server]:
-        triton, backends = Triton(self.triton_env), self.triton_backends
         settings = TRITON_INSTANCES + (f"{BATCHING}\n" if batching else "")
-        if self._are_python(names):
-            command = triton.server_command_with_python(backends, self._folder() / "backends")
-        else:
-            command = triton.server_command(backends)
+        if not self._are_python(names):
             settings += TRITON_ENGINE_THREADS
-        return self._serve_models([*command, *TRITON_FLAGS], names, settings)
+        return self._serve_models(self.triton_command(self._are_python(names)), names, settings)
 
     def nginx(self, reply: bytes) -> contextlib.AbstractContextManager[Server]:
         """Answers every request with `reply`, which is JSON."""

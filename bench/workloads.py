@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from bench import measures
+from bench import measures, merlin
 from bench.measures import ENGINE, NGINX, TRITON, Cost, Measure, Throughput
 
 
@@ -13,6 +13,22 @@ class Workload(NamedTuple):
     measure: Measure
     # For a peer, the least ratio of whelk's figure to its own; the greatest, where less is better.
     targets: dict[str, float]
+    limit: float | None = None  # for whelk's own figure, in a row without peers
+    only_by_name: bool = False
+
+
+def _at_scale(scale: int, only_by_name: bool = False) -> dict[str, Workload]:
+    """Growth is linear or less if a figure is at most `scale` times the unscaled one."""
+    kinds = {
+        "load": ("three loads", merlin.Loading(merlin.cold_ms, "ms", scale)),
+        "memory": ("resident memory", merlin.Loading(merlin.memory_mb, "MB", scale)),
+    }
+    return {
+        f"merlin-{kind}-{scale}x": Workload(
+            f"Recommender at {scale}x, {title}", measure, {merlin.UNSCALED: scale}, None, only_by_name
+        )
+        for kind, (title, measure) in kinds.items()
+    }
 
 
 WORKLOADS = {
@@ -54,6 +70,22 @@ WORKLOADS = {
         Throughput("add_sub_python", "json", connections=1),
         {TRITON: 2},
     ),
+    "merlin": Workload(
+        "Recommender, 64 rows, gRPC, 64 streams",
+        merlin.Throughput(connections=8, streams=8),
+        {TRITON: 4},
+    ),
+    "merlin-load": Workload(
+        "Recommender, three loads", merlin.Loading(merlin.cold_ms, "ms"), {}, limit=2000
+    ),
+    "merlin-cached": Workload(
+        "Recommender, three loads, plan cached",
+        merlin.Loading(merlin.cached_ms, "ms"),
+        {},
+        limit=500,
+    ),
+    **_at_scale(10),
+    **_at_scale(100, only_by_name=True),
     "resnet": Workload(
         "ResNet-50, one caller",
         Throughput("resnet50", "binary", connections=1, also=(ENGINE,)),
@@ -77,3 +109,4 @@ WORKLOADS = {
         "Health check beside a slow model, p99", Cost(("slow",), measures.health_p99_ms, "ms"), {}
     ),
 }
+USUAL = [name for name, workload in WORKLOADS.items() if not workload.only_by_name]

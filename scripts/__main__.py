@@ -34,6 +34,7 @@ def bench(arguments: list[str]) -> None:
     if reason:
         raise SetupError(f"the benchmarks need real Triton, and {reason}")
     found.append(f"--triton-env={pypi.environment('triton').parent.parent}")
+    found.append(f"--pyarrow-python={pypi.environment('movielens')}")
     nginx = libraries.extra("nginx", "nginx=1.31")
     if nginx:
         found.append(f"--nginx={nginx / 'bin' / 'nginx'}")
@@ -64,6 +65,7 @@ TARGETS = {
     "build": Target("Build into build/ (the default)", lambda _: build.build()),
     "run": Target("Serve a ResNet-50 and classify a photo with it", partial(example, "quickstart")),
     "embeddings": Target("Serve sentence embeddings and search", partial(example, "embeddings")),
+    "movielens": Target("Train a film recommender and serve it", partial(example, "movielens")),
     "test": Target("Unit and end-to-end tests", lambda args: checks.test(build.RELEASE, args)),
     "test-slow": Target("The tests that `make test` leaves out", checks.test_slow),
     "test-asan": Target("Tests under ASan and UBSan", lambda args: checks.test(build.ASAN, args)),
@@ -78,7 +80,7 @@ TARGETS = {
 }
 VARIABLES = {
     "DEPS=system": "Use the system's C libraries (DEPS=conda goes back); remembered",
-    "ARGS='...'": "Options for run, embeddings, bench and lint, or for pytest",
+    "ARGS='...'": "Options for the examples, bench and lint, or for pytest",
     "JOBS=N": "Commands at once (default: one for each CPU)",
     "PYTHON=PATH": "The Python to use, 3.9 or later (default: python3)",
     "WERROR=1": "Treat compiler warnings as errors",

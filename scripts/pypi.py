@@ -27,6 +27,7 @@ ENVIRONMENTS = {
     "models": [REQUIREMENTS / "models.txt"],
     "digits": [REQUIREMENTS / "models.txt", REQUIREMENTS / "digits.txt"],
     "embeddings": [REQUIREMENTS / "embeddings.txt"],
+    "movielens": [REQUIREMENTS / "movielens.txt"],
     "bench": [REQUIREMENTS / "models.txt", REQUIREMENTS / "bench.txt"],
     "lint": [REQUIREMENTS / "conda.txt", REQUIREMENTS / "models.txt", REQUIREMENTS / "lint.txt"],
     "test": [ROOT / "tests" / "requirements.txt"],

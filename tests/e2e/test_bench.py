@@ -10,11 +10,11 @@ from xml.etree import ElementTree
 
 import pytest
 
-from bench import calls, report
+from bench import calls, merlin, recommender, report
 from bench.measures import Figure
-from bench.rig import Rig
-from bench.workloads import WORKLOADS
-from harness import environment, wire
+from bench.rig import BATCHING, Rig
+from bench.workloads import USUAL, WORKLOADS
+from harness import environment, wire, workflows
 from scripts import process
 from scripts.shell import SetupError
 
@@ -76,6 +76,23 @@ def test_the_python_model_runs_in_the_peers_environment_and_its_time_is_counted(
         assert process.cpu_seconds(server.process) > of_worker > 0
 
 
+def test_the_recommender_gives_numpys_answers_in_any_batch(rig):
+    rig, scale = dataclasses.replace(rig, pyarrow_python=workflows.interpreter()), 0.001
+    model = recommender.load(scale, rig.scratch).model()
+    with merlin.unloaded(rig, scale, rig.scratch / "plans", BATCHING) as server:
+        merlin.load_models(server)
+        traffic = calls.ENCODINGS["grpc"](server.ports, model)
+        assert len({exchange.reply for exchange in traffic.exchanges}) == len(model.samples)
+        assert rig.load(server, traffic, SHAPES["grpc"]).calls_per_second > 0
+    assert any((rig.scratch / "plans").iterdir())
+
+
+@pytest.mark.parametrize(("value", "verdict"), [(499, "met"), (501, "MISSED")])
+def test_a_row_without_peers_is_held_to_its_limit(value, verdict):
+    result = report.Result(WORKLOADS["merlin-cached"], [report.Series("whelk", "", [Figure(value)])])
+    assert f"under 500: {verdict}" in report.table([result])
+
+
 def test_a_peer_is_credited_with_its_best_median():
     def series(side, setting, *values, busy=1.0):
         return report.Series(side, setting, [Figure(value, busy) for value in values])
@@ -100,9 +117,10 @@ def test_every_row_runs(tmp_path):
         pytest.skip("the benchmarks need two CPUs")
     flags = [f"--build={environment.BUILD}", f"--triton-env={os.environ['WHELK_TRITON_ENV']}"]
     flags += [f"--output={tmp_path}", "--rounds=1", "--seconds=0.2"]
+    flags.append(f"--pyarrow-python={workflows.interpreter()}")
     subprocess.run([sys.executable, "-m", "bench", *flags], cwd=environment.ROOT, check=True)
     table = (tmp_path / "results.md").read_text()
-    assert all(row.title in table for name, row in WORKLOADS.items() if name != "resnet")
+    assert all(WORKLOADS[name].title in table for name in USUAL if name != "resnet")
     assert WORKLOADS["grpc"].title in "".join(
         ElementTree.parse(tmp_path / "chart.svg").getroot().itertext()
     )

@@ -1,0 +1,1 @@
+"""`make movielens`: a film recommender, served as Merlin exports it."""
