@@ -43,7 +43,9 @@ def unloaded(rig: Rig, scale: float, plans: Path, settings: str = "") -> Iterato
 def load_models(server: Server) -> float:
     """Returns the seconds that the three loads took."""
     address = f"{LOOPBACK}:{server.ports.http}"
-    with tritonclient.http.InferenceServerClient(address, network_timeout=LOAD_PATIENCE_S) as client:
+    with tritonclient.http.InferenceServerClient(
+        address, network_timeout=LOAD_PATIENCE_S
+    ) as client:
         started = time.perf_counter()
         try:
             for name in MODELS:

@@ -104,7 +104,9 @@ def _network(key_count: int, random: np.random.Generator) -> Network:
     def weights(*shape: int) -> Array:
         return random.integers(-1, 2, shape).astype(np.float32) * WEIGHT_UNIT
 
-    layers = [Layer(weights(rows, width), weights(width)) for rows, width in zip(WIDTHS, WIDTHS[1:])]
+    layers = [
+        Layer(weights(rows, width), weights(width)) for rows, width in zip(WIDTHS, WIDTHS[1:])
+    ]
     return Network(random.integers(-2, 3, (key_count, VECTOR), np.int8), layers)
 
 

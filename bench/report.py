@@ -63,7 +63,9 @@ def _verdict(result: Result, peer: str) -> str:
         return ""
     more = result.workload.measure.more_is_better
     met = ratio >= target if more else ratio <= target
-    return f"{'at least' if more else 'at most'} {round(target, 2):g}x: {'met' if met else 'MISSED'}"
+    return (
+        f"{'at least' if more else 'at most'} {round(target, 2):g}x: {'met' if met else 'MISSED'}"
+    )
 
 
 def _rows(result: Result) -> Iterator[list[str]]:

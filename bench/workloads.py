@@ -25,7 +25,11 @@ def _at_scale(scale: int, only_by_name: bool = False) -> dict[str, Workload]:
     }
     return {
         f"merlin-{kind}-{scale}x": Workload(
-            f"Recommender at {scale}x, {title}", measure, {merlin.UNSCALED: scale}, None, only_by_name
+            f"Recommender at {scale}x, {title}",
+            measure,
+            {merlin.UNSCALED: scale},
+            None,
+            only_by_name,
         )
         for kind, (title, measure) in kinds.items()
     }

@@ -80,7 +80,9 @@ class Adam:
         self.steps += 1
         rate = RATE * (1 - self.SQUARE_KEPT**self.steps) ** 0.5 / (1 - self.MEAN_KEPT**self.steps)
         gradients = self.network.gradients(keys, labels)
-        for values, slope, (mean, square) in zip(self.network.parameters(), gradients, self.moments):
+        for values, slope, (mean, square) in zip(
+            self.network.parameters(), gradients, self.moments
+        ):
             mean[...] += (1 - self.MEAN_KEPT) * (slope - mean)
             square[...] += (1 - self.SQUARE_KEPT) * (slope * slope - square)
             values[...] -= rate * mean / (np.sqrt(square) + self.EPSILON)

@@ -52,7 +52,8 @@ def main() -> None:
     options = parser.parse_args()
     try:
         train, valid, films = (
-            pd.read_parquet(options.data / f"{name}.parquet") for name in ("train", "valid", "films")
+            pd.read_parquet(options.data / f"{name}.parquet")
+            for name in ("train", "valid", "films")
         )
     except OSError as error:
         parser.error(f"--data: {error}. `make movielens` writes the ratings")

@@ -89,7 +89,9 @@ def test_the_recommender_gives_numpys_answers_in_any_batch(rig):
 
 @pytest.mark.parametrize(("value", "verdict"), [(499, "met"), (501, "MISSED")])
 def test_a_row_without_peers_is_held_to_its_limit(value, verdict):
-    result = report.Result(WORKLOADS["merlin-cached"], [report.Series("whelk", "", [Figure(value)])])
+    result = report.Result(
+        WORKLOADS["merlin-cached"], [report.Series("whelk", "", [Figure(value)])]
+    )
     assert f"under 500: {verdict}" in report.table([result])
 
 
