@@ -118,6 +118,24 @@ class Workflow:
         )
 
 
+class _PickledType(pa.ExtensionType):  # type: ignore[misc]
+    """Takes the name under which pyarrow before 14.0.1 unpickles part of a Parquet file."""
+
+    NAME = "arrow.py_extension_type"
+
+    def __arrow_ext_serialize__(self) -> bytes:
+        return b""
+
+    @classmethod
+    def __arrow_ext_deserialize__(cls, storage: Any, serialized: bytes) -> _PickledType:
+        return cls(storage, cls.NAME)
+
+
+if _numbers_in(pa.__version__) < (14, 0, 1):
+    pa.unregister_extension_type(_PickledType.NAME)
+    pa.register_extension_type(_PickledType(pa.null(), _PickledType.NAME))
+
+
 def read_parquet(path: str, columns: list[str] | None = None) -> Any:
     """A file, or a folder of parts. An index that pandas stored as a column comes too."""
     try:
