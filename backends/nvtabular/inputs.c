@@ -130,19 +130,22 @@ bool wk_nvt_are_offsets(const wk_nvt_column *column)
     return column->count && column->ints[0] == 0 && !falls;
 }
 
-/* The first argument, if it divides the second into lists. */
+/* The first argument, if it divides the second into lists. Later steps size memory by it, so it is
+ * copied: a client can change its shared memory at any time. */
 static wk_error *check_offsets(const wk_nvt_step *step, wk_nvt_run *run, const wk_nvt_column *in,
                                wk_nvt_column *out)
 {
-    (void)run;
-    out->cells = in->cells;
-    out->count = in->count;
-    if (!wk_nvt_are_offsets(in))
+    void *cells = wk_nvt_fill(run, out, in->count);
+    if (!cells)
+        return wk_error_no_memory();
+    if (in->count)
+        memcpy(cells, in->cells, in->count * sizeof *in->ints);
+    if (!wk_nvt_are_offsets(out))
         return wk_errorf(WK_INVALID_ARG,
                          "input '%s' must hold offsets that start at 0 and never fall, one more "
                          "than there are rows",
                          step->names[0]);
-    int64_t last = in->ints[in->count - 1];
+    int64_t last = out->ints[out->count - 1];
     if ((uint64_t)last != in[1].count)
         return wk_errorf(WK_INVALID_ARG,
                          "the offsets in input '%s' end at %" PRId64 ", but '%s' has %zu values",
