@@ -10,7 +10,12 @@ from typing import Any
 
 from whelk_worker import importing
 
-STOCK_PACKAGES = ("nvtabular.inference.triton.", "merlin.systems.triton.")
+STOCK_MODULES = (  # as in backends/nvtabular/stock.c
+    "nvtabular.inference.triton.model",
+    "nvtabular.inference.triton.workflow_model",
+    "merlin.systems.triton.workflow_model",
+    "merlin.systems.triton.models.workflow_model",
+)
 
 
 def _find_class(config: dict[str, Any]) -> Any:
@@ -18,7 +23,7 @@ def _find_class(config: dict[str, Any]) -> Any:
     module = config.get("parameters", {}).get("python_module", {}).get("string_value", "")
     folder = importing.get_model_dir()
     file = os.path.join(folder, config.get("default_model_filename") or "model.py")
-    if not module or (module.startswith(STOCK_PACKAGES) and os.path.exists(file)):
+    if not module or (module in STOCK_MODULES and os.path.exists(file)):
         return importing.import_model(file, file)
     sys.path.append(folder)
     return importlib.import_module(module).TritonPythonModel
@@ -32,14 +37,15 @@ class TritonPythonModel:
             return found.auto_complete_config(config)
         return config
 
-    def initialize(self, args: dict[str, str]) -> None:
+    # Each result is passed on, since the model's method may be a coroutine.
+
+    def initialize(self, args: dict[str, str]) -> Any:
         self._model = _find_class(json.loads(args["model_config"]))()
-        if hasattr(self._model, "initialize"):
-            self._model.initialize(args)
+        self.is_ready = getattr(self._model, "is_ready", None)
+        return self._model.initialize(args) if hasattr(self._model, "initialize") else None
 
     def execute(self, requests: list[Any]) -> Any:
         return self._model.execute(requests)
 
-    def finalize(self) -> None:
-        if hasattr(self._model, "finalize"):
-            self._model.finalize()
+    def finalize(self) -> Any:
+        return self._model.finalize() if hasattr(self._model, "finalize") else None

@@ -4,6 +4,7 @@ import hashlib
 import os
 import pickle
 import re
+import subprocess
 import tarfile
 import zlib
 
@@ -137,6 +138,29 @@ def test_nothing_in_a_pickle_is_run(shelf, tmp_path):
     assert not marker.exists()
 
 
+ADD_PICKLED_TYPE = """
+import sys, pyarrow as pa, pyarrow.parquet as pq
+source, target, pickled = sys.argv[1:]
+table = pq.ParquetFile(source).read()
+notes = {"ARROW:extension:name": "arrow.py_extension_type", "ARROW:extension:metadata": pickled}
+field = pa.field("extra", pa.int64(), metadata=notes)
+pq.write_table(table.append_column(field, pa.array(range(len(table)))), target)
+"""
+
+
+def test_a_pickle_in_a_parquet_file_is_not_run(shelf, tmp_path):
+    """pyarrow before 14.0.1 would run it; WHELK_PYARROW_PYTHON can choose such a one."""
+    marker, words = tmp_path / "marker", tmp_path / "words.parquet"
+    model = CASE.model("pickled_type")
+    arguments = [model.files[WORDS], words, f"cos\nmkdir\n(V{marker}\ntR."]
+    subprocess.run([workflows.interpreter(), "-c", ADD_PICKLED_TYPE, *arguments], check=True)
+    model.files[WORDS] = words
+    log = shelf.load(model)
+    assert not marker.exists()
+    assert "compiled in" in log
+    CASE.check(shelf.server, model.name)
+
+
 @pytest.mark.parametrize(
     ("name", "size", "message"),
     [
@@ -201,6 +225,22 @@ def test_a_users_module_is_run(shelf):
     assert answer_of(shelf, model) == [42]
     assert "has no effect" not in shelf.server.log
     assert not list(shelf.models.rglob("__pycache__"))
+
+
+def test_a_users_module_inside_nvtabular_is_run_and_asked_if_it_is_ready(shelf):
+    module = "nvtabular.inference.triton.shop"
+    model = CASE.model("inner_module", config=parameter("python_module", module))
+    model.files["1/model.py"] = USERS_CODE.format(answer=41)
+    model.files[f"1/{module.replace('.', '/')}.py"] = (
+        USERS_CODE.format(answer=43).replace(
+            "        tensor =", "        self.calls = 1\n        tensor ="
+        )
+        + "\n    def is_ready(self):\n        return not hasattr(self, 'calls')\n"
+    )
+    shelf.load(model)
+    assert shelf.server.http.is_model_ready(model.name)
+    assert answer_of(shelf, model) == [43]
+    assert not shelf.server.http.is_model_ready(model.name)
 
 
 @pytest.mark.parametrize(
