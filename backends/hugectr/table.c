@@ -227,7 +227,8 @@ wk_error *wk_ctr_table_check(const wk_ctr_table *table)
          now.st_mtim.tv_nsec == then->st_mtim.tv_nsec))
         return NULL;
     return wk_errorf(WK_UNAVAILABLE,
-                     "'%s' has been written to since the model opened it. Load the model again. "
+                     "'%s' has been written to since the model opened it. Load the model again, "
+                     "after an unload if the file is outside the model's folder. "
                      "To change a table while it serves, write a new file and rename it",
                      table->path);
 }

@@ -146,6 +146,15 @@ def test_a_reload_reads_the_new_ps_json_and_files(serve, tmp_path):
     server.http.load_model("m")
     check(new, server)
 
+    old_defaults = export_of("newer")
+    old_defaults.name = "m"
+    ps_json(tmp_path / "ps.json", old_defaults.paths())
+    server.http.load_model("m")  # its folder is unchanged
+    check(new, server)
+    server.http.unload_model("m")
+    server.http.load_model("m")
+    check(old_defaults, server)
+
 
 def test_each_version_has_the_files_of_its_own_folder(serve):
     first, second = export_of("m"), export_of("other")
