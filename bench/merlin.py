@@ -57,15 +57,16 @@ def load_models(server: Server) -> float:
 
 @dataclass(frozen=True)
 class Throughput:
+    """Over HTTP, since Triton's gRPC replies from an ensemble are not the same bytes each time."""
+
     connections: int
-    streams: int
     unit = "requests/s"
     more_is_better = True
 
     def _load(self, rig: Rig, server: Server, model: Model) -> Figure:
         rig.check_engine(server)
-        traffic = calls.ENCODINGS["grpc"](server.ports, model)
-        load = rig.load(server, traffic, (self.connections, self.streams))
+        traffic = calls.ENCODINGS["binary"](server.ports, model)
+        load = rig.load(server, traffic, (self.connections, 1))
         return Figure(load.calls_per_second, load.server_busy)
 
     def _whelk(self, rig: Rig, settings: str) -> Figure:

@@ -75,8 +75,8 @@ WORKLOADS = {
         {TRITON: 2},
     ),
     "merlin": Workload(
-        "Recommender, 64 rows, gRPC, 64 streams",
-        merlin.Throughput(connections=8, streams=8),
+        "Recommender, 64 rows, 64 connections",
+        merlin.Throughput(connections=64),
         {TRITON: 4},
     ),
     "merlin-load": Workload(

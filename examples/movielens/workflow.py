@@ -66,8 +66,17 @@ class Instance:
         self.attributes = attributes
 
 
+class Tag(NamedTuple):
+    """Stands for a member of NVTabular's enumeration of tags."""
+
+    value: str
+
+
 def _opcodes(value: Any, memo: dict[Instance, bytes]) -> Iterator[bytes]:
-    if isinstance(value, Instance) and value in memo:
+    if isinstance(value, Tag):
+        yield pickle.GLOBAL + b"nvtabular.tags\nTags\n"
+        yield from (*_opcodes(value.value, memo), pickle.TUPLE1, pickle.REDUCE)
+    elif isinstance(value, Instance) and value in memo:
         yield pickle.LONG_BINGET + memo[value]
     elif isinstance(value, Instance):
         memo[value] = len(memo).to_bytes(4, "little")
@@ -92,7 +101,7 @@ def _schema(properties: Mapping[str, dict[str, Any]]) -> Instance:
         name: Instance(
             "columns.schema.ColumnSchema",
             name=name,
-            tags=[],
+            tags=[Tag("categorical")] if own else [],
             properties=own,
             dtype=np.dtype(np.int64),
             _is_list=False,
