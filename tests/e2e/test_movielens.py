@@ -43,7 +43,8 @@ def flags_for(models):
 
 
 def test_the_notebooks_steps_on_what_nvtabular_exported(serve, tmp_path, capsys):
-    import tritonhttpclient
+    with pytest.warns(DeprecationWarning, match="tritonhttpclient"):
+        tritonhttpclient = importlib.import_module("tritonhttpclient")
 
     models = shutil.copytree(REAL / "models", tmp_path / "models")
     (models / "movielens_ens" / "1").mkdir(exist_ok=True)  # git keeps no empty folder
