@@ -23,6 +23,16 @@ def _names(given: Any) -> list[str]:
     return [given] if isinstance(given, str) else list(given)
 
 
+def locate_parts(task: Task, paths: list[str]) -> list[str]:
+    """Parts in different folders may have one name, and a copy in workflow/ is only one of them."""
+    found = [task.locate(path) for path in paths]
+    meant: dict[str, str] = {}
+    for path, place in zip(paths, found):
+        if meant.setdefault(place, path) != path:
+            raise DamagedError(f"'{place}' would stand for both '{meant[place]}' and '{path}'")
+    return found
+
+
 def _read_table(task: Task) -> Any:
     """NVTabular keeps the table that it last joined, unless that had several partitions."""
     op = task.op
@@ -35,7 +45,7 @@ def _read_table(task: Task) -> Any:
         raise UnsupportedError("its table is neither in the pickle nor in plain Parquet files")
     paths = state.get("stripped_paths") or state["paths"]
     columns = op["columns_ext"] and _names(op["columns_ext"])
-    table = pa.concat_tables([read_parquet(task.locate(path), columns) for path in paths])
+    table = pa.concat_tables([read_parquet(path, columns) for path in locate_parts(task, paths)])
     if not op.get("drop_duplicates_ext"):
         return table
     table = table.select([name for name in table.column_names if not name.startswith("__")])

@@ -140,7 +140,9 @@ def read_parquet(path: str, columns: list[str] | None = None) -> Any:
     """A file, or a folder of parts. An index that pandas stored as a column comes too."""
     try:
         if os.path.isdir(path):
-            names = [name for name in os.listdir(path) if name.endswith(".parquet")]
+            # The plan's key leaves hidden files out, and so do Arrow's own readers.
+            visible = [name for name in os.listdir(path) if not name.startswith(".")]
+            names = [name for name in visible if name.endswith(".parquet")]
             parts = [os.path.join(path, name) for name in sorted(names, key=_numbers_in)]
             return pa.concat_tables([read_parquet(part, columns) for part in parts])
         with pa.OSFile(path) as file:

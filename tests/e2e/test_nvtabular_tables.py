@@ -86,3 +86,17 @@ def test_a_table_laid_out_as_in_cudfs_source_is_rebuilt(monkeypatch, is_old):
         "title": ["Up", None, "Jaw"],
         "scores": [[], [0.5, 2], []],
     }
+
+
+def test_no_part_of_a_table_is_read_twice_and_no_hidden_one_at_all(monkeypatch, tmp_path):
+    monkeypatch.syspath_prepend(environment.ROOT / "python")
+    from whelk_nvtabular import errors, join, workflow
+
+    (tmp_path / "0.parquet").write_bytes(parquet("id", [1]))
+    (tmp_path / ".0.parquet").write_bytes(parquet("id", [2]))
+    assert workflow.read_parquet(str(tmp_path)).to_pydict() == {"id": [1]}
+
+    task = types.SimpleNamespace(locate=lambda path: path.rpartition("/")[2])
+    assert join.locate_parts(task, ["a/0.parquet", "a/1.parquet"]) == ["0.parquet", "1.parquet"]
+    with pytest.raises(errors.DamagedError, match=r"both 'a/0\.parquet' and 'b/0\.parquet'"):
+        join.locate_parts(task, ["a/0.parquet", "b/0.parquet"])
