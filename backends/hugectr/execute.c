@@ -1,10 +1,13 @@
 /* execute.c: see execute.h. */
+#define WHELK_OPTIONAL
+#include "whelk/whelk.h"
+
 #include "hugectr/execute.h"
 
 #include "base/clock.h"
 
 /* A run starts once it has this many samples or requests. More would gain nothing. */
-#define RUN_SAMPLES 256
+#define RUN_SAMPLES 512
 #define RUN_REQUESTS 256
 
 typedef struct {
@@ -111,11 +114,15 @@ static void run(wk_ctr_executor *executor, uint64_t start_ns)
                                 executor->instance, executor->member_count, times.start_ns,
                                 times.compute_start_ns, times.compute_end_ns, times.compute_end_ns),
                             "report a batch's statistics");
+    if (WHELK_BurstBegin)
+        WHELK_BurstBegin();
     for (size_t i = 0; i < executor->member_count; i++) {
         answer(executor, executor->members[i], scores, err ? wk_error_copy(err) : NULL, &times);
         if (scores)
             scores += executor->members[i].samples * (size_t)executor->model->labels;
     }
+    if (WHELK_BurstEnd)
+        WHELK_BurstEnd();
     wk_error_free(err);
     executor->member_count = 0;
     wk_ctr_scorer_trim(executor->scorer);

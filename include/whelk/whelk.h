@@ -51,6 +51,15 @@ WHELK_ServerOptionsSetStartCancellation(TRITONSERVER_ServerOptions *options,
 WHELK_API void WHELK_TurnBegin(void);
 WHELK_API void WHELK_TurnEnd(void);
 
+/* For a backend: between these two calls its thread only sends responses that are ready. A caller
+ * that would wake another thread for each can then do so once. They do not nest. */
+WHELK_API void WHELK_BurstBegin(void);
+WHELK_API void WHELK_BurstEnd(void);
+
+/* For a response's callback: has `work` run once, on this thread, when its burst ends. False if
+ * there is no burst, or other work is waiting for it: the caller then does the work itself. */
+WHELK_API bool WHELK_AtBurstEnd(void (*work)(void));
+
 /* Whether no model of this process is running on a thread of its own. An event loop that would
  * poll rather than sleep asks first, so that it takes no CPU from a model. It costs one load. */
 WHELK_API bool WHELK_ModelThreadsAreIdle(void);

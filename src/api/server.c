@@ -3,6 +3,7 @@
 
 #include "model/request.h"
 #include "repository/describe.h"
+#include "sched/burst.h"
 #include "sched/dispatcher.h"
 #include "sched/turn.h"
 
@@ -197,6 +198,21 @@ void WHELK_TurnBegin(void)
 void WHELK_TurnEnd(void)
 {
     wk_turn_end();
+}
+
+void WHELK_BurstBegin(void)
+{
+    wk_burst_begin();
+}
+
+void WHELK_BurstEnd(void)
+{
+    wk_burst_end();
+}
+
+bool WHELK_AtBurstEnd(void (*work)(void))
+{
+    return wk_burst_put_off(work);
 }
 
 bool WHELK_ModelThreadsAreIdle(void)

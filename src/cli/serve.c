@@ -166,6 +166,7 @@ static wk_error *start_services(serving *self)
     WK_TRY(wk_frontend_new(self->server, &config, &self->frontend));
     wk_turn_hooks hooks = {.begin = WHELK_TurnBegin,
                            .end = WHELK_TurnEnd,
+                           .put_off = WHELK_AtBurstEnd,
                            .may_poll = WHELK_ModelThreadsAreIdle,
                            .poll_ns = (uint64_t)settings->busy_poll_us * WK_US};
     WK_TRY(wk_loops_new(loop_count(settings), &hooks, &self->loops));

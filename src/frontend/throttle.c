@@ -104,6 +104,7 @@ void wk_throttle_unref(wk_throttle *throttle)
 void wk_throttle_enter(wk_throttle *throttle, size_t size)
 {
     bool may_wait = !wk_loop_current();
+    wk_loops_wake_owed();
     pthread_mutex_lock(&throttle->lock);
     while (may_wait && (throttle->is_holding || throttle->in_transit > MAX_IN_TRANSIT))
         pthread_cond_wait(&throttle->room, &throttle->lock);

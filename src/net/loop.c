@@ -18,6 +18,7 @@
 #include <unistd.h>
 
 #define CACHE_LINE 64
+#define MAX_OWED 8
 
 typedef struct {
     wk_task *first;
@@ -59,6 +60,10 @@ struct wk_loops {
 
 static wk_task asleep;
 static _Thread_local wk_loop *current;
+
+/* Loops whose wake-up this thread owes. */
+static _Thread_local wk_loop *owed[MAX_OWED];
+static _Thread_local unsigned owed_count;
 
 wk_loop *wk_loop_current(void)
 {
@@ -128,6 +133,20 @@ static void run_mailbox(wk_loop *loop)
     run_tasks(oldest);
 }
 
+void wk_loops_wake_owed(void)
+{
+    while (owed_count)
+        eventfd_write(owed[--owed_count]->wake_fd, 1);
+}
+
+static void wake(wk_loop *loop)
+{
+    if (owed_count < MAX_OWED && loop->hooks.put_off && loop->hooks.put_off(wk_loops_wake_owed))
+        owed[owed_count++] = loop;
+    else
+        eventfd_write(loop->wake_fd, 1);
+}
+
 void wk_loop_post(wk_loop *loop, wk_task *task)
 {
     if (loop == current) {
@@ -140,7 +159,7 @@ void wk_loop_post(wk_loop *loop, wk_task *task)
     while (!atomic_compare_exchange_weak_explicit(&loop->mailbox, &newest, task,
                                                   memory_order_release, memory_order_relaxed));
     if (newest == &asleep)
-        eventfd_write(loop->wake_fd, 1);
+        wake(loop);
 }
 
 void wk_loop_defer(wk_loop *loop, wk_task *task)

@@ -19,11 +19,19 @@ typedef struct {
     void (*begin)(void); /* always in a pair with end */
     void (*end)(void);
 
+    /* On a thread that posts: true if it has more to post at once, and will run `work` after that.
+     * A loop that shares its CPU would otherwise interrupt it at each post. */
+    bool (*put_off)(void (*work)(void));
+
     /* While events follow each other closely (see pace.h) and may_poll agrees, a loop polls for up
      * to poll_ns before it sleeps. */
     bool (*may_poll)(void);
     uint64_t poll_ns;
 } wk_turn_hooks;
+
+/* Thread: any. Wakes the loops that this thread has put off waking, as it must before it waits for
+ * one. */
+void wk_loops_wake_owed(void);
 
 /* ---- A group of loops. Thread: one that is not among them. ---- */
 

@@ -145,6 +145,42 @@ static void work_runs_between_the_hooks_and_none_is_left_over(void **state)
     assert_non_null(strstr(turn.events, "[][r][cr][c]"));
 }
 
+static void (*owed_work)(void);
+static sem_t task_has_run;
+static bool never_put_off;
+
+static bool put_off(void (*work)(void))
+{
+    owed_work = work;
+    return !never_put_off;
+}
+
+static void signal_run(wk_task *task)
+{
+    (void)task;
+    sem_post(&task_has_run);
+}
+
+static void a_wake_up_that_is_put_off_still_comes(void **state)
+{
+    (void)state;
+    wk_loops *loops;
+    wk_task task = {.run = signal_run};
+    sem_init(&task_has_run, 0, 0);
+    assert_ok(wk_loops_new(1, &(wk_turn_hooks){.put_off = put_off}, &loops));
+    for (int times_put_off = 0; times_put_off < 100;) { /* a loop that is awake needs none */
+        owed_work = NULL;
+        wk_loop_post(wk_loops_at(loops, 0), &task);
+        if (owed_work) {
+            times_put_off++;
+            owed_work();
+        }
+        sem_wait(&task_has_run);
+    }
+    never_put_off = true;
+    wk_loops_free(loops);
+}
+
 typedef struct {
     wk_timer timer;
     uint64_t deadline_ns;
@@ -219,6 +255,7 @@ int main(void)
         cmocka_unit_test(each_threads_tasks_run_once_and_in_order),
         cmocka_unit_test(no_wake_up_is_lost),
         cmocka_unit_test(work_runs_between_the_hooks_and_none_is_left_over),
+        cmocka_unit_test(a_wake_up_that_is_put_off_still_comes),
         cmocka_unit_test(timers_fire_in_order_and_never_early),
         cmocka_unit_test(survives_each_failed_allocation),
     };

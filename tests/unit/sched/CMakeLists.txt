@@ -1,4 +1,5 @@
 foreach(name order queue)
   whelk_unit_test(sched/${name} SOURCES ../model/bare.c LINKS whelk_sched)
 endforeach()
+whelk_unit_test(sched/burst LINKS whelk_sched)
 whelk_unit_test(sched/turn LINKS whelk_sched)
