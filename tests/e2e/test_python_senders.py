@@ -127,12 +127,12 @@ def test_sending_in_execute(decoupled):
 
 
 def test_sending_after_execute(decoupled):
-    counts = decoupled.counts
+    counts = decoupled.settled_counts()
     with opened(decoupled, f"in_thread(pause_between, {SENDER}, 'after')") as stream:
         assert decoupled.stream(f"send({SENDER}, 7, final=True)") == [7, None]
         decoupled.release("after")
         assert numbers(stream.finish()) == [2, None]
-    assert list(decoupled.counts - counts) == [2, 0]
+    decoupled.wait_for_counts(counts, 2, 0)
 
 
 @pytest.mark.parametrize("call", ["from_many_threads(", "in_thread(from_many_threads, "])
@@ -166,7 +166,7 @@ def test_nothing_follows_the_final_flag(decoupled):
 )
 def test_an_exception_ends_the_stream(kind, expression, request):
     puppet, name = request.getfixturevalue(kind), request.node.callspec.id
-    counts, logged = puppet.counts, len(puppet.server.log)
+    counts, logged = puppet.settled_counts(), len(puppet.server.log)
     with opened(puppet, expression.replace("NAME", name)) as stream:
         puppet.release(name)
         (error,) = numbers(stream.finish())
@@ -214,15 +214,15 @@ def test_an_ordinary_model_answers_through_a_sender(pair):
 
 
 def test_an_ordinary_model_that_raises_after_its_response(pair):
-    counts = pair.counts
+    counts = pair.settled_counts(2)
     replies = pair.stream(f"send({SENDER}, 8) or fail()")
     assert [reply for reply in replies if reply is not None] == [8]
     pair.server.wait_for_log(r"for model 'pair_\w+', message: ValueError: told to fail")
-    wait_until(lambda: list(pair.counts - counts) == [0, 1], "the failure to count")
+    pair.wait_for_counts(counts, 0, 1)
 
 
 def test_an_ordinary_model_that_drops_its_sender_later(pair):
-    counts = pair.counts
+    counts = pair.settled_counts(2)
     held = pair.begin(f"in_thread(lambda _: hold('drop'), {SENDER})")
     pair.reached("drop")
     pair.release("drop")
@@ -284,7 +284,7 @@ def test_rescheduling(live, tmp_path):
 
 
 def test_a_killed_worker_fails_its_open_streams(decoupled):
-    counts = decoupled.counts
+    counts = decoupled.settled_counts()
     expression = f"in_thread(pause_between, {SENDER}, 'doomed')"
     with opened(decoupled, expression) as first, opened(decoupled, expression) as second:
         kill(decoupled.reached("doomed"))

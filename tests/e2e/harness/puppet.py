@@ -11,10 +11,12 @@ An expression sees `request`, `requests`, `self`, and the functions in TOOLS. A 
 is the response, and anything else is returned by execute() as it is.
 """
 
+import contextlib
 import os
 import re
 import shutil
 import signal
+import uuid
 from pathlib import Path
 
 import numpy as np
@@ -250,13 +252,35 @@ class Puppet:
     @property
     def counts(self):
         """Its successes and failures, on which statistics and metrics must agree."""
-        stats = self.server.statistics(self.name)["inference_stats"]
-        counts = stats["success"]["count"], stats["fail"]["count"]
-        assert counts == tuple(
-            self.server.metric(f"nv_inference_request_{outcome}", model=self.name)
-            for outcome in ("success", "failure")
-        )
-        return np.array(counts)
+
+        def agreed():  # a request may be counted between the two readings
+            stats = self.server.statistics(self.name)["inference_stats"]
+            counts = [stats["success"]["count"], stats["fail"]["count"]]
+            metrics = [
+                self.server.metric(f"nv_inference_request_{outcome}", model=self.name)
+                for outcome in ("success", "failure")
+            ]
+            return counts if counts == metrics else None
+
+        return np.array(wait_until(agreed, "statistics and metrics to agree"))
+
+    def settled_counts(self, instances=1):
+        """The same, with each earlier request in them. One that was answered through its sender
+        during execute() is counted only when that returns, so every instance runs another first."""
+        names = [f"settle-{uuid.uuid4()}" for _ in range(instances)]
+        with contextlib.ExitStack() as stack:
+            streams = [stack.enter_context(rpc.Stream(self.server)) for _ in names]
+            for stream, name in zip(streams, names):
+                stream.send(self.message(f"hold('{name}') or fail()"))
+                self.reached(name)
+            for stream, name in zip(streams, names):
+                self.release(name)
+                stream.finish()
+        return self.counts
+
+    def wait_for_counts(self, before, successes, failures):
+        wanted = [successes, failures]
+        wait_until(lambda: list(self.counts - before) == wanted, f"the counts to grow by {wanted}")
 
     @property
     def pauses(self):
