@@ -7,7 +7,7 @@
 #include "base/clock.h"
 
 /* A run starts once it has this many samples or requests. More would gain nothing. */
-#define RUN_SAMPLES 512
+#define RUN_SAMPLES 256
 #define RUN_REQUESTS 256
 
 typedef struct {
