@@ -20,8 +20,11 @@ static struct sigaction earlier_action;
 static void on_fault(int number, siginfo_t *info, void *context)
 {
     guard *own = current;
-    if (own && info->si_code > 0 && (uintptr_t)info->si_addr - own->start < own->size)
+    if (own && info->si_code > 0 && (uintptr_t)info->si_addr - own->start < own->size) {
+        /* Here rather than by sigsetjmp, which would cost each guard a system call. */
+        pthread_sigmask(SIG_SETMASK, &((ucontext_t *)context)->uc_sigmask, NULL);
         siglongjmp(own->escape, 1);
+    }
     if (earlier_action.sa_handler == SIG_DFL || earlier_action.sa_handler == SIG_IGN) {
         sigaction(number, &earlier_action, NULL);
         raise(number);
@@ -32,7 +35,6 @@ static void on_fault(int number, siginfo_t *info, void *context)
     }
 }
 
-/* With SA_NODEFER the jump has no signal mask to restore, so a guard needs no system call. */
 static void install(void)
 {
     struct sigaction action = {.sa_sigaction = on_fault,
