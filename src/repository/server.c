@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #define CALLER_LOOK_US 1000
+#define NO_TELEMETRY "ORT_DISABLE_TELEMETRY"
 
 static wk_error *start(wk_server *server)
 {
@@ -28,9 +29,19 @@ static wk_error *find_model(wk_server *server, const char *name_space, const cha
     return wk_catalog_acquire(&server->catalog, name_space, name, version, out);
 }
 
+/* A backend that opens ONNX Runtime sets this if nobody has. But by then other loads may be reading
+ * the environment, to start a Python, and no lock guards that. */
+static wk_error *settle_environment(void)
+{
+    const char *value = getenv(NO_TELEMETRY);
+    bool is_set = (value && strcmp(value, "1") == 0) || setenv(NO_TELEMETRY, "1", 1) == 0;
+    return is_set ? NULL : wk_error_no_memory();
+}
+
 wk_error *wk_server_new(const wk_options *options, wk_server **out)
 {
     *out = NULL;
+    WK_TRY(settle_environment());
     wk_server *server = wk_zalloc(sizeof *server);
     if (!server)
         return wk_error_no_memory();
