@@ -133,7 +133,10 @@ void client_connect(int fd, const echo_server *server)
     struct sockaddr_in address = {.sin_family = AF_INET,
                                   .sin_port = htons(wk_listener_port(server->listener)),
                                   .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
-    assert_int_equal(connect(fd, (struct sockaddr *)&address, sizeof address), 0);
+    /* A server that drops the connection at once may do so before this returns. The caller then
+     * finds it closed, as it would have a moment later. */
+    if (connect(fd, (struct sockaddr *)&address, sizeof address) != 0)
+        assert_int_equal(errno, ECONNRESET);
 }
 
 int client_open(const echo_server *server)
