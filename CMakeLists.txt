@@ -5,15 +5,11 @@ include(cmake/options.cmake)
 include(cmake/dependencies.cmake)
 include(cmake/targets.cmake)
 
-# In the order of their dependencies.
-foreach(part
-    proto src/base src/config src/telemetry
-    src/model src/sched src/sequence src/ensemble src/repository src/check src/api
-    src/bridge src/net src/shm src/trace src/frontend src/client src/image src/cli
-    backends/kit backends/onnxruntime backends/identity backends/python backends/pytorch
-    backends/nvtabular
-    backends/hugectr
-    agents/checksum bench)
+# Each folder with a CMakeLists.txt is a part.
+file(GLOB parts RELATIVE ${PROJECT_SOURCE_DIR} CONFIGURE_DEPENDS
+  src/*/CMakeLists.txt backends/*/CMakeLists.txt agents/*/CMakeLists.txt examples/*/CMakeLists.txt)
+list(TRANSFORM parts REPLACE /CMakeLists.txt$ "")
+foreach(part proto ${parts} bench)
   add_subdirectory(${part})
 endforeach()
 

@@ -22,17 +22,12 @@ PINNED_FOR = (3, 11)
 
 ENGINE_FILES = ("capi/libonnxruntime*.so*", "onnxruntime/LICENSE", "ThirdPartyNotices.txt")
 
+# Any other environment has the one file of its own name.
 ENVIRONMENTS = {
-    "conda": [REQUIREMENTS / "conda.txt"],
-    "models": [REQUIREMENTS / "models.txt"],
     "digits": [REQUIREMENTS / "models.txt", REQUIREMENTS / "digits.txt"],
-    "embeddings": [REQUIREMENTS / "embeddings.txt"],
-    "movielens": [REQUIREMENTS / "movielens.txt"],
     "bench": [REQUIREMENTS / "models.txt", REQUIREMENTS / "bench.txt"],
     "lint": [REQUIREMENTS / "conda.txt", REQUIREMENTS / "models.txt", REQUIREMENTS / "lint.txt"],
     "test": [ROOT / "tests" / "requirements.txt"],
-    "triton": [REQUIREMENTS / "triton.txt"],
-    "worker": [REQUIREMENTS / "worker.txt"],
 }
 
 
@@ -79,10 +74,10 @@ def _pip(python: str | Path, *arguments: str | Path) -> None:
 
 
 def environment(name: str) -> Path:
-    """The interpreter of one of ENVIRONMENTS, which is set up on first use."""
+    """The interpreter of an environment, which is set up on first use."""
     folder = DEPS / "python" / name
     python = folder / "bin" / "python"
-    wanted = _pins_for_this_python(ENVIRONMENTS[name])
+    wanted = _pins_for_this_python(ENVIRONMENTS.get(name, [REQUIREMENTS / f"{name}.txt"]))
 
     def fill() -> None:
         say(f"Setting up the Python environment '{name}': {' '.join(wanted)}")

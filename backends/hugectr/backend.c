@@ -1,12 +1,27 @@
 /* backend.c: the entry points of the hugectr backend, which serves HugeCTR's exports on a CPU.
  * A model has the tables and the dense network, and an instance has only scratch memory. */
+#define WHELK_OPTIONAL
+#include "whelk/whelk.h"
+
 #include "hugectr/execute.h"
+#include "kit/entry/entry.h"
 #include "onnxruntime/opener.h"
 
 typedef struct {
     wk_ort_opener opener;
     json_t *settings;
 } backend_state;
+
+typedef wk_ctr_model model_state;
+
+typedef struct {
+    wk_ctr_executor *executor;
+} instance_state;
+
+const char *WHELKBACKEND_SharesEngineWith(void)
+{
+    return "onnxruntime";
+}
 
 /* The oldest release has no ps.json: a setting with a model's name gives that model's network. */
 static bool is_own_setting(const char *key, const char *value)
@@ -20,121 +35,62 @@ static const wk_setting setting_table[] = {
     {.is_own = is_own_setting},
 };
 
-static void free_backend(backend_state *state)
+static wk_error *init_backend(void *memory, TRITONBACKEND_Backend *handle)
 {
+    backend_state *state = memory;
+    wk_ort_opener_init(&state->opener);
+    return wk_settings_of_backend(handle, setting_table, state, &state->settings);
+}
+
+static void fini_backend(void *memory)
+{
+    backend_state *state = memory;
     wk_ort_opener_fini(&state->opener);
     json_decref(state->settings);
-    free(state);
 }
 
-static wk_error *init_backend(TRITONBACKEND_Backend *backend)
+static wk_error *init_model(void *state, void *backend, wk_hosted_model *model)
 {
-    backend_state *state = wk_zalloc(sizeof *state);
-    if (!state)
-        return wk_error_no_memory();
-    wk_ort_opener_init(&state->opener);
-    wk_error *err = wk_settings_of_backend(backend, setting_table, state, &state->settings);
-    if (!err)
-        err = wk_from_host(TRITONBACKEND_BackendSetState(backend, state));
-    if (err)
-        free_backend(state);
-    return err;
-}
-
-static wk_error *load_model(wk_ctr_model *model, wk_hosted_model *hosted)
-{
-    TRITONBACKEND_Backend *backend = NULL;
-    backend_state *shared = NULL;
+    backend_state *shared = backend;
     const wk_ort_engine *engine = NULL;
-    WK_TRY_HOST(TRITONBACKEND_ModelBackend(hosted->handle, &backend));
-    WK_TRY_HOST(TRITONBACKEND_BackendState(backend, (void **)&shared));
-    WK_TRY(wk_ort_opener_get(&shared->opener, hosted, &engine));
-    return wk_ctr_model_init(model, hosted, engine, json_object_get(shared->settings, "cmdline"));
+    WK_TRY(wk_ort_opener_get(&shared->opener, model, &engine));
+    return wk_ctr_model_init(state, model, engine, json_object_get(shared->settings, "cmdline"));
 }
 
-/* The finalizer runs also after a failure here, and frees the state. */
-static wk_error *init_model(TRITONBACKEND_Model *handle)
+static void fini_model(void *state)
 {
-    wk_ctr_model *model = wk_zalloc(sizeof *model);
-    if (!model)
-        return wk_error_no_memory();
-    wk_error *err = wk_from_host(TRITONBACKEND_ModelSetState(handle, model));
-    if (err) {
-        free(model);
-        return err;
-    }
-    wk_hosted_model hosted = {0};
-    err = wk_hosted_model_init(&hosted, handle);
-    if (!err)
-        err = load_model(model, &hosted);
-    wk_hosted_model_fini(&hosted);
-    return err;
+    wk_ctr_model_fini(state);
 }
 
-static wk_error *init_instance(TRITONBACKEND_ModelInstance *instance)
+static wk_error *init_instance(void *memory, void *shared, TRITONBACKEND_ModelInstance *handle)
 {
-    TRITONBACKEND_Model *handle = NULL;
-    wk_ctr_model *model = NULL;
-    wk_ctr_executor *executor = NULL;
-    WK_TRY_HOST(TRITONBACKEND_ModelInstanceModel(instance, &handle));
-    WK_TRY_HOST(TRITONBACKEND_ModelState(handle, (void **)&model));
-    WK_TRY(wk_ctr_executor_new(instance, model, &executor));
-    wk_error *err = wk_from_host(TRITONBACKEND_ModelInstanceSetState(instance, executor));
-    if (err)
-        wk_ctr_executor_free(executor);
-    return err;
+    instance_state *state = memory;
+    model_state *model = shared;
+    return wk_ctr_executor_new(handle, model, &state->executor);
 }
 
-TRITONSERVER_Error *TRITONBACKEND_Initialize(TRITONBACKEND_Backend *backend)
+static void fini_instance(void *memory)
 {
-    return wk_to_host(init_backend(backend));
+    instance_state *state = memory;
+    wk_ctr_executor_free(state->executor);
 }
 
-TRITONSERVER_Error *TRITONBACKEND_ModelInitialize(TRITONBACKEND_Model *model)
+static wk_error *execute(void *memory, TRITONBACKEND_Request **requests, size_t count)
 {
-    return wk_to_host(init_model(model));
+    const instance_state *state = memory;
+    wk_ctr_execute(state->executor, requests, count);
+    return NULL;
 }
 
-TRITONSERVER_Error *TRITONBACKEND_ModelInstanceInitialize(TRITONBACKEND_ModelInstance *instance)
-{
-    return wk_to_host(init_instance(instance));
-}
-
-TRITONSERVER_Error *TRITONBACKEND_ModelInstanceExecute(TRITONBACKEND_ModelInstance *instance,
-                                                       TRITONBACKEND_Request **requests,
-                                                       uint32_t request_count)
-{
-    wk_ctr_executor *executor = NULL;
-    TRITONSERVER_Error *error = TRITONBACKEND_ModelInstanceState(instance, (void **)&executor);
-    if (!error)
-        wk_ctr_execute(executor, requests, request_count);
-    return error;
-}
-
-TRITONSERVER_Error *TRITONBACKEND_ModelInstanceFinalize(TRITONBACKEND_ModelInstance *instance)
-{
-    wk_ctr_executor *executor = NULL;
-    TRITONSERVER_Error *error = TRITONBACKEND_ModelInstanceState(instance, (void **)&executor);
-    wk_ctr_executor_free(executor);
-    return error;
-}
-
-TRITONSERVER_Error *TRITONBACKEND_ModelFinalize(TRITONBACKEND_Model *model)
-{
-    wk_ctr_model *state = NULL;
-    TRITONSERVER_Error *error = TRITONBACKEND_ModelState(model, (void **)&state);
-    if (state) {
-        wk_ctr_model_fini(state);
-        free(state);
-    }
-    return error;
-}
-
-TRITONSERVER_Error *TRITONBACKEND_Finalize(TRITONBACKEND_Backend *backend)
-{
-    backend_state *state = NULL;
-    TRITONSERVER_Error *error = TRITONBACKEND_BackendState(backend, (void **)&state);
-    if (state)
-        free_backend(state);
-    return error;
-}
+const wk_backend_table wk_this_backend = {
+    .backend_size = sizeof(backend_state),
+    .init_backend = init_backend,
+    .fini_backend = fini_backend,
+    .model_size = sizeof(model_state),
+    .init_model = init_model,
+    .fini_model = fini_model,
+    .instance_size = sizeof(instance_state),
+    .init_instance = init_instance,
+    .fini_instance = fini_instance,
+    .execute = execute,
+};

@@ -6,15 +6,11 @@
 #include "base/file.h"
 #include "hugectr/ps.h"
 
-#define WHELK_OPTIONAL
-#include "whelk/whelk.h"
-
 #include <inttypes.h>
 
 typedef struct {
     wk_arena *arena;
     const wk_hosted_model *model;
-    const char *version_folder;
     wk_ctr_ps ps;
 } search;
 
@@ -52,7 +48,7 @@ static wk_error *locate(const search *self, mention where, const char **out)
         return wk_error_no_memory();
     if (wk_path_exists(*out))
         return NULL;
-    const char *own = find_end(self->arena, self->version_folder, named);
+    const char *own = find_end(self->arena, self->model->version_folder, named);
     own = own ? own : find_end(self->arena, self->model->folder, named);
     if (own)
         WK_HOST_LOG(INFO, "model '%s': there is no '%s', so it uses '%s'", self->model->name, named,
@@ -63,7 +59,7 @@ static wk_error *locate(const search *self, mention where, const char **out)
         return wk_errorf(WK_NOT_FOUND,
                          "there is no '%s', which '%s' in %s%s%s names, and nothing of its name "
                          "in '%s'",
-                         named, where.key, quote, source, quote, self->version_folder);
+                         named, where.key, quote, source, quote, self->model->version_folder);
     *out = own;
     return NULL;
 }
@@ -181,11 +177,8 @@ wk_error *wk_ctr_sources_init(wk_ctr_sources *sources, wk_ctr_network *network,
                               const wk_ctr_named *named, bool has_long_keys)
 {
     search self = {.arena = &sources->arena, .model = model};
-    self.version_folder = WHELK_ModelVersionFolder ? WHELK_ModelVersionFolder(model->handle)
-                                                   : wk_arena_textf(self.arena, "%s/%" PRIu64,
-                                                                    model->folder, model->version);
     json_t *parameters = as_entry(named);
-    wk_error *err = parameters && self.version_folder ? NULL : wk_error_no_memory();
+    wk_error *err = parameters ? NULL : wk_error_no_memory();
     if (!err)
         err = open_ps(&self, settings);
     if (!err)

@@ -19,7 +19,7 @@ wk_error *wk_host_read_json(TRITONSERVER_Message *message, json_t **out)
     return wk_error_wrap(err, "cannot read the server's JSON");
 }
 
-static wk_error *read_config(wk_hosted_model *model)
+wk_error *wk_hosted_model_read_config(wk_hosted_model *model)
 {
     TRITONSERVER_Message *message = NULL;
     WK_TRY_HOST(TRITONBACKEND_ModelConfig(model->handle, CONFIG_VERSION, &message));
@@ -37,13 +37,19 @@ wk_error *wk_hosted_model_init(wk_hosted_model *model, TRITONBACKEND_Model *hand
     WK_TRY_HOST(TRITONBACKEND_ModelName(handle, &model->name));
     WK_TRY_HOST(TRITONBACKEND_ModelVersion(handle, &model->version));
     WK_TRY_HOST(TRITONBACKEND_ModelRepository(handle, &artifact_type, &model->folder));
-    return read_config(model);
+    model->version_folder = WHELK_ModelVersionFolder
+                                ? strdup(WHELK_ModelVersionFolder(handle))
+                                : wk_strf("%s/%" PRIu64, model->folder, model->version);
+    if (!model->version_folder)
+        return wk_error_no_memory();
+    return wk_hosted_model_read_config(model);
 }
 
 void wk_hosted_model_fini(wk_hosted_model *model)
 {
     json_decref(model->config);
-    model->config = NULL;
+    free(model->version_folder);
+    *model = (wk_hosted_model){0};
 }
 
 wk_error *wk_hosted_model_set_config(wk_hosted_model *model)
@@ -58,16 +64,14 @@ wk_error *wk_hosted_model_set_config(wk_hosted_model *model)
     WK_TRY(err);
     err = wk_from_host(TRITONBACKEND_ModelSetConfig(model->handle, CONFIG_VERSION, message));
     wk_host_log_failure(TRITONSERVER_MessageDelete(message), "delete a message");
-    return err ? err : read_config(model);
+    return err ? err : wk_hosted_model_read_config(model);
 }
 
 wk_error *wk_hosted_model_file(const wk_hosted_model *model, const char *usual_name, char **path)
 {
     const char *name = wk_json_text(model->config, "default_model_filename");
     name = *name ? name : usual_name;
-    char *file = WHELK_ModelVersionFolder
-                     ? wk_strf("%s/%s", WHELK_ModelVersionFolder(model->handle), name)
-                     : wk_strf("%s/%" PRIu64 "/%s", model->folder, model->version, name);
+    char *file = wk_strf("%s/%s", model->version_folder, name);
     if (file && wk_path_is_folder(file)) {
         char *folder = file;
         file = wk_strf("%s/%s", folder, usual_name);

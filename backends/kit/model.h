@@ -9,6 +9,7 @@ typedef struct {
     TRITONBACKEND_Model *handle;
     const char *name;   /* borrowed from the server */
     const char *folder; /* borrowed from the server; holds the version folders */
+    char *version_folder;
     uint64_t version;
     json_t *config;
 } wk_hosted_model;
@@ -16,6 +17,9 @@ typedef struct {
 /* *model starts zeroed. Call wk_hosted_model_fini also after a failure. */
 WK_NODISCARD wk_error *wk_hosted_model_init(wk_hosted_model *model, TRITONBACKEND_Model *handle);
 void wk_hosted_model_fini(wk_hosted_model *model);
+
+/* Replaces the config with the server's. */
+WK_NODISCARD wk_error *wk_hosted_model_read_config(wk_hosted_model *model);
 
 /* Gives the edited config to the server, and replaces it with what the server made of it. */
 WK_NODISCARD wk_error *wk_hosted_model_set_config(wk_hosted_model *model);

@@ -1,4 +1,4 @@
-whelk_backend(nvtabular LINKS whelk_python_host m)
+whelk_backend(nvtabular LINKS whelk_entry whelk_python_host m)
 # Each operation rounds as NumPy's does.
 target_compile_options(triton_nvtabular PRIVATE -ffp-contract=off)
 whelk_python_files(nvtabular whelk_nvtabular)

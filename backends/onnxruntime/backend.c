@@ -3,6 +3,7 @@
 #define WHELK_OPTIONAL
 #include "whelk/whelk.h"
 
+#include "kit/entry/entry.h"
 #include "onnxruntime/opener.h"
 #include "onnxruntime/runner.h"
 
@@ -34,34 +35,24 @@ static const wk_setting setting_table[] = {
     {0},
 };
 
-static void free_backend(backend_state *state)
+static wk_error *init_backend(void *memory, TRITONBACKEND_Backend *handle)
 {
+    backend_state *state = memory;
+    wk_ort_opener_init(&state->opener);
+    return wk_settings_of_backend(handle, setting_table, state, &state->settings);
+}
+
+static void fini_backend(void *memory)
+{
+    backend_state *state = memory;
     wk_ort_opener_fini(&state->opener);
     json_decref(state->settings);
-    free(state);
 }
 
-static wk_error *init_backend(TRITONBACKEND_Backend *backend)
+static wk_error *load_model(model_state *state, backend_state *shared, wk_hosted_model *model,
+                            wk_graph *graph)
 {
-    backend_state *state = wk_zalloc(sizeof *state);
-    if (!state)
-        return wk_error_no_memory();
-    wk_ort_opener_init(&state->opener);
-    wk_error *err = wk_settings_of_backend(backend, setting_table, state, &state->settings);
-    if (!err)
-        err = wk_from_host(TRITONBACKEND_BackendSetState(backend, state));
-    if (err)
-        free_backend(state);
-    return err;
-}
-
-static wk_error *load_model(model_state *state, wk_hosted_model *model, wk_graph *graph)
-{
-    TRITONBACKEND_Backend *backend = NULL;
-    backend_state *shared = NULL;
     const wk_ort_engine *engine = NULL;
-    WK_TRY_HOST(TRITONBACKEND_ModelBackend(model->handle, &backend));
-    WK_TRY_HOST(TRITONBACKEND_BackendState(backend, (void **)&shared));
     WK_TRY(wk_ort_opener_get(&shared->opener, model, &engine));
 
     WK_TRY(wk_ort_session_init(&state->session, engine, model));
@@ -75,106 +66,57 @@ static wk_error *load_model(model_state *state, wk_hosted_model *model, wk_graph
     return wk_from_host(WHELK_ModelAllowAnyThread(model->handle));
 }
 
-/* The finalizer runs also after a failure here, and frees the state. */
-static wk_error *init_model(TRITONBACKEND_Model *handle)
+static wk_error *init_model(void *state, void *shared, wk_hosted_model *model)
 {
-    model_state *state = wk_zalloc(sizeof *state);
-    if (!state)
-        return wk_error_no_memory();
-    wk_error *err = wk_from_host(TRITONBACKEND_ModelSetState(handle, state));
-    if (err) {
-        free(state);
-        return err;
-    }
-    wk_hosted_model model = {0};
     wk_graph graph = {0};
-    err = wk_hosted_model_init(&model, handle);
-    if (!err)
-        err = load_model(state, &model, &graph);
+    wk_error *err = load_model(state, shared, model, &graph);
     wk_arena_fini(&graph.arena);
-    wk_hosted_model_fini(&model);
     return err;
 }
 
-/* The finalizer runs also after a failure here, and frees the state. */
-static wk_error *init_instance(TRITONBACKEND_ModelInstance *instance)
+static void fini_model(void *memory)
 {
-    TRITONBACKEND_Model *handle = NULL;
-    model_state *model = NULL;
+    model_state *state = memory;
+    wk_signature_fini(&state->signature);
+    wk_ort_session_fini(&state->session);
+}
+
+static wk_error *init_instance(void *memory, void *shared, TRITONBACKEND_ModelInstance *handle)
+{
+    instance_state *state = memory;
+    model_state *model = shared;
     TRITONSERVER_InstanceGroupKind kind = TRITONSERVER_INSTANCEGROUPKIND_CPU;
-    WK_TRY_HOST(TRITONBACKEND_ModelInstanceModel(instance, &handle));
-    WK_TRY_HOST(TRITONBACKEND_ModelState(handle, (void **)&model));
-    WK_TRY_HOST(TRITONBACKEND_ModelInstanceKind(instance, &kind));
+    WK_TRY_HOST(TRITONBACKEND_ModelInstanceKind(handle, &kind));
     if (kind == TRITONSERVER_INSTANCEGROUPKIND_GPU)
         WK_HOST_LOG(WARN, "model '%s': KIND_GPU has no effect; this backend runs on the CPU",
                     model->signature.model);
-
-    instance_state *state = wk_zalloc(sizeof *state);
-    if (!state)
-        return wk_error_no_memory();
-    wk_error *err = wk_from_host(TRITONBACKEND_ModelInstanceSetState(instance, state));
-    if (err) {
-        free(state);
-        return err;
-    }
     WK_TRY(wk_ort_runner_new(&model->session, &model->signature, &state->runner));
-    return wk_batch_new(instance, &model->signature, &wk_ort_runner_calls, state->runner,
+    return wk_batch_new(handle, &model->signature, &wk_ort_runner_calls, state->runner,
                         &state->batch);
 }
 
-TRITONSERVER_Error *TRITONBACKEND_Initialize(TRITONBACKEND_Backend *backend)
+static void fini_instance(void *memory)
 {
-    return wk_to_host(init_backend(backend));
+    instance_state *state = memory;
+    wk_batch_free(state->batch);
+    wk_ort_runner_free(state->runner);
 }
 
-TRITONSERVER_Error *TRITONBACKEND_ModelInitialize(TRITONBACKEND_Model *model)
+static wk_error *execute(void *memory, TRITONBACKEND_Request **requests, size_t count)
 {
-    return wk_to_host(init_model(model));
+    const instance_state *state = memory;
+    return wk_batch_execute(state->batch, requests, count);
 }
 
-TRITONSERVER_Error *TRITONBACKEND_ModelInstanceInitialize(TRITONBACKEND_ModelInstance *instance)
-{
-    return wk_to_host(init_instance(instance));
-}
-
-TRITONSERVER_Error *TRITONBACKEND_ModelInstanceExecute(TRITONBACKEND_ModelInstance *instance,
-                                                       TRITONBACKEND_Request **requests,
-                                                       uint32_t request_count)
-{
-    instance_state *state = NULL;
-    TRITONSERVER_Error *error = TRITONBACKEND_ModelInstanceState(instance, (void **)&state);
-    return error ? error : wk_to_host(wk_batch_execute(state->batch, requests, request_count));
-}
-
-TRITONSERVER_Error *TRITONBACKEND_ModelInstanceFinalize(TRITONBACKEND_ModelInstance *instance)
-{
-    instance_state *state = NULL;
-    TRITONSERVER_Error *error = TRITONBACKEND_ModelInstanceState(instance, (void **)&state);
-    if (state) {
-        wk_batch_free(state->batch);
-        wk_ort_runner_free(state->runner);
-        free(state);
-    }
-    return error;
-}
-
-TRITONSERVER_Error *TRITONBACKEND_ModelFinalize(TRITONBACKEND_Model *model)
-{
-    model_state *state = NULL;
-    TRITONSERVER_Error *error = TRITONBACKEND_ModelState(model, (void **)&state);
-    if (state) {
-        wk_signature_fini(&state->signature);
-        wk_ort_session_fini(&state->session);
-        free(state);
-    }
-    return error;
-}
-
-TRITONSERVER_Error *TRITONBACKEND_Finalize(TRITONBACKEND_Backend *backend)
-{
-    backend_state *state = NULL;
-    TRITONSERVER_Error *error = TRITONBACKEND_BackendState(backend, (void **)&state);
-    if (state)
-        free_backend(state);
-    return error;
-}
+const wk_backend_table wk_this_backend = {
+    .backend_size = sizeof(backend_state),
+    .init_backend = init_backend,
+    .fini_backend = fini_backend,
+    .model_size = sizeof(model_state),
+    .init_model = init_model,
+    .fini_model = fini_model,
+    .instance_size = sizeof(instance_state),
+    .init_instance = init_instance,
+    .fini_instance = fini_instance,
+    .execute = execute,
+};

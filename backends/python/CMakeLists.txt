@@ -1,3 +1,3 @@
 add_subdirectory(host)
-whelk_backend(python LINKS whelk_python_host)
+whelk_backend(python LINKS whelk_entry whelk_python_host)
 whelk_python_files(python whelk_worker triton_python_backend_utils.py c_python_backend_utils.py)

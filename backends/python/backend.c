@@ -4,9 +4,9 @@
 #include "whelk/whelk.h"
 
 #include "base/file.h"
+#include "kit/entry/entry.h"
 #include "python/execute.h"
 
-#include <inttypes.h>
 #include <stdatomic.h>
 
 #define USUAL_FILE "model.py"
@@ -29,6 +29,8 @@ typedef struct {
      * is imported once. */
     _Atomic(wk_py_worker *) spare;
 } model_state;
+
+typedef wk_py_executor instance_state;
 
 #define UNNEEDED(key)                                                                              \
     {                                                                                              \
@@ -57,15 +59,16 @@ static void note_unneeded(const backend_state *state, const char *backend)
                         backend, row->name);
 }
 
-static void free_backend(backend_state *state)
+static void fini_backend(void *memory)
 {
+    backend_state *state = memory;
     json_decref(state->json);
     free(state->file);
-    free(state);
 }
 
-static wk_error *read_backend(TRITONBACKEND_Backend *backend, backend_state *state)
+static wk_error *init_backend(void *memory, TRITONBACKEND_Backend *backend)
 {
+    backend_state *state = memory;
     TRITONBACKEND_ArtifactType artifact_type;
     const char *name = NULL;
     const char *folder = NULL;
@@ -79,19 +82,6 @@ static wk_error *read_backend(TRITONBACKEND_Backend *backend, backend_state *sta
         return NULL;
     state->file = wk_strf("%s/" USUAL_FILE, folder);
     return state->file ? NULL : wk_error_no_memory();
-}
-
-static wk_error *init_backend(TRITONBACKEND_Backend *backend)
-{
-    backend_state *state = wk_zalloc(sizeof *state);
-    if (!state)
-        return wk_error_no_memory();
-    wk_error *err = read_backend(backend, state);
-    if (!err)
-        err = wk_from_host(TRITONBACKEND_BackendSetState(backend, state));
-    if (err)
-        free_backend(state);
-    return err;
 }
 
 /* All other parameters are the model's own to read. */
@@ -118,9 +108,7 @@ static wk_error *make_program(model_state *state, const backend_state *shared,
 {
     const char *name = wk_json_text(model->config, "default_model_filename");
     name = *name ? name : USUAL_FILE;
-    char *file = WHELK_ModelVersionFolder
-                     ? wk_strf("%s/%s", WHELK_ModelVersionFolder(model->handle), name)
-                     : wk_strf("%s/%" PRIu64 "/%s", model->folder, model->version, name);
+    char *file = wk_strf("%s/%s", model->version_folder, name);
     if (!file)
         return wk_error_no_memory();
     wk_error *err = NULL;
@@ -135,14 +123,13 @@ static wk_error *make_program(model_state *state, const backend_state *shared,
     return err;
 }
 
-static wk_error *load_model(model_state *state, wk_hosted_model *model)
+static wk_error *init_model(void *memory, void *backend, wk_hosted_model *model)
 {
-    TRITONBACKEND_Backend *backend = NULL;
-    backend_state *shared = NULL;
+    model_state *state = memory;
+    const backend_state *shared = backend;
     wk_py_worker *worker = NULL;
     bool completes = false;
-    WK_TRY_HOST(TRITONBACKEND_ModelBackend(model->handle, &backend));
-    WK_TRY_HOST(TRITONBACKEND_BackendState(backend, (void **)&shared));
+    wk_py_crew_init(&state->crew);
     WK_TRY_HOST(TRITONBACKEND_ModelAutoCompleteConfig(model->handle, &completes));
     WK_TRY(check_parameters(model));
     WK_TRY(make_program(state, shared, model));
@@ -153,7 +140,7 @@ static wk_error *load_model(model_state *state, wk_hosted_model *model)
         WK_TRY_HOST(WHELK_ModelSetEngine(model->handle, worker->engine));
     if (completes) {
         WK_TRY(wk_py_worker_complete_config(worker));
-        WK_TRY(wk_hosted_model_init(model, model->handle)); /* reads the config again */
+        WK_TRY(wk_hosted_model_read_config(model));
     }
     state->has_batch_dimension = wk_json_number(model->config, "max_batch_size") > 0;
     const json_t *sequences = json_object_get(model->config, "sequence_batching");
@@ -167,120 +154,58 @@ static wk_error *load_model(model_state *state, wk_hosted_model *model)
     return NULL;
 }
 
-/* The finalizer runs also after a failure here, and frees the state. */
-static wk_error *init_model(TRITONBACKEND_Model *handle)
+static void fini_model(void *memory)
 {
-    model_state *state = wk_zalloc(sizeof *state);
-    if (!state)
-        return wk_error_no_memory();
-    wk_error *err = wk_from_host(TRITONBACKEND_ModelSetState(handle, state));
-    if (err) {
-        free(state);
-        return err;
-    }
-    wk_py_crew_init(&state->crew);
-    wk_hosted_model model = {0};
-    err = wk_hosted_model_init(&model, handle);
-    if (!err)
-        err = load_model(state, &model);
-    wk_hosted_model_fini(&model);
-    return err;
+    model_state *state = memory;
+    wk_py_worker_free(state->spare);
+    wk_py_crew_fini(&state->crew);
+    wk_py_program_fini(&state->program);
 }
 
-/* The finalizer runs also after a failure here, and frees the executor. */
-static wk_error *init_instance(TRITONBACKEND_ModelInstance *instance)
+static wk_error *init_instance(void *memory, void *shared, TRITONBACKEND_ModelInstance *handle)
 {
-    TRITONBACKEND_Model *handle = NULL;
-    model_state *model = NULL;
-    WK_TRY_HOST(TRITONBACKEND_ModelInstanceModel(instance, &handle));
-    WK_TRY_HOST(TRITONBACKEND_ModelState(handle, (void **)&model));
-    wk_py_executor *executor = malloc(sizeof *executor);
-    if (!executor)
-        return wk_error_no_memory();
-    *executor = (wk_py_executor){.instance = instance,
-                                 .has_batch_dimension = model->has_batch_dimension,
-                                 .has_sequences = model->has_sequences,
-                                 .may_reschedule = model->may_reschedule};
-    wk_error *err = wk_from_host(TRITONBACKEND_ModelInstanceSetState(instance, executor));
-    if (err) {
-        free(executor);
-        return err;
-    }
-    WK_TRY(wk_py_supervisor_new(&model->program, instance, atomic_exchange(&model->spare, NULL),
-                                &executor->supervisor));
+    instance_state *state = memory;
+    model_state *model = shared;
+    *state = (wk_py_executor){.instance = handle,
+                              .has_batch_dimension = model->has_batch_dimension,
+                              .has_sequences = model->has_sequences,
+                              .may_reschedule = model->may_reschedule};
+    WK_TRY(wk_py_supervisor_new(&model->program, handle, atomic_exchange(&model->spare, NULL),
+                                &state->supervisor));
     if (!model->has_sequences)
-        wk_py_supervisor_join(executor->supervisor, &model->crew);
+        wk_py_supervisor_join(state->supervisor, &model->crew);
     return NULL;
 }
 
-TRITONSERVER_Error *TRITONBACKEND_Initialize(TRITONBACKEND_Backend *backend)
+static void fini_instance(void *memory)
 {
-    return wk_to_host(init_backend(backend));
+    instance_state *state = memory;
+    wk_py_supervisor_free(state->supervisor);
+    wk_py_executor_fini(state);
 }
 
-TRITONSERVER_Error *TRITONBACKEND_GetBackendAttribute(TRITONBACKEND_Backend *backend,
-                                                      TRITONBACKEND_BackendAttribute *attributes)
+static wk_error *execute(void *state, TRITONBACKEND_Request **requests, size_t count)
 {
-    (void)backend;
-    return TRITONBACKEND_BackendAttributeSetParallelModelInstanceLoading(attributes, true);
+    return wk_py_execute(state, requests, count);
 }
 
-TRITONSERVER_Error *TRITONBACKEND_ModelInitialize(TRITONBACKEND_Model *model)
-{
-    return wk_to_host(init_model(model));
-}
-
-TRITONSERVER_Error *TRITONBACKEND_ModelInstanceInitialize(TRITONBACKEND_ModelInstance *instance)
-{
-    return wk_to_host(init_instance(instance));
-}
-
-TRITONSERVER_Error *TRITONBACKEND_ModelInstanceExecute(TRITONBACKEND_ModelInstance *instance,
-                                                       TRITONBACKEND_Request **requests,
-                                                       uint32_t request_count)
-{
-    wk_py_executor *executor = NULL;
-    TRITONSERVER_Error *error = TRITONBACKEND_ModelInstanceState(instance, (void **)&executor);
-    return error ? error : wk_to_host(wk_py_execute(executor, requests, request_count));
-}
+const wk_backend_table wk_this_backend = {
+    .backend_size = sizeof(backend_state),
+    .init_backend = init_backend,
+    .fini_backend = fini_backend,
+    .model_size = sizeof(model_state),
+    .init_model = init_model,
+    .fini_model = fini_model,
+    .instance_size = sizeof(instance_state),
+    .init_instance = init_instance,
+    .fini_instance = fini_instance,
+    .execute = execute,
+    .loads_instances_at_once = true,
+};
 
 TRITONSERVER_Error *TRITONBACKEND_ModelInstanceReady(TRITONBACKEND_ModelInstance *instance)
 {
-    wk_py_executor *executor = NULL;
-    TRITONSERVER_Error *error = TRITONBACKEND_ModelInstanceState(instance, (void **)&executor);
-    return error ? error : wk_to_host(wk_py_supervisor_check_ready(executor->supervisor));
-}
-
-TRITONSERVER_Error *TRITONBACKEND_ModelInstanceFinalize(TRITONBACKEND_ModelInstance *instance)
-{
-    wk_py_executor *executor = NULL;
-    TRITONSERVER_Error *error = TRITONBACKEND_ModelInstanceState(instance, (void **)&executor);
-    if (executor) {
-        wk_py_supervisor_free(executor->supervisor);
-        wk_py_executor_fini(executor);
-        free(executor);
-    }
-    return error;
-}
-
-TRITONSERVER_Error *TRITONBACKEND_ModelFinalize(TRITONBACKEND_Model *model)
-{
-    model_state *state = NULL;
-    TRITONSERVER_Error *error = TRITONBACKEND_ModelState(model, (void **)&state);
-    if (state) {
-        wk_py_worker_free(state->spare);
-        wk_py_crew_fini(&state->crew);
-        wk_py_program_fini(&state->program);
-        free(state);
-    }
-    return error;
-}
-
-TRITONSERVER_Error *TRITONBACKEND_Finalize(TRITONBACKEND_Backend *backend)
-{
-    backend_state *state = NULL;
-    TRITONSERVER_Error *error = TRITONBACKEND_BackendState(backend, (void **)&state);
-    if (state)
-        free_backend(state);
-    return error;
+    instance_state *state = NULL;
+    TRITONSERVER_Error *error = TRITONBACKEND_ModelInstanceState(instance, (void **)&state);
+    return error ? error : wk_to_host(wk_py_supervisor_check_ready(state->supervisor));
 }

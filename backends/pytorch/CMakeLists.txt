@@ -1,4 +1,4 @@
-whelk_backend(pytorch LINKS whelk_python_host)
+whelk_backend(pytorch LINKS whelk_entry whelk_python_host)
 whelk_python_files(pytorch whelk_torch)
 foreach(file model.py worker_model.py)
   configure_file(${file} ${PROJECT_BINARY_DIR}/backends/pytorch/${file} COPYONLY)

@@ -1,6 +1,7 @@
 /* backend.c: the entry points of the PyTorch backend. The kit joins requests and divides outputs
  * here, in the server. PyTorch itself runs in a Python worker, one for each instance. */
 #include "base/file.h"
+#include "kit/entry/entry.h"
 #include "pytorch/runner.h"
 #include "pytorch/survey.h"
 
@@ -38,15 +39,16 @@ static const wk_setting setting_table[] = {
     {0},
 };
 
-static void free_backend(backend_state *state)
+static void fini_backend(void *memory)
 {
+    backend_state *state = memory;
     json_decref(state->json);
     free(state->file);
-    free(state);
 }
 
-static wk_error *read_backend(TRITONBACKEND_Backend *backend, backend_state *state)
+static wk_error *init_backend(void *memory, TRITONBACKEND_Backend *backend)
 {
+    backend_state *state = memory;
     TRITONBACKEND_ArtifactType artifact_type;
     const char *folder = NULL;
     state->settings = WK_PY_DEFAULT_SETTINGS;
@@ -62,19 +64,6 @@ static wk_error *read_backend(TRITONBACKEND_Backend *backend, backend_state *sta
     return NULL;
 }
 
-static wk_error *init_backend(TRITONBACKEND_Backend *backend)
-{
-    backend_state *state = wk_zalloc(sizeof *state);
-    if (!state)
-        return wk_error_no_memory();
-    wk_error *err = read_backend(backend, state);
-    if (!err)
-        err = wk_from_host(TRITONBACKEND_BackendSetState(backend, state));
-    if (err)
-        free_backend(state);
-    return err;
-}
-
 static wk_error *make_program(model_state *state, const backend_state *shared,
                               const wk_hosted_model *model)
 {
@@ -87,13 +76,12 @@ static wk_error *make_program(model_state *state, const backend_state *shared,
     return err;
 }
 
-static wk_error *load_model(model_state *state, wk_hosted_model *model)
+static wk_error *init_model(void *memory, void *backend, wk_hosted_model *model)
 {
-    TRITONBACKEND_Backend *backend = NULL;
-    backend_state *shared = NULL;
+    model_state *state = memory;
+    const backend_state *shared = backend;
     wk_py_worker *worker = NULL;
-    WK_TRY_HOST(TRITONBACKEND_ModelBackend(model->handle, &backend));
-    WK_TRY_HOST(TRITONBACKEND_BackendState(backend, (void **)&shared));
+    wk_py_crew_init(&state->crew);
     WK_TRY(make_program(state, shared, model));
     WK_TRY(wk_py_worker_new(&state->program, &worker));
     state->spare = worker;
@@ -102,41 +90,19 @@ static wk_error *load_model(model_state *state, wk_hosted_model *model)
     return wk_signature_init(&state->signature, model->name, model->config);
 }
 
-/* The finalizer runs also after a failure here, and frees the state. */
-static wk_error *init_model(TRITONBACKEND_Model *handle)
+static void fini_model(void *memory)
 {
-    model_state *state = wk_zalloc(sizeof *state);
-    if (!state)
-        return wk_error_no_memory();
-    wk_error *err = wk_from_host(TRITONBACKEND_ModelSetState(handle, state));
-    if (err) {
-        free(state);
-        return err;
-    }
-    wk_py_crew_init(&state->crew);
-    wk_hosted_model model = {0};
-    err = wk_hosted_model_init(&model, handle);
-    if (!err)
-        err = load_model(state, &model);
-    wk_hosted_model_fini(&model);
-    return err;
+    model_state *state = memory;
+    wk_py_worker_free(state->spare);
+    wk_py_program_fini(&state->program);
+    wk_py_crew_fini(&state->crew);
+    wk_signature_fini(&state->signature);
 }
 
-/* The finalizer runs also after a failure here, and frees the state. */
-static wk_error *init_instance(TRITONBACKEND_ModelInstance *instance)
+static wk_error *init_instance(void *memory, void *shared, TRITONBACKEND_ModelInstance *instance)
 {
-    TRITONBACKEND_Model *handle = NULL;
-    model_state *model = NULL;
-    WK_TRY_HOST(TRITONBACKEND_ModelInstanceModel(instance, &handle));
-    WK_TRY_HOST(TRITONBACKEND_ModelState(handle, (void **)&model));
-    instance_state *state = wk_zalloc(sizeof *state);
-    if (!state)
-        return wk_error_no_memory();
-    wk_error *err = wk_from_host(TRITONBACKEND_ModelInstanceSetState(instance, state));
-    if (err) {
-        free(state);
-        return err;
-    }
+    instance_state *state = memory;
+    model_state *model = shared;
     WK_TRY(wk_py_supervisor_new(&model->program, instance, atomic_exchange(&model->spare, NULL),
                                 &state->supervisor));
     if (!model->has_sequences)
@@ -147,76 +113,37 @@ static wk_error *init_instance(TRITONBACKEND_ModelInstance *instance)
     return wk_batch_new(instance, &model->signature, calls, state->runner, &state->batch);
 }
 
-TRITONSERVER_Error *TRITONBACKEND_Initialize(TRITONBACKEND_Backend *backend)
+static void fini_instance(void *memory)
 {
-    return wk_to_host(init_backend(backend));
+    instance_state *state = memory;
+    wk_batch_free(state->batch);
+    wk_torch_runner_free(state->runner);
+    wk_py_supervisor_free(state->supervisor);
 }
 
-TRITONSERVER_Error *TRITONBACKEND_GetBackendAttribute(TRITONBACKEND_Backend *backend,
-                                                      TRITONBACKEND_BackendAttribute *attributes)
+static wk_error *execute(void *memory, TRITONBACKEND_Request **requests, size_t count)
 {
-    (void)backend;
-    return TRITONBACKEND_BackendAttributeSetParallelModelInstanceLoading(attributes, true);
+    const instance_state *state = memory;
+    return wk_batch_execute(state->batch, requests, count);
 }
 
-TRITONSERVER_Error *TRITONBACKEND_ModelInitialize(TRITONBACKEND_Model *model)
-{
-    return wk_to_host(init_model(model));
-}
-
-TRITONSERVER_Error *TRITONBACKEND_ModelInstanceInitialize(TRITONBACKEND_ModelInstance *instance)
-{
-    return wk_to_host(init_instance(instance));
-}
-
-TRITONSERVER_Error *TRITONBACKEND_ModelInstanceExecute(TRITONBACKEND_ModelInstance *instance,
-                                                       TRITONBACKEND_Request **requests,
-                                                       uint32_t request_count)
-{
-    instance_state *state = NULL;
-    TRITONSERVER_Error *error = TRITONBACKEND_ModelInstanceState(instance, (void **)&state);
-    return error ? error : wk_to_host(wk_batch_execute(state->batch, requests, request_count));
-}
+const wk_backend_table wk_this_backend = {
+    .backend_size = sizeof(backend_state),
+    .init_backend = init_backend,
+    .fini_backend = fini_backend,
+    .model_size = sizeof(model_state),
+    .init_model = init_model,
+    .fini_model = fini_model,
+    .instance_size = sizeof(instance_state),
+    .init_instance = init_instance,
+    .fini_instance = fini_instance,
+    .execute = execute,
+    .loads_instances_at_once = true,
+};
 
 TRITONSERVER_Error *TRITONBACKEND_ModelInstanceReady(TRITONBACKEND_ModelInstance *instance)
 {
     instance_state *state = NULL;
     TRITONSERVER_Error *error = TRITONBACKEND_ModelInstanceState(instance, (void **)&state);
     return error ? error : wk_to_host(wk_py_supervisor_check_ready(state->supervisor));
-}
-
-TRITONSERVER_Error *TRITONBACKEND_ModelInstanceFinalize(TRITONBACKEND_ModelInstance *instance)
-{
-    instance_state *state = NULL;
-    TRITONSERVER_Error *error = TRITONBACKEND_ModelInstanceState(instance, (void **)&state);
-    if (state) {
-        wk_batch_free(state->batch);
-        wk_torch_runner_free(state->runner);
-        wk_py_supervisor_free(state->supervisor);
-        free(state);
-    }
-    return error;
-}
-
-TRITONSERVER_Error *TRITONBACKEND_ModelFinalize(TRITONBACKEND_Model *model)
-{
-    model_state *state = NULL;
-    TRITONSERVER_Error *error = TRITONBACKEND_ModelState(model, (void **)&state);
-    if (state) {
-        wk_py_worker_free(state->spare);
-        wk_py_program_fini(&state->program);
-        wk_py_crew_fini(&state->crew);
-        wk_signature_fini(&state->signature);
-        free(state);
-    }
-    return error;
-}
-
-TRITONSERVER_Error *TRITONBACKEND_Finalize(TRITONBACKEND_Backend *backend)
-{
-    backend_state *state = NULL;
-    TRITONSERVER_Error *error = TRITONBACKEND_BackendState(backend, (void **)&state);
-    if (state)
-        free_backend(state);
-    return error;
 }

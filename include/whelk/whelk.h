@@ -69,6 +69,12 @@ WHELK_API bool WHELK_ModelThreadsAreIdle(void);
  * Executions on one instance still never overlap. */
 WHELK_API TRITONSERVER_Error *WHELK_ModelAllowAnyThread(TRITONBACKEND_Model *model);
 
+/* ---- Backends ---- */
+
+/* A backend may define this function, to name another whose engine it shares. It then gets that
+ * one's settings too, each with the name and a dot before it: "onnxruntime.library". */
+__attribute__((visibility("default"))) const char *WHELKBACKEND_SharesEngineWith(void);
+
 /* ---- Models ---- */
 
 /* For a backend: the folder that holds the model's file, borrowed from the model. In a repository

@@ -30,6 +30,7 @@ static const model_format formats[] = {
     {"pytorch", "pytorch_libtorch", "model.pt", FILE_ONLY, false},
     {"pytorch", "libtorch", "model.pt", FILE_ONLY, true},
     {"pytorch", "torch_aoti", "model.pt2", FILE_ONLY, true},
+    {"caffe2", "caffe2_netdef", "model.netdef", FILE_ONLY, false},
     {WK_PYTHON_BACKEND, "", WK_PYTHON_FILE, FILE_OR_FOLDER, false},
 };
 

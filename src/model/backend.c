@@ -106,15 +106,14 @@ static const char *deciding_group(const wk_options *options, const wk_backend *b
     return NULL;
 }
 
-/* A process has one ONNX Runtime, so a backend that translates its models for it must open it as
- * the onnxruntime backend would. It gets that one's settings too, each with that name before it. */
-static void add_engine_settings(wk_buf *json, const wk_options *options)
+/* A process has one copy of an engine, so backends that share one must open it alike. */
+static void add_engine_settings(wk_buf *json, const wk_options *options, const char *owner)
 {
     for (const wk_setting *at = NULL; (at = wk_options_next(options, WK_SETTING_BACKEND, at));) {
-        bool is_overridden = wk_options_find(options, WK_SETTING_BACKEND, "onnxruntime", at->key);
-        if (strcmp(at->group, is_overridden ? "onnxruntime" : "") != 0)
+        bool is_overridden = wk_options_find(options, WK_SETTING_BACKEND, owner, at->key);
+        if (strcmp(at->group, is_overridden ? owner : "") != 0)
             continue;
-        char *key = wk_strf("onnxruntime.%s", at->key);
+        char *key = wk_strf("%s.%s", owner, at->key);
         json->failed |= !key;
         if (key)
             add_member(json, key, at->value);
@@ -140,16 +139,19 @@ static wk_error *make_config(const wk_options *options, wk_backend *backend)
         if (group && strcmp(group, at->group) == 0)
             add_member(&json, at->key, at->value);
     }
-    if (strcmp(backend->name, "hugectr") == 0)
-        add_engine_settings(&json, options);
+    const char *(*shares_engine_with)(void) = NULL;
+    void *symbol = dlsym(backend->library, "WHELKBACKEND_SharesEngineWith");
+    memcpy(&shares_engine_with, &symbol, sizeof symbol);
+    if (shares_engine_with)
+        add_engine_settings(&json, options, shares_engine_with());
     wk_buf_add_text(&json, "}}");
     return wk_document_new(&json, &backend->config);
 }
 
 static wk_error *open_backend(wk_backend *backend, const wk_options *options)
 {
-    WK_TRY(make_config(options, backend));
     WK_TRY(wk_plugin_open(backend->path, &backend->library));
+    WK_TRY(make_config(options, backend));
     for (size_t i = 0; i < WK_COUNT_OF(entry_points); i++) {
         void *function = dlsym(backend->library, entry_points[i].symbol);
         memcpy((char *)backend + entry_points[i].offset, &function, sizeof function);
