@@ -55,6 +55,12 @@ wk_error *wk_cache_new(uint64_t capacity, wk_cache **out)
     return NULL;
 }
 
+wk_error *wk_cache_open(wk_options *options, wk_cache **out)
+{
+    *out = NULL;
+    return options->cache_bytes ? wk_cache_new(options->cache_bytes, out) : NULL;
+}
+
 static void unref_all(wk_list *entries)
 {
     for (wk_list *link; (link = wk_list_pop(entries));)

@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/list.h"
 #include "base/siphash.h"
+#include "model/options.h"
 
 #include <stdatomic.h>
 
@@ -20,6 +21,9 @@ typedef struct wk_cache_entry {
 } wk_cache_entry;
 
 WK_NODISCARD wk_error *wk_cache_new(uint64_t capacity, wk_cache **out);
+
+/* The cache that the options ask for; NULL if they ask for none. */
+WK_NODISCARD wk_error *wk_cache_open(wk_options *options, wk_cache **out);
 
 /* Accepts NULL. */
 void wk_cache_free(wk_cache *cache);
