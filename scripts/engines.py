@@ -1,0 +1,110 @@
+"""Engines that are too large for `make` to fetch unasked.
+
+python3 -m scripts.engines tensorflow PREFIX
+"""
+
+from __future__ import annotations
+
+import argparse
+import os
+import platform
+import shutil
+import sys
+import tempfile
+import zipfile
+from pathlib import Path, PurePosixPath
+
+from scripts import pypi
+from scripts.shell import DEPS, SetupError, provide, say
+
+TENSORFLOW_LIBRARY = "libtensorflow_cc.so.2"
+# The second pattern is for the libraries that some wheels bundle.
+TENSORFLOW_FILES = ("tensorflow/libtensorflow*.so*", "*.libs/*.so*", "tensorflow/THIRD_PARTY_*")
+# Those of the C API, which only the tests use.
+TENSORFLOW_HEADERS = ("tensorflow/c/*.h", "tsl/c/tsl_status.h", "platform/ctstring*.h")
+HEADERS_IN_WHEEL = "tensorflow/include/"
+
+
+def _destination(member: str) -> str | None:
+    """Where a file of TensorFlow's wheel goes, if it is needed."""
+    path = PurePosixPath(member)
+    if ".." in path.parts:
+        return None
+    if member.startswith(HEADERS_IN_WHEEL) and any(map(path.match, TENSORFLOW_HEADERS)):
+        return str(path.relative_to("tensorflow"))
+    return path.name if any(map(path.match, TENSORFLOW_FILES)) else None
+
+
+def tensorflow() -> Path:
+    """A folder with TensorFlow's libraries, notices and include/, taken from its makers' wheel."""
+    folder = DEPS / "tensorflow"
+    (wanted,) = pypi.pins(pypi.REQUIREMENTS / "tensorflow.txt")
+    if platform.machine() != "x86_64":  # where the only build is the one for CPUs
+        wanted = wanted.replace("tensorflow-cpu", "tensorflow")
+
+    def fill() -> None:
+        say(f"Fetching the engine: {wanted} (300 MB, and 900 MB unpacked)")
+        with tempfile.TemporaryDirectory(dir=folder) as download:
+            # The C library is the same in the wheel of every Python, so ours does not matter.
+            any_python = ["--python-version=3.12", "--only-binary=:all:", "--no-deps"]
+            pypi._pip(sys.executable, "download", *any_python, "--dest", download, wanted)
+            with zipfile.ZipFile(next(Path(download).glob("*.whl"))) as wheel:
+                for member in wheel.namelist():
+                    if name := _destination(member):
+                        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+                        with wheel.open(member) as source, (folder / name).open("wb") as target:
+                            shutil.copyfileobj(source, target, 1 << 20)
+        if not (folder / TENSORFLOW_LIBRARY).is_file():
+            raise SetupError(f"the wheel of {wanted} has no {TENSORFLOW_LIBRARY}")
+
+    return provide(folder, wanted, fill)
+
+
+def _place(source: Path, folder: Path) -> None:
+    """A hard link, or else a copy. By renaming, since a running server may have the old one."""
+    target = folder / source.name
+    if target.is_file():
+        old, new = target.stat(), source.stat()
+        if (old.st_size, old.st_mtime_ns) == (new.st_size, new.st_mtime_ns):
+            return
+    partial = folder / f".{source.name}.{os.getpid()}.partial"
+    try:
+        try:
+            os.link(source, partial)
+        except OSError:
+            shutil.copy2(source, partial)
+        partial.replace(target)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def install_tensorflow(prefix: Path) -> Path:
+    """Puts the engine beside the backend of a build or an install, and returns its library."""
+    folder = prefix / "backends" / "tensorflow"
+    if not folder.parent.is_dir():
+        raise SetupError(
+            f"{prefix} has no backends/; expected build/ after `make`, or the PREFIX of "
+            "`make install`"
+        )
+    folder.mkdir(exist_ok=True)
+    for file in tensorflow().glob("[!.]*"):
+        if file.is_file():
+            _place(file, folder)
+    return folder / TENSORFLOW_LIBRARY
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        prog="python3 -m scripts.engines", description="Installs an engine beside its backend."
+    )
+    parser.add_argument("engine", choices=["tensorflow"])
+    parser.add_argument("prefix", type=Path, help="build, or the PREFIX of `make install`")
+    prefix = parser.parse_args().prefix.expanduser().resolve()
+    try:
+        say(f"Installed {install_tensorflow(prefix)}")
+    except (SetupError, OSError) as error:
+        sys.exit(f"error: {error}")
+
+
+if __name__ == "__main__":
+    main()
