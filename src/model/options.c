@@ -9,6 +9,7 @@ wk_error *wk_options_new(wk_options **out)
     **out = (wk_options){.server_id = "triton",
                          .backend_folder = "",
                          .agent_folder = "",
+                         .cache_folder = "",
                          .config_name = "",
                          .control_mode = TRITONSERVER_MODEL_CONTROL_POLL,
                          .exit_on_error = true,
@@ -42,6 +43,7 @@ static wk_error *copy_strings(const wk_options *from, wk_options *to)
     WK_TRY(wk_options_set_text(to, &to->server_id, from->server_id));
     WK_TRY(wk_options_set_text(to, &to->backend_folder, from->backend_folder));
     WK_TRY(wk_options_set_text(to, &to->agent_folder, from->agent_folder));
+    WK_TRY(wk_options_set_text(to, &to->cache_folder, from->cache_folder));
     WK_TRY(wk_options_set_text(to, &to->config_name, from->config_name));
     for (uint32_t i = 0; i < from->setting_count; i++)
         WK_TRY(wk_options_add(to, from->settings[i]));

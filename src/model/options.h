@@ -13,6 +13,7 @@ typedef enum {
     WK_SETTING_METRICS,
     WK_SETTING_STARTUP_MODEL, /* value */
     WK_SETTING_RESOURCE,      /* group is its name, key its device or "-1", value its count */
+    WK_SETTING_CACHE,         /* key is its name, value its config */
     WK_SETTING_UNUSED,        /* key names an option that has no effect, and value says why */
 } wk_setting_kind;
 
@@ -28,6 +29,7 @@ struct TRITONSERVER_ServerOptions {
     const char *server_id;
     const char *backend_folder; /* "" for the one beside the library */
     const char *agent_folder;   /* likewise */
+    const char *cache_folder;   /* likewise */
     const char *config_name;    /* "" for config.pbtxt alone */
     TRITONSERVER_ModelControlMode control_mode;
     bool auto_complete;

@@ -19,8 +19,7 @@ wk_error *wk_runtime_init(wk_runtime *runtime, wk_server *server, const wk_optio
     WK_TRY(
         wk_plugins_settle_folder(runtime->options, &runtime->options->backend_folder, "backends"));
     WK_TRY(wk_stats_settings_read(options, &runtime->stats_settings));
-    if (options->cache_bytes)
-        WK_TRY(wk_cache_new(options->cache_bytes, &runtime->cache));
+    WK_TRY(wk_cache_open(runtime->options, &runtime->cache));
     WK_TRY(wk_alarms_new("whelk-alarm", &runtime->alarms));
     WK_TRY(wk_limiter_new(runtime->options, runtime->alarms, &runtime->limiter));
     return wk_reaper_new(&runtime->reaper);
