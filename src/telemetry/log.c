@@ -8,6 +8,7 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <pthread.h>
+#include <signal.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <unistd.h>
@@ -147,11 +148,29 @@ static void add_preamble(wk_buf *entry, TRITONSERVER_LogLevel level, const char 
     wk_buf_addf(entry, ":%d] ", line);
 }
 
+/* The thread may be that of a program which leaves SIGPIPE at its default, and a log whose reader
+ * has gone must not end it. A SIGPIPE that was already waiting is the program's own. */
+static ssize_t write_without_signal(wk_str text)
+{
+    sigset_t broken_pipe, original, pending;
+    sigemptyset(&broken_pipe);
+    sigaddset(&broken_pipe, SIGPIPE);
+    pthread_sigmask(SIG_BLOCK, &broken_pipe, &original);
+    sigpending(&pending);
+    ssize_t count = write(output, text.ptr, text.len);
+    int cause = errno;
+    if (count != (ssize_t)text.len && !sigismember(&pending, SIGPIPE))
+        TEMP_FAILURE_RETRY(sigtimedwait(&broken_pipe, NULL, &(struct timespec){0}));
+    pthread_sigmask(SIG_SETMASK, &original, NULL);
+    errno = cause;
+    return count;
+}
+
 static void write_all(wk_str text)
 {
     pthread_mutex_lock(&lock);
     while (text.len) {
-        ssize_t count = write(output, text.ptr, text.len);
+        ssize_t count = write_without_signal(text);
         if (count < 0 && errno != EINTR)
             break;
         if (count > 0)
