@@ -206,6 +206,16 @@ WHELK_API TRITONSERVER_Error *
 WHELK_CheckModels(TRITONSERVER_ServerOptions *options, bool load,
                   void (*report)(const WHELK_CheckedModel *model, void *argument), void *argument);
 
+/* ---- Signals ---- */
+
+/* Neither the library nor a backend of whelk's installs a signal handler, until the program calls
+ * this. The hugectr backend then catches the SIGBUS of its own mapped tables, and so needs no
+ * system call for each row. It holds for the whole process, for good. Thread: any. */
+WHELK_API void WHELK_AllowSignalHandlers(void);
+
+/* For a backend, on any thread: whether the program has called that. It costs one load. */
+WHELK_API bool WHELK_SignalHandlersAreAllowed(void);
+
 /* ---- The log ---- */
 
 /* The log belongs to the process. Its TRITONSERVER_ServerOptionsSetLog* calls act at once, from any

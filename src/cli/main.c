@@ -74,6 +74,7 @@ int main(int argc, char **argv)
 {
     /* A reader that goes away, of a socket or of the log, must not end the process. */
     signal(SIGPIPE, SIG_IGN);
+    WHELK_AllowSignalHandlers();
 
     const command *named = argc ? find(wk_path_name(argv[0])) : NULL;
     if (named && named->is_program)

@@ -95,6 +95,9 @@ static const wk_setting settings[] = {
     {FLAG("cache-config", TEXT, .form = WK_CACHE_CONFIG_FORM,
           .help = "local,size=BYTES gives a response cache to the models that ask for one."),
      .apply = wk_apply_cache_config},
+    {FLAG("cache-directory", TEXT, .form = "DIR",
+          .help = "Where cache plug-ins are. Default: caches/ beside the program's bin/."),
+     .set_text = TRITONSERVER_ServerOptionsSetCacheDirectory},
     {FLAG("response-cache-byte-size", INTEGER, .form = "BYTES", .max = INT64_MAX,
           .help = "An older --cache-config=local,size=BYTES."),
      .apply = wk_apply_cache_size},
@@ -232,7 +235,6 @@ static const wk_setting settings[] = {
      .take = wk_take_trace_log_frequency},
 
     HEADING("Accepted with a warning"),
-    {UNUSED("cache-directory", TEXT), .no_effect = "whelk's response cache is built in"},
     {UNUSED("buffer-manager-thread-count", INTEGER),
      .no_effect = "whelk copies tensors on the thread that needs them"},
     {UNUSED("pinned-memory-pool-byte-size", INTEGER), .no_effect = no_gpu_pools},
