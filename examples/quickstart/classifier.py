@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import onnx
@@ -14,6 +14,7 @@ from onnx import helper, numpy_helper
 
 INPUT = "image"
 OUTPUT = "probabilities"
+NORMALIZATION = ("weight", "bias", "running_mean", "running_var")
 
 CONFIG = """\
 backend: "onnxruntime"
@@ -57,6 +58,21 @@ class Graph:
         graph = helper.make_graph(self._nodes, "main", inputs, outputs, self._constants)
         # The onnx package's default versions are newer than engines accept.
         return helper.make_model(graph, ir_version=8, opset_imports=[helper.make_opsetid("", 13)])
+
+
+class Convolution(NamedTuple):
+    kernel: NDArray[Any]  # outputs, inputs, height, width
+    bias: NDArray[Any]
+
+
+def fold(
+    weights: Mapping[str, NDArray[Any]], convolution: str, normalization: str, epsilon: float
+) -> Convolution:
+    """A convolution, with the batch normalization that follows it folded in."""
+    gain, bias, mean, variance = (weights[f"{normalization}.{part}"] for part in NORMALIZATION)
+    scale = gain / np.sqrt(variance + epsilon)
+    kernel = weights[f"{convolution}.weight"] * scale.reshape(-1, 1, 1, 1)
+    return Convolution(kernel, bias - mean * scale)
 
 
 def batch_of(
