@@ -6,7 +6,7 @@
 typedef struct {
     const char *name;
     wk_str signature; /* '?' stands for any byte */
-    wk_error *(*decode)(wk_str file, const wk_image_spec *spec, wk_pixels *out);
+    wk_error *(*decode)(wk_str file, const wk_image_spec *spec, wk_resizer *out);
 } image_format;
 
 #define SIGNATURE(literal) .signature = {literal, sizeof(literal) - 1}
@@ -57,7 +57,7 @@ const char *wk_image_format_name(wk_str start)
     return format ? format->name : NULL;
 }
 
-wk_error *wk_pixels_decode(wk_str file, const wk_image_spec *spec, wk_pixels *out)
+wk_error *wk_pixels_decode(wk_str file, const wk_image_spec *spec, wk_resizer *out)
 {
     if (file.len == 0)
         return wk_errorf(WK_INVALID_ARG, "the file is empty");
@@ -73,10 +73,14 @@ wk_error *wk_pixels_decode(wk_str file, const wk_image_spec *spec, wk_pixels *ou
 wk_error *wk_pixels_check_limit(const wk_image_spec *spec, uint32_t width, uint32_t height)
 {
     uint64_t limit = spec->max_pixels ? spec->max_pixels : WK_IMAGE_MAX_PIXELS;
-    if ((uint64_t)width * height <= limit)
-        return NULL;
-    return wk_errorf(WK_INVALID_ARG,
-                     "the image has %" PRIu32 "x%" PRIu32
-                     " pixels, more than the limit of %" PRIu64,
-                     width, height, limit);
+    if ((uint64_t)width * height > limit)
+        return wk_errorf(WK_INVALID_ARG,
+                         "the image has %" PRIu32 "x%" PRIu32
+                         " pixels, more than the limit of %" PRIu64,
+                         width, height, limit);
+    if (spec->max_pixels && WK_MAX(width, height) > WK_IMAGE_MAX_SIDE)
+        return wk_errorf(WK_INVALID_ARG,
+                         "the image has %" PRIu32 "x%" PRIu32 " pixels; a side may have %d", width,
+                         height, WK_IMAGE_MAX_SIDE);
+    return NULL;
 }

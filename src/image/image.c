@@ -1,6 +1,7 @@
 /* image.c: runs the steps from file to tensor, and does the last: one pass that turns the picture
  * upright, scales it and lays it out. */
 #include "image/pixels.h"
+#include "image/vector.h"
 
 /* Where the upright picture's pixels lie among the stored samples. */
 typedef struct {
@@ -9,23 +10,17 @@ typedef struct {
     ptrdiff_t down;
 } pixel_walk;
 
-static pixel_walk upright_walk(const wk_pixels *pixels)
+static pixel_walk upright_walk(const wk_resizer *pixels)
 {
-    static const struct {
-        bool from_right, from_bottom;
-    } starts[] = {
-        [1] = {false, false}, [2] = {true, false}, [3] = {true, true}, [4] = {false, true},
-        [5] = {false, false}, [6] = {false, true}, [7] = {true, true}, [8] = {true, false},
-    };
-    ptrdiff_t column_step = pixels->channels;
-    ptrdiff_t row_step = column_step * pixels->width;
+    ptrdiff_t column_step = WK_PIXEL_SIZE;
+    ptrdiff_t row_step = column_step * pixels->across.count;
     ptrdiff_t origin = 0;
-    if (starts[pixels->orientation].from_right) {
-        origin += column_step * (pixels->width - 1);
+    if (wk_orientation_from_right(pixels->orientation)) {
+        origin += column_step * (pixels->across.count - 1);
         column_step = -column_step;
     }
-    if (starts[pixels->orientation].from_bottom) {
-        origin += row_step * (pixels->height - 1);
+    if (wk_orientation_from_bottom(pixels->orientation)) {
+        origin += row_step * (pixels->down.count - 1);
         row_step = -row_step;
     }
     if (wk_orientation_transposes(pixels->orientation))
@@ -33,9 +28,49 @@ static pixel_walk upright_walk(const wk_pixels *pixels)
     return (pixel_walk){origin, column_step, row_step};
 }
 
+static uint32_t source_of(const wk_image_spec *spec, uint32_t channel)
+{
+    return spec->bgr ? spec->channels - 1 - channel : channel;
+}
+
+/* The usual tensor from an upright picture, by arithmetic in place of the table. */
+WK_KERNEL void write_floats(const wk_image_recipe *recipe, const uint8_t *pixels, char *tensor)
+{
+    const wk_image_spec *spec = &recipe->spec;
+    size_t count = (size_t)spec->width * spec->height;
+    const wk_any_u32 *restrict in = (const wk_any_u32 *)pixels;
+    wk_any_float *restrict out = (wk_any_float *)tensor;
+    double factors[3];
+    double addends[3];
+    uint32_t shifts[3];
+    for (uint32_t c = 0; c < 3; c++) {
+        uint32_t channel = c < spec->channels ? c : 0;
+        factors[c] = recipe->factors[channel];
+        addends[c] = recipe->addends[channel];
+        shifts[c] = 8 * source_of(spec, channel);
+    }
+    if (spec->layout == WK_IMAGE_NHWC && spec->channels == 3) {
+        for (size_t i = 0; i < count; i++) {
+            for (size_t c = 0; c < 3; c++)
+                out[3 * i + c] = (float)((int)(in[i] >> shifts[c] & 255) * factors[c] + addends[c]);
+        }
+        return;
+    }
+    for (size_t c = 0; c < spec->channels && c < 3; c++, out += count) {
+        for (size_t i = 0; i < count; i++)
+            out[i] = (float)((int)(in[i] >> shifts[c] & 255) * factors[c] + addends[c]);
+    }
+}
+
+WK_WIDE static void write_floats_wide(const wk_image_recipe *recipe, const uint8_t *pixels,
+                                      char *tensor)
+{
+    write_floats(recipe, pixels, tensor);
+}
+
 /* Inlined for each element size, which makes the copy one store. */
-static inline __attribute__((always_inline)) void
-write_elements(const wk_image_recipe *recipe, const wk_pixels *pixels, char *tensor, size_t size)
+WK_KERNEL void write_elements(const wk_image_recipe *recipe, const wk_resizer *pixels, char *tensor,
+                              size_t size)
 {
     wk_image_spec spec = recipe->spec;
     pixel_walk walk = upright_walk(pixels);
@@ -43,7 +78,7 @@ write_elements(const wk_image_recipe *recipe, const wk_pixels *pixels, char *ten
     size_t pixel_step = planar ? size : size * spec.channels;
     size_t channel_step = planar ? size * spec.width * spec.height : size;
     for (uint32_t c = 0; c < spec.channels; c++) {
-        const uint8_t *in = pixels->samples + walk.origin + c;
+        const uint8_t *in = pixels->pixels + walk.origin + source_of(&spec, c);
         char *out = tensor + c * channel_step;
         for (ptrdiff_t y = 0, written = 0; y < spec.height; y++) {
             for (ptrdiff_t x = 0; x < spec.width; x++, written++)
@@ -53,8 +88,15 @@ write_elements(const wk_image_recipe *recipe, const wk_pixels *pixels, char *ten
     }
 }
 
-static void write_tensor(const wk_image_recipe *recipe, const wk_pixels *pixels, char *tensor)
+static void write_tensor(const wk_image_recipe *recipe, const wk_resizer *pixels, char *tensor)
 {
+    if (recipe->is_affine && pixels->orientation == WK_UPRIGHT) {
+        if (wk_cpu_is_wide())
+            write_floats_wide(recipe, pixels->pixels, tensor);
+        else
+            write_floats(recipe, pixels->pixels, tensor);
+        return;
+    }
     switch (wk_type_size(recipe->spec.type)) {
     case 1:
         write_elements(recipe, pixels, tensor, 1);
@@ -72,16 +114,10 @@ static void write_tensor(const wk_image_recipe *recipe, const wk_pixels *pixels,
 
 wk_error *wk_image_to_tensor(const wk_image_recipe *recipe, wk_str file, void *tensor)
 {
-    const wk_image_spec *spec = &recipe->spec;
-    wk_pixels pixels = {0};
-    wk_error *err = wk_pixels_decode(file, spec, &pixels);
-    if (!err) {
-        bool transposed = wk_orientation_transposes(pixels.orientation);
-        err = wk_pixels_resize(&pixels, transposed ? spec->height : spec->width,
-                               transposed ? spec->width : spec->height);
-    }
+    wk_resizer resizer = {0};
+    wk_error *err = wk_pixels_decode(file, &recipe->spec, &resizer);
     if (!err)
-        write_tensor(recipe, &pixels, tensor);
-    free(pixels.samples);
+        write_tensor(recipe, &resizer, tensor);
+    wk_resizer_fini(&resizer);
     return err;
 }

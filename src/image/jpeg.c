@@ -14,6 +14,8 @@
 enum {
     /* Encoders write about ten. Each costs a pass over the picture, for as little as ten bytes. */
     MAX_SCANS = 500,
+    /* For a picture that is at the spec's limit. */
+    MAX_SCANS_OF_LARGEST = 32,
     MAX_SHRINK = 8,
     /* What is left for the resampling filter, which hides the decoder's cruder one. */
     MIN_RESIZE_FACTOR = 2,
@@ -26,6 +28,7 @@ typedef struct {
     jmp_buf escape;
     wk_error *failure;
     bool ran_out;
+    int max_scans;
     unsigned orientation; /* 0 until EXIF data is seen */
 } decoder;
 
@@ -78,8 +81,8 @@ static void on_message(j_common_ptr info, int level)
 static void on_progress(j_common_ptr info)
 {
     decoder *d = info->client_data;
-    if (d->info.input_scan_number > MAX_SCANS)
-        escape(d, wk_errorf(WK_INVALID_ARG, "the JPEG file has more than %d scans", MAX_SCANS));
+    if (d->info.input_scan_number > d->max_scans)
+        escape(d, wk_errorf(WK_INVALID_ARG, "the JPEG file has more than %d scans", d->max_scans));
 }
 
 /* Reads the segment in place: the source holds the whole file. */
@@ -103,11 +106,14 @@ static boolean on_app1(j_decompress_ptr info)
     return TRUE;
 }
 
-static unsigned choose_shrink(const decoder *d, const wk_image_spec *spec)
+static unsigned choose_shrink(const wk_picture *picture, const wk_image_spec *spec)
 {
-    bool transposed = wk_orientation_transposes(d->orientation);
-    unsigned spare = WK_MIN(d->info.image_width / (transposed ? spec->height : spec->width),
-                            d->info.image_height / (transposed ? spec->width : spec->height));
+    if (spec->filter == WK_IMAGE_LINEAR)
+        return 1;
+    wk_axis across;
+    wk_axis down;
+    wk_picture_axes(picture, spec, &across, &down);
+    unsigned spare = (unsigned)WK_MIN(across.size / across.scaled, down.size / down.scaled);
     unsigned shrink = MAX_SHRINK;
     while (shrink > 1 && shrink * MIN_RESIZE_FACTOR > spare)
         shrink /= 2;
@@ -126,21 +132,46 @@ static void convert_inks(const decoder *d, const uint8_t *inks, uint32_t channel
     }
 }
 
-static void read_rows(decoder *d, const wk_pixels *out)
+/* Lossless files, which newer libraries decode, can neither shrink nor skip rows. */
+static bool can_shrink(struct jpeg_decompress_struct *info)
 {
-    struct jpeg_decompress_struct *info = &d->info;
-    JSAMPARRAY inks = NULL;
-    if (info->out_color_space == JCS_CMYK)
-        inks = info->mem->alloc_sarray((j_common_ptr)info, JPOOL_IMAGE, out->width * 4, 1);
-    while (info->output_scanline < out->height) {
-        JSAMPROW row = out->samples + (size_t)info->output_scanline * out->width * out->channels;
-        jpeg_read_scanlines(info, inks ? inks : &row, 1);
-        if (inks)
-            convert_inks(d, inks[0], out->channels, row);
-    }
+    info->scale_num = 1;
+    info->scale_denom = 2;
+    jpeg_calc_output_dimensions(info);
+    return info->output_width < info->image_width;
 }
 
-static wk_error *decode(decoder *d, wk_str file, const wk_image_spec *spec, wk_pixels *out)
+/* What is skipped is still parsed, so its damage shows. */
+static void read_row(decoder *d, JDIMENSION y, bool can_skip, JSAMPROW row)
+{
+    struct jpeg_decompress_struct *info = &d->info;
+    if (can_skip && y > info->output_scanline)
+        jpeg_skip_scanlines(info, y - info->output_scanline);
+    while (info->output_scanline <= y)
+        jpeg_read_scanlines(info, &row, 1);
+}
+
+static void read_rows(decoder *d, bool can_skip, wk_resizer *out)
+{
+    struct jpeg_decompress_struct *info = &d->info;
+    JSAMPROW spare =
+        *info->mem->alloc_sarray((j_common_ptr)info, JPOOL_IMAGE, info->output_width * 4, 1);
+    bool converts = (uint32_t)info->output_components != out->channels;
+    while (out->wanted < info->output_height) {
+        uint8_t *row = wk_resizer_row(out, out->wanted);
+        read_row(d, out->wanted, can_skip, converts ? spare : row);
+        if (info->out_color_space == JCS_CMYK) {
+            convert_inks(d, spare, out->channels, row);
+        } else if (converts) {
+            for (size_t x = 0; x < info->output_width; x++)
+                wk_pixel_put(row + x, 1, spare + 3 * x);
+        }
+        wk_resizer_advance(out);
+    }
+    read_row(d, info->output_height - 1, can_skip, spare);
+}
+
+static wk_error *decode(decoder *d, wk_str file, const wk_image_spec *spec, wk_resizer *out)
 {
     struct jpeg_decompress_struct *info = &d->info;
     jpeg_create_decompress(info);
@@ -150,42 +181,39 @@ static wk_error *decode(decoder *d, wk_str file, const wk_image_spec *spec, wk_p
     jpeg_read_header(info, TRUE);
     WK_TRY(wk_pixels_check_limit(spec, info->image_width, info->image_height));
 
-    if (info->out_color_space != JCS_CMYK)
-        info->out_color_space = spec->channels == 1 ? JCS_GRAYSCALE : JCS_RGB;
-    unsigned shrink = choose_shrink(d, spec);
-    info->scale_num = 1;
-    info->scale_denom = shrink;
-    jpeg_start_decompress(info);
-    /* Lossless files, which newer libraries decode, do not shrink. */
-    if (info->output_width == info->image_width)
-        shrink = 1;
+    if (spec->max_pixels) {
+        double room = (double)spec->max_pixels / info->image_width / info->image_height;
+        d->max_scans = (int)WK_MIN(room * MAX_SCANS_OF_LARGEST, (double)MAX_SCANS);
+    }
 
-    *out = (wk_pixels){
-        .samples = malloc((size_t)info->output_width * info->output_height * spec->channels),
-        .width = info->output_width,
-        .height = info->output_height,
-        .channels = spec->channels,
-        .orientation = d->orientation ? d->orientation : WK_UPRIGHT,
-        .covered_width = (double)info->image_width / shrink,
-        .covered_height = (double)info->image_height / shrink,
-    };
-    if (!out->samples)
-        return wk_error_no_memory();
-    read_rows(d, out);
+    /* A file's own luma costs less, but OpenCV's users get grey from the colours. */
+    bool wants_luma = spec->channels == 1 &&
+                      (spec->filter != WK_IMAGE_LINEAR || info->jpeg_color_space == JCS_GRAYSCALE);
+    if (info->out_color_space != JCS_CMYK)
+        info->out_color_space = wants_luma ? JCS_GRAYSCALE : JCS_RGB;
+    wk_picture picture = {info->image_width, info->image_height,
+                          d->orientation ? d->orientation : WK_UPRIGHT, 1};
+    bool is_lossy = can_shrink(info);
+    if (is_lossy)
+        picture.shrink = choose_shrink(&picture, spec);
+    info->scale_denom = picture.shrink;
+    jpeg_start_decompress(info);
+    WK_TRY(wk_resizer_start(out, &picture, spec));
+    read_rows(d, is_lossy, out);
     /* Only a single Huffman scan notices by itself that data is missing. */
     return d->ran_out && (jpeg_has_multiple_scans(info) || info->arith_code) ? truncated() : NULL;
 }
 
-static wk_error *decode_guarded(decoder *d, wk_str file, const wk_image_spec *spec, wk_pixels *out)
+static wk_error *decode_guarded(decoder *d, wk_str file, const wk_image_spec *spec, wk_resizer *out)
 {
     if (setjmp(d->escape))
         return d->failure;
     return decode(d, file, spec, out);
 }
 
-wk_error *wk_jpeg_decode(wk_str file, const wk_image_spec *spec, wk_pixels *out)
+wk_error *wk_jpeg_decode(wk_str file, const wk_image_spec *spec, wk_resizer *out)
 {
-    decoder d = {.progress.progress_monitor = on_progress};
+    decoder d = {.progress.progress_monitor = on_progress, .max_scans = MAX_SCANS};
     d.info.err = jpeg_std_error(&d.errors);
     d.info.client_data = &d;
     d.errors.error_exit = on_error;

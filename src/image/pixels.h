@@ -1,6 +1,7 @@
 /* pixels.h: the steps between a file and a tensor. Private to this library and its tests.
- * Pixels stay in the order in which they were stored until the tensor is written, so that turning
- * a picture upright costs no copy. */
+ * A decoder hands rows to a resizer, which keeps only those that its filter spans. Pixels stay in
+ * the order in which they were stored until the tensor is written, so that turning a picture
+ * upright costs no copy. */
 #pragma once
 
 #include "image/image.h"
@@ -13,29 +14,98 @@ static inline bool wk_orientation_transposes(unsigned orientation)
     return orientation >= 5;
 }
 
+/* Whether the upright picture starts at the last stored column, and at the last stored row. */
+static inline bool wk_orientation_from_right(unsigned orientation)
+{
+    return orientation == 2 || orientation == 3 || orientation >= 7;
+}
+
+static inline bool wk_orientation_from_bottom(unsigned orientation)
+{
+    return orientation == 3 || orientation == 4 || orientation == 6 || orientation == 7;
+}
+
+/* A picture as it is stored. */
 typedef struct {
-    uint8_t *samples; /* rows without padding; the owner frees it */
     uint32_t width;
     uint32_t height;
-    uint32_t channels;
     unsigned orientation;
-    /* How many columns and rows the picture covers. After a decoder has shrunk it, the last of
-     * each may be covered only in part. */
-    double covered_width;
-    double covered_height;
-} wk_pixels;
+    /* The decoder gives 1 pixel for this many each way. The last of them may stand for fewer. */
+    unsigned shrink;
+} wk_picture;
 
-/* Each gives spec's number of channels. The JPEG decoder shrinks the picture by up to 8, as long as
- * it stays at least twice spec's size. *out starts zeroed; free its samples also on failure. */
-WK_NODISCARD wk_error *wk_pixels_decode(wk_str file, const wk_image_spec *spec, wk_pixels *out);
-WK_NODISCARD wk_error *wk_jpeg_decode(wk_str file, const wk_image_spec *spec, wk_pixels *out);
-WK_NODISCARD wk_error *wk_png_decode(wk_str file, const wk_image_spec *spec, wk_pixels *out);
+/* One stored direction: the picture is resized to `scaled`, and `count` pixels from `first` on are
+ * kept. */
+typedef struct {
+    uint32_t size;  /* as decoded */
+    double covered; /* how many of those the picture covers */
+    uint64_t scaled;
+    uint64_t first;
+    uint32_t count;
+} wk_axis;
+
+void wk_picture_axes(const wk_picture *picture, const wk_image_spec *spec, wk_axis *across,
+                     wk_axis *down);
+
+/* A resized pixel has this many bytes whatever its channels, to fill a vector's lane. */
+#define WK_PIXEL_SIZE 4
+
+/* The source pixels, along one axis, that make one resized pixel. */
+typedef struct {
+    uint32_t first;
+    uint32_t count;
+} wk_window;
+
+/* Starts zeroed, and is finished also after a failure. */
+typedef struct {
+    wk_axis across;
+    wk_axis down;
+    unsigned orientation;
+    uint32_t channels;
+    wk_image_filter filter;
+    uint8_t *pixels; /* the result: down.count rows of across.count */
+
+    wk_window *columns;
+    wk_window *rows;
+    void *column_weights; /* these three are the filter's */
+    void *row_weights;
+    void *scratch;
+
+    uint8_t *ring; /* the latest decoded rows */
+    size_t ring_rows;
+    size_t ring_stride;
+    uint32_t wanted; /* the stored row to decode next; down.size once all is done */
+    uint32_t done;   /* rows of the result */
+} wk_resizer;
+
+WK_NODISCARD wk_error *wk_resizer_start(wk_resizer *resizer, const wk_picture *picture,
+                                        const wk_image_spec *spec);
+void wk_resizer_fini(wk_resizer *resizer);
+
+/* Where stored row y goes. Two pixels beyond its end may be read. */
+static inline uint8_t *wk_resizer_row(const wk_resizer *resizer, uint32_t y)
+{
+    return resizer->ring + y % resizer->ring_rows * resizer->ring_stride;
+}
+
+/* Call when the wanted row is in its place. */
+void wk_resizer_advance(wk_resizer *resizer);
+
+/* A filter. `plan` fills in the windows and its own members, and is false without memory. `blend`
+ * makes row y of the result. */
+bool wk_antialias_plan(wk_resizer *resizer);
+void wk_antialias_blend(const wk_resizer *resizer, uint32_t y, uint8_t *out);
+bool wk_linear_plan(wk_resizer *resizer);
+void wk_linear_blend(const wk_resizer *resizer, uint32_t y, uint8_t *out);
+
+/* Each starts the resizer and gives it all that it wants. Under WK_IMAGE_ANTIALIAS the JPEG decoder
+ * shrinks the picture by up to 8, as long as it stays at least twice the size wanted. */
+WK_NODISCARD wk_error *wk_pixels_decode(wk_str file, const wk_image_spec *spec, wk_resizer *out);
+WK_NODISCARD wk_error *wk_jpeg_decode(wk_str file, const wk_image_spec *spec, wk_resizer *out);
+WK_NODISCARD wk_error *wk_png_decode(wk_str file, const wk_image_spec *spec, wk_resizer *out);
 
 WK_NODISCARD wk_error *wk_pixels_check_limit(const wk_image_spec *spec, uint32_t width,
                                              uint32_t height);
-
-/* Replaces the samples by width times height new ones. On failure nothing changes. */
-WK_NODISCARD wk_error *wk_pixels_resize(wk_pixels *pixels, uint32_t width, uint32_t height);
 
 /* Reads EXIF data from its TIFF header on. Whatever is absent or malformed means upright. */
 unsigned wk_exif_orientation(wk_str tiff);

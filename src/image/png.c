@@ -1,13 +1,24 @@
 /* png.c: decodes PNG with libpng, which leaves by longjmp: all that must be freed hangs off the
- * decoder or the result. */
+ * decoder or the resizer. Only an interlaced picture is held whole. */
 #include "image/pixels.h"
 
 #include <png.h>
+
+enum {
+    SIGNATURE_SIZE = 8,
+    CHUNK_FRAME_SIZE = 12, /* its length, name and checksum */
+    /* Compressed bytes that one row may take beyond twice its own size. */
+    ROW_SLACK = 128 * 1024,
+};
 
 typedef struct {
     png_structp png;
     png_infop info;
     wk_str rest;
+    uint8_t *rows;
+    /* After the last row the library inflates whatever is left, to a thousand times its size. */
+    size_t row_allowance;
+    size_t allowance;
     wk_error *failure;
 } decoder;
 
@@ -33,78 +44,104 @@ static void on_read(png_structp png, png_bytep out, size_t size)
             wk_errorf(WK_INVALID_ARG, "the PNG file is truncated: it ends before its last chunk");
         png_longjmp(png, 1);
     }
+    if ((png_get_io_state(png) & PNG_IO_MASK_LOC) == PNG_IO_CHUNK_DATA &&
+        png_get_io_chunk_type(png) == png_get_uint_32((png_const_bytep) "IDAT")) {
+        if (size > d->allowance)
+            png_error(png, "it has far more data than its pixels need");
+        d->allowance -= size;
+    }
     memcpy(out, d->rest.ptr, size);
     d->rest = (wk_str){d->rest.ptr + size, d->rest.len - size};
 }
 
-/* In place: from grey or RGB, each with or without alpha, to no more channels than that. */
-static void flatten(wk_pixels *pixels, uint32_t channels)
+/* From grey or RGB, each with or without alpha. */
+static void flatten(const uint8_t *in, uint32_t stored, const wk_resizer *to, uint8_t *out)
 {
-    uint32_t stored = pixels->channels;
-    const uint8_t *in = pixels->samples;
-    uint8_t *out = pixels->samples;
-    for (size_t left = (size_t)pixels->width * pixels->height; left; left--, in += stored) {
+    if (stored == to->channels) {
+        memcpy(out, in, (size_t)to->across.size * stored);
+        return;
+    }
+    for (size_t left = to->across.size; left; left--, in += stored) {
         unsigned alpha = stored % 2 ? 255 : in[stored - 1];
         uint8_t rgb[3];
         for (int c = 0; c < 3; c++)
             rgb[c] = (uint8_t)((in[stored < 3 ? 0 : c] * alpha + 255 * (255 - alpha) + 127) / 255);
-        out = wk_pixel_put(out, channels, rgb);
+        out = wk_pixel_put(out, to->channels, rgb);
     }
-    pixels->channels = channels;
 }
 
-static unsigned orientation_of(const decoder *d)
+/* Looks ahead of the library, since some editors put eXIf after the pixels. */
+static unsigned orientation_of(wk_str file)
 {
-    png_uint_32 size = 0;
-    png_bytep exif = NULL;
-    if (!png_get_eXIf_1(d->png, d->info, &size, &exif))
-        return WK_UPRIGHT;
-    return wk_exif_orientation((wk_str){(const char *)exif, size});
+    for (size_t at = SIGNATURE_SIZE; at + CHUNK_FRAME_SIZE <= file.len;) {
+        size_t size = png_get_uint_32((png_const_bytep)file.ptr + at);
+        const char *name = file.ptr + at + 4;
+        if (size > file.len - at - CHUNK_FRAME_SIZE || memcmp(name, "IEND", 4) == 0)
+            break;
+        if (memcmp(name, "eXIf", 4) == 0)
+            return wk_exif_orientation((wk_str){name + 4, size});
+        at += CHUNK_FRAME_SIZE + size;
+    }
+    return WK_UPRIGHT;
 }
 
-static wk_error *decode(decoder *d, const wk_image_spec *spec, wk_pixels *out)
+static wk_error *read_rows(decoder *d, int passes, wk_resizer *out)
+{
+    uint32_t height = out->down.size;
+    uint32_t stored = png_get_channels(d->png, d->info);
+    size_t row_size = png_get_rowbytes(d->png, d->info);
+    d->rows = calloc(passes > 1 ? height : 1, row_size);
+    if (!d->rows)
+        return wk_error_no_memory();
+    for (int pass = 1; pass <= passes; pass++) {
+        for (uint32_t y = 0; y < height; y++) {
+            uint8_t *row = d->rows + (passes > 1 ? y * row_size : 0);
+            d->allowance = d->row_allowance;
+            png_read_row(d->png, row, NULL);
+            if (pass == passes && y == out->wanted) {
+                flatten(row, stored, out, wk_resizer_row(out, y));
+                wk_resizer_advance(out);
+            }
+        }
+    }
+    return NULL;
+}
+
+static wk_error *decode(decoder *d, const wk_image_spec *spec, wk_resizer *out)
 {
     png_structp png = d->png;
+    unsigned orientation = orientation_of(d->rest);
     png_set_read_fn(png, d, on_read);
     /* Text and profiles are skipped unread: they are compressed, and can be made enormous. */
     png_set_keep_unknown_chunks(png, PNG_HANDLE_CHUNK_NEVER, NULL, -1);
-    png_set_keep_unknown_chunks(png, PNG_HANDLE_CHUNK_AS_DEFAULT, (png_const_bytep) "eXIf", 1);
     png_read_info(png, d->info);
-    out->covered_width = out->width = png_get_image_width(png, d->info);
-    out->covered_height = out->height = png_get_image_height(png, d->info);
-    WK_TRY(wk_pixels_check_limit(spec, out->width, out->height));
+    wk_picture picture = {png_get_image_width(png, d->info), png_get_image_height(png, d->info),
+                          orientation, 1};
+    WK_TRY(wk_pixels_check_limit(spec, picture.width, picture.height));
+    d->row_allowance = 2 * png_get_rowbytes(png, d->info) + ROW_SLACK;
 
     png_set_expand(png);
     png_set_scale_16(png);
+    if (spec->drops_alpha)
+        png_set_strip_alpha(png);
     if (spec->channels == 3)
         png_set_gray_to_rgb(png);
     int passes = png_set_interlace_handling(png);
     png_read_update_info(png, d->info);
-    out->channels = png_get_channels(png, d->info);
-    size_t row_size = png_get_rowbytes(png, d->info);
-    out->samples = calloc(out->height, row_size);
-    if (!out->samples)
-        return wk_error_no_memory();
-
-    for (int pass = 0; pass < passes; pass++) {
-        for (size_t y = 0; y < out->height; y++)
-            png_read_row(png, out->samples + y * row_size, NULL);
-    }
-    png_read_end(png, d->info); /* some editors put eXIf after the pixels */
-    out->orientation = orientation_of(d);
-    if (out->channels != spec->channels)
-        flatten(out, spec->channels);
+    WK_TRY(wk_resizer_start(out, &picture, spec));
+    WK_TRY(read_rows(d, passes, out));
+    png_read_end(png, NULL);
     return NULL;
 }
 
-static wk_error *decode_guarded(decoder *d, const wk_image_spec *spec, wk_pixels *out)
+static wk_error *decode_guarded(decoder *d, const wk_image_spec *spec, wk_resizer *out)
 {
     if (setjmp(png_jmpbuf(d->png)))
         return d->failure;
     return decode(d, spec, out);
 }
 
-wk_error *wk_png_decode(wk_str file, const wk_image_spec *spec, wk_pixels *out)
+wk_error *wk_png_decode(wk_str file, const wk_image_spec *spec, wk_resizer *out)
 {
     decoder d = {.rest = file};
     d.png = png_create_read_struct(PNG_LIBPNG_VER_STRING, &d, on_error, on_warning);
@@ -117,5 +154,6 @@ wk_error *wk_png_decode(wk_str file, const wk_image_spec *spec, wk_pixels *out)
         err = wk_error_no_memory();
     }
     png_destroy_read_struct(&d.png, &d.info, NULL);
+    free(d.rows);
     return err;
 }

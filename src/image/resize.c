@@ -1,102 +1,100 @@
-/* resize.c: bilinear resampling whose triangle widens with the reduction, so that every source
- * pixel counts. That is Pillow's filter, on which most classifiers were trained. Blending only the
- * 2x2 nearest pixels, as OpenCV does, turns a photo's fine detail into noise.
- * Rows are blended first, because that loop runs over the most samples and vectorises. */
+/* resize.c: works out which part of a picture is wanted at which size, and passes decoded rows
+ * through a ring to the filter. */
 #include "image/pixels.h"
 
 #include <math.h>
 
-/* The source pixels, along one axis, that make one output pixel. */
-typedef struct {
-    uint32_t first;
-    uint32_t count;
-    float *weights; /* their sum is 1 */
-} window;
-
-/* One allocation: a window for each output pixel, then their weights. */
-static window *windows_new(uint32_t in_size, double covered, uint32_t out_size)
+/* Rounds the longer side down and the margin to even, as torchvision's Resize and CenterCrop do. */
+static void crop(const wk_picture *picture, const wk_image_spec *spec, wk_axis *across,
+                 wk_axis *down)
 {
-    double step = covered / out_size;
-    double reach = fmax(step, 1);
-    size_t max_count = 2 * (size_t)ceil(reach) + 1;
-    window *windows = calloc(out_size, sizeof(window) + max_count * sizeof(float));
-    if (!windows)
-        return NULL;
-    float *weights = (float *)(windows + out_size);
-    for (uint32_t i = 0; i < out_size; i++, weights += max_count) {
-        double centre = (i + 0.5) * step;
-        uint32_t first = (uint32_t)fmax(centre - reach + 0.5, 0);
-        uint32_t count = (uint32_t)fmin(centre + reach + 0.5, in_size) - first;
-        double sum = 0;
-        for (uint32_t k = 0; k < count; k++) {
-            weights[k] = (float)fmax(1 - fabs(first + k + 0.5 - centre) / reach, 0);
-            sum += weights[k];
-        }
-        for (uint32_t k = 0; k < count; k++)
-            weights[k] = (float)(weights[k] / sum);
-        windows[i] = (window){first, count, weights};
-    }
-    return windows;
-}
-
-static void blend_rows(const uint8_t *restrict samples, size_t row_size, window rows,
-                       float *restrict out)
-{
-    memset(out, 0, row_size * sizeof *out);
-    for (size_t k = 0; k < rows.count; k++) {
-        const uint8_t *row = samples + (rows.first + k) * row_size;
-        float weight = rows.weights[k];
-        for (size_t i = 0; i < row_size; i++)
-            out[i] += weight * (float)row[i];
-    }
-}
-
-/* Reads four samples at each pixel, whatever the channels, to fill one vector. */
-enum {
-    LANES = 4
-};
-
-static void blend_columns(const float *row, size_t channels, const window *columns, size_t width,
-                          uint8_t *out)
-{
-    for (size_t x = 0; x < width; x++) {
-        const float *in = row + columns[x].first * channels;
-        float sums[LANES] = {0.5F, 0.5F, 0.5F, 0.5F};
-        for (size_t k = 0; k < columns[x].count; k++, in += channels) {
-            for (size_t c = 0; c < LANES; c++)
-                sums[c] += columns[x].weights[k] * in[c];
-        }
-        for (size_t c = 0; c < channels && c < LANES; c++)
-            *out++ = (uint8_t)WK_MIN(sums[c], 255.0F);
-    }
-}
-
-wk_error *wk_pixels_resize(wk_pixels *pixels, uint32_t width, uint32_t height)
-{
-    if (pixels->covered_width == width && pixels->covered_height == height)
-        return NULL;
-    size_t in_row_size = (size_t)pixels->width * pixels->channels;
-    size_t out_row_size = (size_t)width * pixels->channels;
-    window *columns = windows_new(pixels->width, pixels->covered_width, width);
-    window *rows = windows_new(pixels->height, pixels->covered_height, height);
-    float *row = calloc(in_row_size + LANES, sizeof *row);
-    uint8_t *samples = calloc(height, out_row_size);
-
-    bool allocated = columns && rows && row && samples;
-    if (allocated) {
-        for (size_t y = 0; y < height; y++) {
-            blend_rows(pixels->samples, in_row_size, rows[y], row);
-            blend_columns(row, pixels->channels, columns, width, samples + y * out_row_size);
-        }
-        free(pixels->samples);
-        pixels->samples = samples;
-        pixels->covered_width = pixels->width = width;
-        pixels->covered_height = pixels->height = height;
+    uint64_t width = picture->width;
+    uint64_t height = picture->height;
+    bool width_decides =
+        spec->shorter_side ? width <= height : across->count * height >= down->count * width;
+    if (width_decides) {
+        across->scaled = spec->shorter_side ? spec->shorter_side : across->count;
+        down->scaled = across->scaled * height / width;
     } else {
-        free(samples);
+        down->scaled = spec->shorter_side ? spec->shorter_side : down->count;
+        across->scaled = down->scaled * width / height;
     }
-    free(row);
-    free(rows);
-    free(columns);
-    return allocated ? NULL : wk_error_no_memory();
+    wk_axis *axes[] = {across, down};
+    bool mirrored[] = {wk_orientation_from_right(picture->orientation),
+                       wk_orientation_from_bottom(picture->orientation)};
+    for (size_t i = 0; i < WK_COUNT_OF(axes); i++) {
+        uint64_t spare = axes[i]->scaled - axes[i]->count;
+        uint64_t margin = (uint64_t)nearbyint((double)spare / 2);
+        axes[i]->first = mirrored[i] ? spare - margin : margin;
+    }
+}
+
+static wk_axis stretched(uint32_t stored, unsigned shrink, uint32_t count)
+{
+    return (wk_axis){(stored + shrink - 1) / shrink, (double)stored / shrink, count, 0, count};
+}
+
+void wk_picture_axes(const wk_picture *picture, const wk_image_spec *spec, wk_axis *across,
+                     wk_axis *down)
+{
+    bool transposed = wk_orientation_transposes(picture->orientation);
+    *across = stretched(picture->width, picture->shrink, transposed ? spec->height : spec->width);
+    *down = stretched(picture->height, picture->shrink, transposed ? spec->width : spec->height);
+    if (spec->crops)
+        crop(picture, spec, across, down);
+}
+
+wk_error *wk_resizer_start(wk_resizer *resizer, const wk_picture *picture,
+                           const wk_image_spec *spec)
+{
+    wk_picture_axes(picture, spec, &resizer->across, &resizer->down);
+    resizer->orientation = picture->orientation;
+    resizer->channels = spec->channels;
+    resizer->filter = spec->filter;
+    resizer->columns = calloc(resizer->across.count, sizeof *resizer->columns);
+    resizer->rows = calloc(resizer->down.count, sizeof *resizer->rows);
+    resizer->pixels = malloc((size_t)resizer->across.count * resizer->down.count * WK_PIXEL_SIZE);
+    if (!resizer->columns || !resizer->rows || !resizer->pixels ||
+        !(spec->filter == WK_IMAGE_LINEAR ? wk_linear_plan(resizer) : wk_antialias_plan(resizer)))
+        return wk_error_no_memory();
+
+    resizer->ring_rows = 1;
+    for (size_t y = 0; y < resizer->down.count; y++)
+        resizer->ring_rows = WK_MAX(resizer->ring_rows, (size_t)resizer->rows[y].count);
+    resizer->ring_stride =
+        wk_align_up((size_t)resizer->across.size * spec->channels + 2 * WK_PIXEL_SIZE, 64);
+    resizer->ring = calloc(resizer->ring_rows, resizer->ring_stride);
+    resizer->wanted = resizer->rows[0].first;
+    return resizer->ring ? NULL : wk_error_no_memory();
+}
+
+/* Neither end of a window lies before that of the one above it. */
+void wk_resizer_advance(wk_resizer *resizer)
+{
+    uint32_t have = resizer->wanted + 1;
+    for (; resizer->done < resizer->down.count; resizer->done++) {
+        wk_window window = resizer->rows[resizer->done];
+        if (window.first + window.count > have) {
+            resizer->wanted = WK_MAX(have, window.first);
+            return;
+        }
+        uint8_t *out =
+            resizer->pixels + (size_t)resizer->done * resizer->across.count * WK_PIXEL_SIZE;
+        if (resizer->filter == WK_IMAGE_LINEAR)
+            wk_linear_blend(resizer, resizer->done, out);
+        else
+            wk_antialias_blend(resizer, resizer->done, out);
+    }
+    resizer->wanted = resizer->down.size;
+}
+
+void wk_resizer_fini(wk_resizer *resizer)
+{
+    free(resizer->pixels);
+    free(resizer->columns);
+    free(resizer->rows);
+    free(resizer->column_weights);
+    free(resizer->row_weights);
+    free(resizer->scratch);
+    free(resizer->ring);
 }

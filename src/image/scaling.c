@@ -15,6 +15,11 @@ static const wk_image_scaling scalings[] = {
      {255 * 0.226, 0.449 / 0.226}},
 };
 
+static const wk_image_scaling v1_scalings[] = {
+    {"INCEPTION", {{128, 1}, {128, 1}, {128, 1}}, {128, 1}},
+    {"VGG", {{1, 104}, {1, 117}, {1, 123}}, {1, 128}},
+};
+
 wk_error *wk_image_scaling_find(wk_str name, const wk_image_scaling **out)
 {
     for (size_t i = 0; i < WK_COUNT_OF(scalings); i++) {
@@ -27,6 +32,16 @@ wk_error *wk_image_scaling_find(wk_str name, const wk_image_scaling **out)
     for (size_t i = 0; i < WK_COUNT_OF(scalings); i++)
         err = wk_error_append(err, "%s %s", i ? "," : " one of", scalings[i].name);
     return err;
+}
+
+wk_error *wk_image_scaling_find_v1(wk_str name, const wk_image_scaling **out)
+{
+    WK_TRY(wk_image_scaling_find(name, out));
+    for (size_t i = 0; i < WK_COUNT_OF(v1_scalings); i++) {
+        if (strcmp((*out)->name, v1_scalings[i].name) == 0)
+            *out = &v1_scalings[i];
+    }
+    return NULL;
 }
 
 /* Every type that holds numbers, with its bits of exponent if it is a float. */
@@ -72,6 +87,21 @@ static bool encode(double value, wk_type type, uint64_t *out)
     return true;
 }
 
+static double saturate(double value, wk_type type)
+{
+    bool is_signed = number_types[type].is_signed;
+    double end = ldexp(1, 8 * (int)wk_type_size(type) - is_signed);
+    return fmin(fmax(nearbyint(value), is_signed ? -end : 0), end - 1);
+}
+
+static double scale(const wk_image_spec *spec, wk_image_map map, int sample)
+{
+    wk_type type = spec->type;
+    if (!spec->saturates || number_types[type].exponent_bits)
+        return sample / map.divisor - map.offset;
+    return saturate(saturate(saturate(sample, type) / map.divisor, type) - map.offset, type);
+}
+
 static wk_error *check_spec(const wk_image_spec *spec)
 {
     if (spec->channels != 1 && spec->channels != 3)
@@ -82,6 +112,13 @@ static wk_error *check_spec(const wk_image_spec *spec)
         return wk_errorf(WK_INVALID_ARG,
                          "a tensor holds 1 to %" PRIu64 " pixels, not %" PRIu32 "x%" PRIu32,
                          WK_IMAGE_MAX_PIXELS, spec->width, spec->height);
+    uint32_t longer = WK_MAX(spec->width, spec->height);
+    if (spec->shorter_side &&
+        (spec->shorter_side < longer || spec->shorter_side > WK_IMAGE_MAX_SIDE))
+        return wk_errorf(WK_INVALID_ARG,
+                         "a crop of %" PRIu32 "x%" PRIu32 " needs a shorter side of %" PRIu32
+                         " to %d, not %" PRIu32,
+                         spec->width, spec->height, longer, WK_IMAGE_MAX_SIDE, spec->shorter_side);
     if ((unsigned)spec->type >= WK_TYPE_COUNT || !number_types[spec->type].is_number)
         return wk_errorf(WK_INVALID_ARG, "pixels need a numeric data type, not %s",
                          wk_type_name(spec->type));
@@ -95,14 +132,19 @@ wk_error *wk_image_recipe_init(wk_image_recipe *recipe, const wk_image_spec *spe
     recipe->spec.scaling = NULL;
     recipe->tensor_size =
         (size_t)spec->width * spec->height * spec->channels * wk_type_size(spec->type);
+    recipe->is_affine = spec->type == WK_TYPE_FP32;
     for (uint32_t c = 0; c < spec->channels; c++) {
         wk_image_map map = spec->channels == 1 ? spec->scaling->grey : spec->scaling->rgb[c];
+        recipe->factors[c] = 1 / map.divisor;
+        recipe->addends[c] = -map.offset;
         for (int sample = 0; sample < 256; sample++) {
-            double value = sample / map.divisor - map.offset;
+            double value = scale(spec, map, sample);
             if (!encode(value, spec->type, &recipe->elements[c][sample]))
                 return wk_errorf(WK_INVALID_ARG,
                                  "scaling %s gives values such as %g, which %s cannot hold",
                                  spec->scaling->name, value, wk_type_name(spec->type));
+            if ((float)(sample * recipe->factors[c] + recipe->addends[c]) != (float)value)
+                recipe->is_affine = false;
         }
     }
     return NULL;

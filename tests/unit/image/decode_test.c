@@ -166,7 +166,27 @@ static void endless_scans_are_refused(void **state)
     uint8_t tensor[SIZE];
     assert_error(convert(&recipe, file.ptr, file.len, tensor), WK_INVALID_ARG,
                  "more than 500 scans");
+    wk_image_recipe limited = recipe;
+    limited.spec.max_pixels = 2 * WIDTH * HEIGHT;
+    assert_error(convert(&limited, file.ptr, file.len, tensor), WK_INVALID_ARG,
+                 "more than 64 scans");
     wk_buf_fini(&file);
+}
+
+/* Rows that the filter or the crop leaves out are not drawn, but must still be there. */
+static void a_cut_is_noticed_among_unused_rows(void **state)
+{
+    (void)state;
+    uint8_t tensor[SIZE];
+    wk_image_recipe sparse = recipe;
+    sparse.spec.filter = WK_IMAGE_LINEAR;
+    sparse.spec.height = 1;
+    for (int kind = 0; kind < KIND_COUNT; kind++) {
+        const wk_buf *file = &files[kind];
+        assert_ok(convert(&sparse, file->ptr, file->len, tensor));
+        for (size_t size = 4; size < file->len - 2; size += 7)
+            assert_error(convert(&sparse, file->ptr, size, tensor), WK_INVALID_ARG, "truncated");
+    }
 }
 
 static void inks_without_adobes_marker_are_not_inverted(void **state)
@@ -189,10 +209,10 @@ static void the_decoder_leaves_twice_the_size(void **state)
         {11, 6, 40}, {10, 7, 40}, {10, 6, 20}, {5, 3, 10}, {1, 1, 5}};
     for (size_t i = 0; i < WK_COUNT_OF(cases); i++) {
         wk_image_spec spec = {.width = cases[i][0], .height = cases[i][1], .channels = 3};
-        wk_pixels pixels = {0};
-        assert_ok(wk_pixels_decode(wk_buf_str(&files[BASELINE]), &spec, &pixels));
-        assert_int_equal(pixels.width, cases[i][2]);
-        free(pixels.samples);
+        wk_resizer resizer = {0};
+        assert_ok(wk_pixels_decode(wk_buf_str(&files[BASELINE]), &spec, &resizer));
+        assert_int_equal(resizer.across.size, cases[i][2]);
+        wk_resizer_fini(&resizer);
     }
 }
 
@@ -224,6 +244,7 @@ int main(void)
         cmocka_unit_test(damage_does_no_harm),
         cmocka_unit_test(the_pixel_limit_is_exact),
         cmocka_unit_test(endless_scans_are_refused),
+        cmocka_unit_test(a_cut_is_noticed_among_unused_rows),
         cmocka_unit_test(inks_without_adobes_marker_are_not_inverted),
         cmocka_unit_test(the_decoder_leaves_twice_the_size),
         cmocka_unit_test(every_allocation_may_fail),

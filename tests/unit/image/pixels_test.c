@@ -21,41 +21,65 @@ static void orientation_comes_from_the_first_directory(void **state)
     assert_int_equal(wk_exif_orientation(thumbnails), WK_UPRIGHT);
 }
 
-static wk_pixels plain(uint32_t width, uint32_t height, uint32_t channels, int sample)
+/* Of a picture whose samples are `bright` at every so many places, and 0 between them. */
+static wk_resizer resized(wk_picture picture, wk_image_spec spec, size_t every, uint8_t bright)
 {
-    size_t size = (size_t)width * height * channels;
-    wk_pixels pixels = {malloc(size), width, height, channels, WK_UPRIGHT, width, height};
-    assert_non_null(pixels.samples);
-    memset(pixels.samples, sample, size);
-    return pixels;
+    wk_resizer resizer = {0};
+    assert_ok(wk_resizer_start(&resizer, &picture, &spec));
+    while (resizer.wanted < resizer.down.size) {
+        uint8_t *row = wk_resizer_row(&resizer, resizer.wanted);
+        for (size_t i = 0; i < (size_t)resizer.across.size * spec.channels; i++)
+            row[i] = i % every ? 0 : bright;
+        wk_resizer_advance(&resizer);
+    }
+    assert_int_equal(resizer.done, resizer.down.count);
+    return resizer;
 }
 
 static void a_plain_picture_stays_plain_at_every_size(void **state)
 {
     (void)state;
     static const uint32_t sizes[] = {1, 2, 3, 7, 64, 1001};
-    for (size_t from = 0; from < WK_COUNT_OF(sizes); from++) {
-        for (size_t to = 0; to < WK_COUNT_OF(sizes); to++) {
-            wk_pixels pixels = plain(sizes[from], 5, to % 2 ? 1 : 3, 255);
-            pixels.covered_width -= from % 2 ? 0.875 : 0;
-            assert_ok(wk_pixels_resize(&pixels, sizes[to], 9));
-            for (size_t i = 0; i < (size_t)sizes[to] * 9 * pixels.channels; i++)
-                assert_int_equal(pixels.samples[i], 255);
-            free(pixels.samples);
-        }
+    const size_t count = WK_COUNT_OF(sizes);
+    for (size_t n = 0; n < count * count * 8; n++) {
+        uint32_t from = sizes[n / 8 / count];
+        wk_image_spec spec = {.width = sizes[n / 8 % count],
+                              .height = 9,
+                              .channels = n & 1 ? 1 : 3,
+                              .filter = n & 2 ? WK_IMAGE_LINEAR : WK_IMAGE_ANTIALIAS,
+                              .crops = n & 4};
+        unsigned shrink = from % 2 && spec.filter == WK_IMAGE_ANTIALIAS ? 8 : 1;
+        wk_picture picture = {(from - 1) * shrink + 1, 5 * shrink, (unsigned)(n / 3 % 8 + 1),
+                              shrink};
+        wk_resizer resizer = resized(picture, spec, 1, 255);
+        for (size_t i = 0; i < (size_t)spec.width * spec.height; i++)
+            assert_memory_equal(resizer.pixels + i * WK_PIXEL_SIZE, "\xff\xff\xff", spec.channels);
+        wk_resizer_fini(&resizer);
     }
 }
 
 static void fine_stripes_become_grey(void **state)
 {
     (void)state;
-    wk_pixels pixels = plain(900, 1, 1, 0);
-    for (size_t x = 0; x < 900; x += 3)
-        pixels.samples[x] = 240;
-    assert_ok(wk_pixels_resize(&pixels, 100, 1));
+    wk_image_spec spec = {.width = 100, .height = 1, .channels = 1};
+    wk_resizer resizer = resized((wk_picture){900, 1, WK_UPRIGHT, 1}, spec, 3, 240);
     for (size_t x = 1; x < 99; x++)
-        assert_int_equal(pixels.samples[x], 80);
-    free(pixels.samples);
+        assert_int_equal(resizer.pixels[x * WK_PIXEL_SIZE], 80);
+    wk_resizer_fini(&resizer);
+}
+
+static void only_the_rows_of_one_window_are_held(void **state)
+{
+    (void)state;
+    wk_picture tall = {8, 10000, WK_UPRIGHT, 1};
+    wk_image_spec spec = {.width = 4, .height = 1000, .channels = 3};
+    wk_resizer resizer = resized(tall, spec, 1, 9);
+    assert_int_equal(resizer.ring_rows, 20);
+    wk_resizer_fini(&resizer);
+    spec.filter = WK_IMAGE_LINEAR;
+    resizer = resized(tall, spec, 1, 9);
+    assert_int_equal(resizer.ring_rows, 2);
+    wk_resizer_fini(&resizer);
 }
 
 static wk_image_recipe recipe;
@@ -101,6 +125,7 @@ int main(void)
         cmocka_unit_test(orientation_comes_from_the_first_directory),
         cmocka_unit_test(a_plain_picture_stays_plain_at_every_size),
         cmocka_unit_test(fine_stripes_become_grey),
+        cmocka_unit_test(only_the_rows_of_one_window_are_held),
         cmocka_unit_test(floats_round_as_the_processor_does),
         cmocka_unit_test(specs_that_cannot_work_are_refused),
     };

@@ -1,0 +1,133 @@
+/* antialias.c: bilinear resampling whose triangle widens with the reduction, so that every source
+ * pixel counts. That is Pillow's filter, on which most classifiers were trained.
+ * Rows are blended first, because that loop runs over the most samples and vectorises best. */
+#include "image/pixels.h"
+#include "image/vector.h"
+
+#include <math.h>
+
+/* One pixel's samples, and whatever follows them. */
+typedef float lanes
+    __attribute__((vector_size(WK_PIXEL_SIZE * sizeof(float)), aligned(4), may_alias));
+
+/* Pixels that are summed side by side, so that no addition waits for the one before. */
+#define GROUP 4
+
+static double reach_of(const wk_axis *axis)
+{
+    return fmax(axis->covered / (double)axis->scaled, 1);
+}
+
+/* Each window has this many weights. They add up to 1, and those beyond its count are 0. */
+static size_t taps_of(const wk_axis *axis)
+{
+    return (size_t)(2 * reach_of(axis)) + 1;
+}
+
+static float *plan_axis(const wk_axis *axis, wk_window *windows)
+{
+    double step = axis->covered / (double)axis->scaled;
+    double reach = reach_of(axis);
+    size_t taps = taps_of(axis);
+    float *all = calloc(axis->count, taps * sizeof *all);
+    for (uint32_t i = 0; all && i < axis->count; i++) {
+        float *weights = all + i * taps;
+        double centre = ((double)(axis->first + i) + 0.5) * step;
+        uint32_t first = (uint32_t)fmax(centre - reach + 0.5, 0);
+        uint32_t end = (uint32_t)fmin(centre + reach + 0.5, axis->size);
+        uint32_t count = (uint32_t)WK_MIN((size_t)(end - first), taps);
+        double sum = 0;
+        for (uint32_t k = 0; k < count; k++) {
+            weights[k] = (float)fmax(1 - fabs(first + k + 0.5 - centre) / reach, 0);
+            sum += weights[k];
+        }
+        for (uint32_t k = 0; k < count; k++)
+            weights[k] = (float)(weights[k] / sum);
+        windows[i] = (wk_window){first, count};
+    }
+    return all;
+}
+
+bool wk_antialias_plan(wk_resizer *resizer)
+{
+    const wk_axis *across = &resizer->across;
+    resizer->column_weights = plan_axis(across, resizer->columns);
+    resizer->row_weights = plan_axis(&resizer->down, resizer->rows);
+    /* The lanes of each column of the result, then a blend of source rows with zeros after it. */
+    size_t floats = (across->size + taps_of(across)) * resizer->channels + WK_PIXEL_SIZE +
+                    ((size_t)across->count + GROUP) * WK_PIXEL_SIZE;
+    resizer->scratch = calloc(floats, sizeof(float));
+    return resizer->column_weights && resizer->row_weights && resizer->scratch;
+}
+
+/* Takes the source's rows two at a time, and only the columns that the result uses. */
+WK_KERNEL void blend_rows(const wk_resizer *resizer, uint32_t y, float *restrict out)
+{
+    wk_window window = resizer->rows[y];
+    wk_window last = resizer->columns[resizer->across.count - 1];
+    size_t start = (size_t)resizer->columns[0].first * resizer->channels;
+    size_t end = (size_t)(last.first + last.count) * resizer->channels;
+    const float *weights = (const float *)resizer->row_weights + y * taps_of(&resizer->down);
+    for (uint32_t k = 0; k < window.count; k += 2) {
+        bool is_pair = k + 1 < window.count;
+        const uint8_t *restrict upper = wk_resizer_row(resizer, window.first + k);
+        const uint8_t *restrict lower = wk_resizer_row(resizer, window.first + k + is_pair);
+        float a = weights[k];
+        float b = is_pair ? weights[k + 1] : 0;
+        if (k == 0) {
+            for (size_t i = start; i < end; i++)
+                out[i] = a * (float)upper[i] + b * (float)lower[i];
+        } else {
+            for (size_t i = start; i < end; i++)
+                out[i] = out[i] + a * (float)upper[i] + b * (float)lower[i];
+        }
+    }
+}
+
+WK_KERNEL void blend_columns(const wk_resizer *resizer, const float *row, lanes *out)
+{
+    size_t channels = resizer->channels;
+    size_t width = resizer->across.count;
+    size_t taps = taps_of(&resizer->across);
+    for (size_t x = 0; x < width; x += GROUP) {
+        const float *in[GROUP];
+        const float *weights[GROUP];
+        lanes sums[GROUP];
+        for (size_t g = 0; g < GROUP; g++) {
+            size_t column = WK_MIN(x + g, width - 1);
+            in[g] = row + resizer->columns[column].first * channels;
+            weights[g] = (const float *)resizer->column_weights + column * taps;
+            sums[g] = (lanes){0.5F, 0.5F, 0.5F, 0.5F};
+        }
+        for (size_t k = 0; k < taps; k++) {
+            for (size_t g = 0; g < GROUP; g++)
+                sums[g] += weights[g][k] * *(const lanes *)(in[g] + k * channels);
+        }
+        for (size_t g = 0; g < GROUP; g++)
+            out[x + g] = sums[g];
+    }
+}
+
+WK_KERNEL void blend(const wk_resizer *resizer, uint32_t y, uint8_t *restrict out)
+{
+    size_t size = (size_t)resizer->across.count * WK_PIXEL_SIZE;
+    float *sums = resizer->scratch;
+    float *row = sums + size + (size_t)GROUP * WK_PIXEL_SIZE;
+    blend_rows(resizer, y, row);
+    blend_columns(resizer, row, (lanes *)sums);
+    for (size_t i = 0; i < size; i++)
+        out[i] = (uint8_t)WK_MIN((int)sums[i], 255);
+}
+
+WK_WIDE static void blend_wide(const wk_resizer *resizer, uint32_t y, uint8_t *out)
+{
+    blend(resizer, y, out);
+}
+
+void wk_antialias_blend(const wk_resizer *resizer, uint32_t y, uint8_t *out)
+{
+    if (wk_cpu_is_wide())
+        blend_wide(resizer, y, out);
+    else
+        blend(resizer, y, out);
+}
