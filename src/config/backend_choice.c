@@ -6,6 +6,10 @@
 
 #define MAX_FILES_NAMED 5
 
+/* Triton 1 loaded a model of this platform from a library of the model's own. */
+#define CUSTOM_PLATFORM "custom"
+#define PREPROCESS_LIBRARY "libimagepreprocess.so"
+
 typedef enum {
     FILE_OR_FOLDER,
     FILE_ONLY,
@@ -178,6 +182,10 @@ wk_error *wk_config_choose_backend(wk_config *config, const char *model_name,
                             "equal model name; rename one, or leave 'name' out",
                             model_name, model->name));
 
+    if (!*model->backend && same(model->platform, CUSTOM_PLATFORM) &&
+        same(model->default_model_filename, PREPROCESS_LIBRARY))
+        return wk_config_put_text(config, model, "backend", "image_preprocess");
+
     const model_format *format;
     WK_TRY(find_format(model, version_folder, &format));
     if (!format) {
@@ -207,6 +215,15 @@ bool wk_config_needs_model_file(const wk_config *config)
 static wk_error *unknown_platform(const wk_config *config)
 {
     const Inference__ModelConfig *model = config->model;
+    if (same(model->platform, CUSTOM_PLATFORM))
+        return wk_config_fault(
+            config, model, "platform",
+            "unexpected platform type 'custom' for %s: whelk does not load '%s', a library for "
+            "Triton 1's custom API. Port it to the backend API (see docs/backends.md) or to a "
+            "model.py, and name that backend in place of the platform. Only " PREPROCESS_LIBRARY
+            " has a stand-in, backend: \"image_preprocess\"",
+            model->name,
+            *model->default_model_filename ? model->default_model_filename : "libcustom.so");
     wk_suggestion suggestion = {.wrong = wk_str_of(model->platform)};
     wk_suggestion_offer(&suggestion, WK_ENSEMBLE_PLATFORM);
     const char *meant = NULL;

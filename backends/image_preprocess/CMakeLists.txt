@@ -1,0 +1,1 @@
+whelk_backend(image_preprocess LINKS whelk_entry whelk_image)

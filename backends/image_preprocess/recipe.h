@@ -1,0 +1,9 @@
+/* recipe.h: what a model's tensors and parameters ask to be done with each image. */
+#pragma once
+
+#include "image/image.h"
+#include "kit/signature.h"
+
+/* Fails unless there is one input of files and one output of pictures. */
+WK_NODISCARD wk_error *wk_preprocess_recipe(const wk_hosted_model *model,
+                                            const wk_signature *signature, wk_image_recipe *out);
