@@ -174,7 +174,10 @@ static wk_error *print_oldest(run *r)
         return wk_error_wrap(wk_error_copy(b->inference.error),
                              "inference failed for request %" PRIu64 ", which starts with '%s'",
                              number, b->images.paths[0]);
-    return wk_image_print_results(&r->options, number, b->images.paths,
+    char heading[sizeof "Request , batch size " + 2 * WK_DECIMAL_MAX];
+    snprintf(heading, sizeof heading, "Request %" PRIu64 ", batch size %" PRIu32, number,
+             b->images.count);
+    return wk_image_print_results(&r->options, heading, b->images.paths, b->images.count,
                                   wk_inference_output(&b->inference, r->model.output));
 }
 
@@ -195,14 +198,7 @@ static wk_error *classify(run *r)
     }
     while (r->answered < r->sent)
         WK_TRY(print_oldest(r));
-
-    if (r->sent && r->files.failures)
-        return wk_errorf(WK_INVALID_ARG, "%zu of the files could not be classified; see above",
-                         r->files.failures);
-    if (!r->sent && !r->files.failures)
-        return wk_errorf(WK_NOT_FOUND, "there is no JPEG or PNG image in '%s'%s",
-                         r->options.paths[0], r->options.path_count > 1 ? " or the others" : "");
-    return NULL;
+    return wk_image_files_summary(&r->files, r->sent > 0);
 }
 
 static void finish(run *r)

@@ -1,4 +1,4 @@
-/* image_client.h: the command that classifies image files through a server, and its parts. */
+/* image_client.h: the commands that classify image files through a server, and their parts. */
 #pragma once
 
 #include "cli/terminal.h"
@@ -7,7 +7,13 @@
 
 #include <stdio.h>
 
+/* The first sends tensors. The second sends the files as they are, for the server to decode. */
 int wk_image_client_main(int argc, char **argv);
+int wk_ensemble_image_client_main(int argc, char **argv);
+
+/* The ensemble of Triton 1.12's examples, and that of today's. */
+#define WK_V1_ENSEMBLE "preprocess_resnet50_ensemble"
+#define WK_V2_ENSEMBLE "preprocess_inception_ensemble"
 
 /* ---- The command line. All text is borrowed from argv. ---- */
 
@@ -33,6 +39,11 @@ WK_NODISCARD wk_error *wk_image_options_parse(int argc, char **argv, wk_arena *a
                                               wk_image_options *out);
 void wk_image_options_describe(FILE *out);
 
+/* The same for ensemble_image_client, whose model's name may be NULL. */
+WK_NODISCARD wk_error *wk_ensemble_options_parse(char **argv, wk_arena *arena,
+                                                 wk_image_options *out);
+void wk_ensemble_options_describe(FILE *out);
+
 /* ---- The model ---- */
 
 typedef struct {
@@ -53,8 +64,8 @@ WK_NODISCARD wk_error *wk_image_model_init(wk_image_model *model, const wk_image
 /* Start with {.options = ..., .recipe = ...}. Holds one folder's names and one file at a time. */
 typedef struct {
     const wk_image_options *options;
-    const wk_image_recipe *recipe;
-    size_t failures; /* files that were reported on stderr as errors */
+    const wk_image_recipe *recipe; /* NULL to leave the files undecoded */
+    size_t failures;               /* files that were reported on stderr as errors */
 
     size_t next_path;
     const char *folder;
@@ -66,12 +77,17 @@ typedef struct {
 } wk_image_files;
 
 /* Writes the next good image's tensor, and returns its path, which lasts until the next call.
- * NULL after the last. */
+ * So does its content. NULL after the last. */
 const char *wk_image_files_next(wk_image_files *files, void *tensor);
+
+/* What to say at the end, if a file failed or there was none. */
+WK_NODISCARD wk_error *wk_image_files_summary(const wk_image_files *files, bool any_sent);
 void wk_image_files_fini(wk_image_files *files);
 
 /* ---- Printing ---- */
 
-/* Prints one request's results: classes has the same number of them for each path. */
-WK_NODISCARD wk_error *wk_image_print_results(const wk_image_options *options, uint64_t request,
-                                              char *const *paths, const wk_client_tensor *classes);
+/* Prints one request's results, after `heading` unless that is NULL. classes has the same number of
+ * them for each path. */
+WK_NODISCARD wk_error *wk_image_print_results(const wk_image_options *options, const char *heading,
+                                              char *const *paths, uint32_t path_count,
+                                              const wk_client_tensor *classes);

@@ -99,6 +99,8 @@ static wk_error *load(wk_image_files *files, const char *path, void *tensor)
 {
     wk_buf_fini(&files->content);
     WK_TRY(wk_file_read(path, MAX_FILE_SIZE, &files->content));
+    if (!files->recipe)
+        return NULL;
     return wk_error_wrap(wk_image_to_tensor(files->recipe, wk_buf_str(&files->content), tensor),
                          "unable to decode image '%s'", path);
 }
@@ -118,6 +120,18 @@ const char *wk_image_files_next(wk_image_files *files, void *tensor)
             return path;
         }
     }
+    return NULL;
+}
+
+wk_error *wk_image_files_summary(const wk_image_files *files, bool any_sent)
+{
+    const wk_image_options *options = files->options;
+    if (any_sent && files->failures)
+        return wk_errorf(WK_INVALID_ARG, "%zu of the files could not be classified; see above",
+                         files->failures);
+    if (!any_sent && !files->failures)
+        return wk_errorf(WK_NOT_FOUND, "there is no JPEG or PNG image in '%s'%s", options->paths[0],
+                         options->path_count > 1 ? " or the others" : "");
     return NULL;
 }
 

@@ -1,5 +1,5 @@
-/* image_client_options.c: image_client's flags. The letters are those of Triton's C++ client, and
- * the long names those of its Python one. */
+/* image_client_options.c: the image clients' flags. The letters are those of Triton's C++ clients,
+ * and the long names those of its Python one. */
 #include "base/clock.h"
 #include "cli/image_client.h"
 #include "cli/remote.h"
@@ -68,11 +68,8 @@ static wk_error *read_size(const char *text, wk_image_options *out)
     return NULL;
 }
 
-static wk_error *settle(const wk_command_line *line, wk_image_options *out)
+static wk_error *settle(const wk_flag_value *values, wk_image_options *out)
 {
-    const wk_flag_value *values = line->values;
-    if (!values[MODEL].text || !values[MODEL].text[0])
-        return wk_errorf(WK_INVALID_ARG, "-m flag must be specified: name the model to use");
     if (out->path_count == 0)
         return wk_errorf(WK_INVALID_ARG, "image file or image folder must be specified");
     bool grpc = values[PROTOCOL].number == 1;
@@ -93,8 +90,7 @@ static wk_error *settle(const wk_command_line *line, wk_image_options *out)
     out->async = streaming || values[ASYNC].number;
     out->verbose = values[VERBOSE].number;
     out->current_style = values[STYLE].number == 1;
-    WK_TRY(wk_image_scaling_find(wk_str_of(values[SCALING].text), &out->scaling));
-    return values[SIZE].text ? read_size(values[SIZE].text, out) : NULL;
+    return NULL;
 }
 
 wk_error *wk_image_options_parse(int argc, char **argv, wk_arena *arena, wk_image_options *out)
@@ -105,7 +101,14 @@ wk_error *wk_image_options_parse(int argc, char **argv, wk_arena *arena, wk_imag
     *out = (wk_image_options){
         .paths = line.words, .path_count = line.word_count, .help = line.values[HELP].number};
     WK_TRY(wk_remote_read_headers(&line, HEADER, arena, &out->client));
-    return out->help ? NULL : settle(&line, out);
+    if (out->help)
+        return NULL;
+    const wk_flag_value *values = line.values;
+    if (!values[MODEL].text || !values[MODEL].text[0])
+        return wk_errorf(WK_INVALID_ARG, "-m flag must be specified: name the model to use");
+    WK_TRY(settle(values, out));
+    WK_TRY(wk_image_scaling_find(wk_str_of(values[SCALING].text), &out->scaling));
+    return values[SIZE].text ? read_size(values[SIZE].text, out) : NULL;
 }
 
 void wk_image_options_describe(FILE *out)
@@ -114,4 +117,50 @@ void wk_image_options_describe(FILE *out)
           "Classifies JPEG and PNG images with a model on a whelk or Triton server.\n\n",
           out);
     wk_flag_describe_all(out, &table);
+}
+
+/* ---- ensemble_image_client has those that do not concern pixels ---- */
+
+static const option_id ensemble_ids[] = {MODEL,   MODEL_VERSION, CLASSES, PROTOCOL, URL, HEADER,
+                                         TIMEOUT, STYLE,         DUMP,    VERBOSE,  HELP};
+
+#define ENSEMBLE_COUNT WK_COUNT_OF(ensemble_ids)
+
+static wk_flag_table ensemble_table(wk_flag rows[ENSEMBLE_COUNT])
+{
+    for (size_t i = 0; i < ENSEMBLE_COUNT; i++) {
+        rows[i] = options[ensemble_ids[i]];
+        if (ensemble_ids[i] == MODEL)
+            rows[i].help = "The model; by default " WK_V1_ENSEMBLE ", or else " WK_V2_ENSEMBLE ".";
+        if (ensemble_ids[i] == DUMP)
+            rows[i].help = "Has no effect, as in Triton's client.";
+    }
+    return (wk_flag_table){rows, sizeof *rows, ENSEMBLE_COUNT};
+}
+
+wk_error *wk_ensemble_options_parse(char **argv, wk_arena *arena, wk_image_options *out)
+{
+    wk_flag rows[ENSEMBLE_COUNT];
+    wk_flag_table own = ensemble_table(rows);
+    wk_command_line line;
+    WK_TRY(wk_flag_read_all(&own, argv + 1, arena, &line));
+    *out = (wk_image_options){.paths = line.words, .path_count = line.word_count};
+    wk_flag_value values[OPTION_COUNT] = {0};
+    for (size_t i = 0; i < ENSEMBLE_COUNT; i++) {
+        values[ensemble_ids[i]] = line.values[i];
+        if (ensemble_ids[i] == HEADER)
+            WK_TRY(wk_remote_read_headers(&line, i, arena, &out->client));
+    }
+    out->help = values[HELP].number;
+    return out->help ? NULL : settle(values, out);
+}
+
+void wk_ensemble_options_describe(FILE *out)
+{
+    fputs("Usage: ensemble_image_client [OPTION...] FILE|FOLDER...\n"
+          "Sends image files to a model that decodes and classifies them, on whelk or Triton.\n\n",
+          out);
+    wk_flag rows[ENSEMBLE_COUNT];
+    wk_flag_table own = ensemble_table(rows);
+    wk_flag_describe_all(out, &own);
 }

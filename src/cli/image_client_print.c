@@ -34,24 +34,26 @@ static wk_error *print_class(wk_str entry, bool current_style)
     return NULL;
 }
 
-wk_error *wk_image_print_results(const wk_image_options *options, uint64_t request,
-                                 char *const *paths, const wk_client_tensor *classes)
+wk_error *wk_image_print_results(const wk_image_options *options, const char *heading,
+                                 char *const *paths, uint32_t path_count,
+                                 const wk_client_tensor *classes)
 {
     uint64_t count = 0;
     if (!classes || classes->type != WK_TYPE_BYTES ||
         !wk_shape_elements(classes->dims, classes->rank, &count) || count == 0 ||
-        count % options->batch_size)
+        count % path_count)
         return wk_errorf(WK_INTERNAL, "the reply does not have classes for each image; the server "
                                       "must support KServe's classification extension");
 
-    printf("Request %" PRIu64 ", batch size %" PRIu32 "\n", request, options->batch_size);
+    if (heading)
+        puts(heading);
     wk_str rest = classes->data;
-    for (uint32_t image = 0; image < options->batch_size; image++) {
+    for (uint32_t image = 0; image < path_count; image++) {
         fputs("Image '", stdout);
         wk_terminal_print(stdout, wk_str_of(paths[image]));
         fputs("':\n", stdout);
         wk_str entry;
-        for (uint64_t i = 0; i < count / options->batch_size && wk_bytes_next(&rest, &entry); i++)
+        for (uint64_t i = 0; i < count / path_count && wk_bytes_next(&rest, &entry); i++)
             WK_TRY(print_class(entry, options->current_style));
     }
     return wk_terminal_flush();
