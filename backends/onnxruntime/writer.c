@@ -24,6 +24,7 @@ enum {
 enum {
     NODE_INPUT = 1,
     NODE_OUTPUT = 2,
+    NODE_NAME = 3,
     NODE_TYPE = 4,
     NODE_ATTRIBUTE = 5
 };
@@ -31,17 +32,20 @@ enum {
     ATTRIBUTE_NAME = 1,
     ATTRIBUTE_REAL = 2,
     ATTRIBUTE_INTEGER = 3,
+    ATTRIBUTE_TEXT = 4,
     ATTRIBUTE_INTEGERS = 8
 };
 enum {
     ATTRIBUTE_KIND = 20,
     KIND_REAL = 1,
     KIND_INTEGER = 2,
+    KIND_TEXT = 3,
     KIND_INTEGERS = 7
 };
 enum {
     TENSOR_DIMS = 1,
     TENSOR_TYPE = 2,
+    TENSOR_STRING = 6,
     TENSOR_NAME = 8,
     TENSOR_BYTES = 9
 };
@@ -57,9 +61,12 @@ enum {
     DIM_SIZE = 1,
     DIM_SYMBOL = 2
 };
-enum {
-    ELEMENT_FLOAT = 1,
-    ELEMENT_INT64 = 7
+
+static const uint8_t element_types[WK_TYPE_COUNT] = {
+    [WK_TYPE_FP32] = 1,    [WK_TYPE_UINT8] = 2, [WK_TYPE_INT8] = 3,  [WK_TYPE_UINT16] = 4,
+    [WK_TYPE_INT16] = 5,   [WK_TYPE_INT32] = 6, [WK_TYPE_INT64] = 7, [WK_TYPE_BYTES] = 8,
+    [WK_TYPE_BOOL] = 9,    [WK_TYPE_FP16] = 10, [WK_TYPE_FP64] = 11, [WK_TYPE_UINT32] = 12,
+    [WK_TYPE_UINT64] = 13, [WK_TYPE_BF16] = 16,
 };
 
 void wk_onnx_writer_fini(wk_onnx_writer *writer)
@@ -80,21 +87,20 @@ static void add_name(wk_buf *buf, uint32_t number, wk_onnx_value value)
     wk_proto_add_bytes(buf, number, wk_str_of(name.text));
 }
 
-static void declare(wk_buf *buf, uint32_t number, wk_onnx_value value, const int64_t *dims,
-                    size_t rank)
+static void declare(wk_buf *buf, uint32_t number, wk_onnx_value value, const wk_onnx_form *form)
 {
     size_t info = wk_proto_open(buf, number);
     add_name(buf, INFO_NAME, value);
     size_t type = wk_proto_open(buf, INFO_TYPE);
     size_t tensor = wk_proto_open(buf, TYPE_TENSOR);
-    wk_proto_add_varint(buf, TYPE_ELEMENT, ELEMENT_FLOAT);
+    wk_proto_add_varint(buf, TYPE_ELEMENT, element_types[form->type]);
     size_t shape = wk_proto_open(buf, TYPE_SHAPE);
-    for (size_t i = 0; i < rank; i++) {
+    for (size_t i = 0; i < form->rank; i++) {
         size_t dim = wk_proto_open(buf, SHAPE_DIM);
-        if (dims[i] < 0)
+        if (form->dims[i] >= 0)
+            wk_proto_add_varint(buf, DIM_SIZE, (uint64_t)form->dims[i]);
+        else if (i == 0 && form->is_batch)
             wk_proto_add_bytes(buf, DIM_SYMBOL, WK_STR("batch"));
-        else
-            wk_proto_add_varint(buf, DIM_SIZE, (uint64_t)dims[i]);
         wk_proto_close(buf, dim);
     }
     wk_proto_close(buf, shape);
@@ -103,43 +109,95 @@ static void declare(wk_buf *buf, uint32_t number, wk_onnx_value value, const int
     wk_proto_close(buf, info);
 }
 
+wk_onnx_value wk_onnx_input_of(wk_onnx_writer *writer, const wk_onnx_form *form)
+{
+    declare(&writer->graph, GRAPH_INPUT, ++writer->value_count, form);
+    return writer->value_count;
+}
+
+void wk_onnx_output_of(wk_onnx_writer *writer, wk_onnx_value value, const wk_onnx_form *form)
+{
+    declare(&writer->graph, GRAPH_OUTPUT, value, form);
+}
+
 wk_onnx_value wk_onnx_input(wk_onnx_writer *writer, const int64_t *dims, size_t rank)
 {
-    declare(&writer->graph, GRAPH_INPUT, ++writer->value_count, dims, rank);
-    return writer->value_count;
+    return wk_onnx_input_of(writer, &(wk_onnx_form){WK_TYPE_FP32, dims, rank, true});
 }
 
 void wk_onnx_output(wk_onnx_writer *writer, wk_onnx_value value, const int64_t *dims, size_t rank)
 {
-    declare(&writer->graph, GRAPH_OUTPUT, value, dims, rank);
+    wk_onnx_output_of(writer, value, &(wk_onnx_form){WK_TYPE_FP32, dims, rank, true});
 }
 
-static wk_onnx_value add_constant(wk_onnx_writer *writer, uint64_t element, const int64_t *dims,
-                                  size_t rank, wk_str bytes)
+static size_t element_count(const wk_onnx_form *form)
 {
-    wk_buf *buf = &writer->graph;
-    size_t tensor = wk_proto_open(buf, GRAPH_CONSTANT);
-    wk_proto_add_packed(buf, TENSOR_DIMS, dims, rank);
-    wk_proto_add_varint(buf, TENSOR_TYPE, element);
-    add_name(buf, TENSOR_NAME, ++writer->value_count);
-    wk_proto_add_bytes(buf, TENSOR_BYTES, bytes);
-    wk_proto_close(buf, tensor);
+    size_t count = 1;
+    for (size_t i = 0; i < form->rank; i++)
+        count *= (size_t)form->dims[i];
+    return count;
+}
+
+/* All of a constant but the `size` bytes of the fields with its elements, which come next. Its
+ * length is written first, so that they never move. */
+static wk_onnx_value begin_constant(wk_onnx_writer *writer, const wk_onnx_form *form, size_t size)
+{
+    wk_buf head = {0};
+    wk_proto_add_packed(&head, TENSOR_DIMS, form->dims, form->rank);
+    wk_proto_add_varint(&head, TENSOR_TYPE, element_types[form->type]);
+    add_name(&head, TENSOR_NAME, ++writer->value_count);
+    wk_proto_add_length(&writer->graph, GRAPH_CONSTANT, head.len + size);
+    wk_buf_add_str(&writer->graph, wk_buf_str(&head));
+    writer->graph.failed |= head.failed;
+    wk_buf_fini(&head);
     return writer->value_count;
+}
+
+wk_onnx_value wk_onnx_constant(wk_onnx_writer *writer, const wk_onnx_form *form, char **elements)
+{
+    size_t size = element_count(form) * wk_type_size(form->type);
+    wk_onnx_value value = begin_constant(writer, form, wk_proto_bytes_size(TENSOR_BYTES, size));
+    wk_proto_add_length(&writer->graph, TENSOR_BYTES, size);
+    *elements = wk_buf_reserve(&writer->graph, size);
+    if (*elements)
+        writer->graph.len += size;
+    return value;
+}
+
+wk_onnx_value wk_onnx_strings(wk_onnx_writer *writer, const wk_onnx_form *form,
+                              const wk_str *strings)
+{
+    size_t count = element_count(form);
+    size_t size = 0;
+    for (size_t i = 0; i < count; i++)
+        size += wk_proto_bytes_size(TENSOR_STRING, strings[i].len);
+    wk_onnx_value value = begin_constant(writer, form, size);
+    for (size_t i = 0; i < count; i++)
+        wk_proto_add_bytes(&writer->graph, TENSOR_STRING, strings[i]);
+    return value;
+}
+
+static wk_onnx_value copy_constant(wk_onnx_writer *writer, const wk_onnx_form *form,
+                                   const void *source)
+{
+    char *elements = NULL;
+    wk_onnx_value value = wk_onnx_constant(writer, form, &elements);
+    size_t size = element_count(form) * wk_type_size(form->type);
+    if (elements && size)
+        memcpy(elements, source, size);
+    return value;
 }
 
 wk_onnx_value wk_onnx_floats(wk_onnx_writer *writer, const void *floats, const int64_t *dims,
                              size_t rank)
 {
-    size_t size = sizeof(float);
-    for (size_t i = 0; i < rank; i++)
-        size *= (size_t)dims[i];
-    return add_constant(writer, ELEMENT_FLOAT, dims, rank, (wk_str){floats, size});
+    return copy_constant(writer, &(wk_onnx_form){WK_TYPE_FP32, dims, rank, false}, floats);
 }
 
 wk_onnx_value wk_onnx_integers(wk_onnx_writer *writer, const int64_t *integers, size_t count)
 {
-    return add_constant(writer, ELEMENT_INT64, &(int64_t){(int64_t)count}, 1,
-                        (wk_str){(const char *)integers, count * sizeof *integers});
+    int64_t size = (int64_t)count;
+    return copy_constant(writer, &(wk_onnx_form){WK_TYPE_INT64, &size, 1, false}, integers);
 }
 
 static void add_attribute(wk_buf *buf, const wk_onnx_attribute *attribute)
@@ -150,6 +208,9 @@ static void add_attribute(wk_buf *buf, const wk_onnx_attribute *attribute)
         wk_buf_add_char(buf, (char)WK_PROTO_TAG(ATTRIBUTE_REAL, WK_WIRE_FIXED32));
         wk_buf_add(buf, attribute->real, sizeof *attribute->real);
         wk_proto_add_varint(buf, ATTRIBUTE_KIND, KIND_REAL);
+    } else if (attribute->text) {
+        wk_proto_add_bytes(buf, ATTRIBUTE_TEXT, wk_str_of(attribute->text));
+        wk_proto_add_varint(buf, ATTRIBUTE_KIND, KIND_TEXT);
     } else if (attribute->integers) {
         wk_proto_add_packed(buf, ATTRIBUTE_INTEGERS, attribute->integers, attribute->count);
         wk_proto_add_varint(buf, ATTRIBUTE_KIND, KIND_INTEGERS);
@@ -167,6 +228,11 @@ wk_onnx_value wk_onnx_add(wk_onnx_writer *writer, const wk_onnx_node *node)
     for (size_t i = 0; i < node->input_count; i++)
         add_name(buf, NODE_INPUT, node->inputs[i]);
     add_name(buf, NODE_OUTPUT, ++writer->value_count);
+    if (writer->label) { /* no two nodes may have one name */
+        size_t name = wk_proto_open(buf, NODE_NAME);
+        wk_buf_addf(buf, "%s, node %u", writer->label, writer->value_count);
+        wk_proto_close(buf, name);
+    }
     wk_proto_add_bytes(buf, NODE_TYPE, wk_str_of(node->type));
     for (size_t i = 0; i < WK_COUNT_OF(node->attributes) && node->attributes[i].name; i++)
         add_attribute(buf, &node->attributes[i]);

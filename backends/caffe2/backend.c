@@ -1,0 +1,106 @@
+/* backend.c: the entry points of the caffe2 backend, which runs NetDef models on ONNX Runtime.
+ * The backend has the engine, a model has the session, and an instance has only scratch memory. */
+#define WHELK_OPTIONAL
+#include "whelk/whelk.h"
+
+#include "caffe2/model.h"
+#include "kit/entry/entry.h"
+#include "onnxruntime/opener.h"
+#include "onnxruntime/runner.h"
+
+typedef struct {
+    wk_ort_opener opener;
+    json_t *settings;
+} backend_state;
+
+typedef struct {
+    wk_ort_runner *runner;
+    wk_batch *batch;
+} instance_state;
+
+const char *WHELKBACKEND_SharesEngineWith(void)
+{
+    return "onnxruntime";
+}
+
+/* The onnxruntime backend reports those of its settings that it does not know. */
+static bool is_borrowed(const char *key, const char *value)
+{
+    (void)value;
+    return wk_str_starts(wk_str_of(key), WK_STR(WK_ORT_BORROWED));
+}
+
+static const wk_setting setting_table[] = {
+    WK_ORT_SETTING_ROWS(WK_ORT_BORROWED),
+    {.is_own = is_borrowed},
+};
+
+static wk_error *init_backend(void *memory, TRITONBACKEND_Backend *handle)
+{
+    backend_state *state = memory;
+    wk_ort_opener_init(&state->opener);
+    return wk_settings_of_backend(handle, setting_table, state, &state->settings);
+}
+
+static void fini_backend(void *memory)
+{
+    backend_state *state = memory;
+    wk_ort_opener_fini(&state->opener);
+    json_decref(state->settings);
+}
+
+static wk_error *init_model(void *state, void *backend, wk_hosted_model *model)
+{
+    backend_state *shared = backend;
+    const wk_ort_engine *engine = NULL;
+    WK_TRY(wk_ort_opener_get(&shared->opener, model, &engine));
+    WK_TRY(wk_c2_model_init(state, model, engine));
+    /* No supported operator loops or branches, so past runs tell how long the next one takes. */
+    return WHELK_ModelAllowAnyThread ? wk_from_host(WHELK_ModelAllowAnyThread(model->handle))
+                                     : NULL;
+}
+
+static void fini_model(void *state)
+{
+    wk_c2_model_fini(state);
+}
+
+static wk_error *init_instance(void *memory, void *shared, TRITONBACKEND_ModelInstance *handle)
+{
+    instance_state *state = memory;
+    wk_c2_model *model = shared;
+    TRITONSERVER_InstanceGroupKind kind = TRITONSERVER_INSTANCEGROUPKIND_CPU;
+    WK_TRY_HOST(TRITONBACKEND_ModelInstanceKind(handle, &kind));
+    if (kind == TRITONSERVER_INSTANCEGROUPKIND_GPU)
+        WK_HOST_LOG(WARN, "model '%s': KIND_GPU has no effect; this backend runs on the CPU",
+                    model->signature.model);
+    WK_TRY(wk_ort_runner_new(&model->session, &model->graph_signature, &state->runner));
+    return wk_batch_new(handle, &model->signature, &wk_ort_runner_calls, state->runner,
+                        &state->batch);
+}
+
+static void fini_instance(void *memory)
+{
+    instance_state *state = memory;
+    wk_batch_free(state->batch);
+    wk_ort_runner_free(state->runner);
+}
+
+static wk_error *execute(void *memory, TRITONBACKEND_Request **requests, size_t count)
+{
+    const instance_state *state = memory;
+    return wk_batch_execute(state->batch, requests, count);
+}
+
+const wk_backend_table wk_this_backend = {
+    .backend_size = sizeof(backend_state),
+    .init_backend = init_backend,
+    .fini_backend = fini_backend,
+    .model_size = sizeof(wk_c2_model),
+    .init_model = init_model,
+    .fini_model = fini_model,
+    .instance_size = sizeof(instance_state),
+    .init_instance = init_instance,
+    .fini_instance = fini_instance,
+    .execute = execute,
+};
