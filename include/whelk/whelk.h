@@ -31,6 +31,11 @@ WHELK_API TRITONSERVER_Error *WHELK_ServerOptionsAddModelFile(TRITONSERVER_Serve
 WHELK_API TRITONSERVER_Error *WHELK_ServerOptionsSetRequireGpu(TRITONSERVER_ServerOptions *options,
                                                                bool require);
 
+/* Gives configs the defaults of Triton 1: an instance group without a count has one instance, and
+ * dynamic batching without preferred sizes prefers 4 and 8, as far as they fit. */
+WHELK_API TRITONSERVER_Error *WHELK_ServerOptionsSetV1Defaults(TRITONSERVER_ServerOptions *options,
+                                                               bool enable);
+
 /* TRITONSERVER_ServerNew asks cancelled(argument) before each load, from several threads at once.
  * While it says true no load begins, and the server is returned without those models. Borrows
  * argument until TRITONSERVER_ServerNew returns. */
@@ -174,6 +179,19 @@ WHELK_API size_t WHELK_ServerLiveSequences(TRITONSERVER_Server *server);
  */
 WHELK_API TRITONSERVER_Error *WHELK_ServerStatus(TRITONSERVER_Server *server,
                                                  TRITONSERVER_Message **status);
+
+/* One loaded version's statistics by the batch size that its requests came with, as JSON for the
+ * caller to delete. The names are those of Triton 1's ModelVersionStatus. A size has "success",
+ * "failed", "compute" and "queue", as far as their counts are not 0.
+ *
+ *   {"model_execution_count": 1, "model_inference_count": 4,
+ *    "last_inference_timestamp_milliseconds": 1700000000000,
+ *    "infer_stats": {"2": {"success": {"count": 2, "total_time_ns": 90000}}}}
+ */
+WHELK_API TRITONSERVER_Error *WHELK_ServerRequestStatistics(TRITONSERVER_Server *server,
+                                                            const char *model_name,
+                                                            int64_t model_version,
+                                                            TRITONSERVER_Message **statistics);
 
 /* ---- Checking repositories ---- */
 

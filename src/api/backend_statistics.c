@@ -34,7 +34,7 @@ TRITONBACKEND_ModelInstanceReportStatistics(TRITONBACKEND_ModelInstance *instanc
     else
         wk_stats_count_failure(
             stats, wk_request_is_cancelled(self) ? WK_FAILURE_CANCELED : WK_FAILURE_BACKEND,
-            self->factory->submitted_ns);
+            self->batch_size, self->factory->submitted_ns);
     return NULL;
 }
 

@@ -76,6 +76,13 @@ TRITONSERVER_Error *WHELK_ServerOptionsSetRequireGpu(TRITONSERVER_ServerOptions 
     return NULL;
 }
 
+TRITONSERVER_Error *WHELK_ServerOptionsSetV1Defaults(TRITONSERVER_ServerOptions *options,
+                                                     bool enable)
+{
+    options->v1_defaults = enable;
+    return NULL;
+}
+
 TRITONSERVER_Error *WHELK_ServerOptionsSetStartCancellation(TRITONSERVER_ServerOptions *options,
                                                             bool (*cancelled)(void *argument),
                                                             void *argument)

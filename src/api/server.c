@@ -153,6 +153,15 @@ TRITONSERVER_Error *WHELK_ServerStatus(TRITONSERVER_Server *server, TRITONSERVER
     return wk_api_document(err, &json, status);
 }
 
+TRITONSERVER_Error *WHELK_ServerRequestStatistics(TRITONSERVER_Server *server,
+                                                  const char *model_name, int64_t model_version,
+                                                  TRITONSERVER_Message **statistics)
+{
+    wk_buf json = {0};
+    wk_error *err = wk_describe_requests(server, model_name, model_version, &json);
+    return wk_api_document(err, &json, statistics);
+}
+
 size_t WHELK_ServerLiveSequences(TRITONSERVER_Server *server)
 {
     return wk_server_live_sequences(server);

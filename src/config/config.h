@@ -73,6 +73,9 @@ bool wk_config_needs_model_file(const wk_config *config);
 /* Triton's defaults for the version policy, the schedulers and pinned memory. */
 WK_NODISCARD wk_error *wk_config_apply_defaults(wk_config *config);
 
+/* Before those defaults: dynamic batching without preferred sizes gets Triton 1's. */
+WK_NODISCARD wk_error *wk_config_prefer_v1_sizes(wk_config *config);
+
 /* The rules on backend and platform. wk_config_validate includes them. */
 WK_NODISCARD wk_error *wk_config_check_backend(const wk_config *config);
 
@@ -89,6 +92,7 @@ typedef struct {
     const wk_preferred_group *preferred;
     size_t preferred_count;
     bool require_gpu;
+    bool single_instances; /* the default count is 1, whatever the backend */
 } wk_placement;
 
 /* Gives every group a name, a kind and a count, and checks them. There are no GPUs to place a

@@ -24,6 +24,19 @@ static wk_error *default_preferred_size(wk_config *config, void *batcher, size_t
     return wk_config_put(config, batcher, "preferred_batch_size", size);
 }
 
+wk_error *wk_config_prefer_v1_sizes(wk_config *config)
+{
+    Inference__ModelConfig *model = config->model;
+    if (model->scheduling_choice_case !=
+            INFERENCE__MODEL_CONFIG__SCHEDULING_CHOICE_DYNAMIC_BATCHING ||
+        model->dynamic_batching->n_preferred_batch_size)
+        return NULL;
+    for (int32_t size = 4; size <= WK_MIN(model->max_batch_size, 8); size *= 2)
+        WK_TRY(wk_config_put(config, model->dynamic_batching, "preferred_batch_size",
+                             (wk_value){.integer = size}));
+    return NULL;
+}
+
 static wk_error *default_sequences(wk_config *config, Inference__ModelSequenceBatching *batching)
 {
     if (!batching->max_sequence_idle_microseconds)

@@ -20,7 +20,7 @@ static wk_error *add_default_group(wk_config *config, const wk_placement *placem
     for (size_t i = 0; i < placement->preferred_count; i++) {
         if (placement->preferred[i].kind != KIND_GPU) {
             group->kind = placement->preferred[i].kind;
-            group->count = placement->preferred[i].count;
+            group->count = placement->single_instances ? 1 : placement->preferred[i].count;
             break;
         }
     }
@@ -123,7 +123,8 @@ wk_error *wk_config_fill_instance_groups(wk_config *config, const wk_placement *
         WK_CHECK(fill_kind(config, group, placement->require_gpu, moved_to_cpu));
         WK_CHECK(check_profiles(config, group));
         if (group->count < 1)
-            group->count = default_count(model->backend, group, placement);
+            group->count =
+                placement->single_instances ? 1 : default_count(model->backend, group, placement);
         total += group->count;
         if (total > WK_CONFIG_MAX_INSTANCES)
             return wk_config_fault(config, group, "count",

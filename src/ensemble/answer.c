@@ -32,7 +32,7 @@ static void send_last(wk_run *run, wk_response *response)
         bool is_cancelled = err->code == WK_CANCELLED && wk_request_is_cancelled(request);
         wk_stats_count_failure(&request->model->stats,
                                is_cancelled ? WK_FAILURE_CANCELED : WK_FAILURE_OTHER,
-                               request->factory->submitted_ns);
+                               request->batch_size, request->factory->submitted_ns);
         wk_factory_fail(request->factory, err);
         return;
     }

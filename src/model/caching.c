@@ -67,9 +67,10 @@ static wk_error *answer_hit(wk_request *request, const wk_cache_entry *entry, ui
     response->error = wk_caching_unpack(entry->bytes, response);
     wk_stats_count_pending(&model->stats, -1);
     if (response->error)
-        wk_stats_count_failure(&model->stats, WK_FAILURE_OTHER, factory->submitted_ns);
+        wk_stats_count_failure(&model->stats, WK_FAILURE_OTHER, request->batch_size,
+                               factory->submitted_ns);
     else
-        wk_stats_count_hit(&model->stats, factory->submitted_ns, start_ns);
+        wk_stats_count_hit(&model->stats, request->batch_size, factory->submitted_ns, start_ns);
     if (request->on_times && !response->error)
         request->on_times(request, &(wk_execution_times){0});
     if (model->scheduler->kind->keep_order)

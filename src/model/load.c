@@ -38,7 +38,8 @@ static wk_error *attach_backend(wk_model *model)
 
 wk_error *wk_model_place_instances(const wk_model *model, wk_config *config, bool *moved_to_cpu)
 {
-    wk_placement placement = {.require_gpu = model->runtime->options->require_gpu};
+    wk_placement placement = {.require_gpu = model->runtime->options->require_gpu,
+                              .single_instances = model->runtime->options->v1_defaults};
     if (model->backend) {
         placement.preferred = model->backend->preferred_groups;
         placement.preferred_count = model->backend->preferred_group_count;

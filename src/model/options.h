@@ -36,6 +36,7 @@ struct TRITONSERVER_ServerOptions {
     bool exit_on_error;
     bool strict_readiness;
     bool require_gpu;
+    bool v1_defaults;
     bool namespacing;
     bool limits_rate;
     uint64_t cache_bytes; /* 0 for no response cache */

@@ -145,6 +145,36 @@ static void add_phase(wk_stats *stats, wk_phase phase, uint64_t duration_ns, uin
         wk_summary_observe(&stats->summaries[phase], duration_ns / WK_US, now_ns);
 }
 
+/* NULL without memory for a new size: the request is then missing from this list only. */
+static wk_request_totals *totals_of_request(wk_stats *stats, uint64_t batch_size)
+{
+    batch_size = WK_MAX(batch_size, 1);
+    uint32_t low = 0;
+    for (uint32_t high = stats->request_count; low < high;) {
+        uint32_t middle = low + (high - low) / 2;
+        if (stats->requests[middle].batch_size == batch_size)
+            return &stats->requests[middle];
+        if (stats->requests[middle].batch_size < batch_size)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    wk_request_totals *all = wk_arena_make_room(&stats->arena, stats->requests, sizeof *all,
+                                                stats->request_count, &stats->request_capacity);
+    if (!all)
+        return NULL;
+    stats->requests = all;
+    memmove(all + low + 1, all + low, (stats->request_count++ - low) * sizeof *all);
+    all[low] = (wk_request_totals){.batch_size = batch_size};
+    return &all[low];
+}
+
+static void add_duration(wk_duration *total, uint64_t start_ns, uint64_t end_ns)
+{
+    total->count++;
+    total->ns += end_ns - start_ns;
+}
+
 void wk_stats_count_success(wk_stats *stats, uint64_t batch_size, uint64_t submitted_ns,
                             const wk_execution_times *times)
 {
@@ -166,10 +196,19 @@ void wk_stats_count_success_at(wk_stats *stats, uint64_t batch_size, uint64_t su
     totals->last_inference_ns = WK_MAX(totals->last_inference_ns, submitted_ns);
     for (wk_phase phase = 0; phase <= WK_PHASE_OUTPUT; phase++)
         add_phase(stats, phase, phase_ns[phase], end_ns);
+    wk_request_totals *sized = totals_of_request(stats, batch_size);
+    if (sized) {
+        add_duration(&sized->success, submitted_ns, end_ns);
+        add_duration(&sized->compute, 0,
+                     phase_ns[WK_PHASE_INPUT] + phase_ns[WK_PHASE_INFER] +
+                         phase_ns[WK_PHASE_OUTPUT]);
+        sized->queue_ns += phase_ns[WK_PHASE_QUEUE];
+    }
     pthread_mutex_unlock(&stats->lock);
 }
 
-void wk_stats_count_hit(wk_stats *stats, uint64_t submitted_ns, uint64_t lookup_start_ns)
+void wk_stats_count_hit(wk_stats *stats, uint64_t batch_size, uint64_t submitted_ns,
+                        uint64_t lookup_start_ns)
 {
     uint64_t end_ns = wk_now_ns();
     pthread_mutex_lock(&stats->lock);
@@ -180,6 +219,11 @@ void wk_stats_count_hit(wk_stats *stats, uint64_t submitted_ns, uint64_t lookup_
     add_phase(stats, WK_PHASE_REQUEST, end_ns - submitted_ns, end_ns);
     add_phase(stats, WK_PHASE_QUEUE, lookup_start_ns - submitted_ns, end_ns);
     add_phase(stats, WK_PHASE_HIT, end_ns - lookup_start_ns, end_ns);
+    wk_request_totals *sized = totals_of_request(stats, batch_size);
+    if (sized) {
+        add_duration(&sized->success, submitted_ns, end_ns);
+        sized->queue_ns += lookup_start_ns - submitted_ns;
+    }
     pthread_mutex_unlock(&stats->lock);
 }
 
@@ -192,12 +236,16 @@ void wk_stats_count_miss(wk_stats *stats, uint64_t duration_ns)
     pthread_mutex_unlock(&stats->lock);
 }
 
-void wk_stats_count_failure(wk_stats *stats, wk_failure reason, uint64_t submitted_ns)
+void wk_stats_count_failure(wk_stats *stats, wk_failure reason, uint64_t batch_size,
+                            uint64_t submitted_ns)
 {
     uint64_t duration_ns = wk_now_ns() - submitted_ns;
     pthread_mutex_lock(&stats->lock);
     stats->totals.failures[reason]++;
     stats->totals.failure_ns += duration_ns;
+    wk_request_totals *sized = totals_of_request(stats, batch_size);
+    if (sized)
+        add_duration(&sized->failure, 0, duration_ns);
     pthread_mutex_unlock(&stats->lock);
 }
 
@@ -247,12 +295,6 @@ void wk_stats_count_first_response(wk_stats *stats, uint64_t submitted_ns)
     histogram->counts[bucket]++;
     histogram->sum_ms += duration_ms;
     pthread_mutex_unlock(&stats->lock);
-}
-
-static void add_duration(wk_duration *total, uint64_t start_ns, uint64_t end_ns)
-{
-    total->count++;
-    total->ns += end_ns - start_ns;
 }
 
 /* NULL without memory. */

@@ -89,6 +89,15 @@ typedef struct {
     uint64_t ns;
 } wk_duration;
 
+/* Of the requests that came with one batch size, however they were then batched. */
+typedef struct {
+    uint64_t batch_size; /* 1 if the model does not batch */
+    wk_duration success;
+    wk_duration failure;
+    wk_duration compute; /* of the successes that the model ran for */
+    uint64_t queue_ns;   /* of the successes */
+} wk_request_totals;
+
 typedef struct {
     wk_duration infer;
     wk_duration output;
@@ -119,6 +128,9 @@ typedef struct {
     wk_batch_totals *batches; /* by rising size */
     uint32_t batch_count;
     uint32_t batch_capacity;
+    wk_request_totals *requests; /* by rising size */
+    uint32_t request_count;
+    uint32_t request_capacity;
     wk_response_totals *responses; /* by place among those of a request */
     uint32_t response_count;
     uint32_t response_capacity;
@@ -145,12 +157,14 @@ void wk_stats_count_success(wk_stats *stats, uint64_t batch_size, uint64_t submi
 /* For a request that did not end with its execution. */
 void wk_stats_count_success_at(wk_stats *stats, uint64_t batch_size, uint64_t submitted_ns,
                                const wk_execution_times *times, uint64_t end_ns);
-void wk_stats_count_failure(wk_stats *stats, wk_failure reason, uint64_t submitted_ns);
+void wk_stats_count_failure(wk_stats *stats, wk_failure reason, uint64_t batch_size,
+                            uint64_t submitted_ns);
 void wk_stats_count_execution(wk_stats *stats, uint64_t batch_size,
                               const wk_execution_times *times);
 
 /* A hit is a success of its own. The success of a miss is for the backend to report. */
-void wk_stats_count_hit(wk_stats *stats, uint64_t submitted_ns, uint64_t lookup_start_ns);
+void wk_stats_count_hit(wk_stats *stats, uint64_t batch_size, uint64_t submitted_ns,
+                        uint64_t lookup_start_ns);
 void wk_stats_count_miss(wk_stats *stats, uint64_t duration_ns);
 
 /* The times are in order. */

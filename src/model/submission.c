@@ -38,7 +38,8 @@ static void undo_submission(wk_request *request)
 {
     wk_factory *factory = request->factory;
     wk_stats_count_pending(&request->model->stats, -1);
-    wk_stats_count_failure(&request->model->stats, WK_FAILURE_REJECTED, factory->submitted_ns);
+    wk_stats_count_failure(&request->model->stats, WK_FAILURE_REJECTED, request->batch_size,
+                           factory->submitted_ns);
     if (factory->trace)
         wk_trace_unref(factory->trace);
     factory->trace = NULL;
@@ -105,7 +106,8 @@ void wk_request_release(wk_request *request)
 void wk_request_fail(wk_request *request, const wk_error *err, wk_failure reason)
 {
     if (!request->is_uncounted)
-        wk_stats_count_failure(&request->model->stats, reason, request->factory->submitted_ns);
+        wk_stats_count_failure(&request->model->stats, reason, request->batch_size,
+                               request->factory->submitted_ns);
     wk_factory_fail(request->factory, err);
     wk_request_release(request);
 }

@@ -18,6 +18,10 @@ WK_NODISCARD wk_error *wk_describe_status(wk_server *server, wk_buf *out);
 WK_NODISCARD wk_error *wk_describe_statistics(wk_server *server, const char *name, int64_t version,
                                               wk_buf *out);
 
+/* JSON, as WHELK_ServerRequestStatistics gives it. */
+WK_NODISCARD wk_error *wk_describe_requests(wk_server *server, const char *name, int64_t version,
+                                            wk_buf *out);
+
 /* Prometheus's text format. */
 WK_NODISCARD wk_error *wk_describe_metrics(wk_server *server, wk_buf *out);
 

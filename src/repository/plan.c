@@ -275,6 +275,8 @@ wk_error *wk_plan_complete(const wk_options *options, const wk_location *locatio
     if (location->is_mapped)
         WK_TRY(wk_config_set_name(out->config, location->name));
     WK_TRY(location->file ? plan_file(location, out) : plan_folder(options, location, out));
+    if (options->v1_defaults)
+        WK_TRY(wk_config_prefer_v1_sizes(out->config));
     WK_TRY(wk_config_apply_defaults(out->config));
     WK_TRY(wk_config_validate(out->config));
     if (out->lacks_version)

@@ -1,4 +1,4 @@
-/* statistics.c: models' statistics as Triton's JSON. */
+/* statistics.c: models' statistics as Triton's JSON, and by the batch size of their requests. */
 #include "repository/describe.h"
 
 #include "base/clock.h"
@@ -19,12 +19,16 @@ static void add_compute(wk_buf *out, uint64_t count, const uint64_t *phase_ns)
     add_duration(out, "compute_output", count, phase_ns[WK_PHASE_OUTPUT]);
 }
 
-static void add_totals(wk_buf *out, const wk_totals *totals)
+static uint64_t last_unix_ms(const wk_totals *totals)
 {
     uint64_t last_ns = totals->last_inference_ns;
-    uint64_t last_unix_ms = last_ns ? (last_ns + wk_unix_ns() - wk_now_ns()) / WK_MS : 0;
+    return last_ns ? (last_ns + wk_unix_ns() - wk_now_ns()) / WK_MS : 0;
+}
+
+static void add_totals(wk_buf *out, const wk_totals *totals)
+{
     wk_buf_addf(out, ",\"last_inference\":%llu,\"inference_count\":%llu,\"execution_count\":%llu",
-                (ull)last_unix_ms, (ull)totals->inferences, (ull)totals->executions);
+                (ull)last_unix_ms(totals), (ull)totals->inferences, (ull)totals->executions);
     uint64_t failures = 0;
     for (int reason = 0; reason < WK_FAILURE_COUNT; reason++)
         failures += totals->failures[reason];
@@ -121,4 +125,38 @@ wk_error *wk_describe_statistics(wk_server *server, const char *name, int64_t ve
                         name);
     wk_models_fini(&models);
     return err;
+}
+
+static void add_if_counted(wk_buf *out, const char *key, wk_duration duration)
+{
+    bool is_first = wk_str_ends(wk_buf_str(out), WK_STR("{"));
+    if (duration.count)
+        wk_buf_addf(out, "%s\"%s\":{\"count\":%llu,\"total_time_ns\":%llu}", is_first ? "" : ",",
+                    key, (ull)duration.count, (ull)duration.ns);
+}
+
+wk_error *wk_describe_requests(wk_server *server, const char *name, int64_t version, wk_buf *out)
+{
+    wk_model *model;
+    WK_TRY(wk_server_acquire(server, name, version, &model));
+    wk_stats *stats = &model->stats;
+    pthread_mutex_lock(&stats->lock);
+    wk_buf_addf(out,
+                "{\"model_execution_count\":%llu,\"model_inference_count\":%llu,"
+                "\"last_inference_timestamp_milliseconds\":%llu,\"infer_stats\":{",
+                (ull)stats->totals.executions, (ull)stats->totals.inferences,
+                (ull)last_unix_ms(&stats->totals));
+    for (uint32_t i = 0; i < stats->request_count; i++) {
+        const wk_request_totals *sized = &stats->requests[i];
+        wk_buf_addf(out, "%s\"%llu\":{", i ? "," : "", (ull)sized->batch_size);
+        add_if_counted(out, "success", sized->success);
+        add_if_counted(out, "failed", sized->failure);
+        add_if_counted(out, "compute", sized->compute);
+        add_if_counted(out, "queue", (wk_duration){sized->success.count, sized->queue_ns});
+        wk_buf_add_char(out, '}');
+    }
+    pthread_mutex_unlock(&stats->lock);
+    wk_buf_add_text(out, "}}");
+    wk_model_unref(model);
+    return NULL;
 }

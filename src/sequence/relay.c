@@ -73,7 +73,7 @@ static void count(const wk_request *request, bool has_failed)
     if (has_failed)
         wk_stats_count_failure(
             stats, wk_request_is_cancelled(request) ? WK_FAILURE_CANCELED : WK_FAILURE_BACKEND,
-            start_ns);
+            request->batch_size, start_ns);
     else
         wk_stats_count_success(stats, request->batch_size, start_ns,
                                &(wk_execution_times){start_ns, start_ns, end_ns, end_ns});
