@@ -34,6 +34,10 @@ static const command commands[] = {
      .summary = "Classify image files with a model on a server",
      .run = wk_image_client_main,
      .is_program = true},
+    {.name = "ensemble_image_client",
+     .summary = "The same with a model that decodes the files itself",
+     .run = wk_ensemble_image_client_main,
+     .is_program = true},
 };
 
 static const command *find(const char *name)
@@ -50,7 +54,7 @@ static void print_usage(FILE *out)
           "An inference server for the models and clients of NVIDIA Triton.\n\n",
           out);
     for (size_t i = 0; i < WK_COUNT_OF(commands); i++)
-        fprintf(out, "  %-14s%s\n", commands[i].name, commands[i].summary);
+        fprintf(out, "  %-23s%s\n", commands[i].name, commands[i].summary);
     fputs("\nwhelk COMMAND --help describes a command, and whelk --version gives the version.\n",
           out);
 }
