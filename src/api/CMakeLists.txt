@@ -11,5 +11,8 @@ target_link_options(tritonserver PRIVATE
   LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map LINKER:-z,nodelete)
 set_target_properties(tritonserver PROPERTIES
   LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib
+  LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map
   INSTALL_RPATH $ORIGIN)
 install(TARGETS tritonserver LIBRARY DESTINATION lib)
+
+include(${PROJECT_SOURCE_DIR}/cmake/package.cmake)
