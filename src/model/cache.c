@@ -2,6 +2,7 @@
 #include "model/cache.h"
 
 #include "base/clock.h"
+#include "model/cache_plugin.h"
 #include "telemetry/prometheus.h"
 
 #include <errno.h>
@@ -17,6 +18,7 @@
 struct wk_cache {
     uint64_t capacity;
     wk_digest secret;
+    wk_cache_plugin *plugin;       /* or NULL */
     atomic_uint_fast64_t reserved; /* relaxed: it orders nothing */
     pthread_mutex_t lock;          /* for the rest */
     uint64_t size;
@@ -55,10 +57,18 @@ wk_error *wk_cache_new(uint64_t capacity, wk_cache **out)
     return NULL;
 }
 
-wk_error *wk_cache_open(wk_options *options, wk_cache **out)
+wk_error *wk_cache_new_in_plugin(const char *name, const char *path, const char *config,
+                                 uint64_t capacity, wk_cache **out)
 {
+    wk_cache *cache;
     *out = NULL;
-    return options->cache_bytes ? wk_cache_new(options->cache_bytes, out) : NULL;
+    WK_TRY(wk_cache_new(capacity, &cache));
+    wk_error *err = wk_cache_plugin_open(name, path, config, cache->secret, &cache->plugin);
+    if (err)
+        wk_cache_free(cache);
+    else
+        *out = cache;
+    return err;
 }
 
 static void unref_all(wk_list *entries)
@@ -71,6 +81,7 @@ void wk_cache_free(wk_cache *cache)
 {
     if (!cache)
         return;
+    wk_cache_plugin_close(cache->plugin);
     unref_all(&cache->uses);
     pthread_mutex_destroy(&cache->lock);
     free((void *)cache->buckets);
@@ -80,6 +91,11 @@ void wk_cache_free(wk_cache *cache)
 wk_digest wk_cache_secret(const wk_cache *cache)
 {
     return cache->secret;
+}
+
+uint64_t wk_cache_capacity(const wk_cache *cache)
+{
+    return cache->capacity;
 }
 
 uint64_t wk_cache_copy_limit(const wk_cache *cache)
@@ -135,6 +151,11 @@ static wk_cache_entry **place_of(wk_cache *cache, wk_digest key)
 
 wk_cache_entry *wk_cache_find(wk_cache *cache, wk_digest key, uint64_t start_ns)
 {
+    if (cache->plugin) {
+        wk_buf bytes;
+        return wk_cache_plugin_find(cache->plugin, key, &bytes) ? wk_cache_entry_new(key, &bytes)
+                                                                : NULL;
+    }
     pthread_mutex_lock(&cache->lock);
     wk_cache_entry *entry = *place_of(cache, key);
     if (entry) {
@@ -185,6 +206,10 @@ static void insert(wk_cache *cache, wk_cache_entry *entry, wk_list *evicted)
 
 bool wk_cache_add(wk_cache *cache, wk_cache_entry *entry, uint64_t start_ns)
 {
+    if (cache->plugin) {
+        wk_cache_plugin_add(cache->plugin, entry->key, entry->bytes);
+        return true;
+    }
     if (entry->bytes.len + OVERHEAD > cache->capacity)
         return false;
     wk_list evicted;
@@ -201,6 +226,8 @@ bool wk_cache_add(wk_cache *cache, wk_cache_entry *entry, uint64_t start_ns)
 /* All are gauges, as Triton's are. */
 void wk_cache_write_metrics(wk_cache *cache, wk_buf *out)
 {
+    if (cache->plugin)
+        return;
     pthread_mutex_lock(&cache->lock);
     const struct {
         const char *name;

@@ -1,5 +1,5 @@
 /* cache.h: the response cache's store: bytes by digest, up to a total size. What was used least
- * lately goes first. Thread: any. Its lock is taken last. */
+ * lately goes first. A plug-in may do the keeping instead. Thread: any. Its lock is taken last. */
 #pragma once
 
 #include "base/buf.h"
@@ -9,6 +9,8 @@
 #include "model/options.h"
 
 #include <stdatomic.h>
+
+#define WK_BUILT_IN_CACHE "local"
 
 typedef struct wk_cache wk_cache;
 
@@ -22,7 +24,13 @@ typedef struct wk_cache_entry {
 
 WK_NODISCARD wk_error *wk_cache_new(uint64_t capacity, wk_cache **out);
 
-/* The cache that the options ask for; NULL if they ask for none. */
+/* Borrows the name. The capacity, which may be 0, only sizes the room for copies. */
+WK_NODISCARD wk_error *wk_cache_new_in_plugin(const char *name, const char *path,
+                                              const char *config, uint64_t capacity,
+                                              wk_cache **out);
+
+/* The cache that the options ask for, which borrows them; NULL if they ask for none. It is the
+ * plug-in of that name in the cache directory. Without one, "local" is the store here. */
 WK_NODISCARD wk_error *wk_cache_open(wk_options *options, wk_cache **out);
 
 /* Accepts NULL. */
@@ -49,5 +57,7 @@ void wk_cache_entry_unref(wk_cache_entry *entry);
 /* Keeps a reference of its own, unless the key is known. False if the entry alone is too large. */
 bool wk_cache_add(wk_cache *cache, wk_cache_entry *entry, uint64_t start_ns);
 
-/* The families of the cache as a whole, in Prometheus's text format. */
+uint64_t wk_cache_capacity(const wk_cache *cache);
+
+/* The families of the cache as a whole, in Prometheus's text format. A plug-in has its own. */
 void wk_cache_write_metrics(wk_cache *cache, wk_buf *out);

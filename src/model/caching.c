@@ -126,7 +126,7 @@ static void store(miss *self, uint64_t start_ns)
     WK_LOG_WARNING("model '%s' gave a response of %zu bytes, which does not fit the response cache "
                    "of %llu: raise --cache-config=local,size=BYTES. This is said once",
                    model->info.name, self->entry->bytes.len,
-                   (unsigned long long)model->runtime->options->cache_bytes);
+                   (unsigned long long)wk_cache_capacity(cache));
 }
 
 static void on_response(wk_response *inner, uint32_t flags, void *data)

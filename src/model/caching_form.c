@@ -1,4 +1,4 @@
-/* caching_form.c: a response as the bytes of a cache entry. They never leave the process.
+/* caching_form.c: a response as the bytes of a cache entry. Only this server reads them.
  * A field is a 64-bit number, or a size and that many bytes, padded so that the next is aligned. */
 #include "model/caching.h"
 

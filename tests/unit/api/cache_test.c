@@ -7,10 +7,7 @@ static TRITONSERVER_Server *start_with_cache(uint64_t size)
 {
     TRITONSERVER_ServerOptions *options = embed_options("response_cache { enable: true }");
     must(TRITONSERVER_ServerOptionsSetResponseCacheByteSize(options, size));
-    TRITONSERVER_Server *server;
-    assert_api_ok(TRITONSERVER_ServerNew(&server, options));
-    must(TRITONSERVER_ServerOptionsDelete(options));
-    return server;
+    return embed_start_with(options);
 }
 
 static void ask(TRITONSERVER_Server *server, int32_t value)

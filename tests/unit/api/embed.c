@@ -1,6 +1,8 @@
 /* embed.c: see embed.h. */
 #include "embed.h"
 
+#include "base/buf.h"
+
 #include <stdio.h>
 
 #define PATIENCE_S 60
@@ -31,18 +33,31 @@ TRITONSERVER_ServerOptions *embed_options(const char *settings)
     TRITONSERVER_ServerOptions *options;
     must(TRITONSERVER_ServerOptionsNew(&options));
     must(TRITONSERVER_ServerOptionsSetModelRepositoryPath(options, scratch_folder()));
-    must(TRITONSERVER_ServerOptionsSetBackendDirectory(options, BACKENDS));
+    must(TRITONSERVER_ServerOptionsSetBackendDirectory(options, BUILD "/test-backends"));
     must(TRITONSERVER_ServerOptionsSetLogInfo(options, false));
     return options;
 }
 
-TRITONSERVER_Server *embed_start(const char *settings)
+TRITONSERVER_Server *embed_start_with(TRITONSERVER_ServerOptions *options)
 {
-    TRITONSERVER_ServerOptions *options = embed_options(settings);
     TRITONSERVER_Server *server;
     assert_api_ok(TRITONSERVER_ServerNew(&server, options));
     must(TRITONSERVER_ServerOptionsDelete(options));
     return server;
+}
+
+TRITONSERVER_Server *embed_start(const char *settings)
+{
+    return embed_start_with(embed_options(settings));
+}
+
+TRITONSERVER_Error *embed_refusal(TRITONSERVER_ServerOptions *options)
+{
+    TRITONSERVER_Server *server;
+    TRITONSERVER_Error *err = TRITONSERVER_ServerNew(&server, options);
+    must(TRITONSERVER_ServerOptionsDelete(options));
+    must(TRITONSERVER_ServerDelete(server));
+    return err;
 }
 
 static TRITONSERVER_Error *start_response(TRITONSERVER_ResponseAllocator *allocator, void *data)
@@ -174,14 +189,54 @@ void expect_metric(TRITONSERVER_Server *server, const char *line)
     must(TRITONSERVER_MetricsDelete(metrics));
 }
 
-void expect_statistic(TRITONSERVER_Server *server, const char *part)
+void expect_message(TRITONSERVER_Message *message, const char *part)
 {
-    TRITONSERVER_Message *message;
     const char *text;
     size_t size;
-    must(TRITONSERVER_ServerModelStatistics(server, "m", -1, &message));
     must(TRITONSERVER_MessageSerializeToJson(message, &text, &size));
     if (!strstr(text, part))
         fail_msg("expected %s in %s", part, text);
     must(TRITONSERVER_MessageDelete(message));
+}
+
+void expect_statistic(TRITONSERVER_Server *server, const char *part)
+{
+    TRITONSERVER_Message *message;
+    must(TRITONSERVER_ServerModelStatistics(server, "m", -1, &message));
+    expect_message(message, part);
+}
+
+void call_lend(call *self)
+{
+    self->value = PROBE_LEND;
+    must(call_submit(self));
+    await(&probe.held);
+}
+
+static pthread_mutex_t log_lock = PTHREAD_MUTEX_INITIALIZER;
+static wk_buf log_text;
+
+static void keep_line(TRITONSERVER_LogLevel level, const char *file, int line, uint64_t time_us,
+                      const char *message, void *data)
+{
+    (void)time_us;
+    pthread_mutex_lock(&log_lock);
+    wk_buf_addf(data, "%c %s:%d %s\n", "IWEV"[level], file, line, message);
+    pthread_mutex_unlock(&log_lock);
+}
+
+void capture_log(void)
+{
+    pthread_mutex_lock(&log_lock);
+    log_text.len = 0;
+    pthread_mutex_unlock(&log_lock);
+    must(TRITONSERVER_ServerOptionsSetLogCallback(NULL, keep_line, &log_text));
+}
+
+bool has_logged(const char *part)
+{
+    pthread_mutex_lock(&log_lock);
+    bool is_there = strstr(wk_buf_text(&log_text), part);
+    pthread_mutex_unlock(&log_lock);
+    return is_there;
 }

@@ -46,6 +46,10 @@ void await(sem_t *event);
 TRITONSERVER_ServerOptions *embed_options(const char *settings);
 TRITONSERVER_Server *embed_start(const char *settings);
 
+/* Both take the options. */
+TRITONSERVER_Server *embed_start_with(TRITONSERVER_ServerOptions *options);
+TRITONSERVER_Error *embed_refusal(TRITONSERVER_ServerOptions *options);
+
 /* After a failure too, call_fini cleans up. */
 TRITONSERVER_Error *call_init(call *self, TRITONSERVER_Server *server, int32_t value);
 void call_fini(call *self);
@@ -64,3 +68,13 @@ void call_finish(call *self);
 
 void expect_metric(TRITONSERVER_Server *server, const char *line);
 void expect_statistic(TRITONSERVER_Server *server, const char *part);
+
+/* Starts a call and waits until the probe has lent its request to the test. */
+void call_lend(call *self);
+
+/* Takes the message. */
+void expect_message(TRITONSERVER_Message *message, const char *part);
+
+/* From now on the log is kept, for has_logged. */
+void capture_log(void);
+bool has_logged(const char *part);

@@ -23,6 +23,8 @@ TRITONSERVER_Error *probe_stage(char letter, void *subject)
     pthread_mutex_unlock(&lock);
     if (letter == probe.failing_stage)
         return TRITONSERVER_ErrorNew(TRITONSERVER_ERROR_INTERNAL, "the probe failed");
+    if (probe.on_stage)
+        EMBED_TRY(probe.on_stage(letter, subject));
     TRITONSERVER_Server *server;
     if (letter == 'M') /* as each backend does that is built on NVIDIA's utilities */
         must(TRITONBACKEND_ModelServer(subject, &server));

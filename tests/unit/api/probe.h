@@ -2,6 +2,7 @@
  * "x" and one output "y". It answers with x and the number of requests in the execution. */
 #pragma once
 
+#include "triton/core/tritonrepoagent.h"
 #include "whelk/whelk.h"
 
 #include <semaphore.h>
@@ -20,6 +21,10 @@ typedef struct {
     bool allows_any_thread;
     char failing_stage;
     char stages[32]; /* B, M and I initialize backend, model and instance; b, m and i finalize */
+    /* These three may be NULL. They run where cmocka cannot, on the library's threads. */
+    TRITONSERVER_Error *(*on_stage)(char letter, void *subject);
+    TRITONSERVER_Error *(*on_attributes)(TRITONBACKEND_BackendAttribute *attributes);
+    TRITONSERVER_Error *(*on_load)(TRITONREPOAGENT_Agent *agent, TRITONREPOAGENT_AgentModel *model);
     sem_t held;
     sem_t resume;
     TRITONBACKEND_ResponseFactory *factory;
@@ -29,7 +34,7 @@ typedef struct {
     bool starved;
 } probe_state;
 
-extern probe_state probe;
+extern __attribute__((visibility("default"))) probe_state probe;
 
 /* Answers and releases the lent request. */
 void probe_answer_lent(void);

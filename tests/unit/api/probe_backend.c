@@ -1,5 +1,5 @@
 /* probe_backend.c: a backend library that hands each call to probe.c, in the program that opened
- * it. */
+ * it. It is built a second time as a repository agent. */
 #include "probe.h"
 
 #define STAGE(function, type, letter)                                                              \
@@ -20,4 +20,18 @@ TRITONSERVER_Error *TRITONBACKEND_ModelInstanceExecute(TRITONBACKEND_ModelInstan
                                                        uint32_t request_count)
 {
     return probe_execute(instance, requests, request_count);
+}
+
+TRITONSERVER_Error *TRITONBACKEND_GetBackendAttribute(TRITONBACKEND_Backend *backend,
+                                                      TRITONBACKEND_BackendAttribute *attributes)
+{
+    (void)backend;
+    return probe.on_attributes ? probe.on_attributes(attributes) : NULL;
+}
+
+TRITONSERVER_Error *TRITONREPOAGENT_ModelAction(TRITONREPOAGENT_Agent *agent,
+                                                TRITONREPOAGENT_AgentModel *model,
+                                                TRITONREPOAGENT_ActionType action_type)
+{
+    return action_type == TRITONREPOAGENT_ACTION_LOAD ? probe.on_load(agent, model) : NULL;
 }
