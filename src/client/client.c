@@ -24,6 +24,7 @@ wk_error *wk_client_new(wk_loop *loop, const wk_client_config *config, wk_client
         .headers = config->headers,
         .header_count = config->header_count,
         .timeout_ns = config->timeout_ns,
+        .calls_per_connection = config->calls_per_connection,
     };
     wk_error *err = wk_channel_new(loop, &channel, &client->channel);
     if (err)
@@ -123,6 +124,38 @@ wk_error *wk_client_model_config(wk_client *client, wk_model_name model, wk_aren
     return err;
 }
 
+wk_error *wk_client_model_statistics(wk_client *client, wk_model_name model, wk_arena *arena,
+                                     const Inference__ModelStatisticsResponse **out)
+{
+    ProtobufCMessage *message = NULL;
+    wk_error *err = ask(client, WK_QUERY_STATISTICS, model, arena, &message);
+    *out = (const Inference__ModelStatisticsResponse *)message;
+    return err;
+}
+
+wk_error *wk_client_register_region(wk_client *client, const char *name, const char *key,
+                                    uint64_t size)
+{
+    pending_query pending = {.transfer.done = on_query_done};
+    wk_buf text = {0};
+    wk_arena arena = {0};
+    wk_error *err =
+        client->dialect->write_region(name, key, size, &text, &arena, &pending.transfer);
+    if (!err)
+        err = exchange(client, &pending);
+    if (!err)
+        err = client->dialect->check_reply(&pending.transfer);
+    wk_transfer_fini(&pending.transfer);
+    wk_arena_fini(&arena);
+    wk_buf_fini(&text);
+    return err;
+}
+
+wk_error *wk_client_unregister_region(wk_client *client, const char *name)
+{
+    return wk_client_register_region(client, name, NULL, 0);
+}
+
 static bool size_fits_shape(const wk_client_tensor *tensor)
 {
     uint64_t elements;
@@ -176,6 +209,32 @@ wk_error *wk_client_infer(wk_client *client, wk_inference *inference)
         sem_init(&inference->ended, 0, 0);
     wk_channel_send(client->channel, &inference->transfer);
     return NULL;
+}
+
+wk_error *wk_client_encode(const wk_client *client, wk_inference *inference)
+{
+    inference->envelope.len = 0;
+    wk_arena_reset(&inference->arena);
+    inference->transfer.streamed = client->streams;
+    return client->dialect->write_inference(inference);
+}
+
+void wk_client_send_encoded(wk_client *client, const wk_inference *inference, wk_transfer *transfer)
+{
+    const wk_transfer *encoded = &inference->transfer;
+    wk_transfer_reset(transfer);
+    transfer->path = encoded->path;
+    transfer->pieces = encoded->pieces;
+    transfer->piece_count = encoded->piece_count;
+    transfer->header = encoded->header;
+    transfer->streamed = encoded->streamed;
+    wk_channel_send(client->channel, transfer);
+}
+
+wk_error *wk_client_check_reply(const wk_client *client, wk_transfer *transfer)
+{
+    return transfer->error ? wk_error_copy(transfer->error)
+                           : client->dialect->check_reply(transfer);
 }
 
 void wk_inference_wait(wk_inference *inference)

@@ -25,7 +25,8 @@ typedef struct {
     const char *url; /* NULL for localhost. The port defaults to 8000, or 8001 for gRPC. */
     const wk_header *headers;
     size_t header_count;
-    uint64_t timeout_ns; /* for each request; 0 for never */
+    uint64_t timeout_ns;           /* for each request; 0 for never */
+    uint32_t calls_per_connection; /* gRPC; 0 for as many as the server allows */
 } wk_client_config;
 
 /* Thread: not the loop's. Blocks until it is connected. Borrows loop and the headers until
@@ -41,12 +42,20 @@ typedef struct {
     const char *version; /* NULL or empty for the server's choice */
 } wk_model_name;
 
-/* Thread: not the loop's; both block. The whole message lives in arena. */
+/* Thread: not the loop's; all block. The whole message lives in arena. */
 WK_NODISCARD wk_error *wk_client_model_metadata(wk_client *client, wk_model_name model,
                                                 wk_arena *arena,
                                                 const Inference__ModelMetadataResponse **out);
 WK_NODISCARD wk_error *wk_client_model_config(wk_client *client, wk_model_name model,
                                               wk_arena *arena, const Inference__ModelConfig **out);
+WK_NODISCARD wk_error *wk_client_model_statistics(wk_client *client, wk_model_name model,
+                                                  wk_arena *arena,
+                                                  const Inference__ModelStatisticsResponse **out);
+
+/* Thread: not the loop's; both block. key names an object of shm_open. */
+WK_NODISCARD wk_error *wk_client_register_region(wk_client *client, const char *name,
+                                                 const char *key, uint64_t size);
+WK_NODISCARD wk_error *wk_client_unregister_region(wk_client *client, const char *name);
 
 /* Thread: not the loop's; blocks. For HTTP only: a GET, or with a body a POST. Adds the reply to
  * out. *status is 0 if none came; any but 200 is an error too. */
@@ -66,6 +75,13 @@ typedef struct {
     uint32_t classes; /* if not 0, ask for that many top classes in place of the values */
 } wk_client_output;
 
+/* Where a tensor is in shared memory. */
+typedef struct {
+    const char *region; /* NULL if it travels in the message after all */
+    uint64_t offset;
+    uint64_t size;
+} wk_client_span;
+
 /* Lives inside its owner, which zeroes it and fills in the first part. That part and what it
  * points to must stay until the inference has ended. It may then be sent again. */
 typedef struct wk_inference {
@@ -77,6 +93,8 @@ typedef struct wk_inference {
     size_t input_count;
     const wk_client_output *wanted; /* none means all */
     size_t wanted_count;
+    const wk_client_span *input_spans;            /* optional; one for each input */
+    const wk_client_span *wanted_spans;           /* the same; only for wk_client_encode */
     void (*done)(struct wk_inference *inference); /* on the loop; NULL to use wk_inference_wait */
 
     /* The outcome, until it is sent again or wk_inference_fini. Each output's size fits its shape.
@@ -109,3 +127,18 @@ void wk_inference_wait(wk_inference *inference);
 const wk_client_tensor *wk_inference_output(const wk_inference *inference, const char *name);
 
 void wk_inference_fini(wk_inference *inference);
+
+/* ---- For load: a request is encoded once, and its replies are not taken apart. Thread: any. ----
+ */
+
+/* Encodes the first part for any client of this one's protocol. Called again, it reuses its memory
+ * and the storage lent to the arena. */
+WK_NODISCARD wk_error *wk_client_encode(const wk_client *client, wk_inference *inference);
+
+/* The owner sets the transfer's done and timed, and may send it again from done. Any number of
+ * transfers may borrow one inference at a time. */
+void wk_client_send_encoded(wk_client *client, const wk_inference *inference,
+                            wk_transfer *transfer);
+
+/* From done: NULL if the server says that the inference succeeded. */
+WK_NODISCARD wk_error *wk_client_check_reply(const wk_client *client, wk_transfer *transfer);

@@ -7,6 +7,7 @@
 typedef enum {
     WK_QUERY_METADATA,
     WK_QUERY_CONFIG,
+    WK_QUERY_STATISTICS,
 } wk_query;
 
 typedef struct {
@@ -18,6 +19,13 @@ typedef struct {
                              wk_transfer *transfer);
     wk_error *(*read_query)(wk_query query, const wk_transfer *transfer, wk_arena *arena,
                             ProtobufCMessage **out);
+
+    /* The same for registering a region of shared memory, or without a key for unregistering it. */
+    wk_error *(*write_region)(const char *name, const char *key, uint64_t size, wk_buf *text,
+                              wk_arena *arena, wk_transfer *transfer);
+
+    /* The server's refusal, if a reply that came whole holds one. */
+    wk_error *(*check_reply)(const wk_transfer *transfer);
 
     /* Fills in the inference's transfer, using its envelope and arena. */
     wk_error *(*write_inference)(wk_inference *inference);
@@ -35,6 +43,12 @@ WK_NODISCARD wk_error *wk_http_check_status(const wk_transfer *transfer);
 static inline bool wk_has_text(const char *text)
 {
     return text && *text;
+}
+
+/* NULL for a tensor that travels in the message. */
+static inline const wk_client_span *wk_span_at(const wk_client_span *spans, size_t index)
+{
+    return spans && spans[index].region ? &spans[index] : NULL;
 }
 
 static inline wk_error *wk_bad_reply(const char *what)

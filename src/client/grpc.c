@@ -18,14 +18,15 @@ enum {
     TENSOR_NAME = 1,
     TENSOR_TYPE = 2,
     TENSOR_SHAPE = 3,
+    INPUT_PARAMETERS = 4,
     WANTED_PARAMETERS = 2,
-    ENTRY_KEY = 1,
-    ENTRY_VALUE = 2,
-    PARAMETER_INT64 = 2,
     RESPONSE_OUTPUTS = 5,
     RESPONSE_RAW_OUTPUTS = 6,
     STREAM_ERROR = 1,
     STREAM_RESPONSE = 2,
+    REGION_NAME = 1,
+    REGION_KEY = 2,
+    REGION_SIZE = 4,
 };
 
 static const struct {
@@ -35,6 +36,8 @@ static const struct {
     [WK_QUERY_METADATA] = {SERVICE "ModelMetadata",
                            &inference__model_metadata_response__descriptor},
     [WK_QUERY_CONFIG] = {SERVICE "ModelConfig", &inference__model_config_response__descriptor},
+    [WK_QUERY_STATISTICS] = {SERVICE "ModelStatistics",
+                             &inference__model_statistics_response__descriptor},
 };
 
 static wk_error *malformed(void)
@@ -54,15 +57,32 @@ static void add_model(wk_buf *out, wk_model_name model)
     add_text(out, MODEL_VERSION, model.version);
 }
 
+static wk_error *set_message(const char *path, const wk_buf *text, wk_arena *arena,
+                             wk_transfer *transfer)
+{
+    wk_str message = wk_buf_str(text);
+    transfer->path = wk_str_of(path);
+    transfer->pieces = wk_arena_copy(arena, &message, sizeof message);
+    transfer->piece_count = 1;
+    return text->failed || !transfer->pieces ? wk_error_no_memory() : NULL;
+}
+
 static wk_error *write_query(wk_query query, wk_model_name model, wk_buf *text, wk_arena *arena,
                              wk_transfer *transfer)
 {
     add_model(text, model);
-    wk_str message = wk_buf_str(text);
-    transfer->path = wk_str_of(queries[query].path);
-    transfer->pieces = wk_arena_copy(arena, &message, sizeof message);
-    transfer->piece_count = 1;
-    return text->failed || !transfer->pieces ? wk_error_no_memory() : NULL;
+    return set_message(queries[query].path, text, arena, transfer);
+}
+
+static wk_error *write_region(const char *name, const char *key, uint64_t size, wk_buf *text,
+                              wk_arena *arena, wk_transfer *transfer)
+{
+    add_text(text, REGION_NAME, name);
+    if (!key)
+        return set_message(SERVICE "SystemSharedMemoryUnregister", text, arena, transfer);
+    add_text(text, REGION_KEY, key);
+    wk_proto_add_varint(text, REGION_SIZE, size);
+    return set_message(SERVICE "SystemSharedMemoryRegister", text, arena, transfer);
 }
 
 static void *allocate(void *arena, size_t size)
@@ -88,27 +108,46 @@ static wk_error *read_query(wk_query query, const wk_transfer *transfer, wk_aren
     return *out ? NULL : malformed();
 }
 
-static void add_input(wk_buf *out, const wk_client_tensor *input)
+static void add_entry(wk_buf *out, uint32_t number, wk_parameter parameter)
+{
+    char *end = wk_buf_reserve(out, wk_grpc_parameter_size(number, &parameter));
+    if (end)
+        out->len += (size_t)(wk_grpc_parameter_put(end, number, &parameter) - end);
+}
+
+static void add_count(wk_buf *out, uint32_t number, wk_str name, uint64_t count)
+{
+    add_entry(out, number, (wk_parameter){name, WK_PARAMETER_INT, .as_int = (int64_t)count});
+}
+
+static void add_span(wk_buf *out, uint32_t number, const wk_client_span *span)
+{
+    if (!span)
+        return;
+    add_entry(out, number,
+              (wk_parameter){WK_STR("shared_memory_region"), WK_PARAMETER_STRING,
+                             .as_string = wk_str_of(span->region)});
+    add_count(out, number, WK_STR("shared_memory_offset"), span->offset);
+    add_count(out, number, WK_STR("shared_memory_byte_size"), span->size);
+}
+
+static void add_input(wk_buf *out, const wk_client_tensor *input, const wk_client_span *span)
 {
     size_t tensor = wk_proto_open(out, REQUEST_INPUTS);
     add_text(out, TENSOR_NAME, input->name);
     add_text(out, TENSOR_TYPE, wk_type_name(input->type));
     wk_proto_add_packed(out, TENSOR_SHAPE, input->dims, input->rank);
+    add_span(out, INPUT_PARAMETERS, span);
     wk_proto_close(out, tensor);
 }
 
-static void add_wanted(wk_buf *out, const wk_client_output *wanted)
+static void add_wanted(wk_buf *out, const wk_client_output *wanted, const wk_client_span *span)
 {
     size_t tensor = wk_proto_open(out, REQUEST_OUTPUTS);
     add_text(out, TENSOR_NAME, wanted->name);
-    if (wanted->classes) {
-        size_t entry = wk_proto_open(out, WANTED_PARAMETERS);
-        add_text(out, ENTRY_KEY, "classification");
-        size_t value = wk_proto_open(out, ENTRY_VALUE);
-        wk_proto_add_varint(out, PARAMETER_INT64, wanted->classes);
-        wk_proto_close(out, value);
-        wk_proto_close(out, entry);
-    }
+    if (wanted->classes)
+        add_count(out, WANTED_PARAMETERS, WK_STR("classification"), wanted->classes);
+    add_span(out, WANTED_PARAMETERS, span);
     wk_proto_close(out, tensor);
 }
 
@@ -117,9 +156,7 @@ static void add_parameter(wk_buf *out, wk_parameter parameter)
     /* Servers take a sequence's id, which is unsigned, only as the bits of an int64. */
     if (parameter.type == WK_PARAMETER_UINT && wk_str_eq(parameter.name, WK_STR("sequence_id")))
         parameter.type = WK_PARAMETER_INT;
-    char *end = wk_buf_reserve(out, wk_grpc_parameter_size(PARAMETERS, &parameter));
-    if (end)
-        out->len += (size_t)(wk_grpc_parameter_put(end, PARAMETERS, &parameter) - end);
+    add_entry(out, PARAMETERS, parameter);
 }
 
 /* The pieces are the envelope, and then each tensor after its tag and length. */
@@ -131,20 +168,23 @@ static wk_error *write_inference(wk_inference *inference)
     for (size_t i = 0; i < inference->parameter_count; i++)
         add_parameter(envelope, inference->parameters[i]);
     for (size_t i = 0; i < inference->input_count; i++)
-        add_input(envelope, &inference->inputs[i]);
+        add_input(envelope, &inference->inputs[i], wk_span_at(inference->input_spans, i));
     for (size_t i = 0; i < inference->wanted_count; i++)
-        add_wanted(envelope, &inference->wanted[i]);
+        add_wanted(envelope, &inference->wanted[i], wk_span_at(inference->wanted_spans, i));
 
-    size_t count = 1 + 2 * inference->input_count;
-    wk_str *pieces = wk_arena_array(&inference->arena, count, sizeof *pieces);
+    wk_str *pieces =
+        wk_arena_array(&inference->arena, 1 + 2 * inference->input_count, sizeof *pieces);
     char *lengths = wk_arena_array(&inference->arena, inference->input_count, 1 + WK_VARINT_MAX);
     if (!pieces || !lengths || envelope->failed)
         return wk_error_no_memory();
-    pieces[0] = wk_buf_str(envelope);
+    size_t count = 0;
+    pieces[count++] = wk_buf_str(envelope);
     for (size_t i = 0; i < inference->input_count; i++) {
+        if (wk_span_at(inference->input_spans, i))
+            continue;
         char *end = wk_proto_put_length(lengths, REQUEST_RAW_INPUTS, inference->inputs[i].data.len);
-        pieces[1 + 2 * i] = (wk_str){lengths, (size_t)(end - lengths)};
-        pieces[2 + 2 * i] = inference->inputs[i].data;
+        pieces[count++] = (wk_str){lengths, (size_t)(end - lengths)};
+        pieces[count++] = inference->inputs[i].data;
         lengths = end;
     }
     wk_transfer *transfer = &inference->transfer;
@@ -252,14 +292,20 @@ static wk_error *read_response(wk_inference *inference, wk_str message)
     return read_envelope(inference, message, parameter_count);
 }
 
+static wk_error *check_reply(const wk_transfer *transfer)
+{
+    if (!transfer->streamed)
+        return NULL;
+    wk_str problem = field_of(wk_buf_str(&transfer->reply), STREAM_ERROR);
+    return problem.len ? wk_errorf(WK_UNKNOWN, "%.*s", (int)problem.len, problem.ptr) : NULL;
+}
+
 static wk_error *read_inference(wk_inference *inference)
 {
     wk_str message = wk_buf_str(&inference->transfer.reply);
     if (!inference->transfer.streamed)
         return read_response(inference, message);
-    wk_str problem = field_of(message, STREAM_ERROR);
-    if (problem.len)
-        return wk_errorf(WK_UNKNOWN, "%.*s", (int)problem.len, problem.ptr);
+    WK_TRY(check_reply(&inference->transfer));
     wk_str response = field_of(message, STREAM_RESPONSE);
     return response.len ? read_response(inference, response) : malformed();
 }
@@ -269,6 +315,8 @@ const wk_dialect wk_grpc_dialect = {
     .default_port = 8001,
     .write_query = write_query,
     .read_query = read_query,
+    .write_region = write_region,
+    .check_reply = check_reply,
     .write_inference = write_inference,
     .read_inference = read_inference,
 };

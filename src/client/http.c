@@ -15,6 +15,7 @@ static const struct {
 } queries[] = {
     [WK_QUERY_METADATA] = {"", &inference__model_metadata_response__descriptor},
     [WK_QUERY_CONFIG] = {"/config", &inference__model_config__descriptor},
+    [WK_QUERY_STATISTICS] = {"/stats", &inference__model_statistics_response__descriptor},
 };
 
 static void add_segment(wk_buf *out, const char *text)
@@ -94,7 +95,36 @@ static wk_error *read_query(wk_query query, const wk_transfer *transfer, wk_aren
     return wk_error_wrap(err, "the server's reply is not valid");
 }
 
-static void add_input(wk_buf *out, const wk_client_tensor *input)
+static wk_error *write_region(const char *name, const char *key, uint64_t size, wk_buf *text,
+                              wk_arena *arena, wk_transfer *transfer)
+{
+    wk_buf_add_text(text, "/v2/systemsharedmemory/region/");
+    add_segment(text, name);
+    wk_buf_add_text(text, key ? "/register" : "/unregister");
+    size_t path_end = text->len;
+    if (key) {
+        wk_buf_add_text(text, "{\"key\":");
+        wk_buf_add_json_string(text, wk_str_of(key));
+        wk_buf_addf(text, ",\"offset\":0,\"byte_size\":%" PRIu64 "}", size);
+    }
+    if (text->failed)
+        return wk_error_no_memory();
+    wk_str body = {text->ptr + path_end, text->len - path_end};
+    transfer->path = (wk_str){text->ptr, path_end};
+    transfer->pieces = wk_arena_copy(arena, &body, sizeof body);
+    transfer->piece_count = 1;
+    return transfer->pieces ? NULL : wk_error_no_memory();
+}
+
+static void add_span(wk_buf *out, const wk_client_span *span)
+{
+    wk_buf_add_text(out, "\"shared_memory_region\":");
+    wk_buf_add_json_string(out, wk_str_of(span->region));
+    wk_buf_addf(out, ",\"shared_memory_offset\":%" PRIu64 ",\"shared_memory_byte_size\":%" PRIu64,
+                span->offset, span->size);
+}
+
+static void add_input(wk_buf *out, const wk_client_tensor *input, const wk_client_span *span)
 {
     wk_buf_add_text(out, "{\"name\":");
     wk_buf_add_json_string(out, wk_str_of(input->name));
@@ -103,14 +133,25 @@ static void add_input(wk_buf *out, const wk_client_tensor *input)
         wk_buf_add_text(out, i ? "," : "");
         wk_buf_add_i64(out, input->dims[i]);
     }
-    wk_buf_addf(out, "],\"parameters\":{\"binary_data_size\":%zu}}", input->data.len);
+    wk_buf_add_text(out, "],\"parameters\":{");
+    if (span) {
+        add_span(out, span);
+    } else {
+        wk_buf_add_text(out, "\"binary_data_size\":");
+        wk_buf_add_u64(out, input->data.len);
+    }
+    wk_buf_add_text(out, "}}");
 }
 
-static void add_wanted(wk_buf *out, const wk_client_output *wanted)
+static void add_wanted(wk_buf *out, const wk_client_output *wanted, const wk_client_span *span)
 {
     wk_buf_add_text(out, "{\"name\":");
     wk_buf_add_json_string(out, wk_str_of(wanted->name));
-    wk_buf_add_text(out, ",\"parameters\":{\"binary_data\":true");
+    wk_buf_add_text(out, ",\"parameters\":{");
+    if (span)
+        add_span(out, span);
+    else
+        wk_buf_add_text(out, "\"binary_data\":true");
     if (wanted->classes)
         wk_buf_addf(out, ",\"classification\":%" PRIu32, wanted->classes);
     wk_buf_add_text(out, "}}");
@@ -157,11 +198,11 @@ static void add_header(wk_buf *out, const wk_inference *inference)
     wk_buf_add_text(out, "\"inputs\":[");
     for (size_t i = 0; i < inference->input_count; i++) {
         wk_buf_add_text(out, i ? "," : "");
-        add_input(out, &inference->inputs[i]);
+        add_input(out, &inference->inputs[i], wk_span_at(inference->input_spans, i));
     }
     for (size_t i = 0; i < inference->wanted_count; i++) {
         wk_buf_add_text(out, i ? "," : "],\"outputs\":[");
-        add_wanted(out, &inference->wanted[i]);
+        add_wanted(out, &inference->wanted[i], wk_span_at(inference->wanted_spans, i));
     }
     wk_buf_add_char(out, ']');
     add_parameters(out, inference);
@@ -183,7 +224,8 @@ static wk_error *write_inference(wk_inference *inference)
 
     pieces[0] = (wk_str){envelope->ptr, header_end};
     for (size_t i = 0; i < inference->input_count; i++)
-        pieces[i + 1] = inference->inputs[i].data;
+        pieces[i + 1] =
+            wk_span_at(inference->input_spans, i) ? WK_STR("") : inference->inputs[i].data;
     wk_transfer *transfer = &inference->transfer;
     transfer->pieces = pieces;
     transfer->piece_count = inference->input_count + 1;
@@ -308,6 +350,8 @@ const wk_dialect wk_http_dialect = {
     .default_port = 8000,
     .write_query = write_query,
     .read_query = read_query,
+    .write_region = write_region,
+    .check_reply = wk_http_check_status,
     .write_inference = write_inference,
     .read_inference = read_inference,
 };

@@ -1,6 +1,8 @@
 /* client_call.c: frames a call's requests, and hands each reply to its transfer. */
 #include "net/client_call.h"
 
+#include "base/clock.h"
+
 #include <inttypes.h>
 
 void wk_client_call_init(wk_client_call *call, bool streamed)
@@ -25,7 +27,7 @@ size_t wk_client_call_write(wk_client_call *call, char *out, size_t room)
 {
     size_t written = 0;
     while (call->sending) {
-        const wk_transfer *transfer = call->sending;
+        wk_transfer *transfer = call->sending;
         char prefix[WK_GRPC_PREFIX_SIZE];
         wk_str part = {prefix, sizeof prefix};
         if (call->part == 0)
@@ -43,6 +45,8 @@ size_t wk_client_call_write(wk_client_call *call, char *out, size_t room)
         call->part_offset = 0;
         if (call->part++ == transfer->piece_count) {
             call->part = 0;
+            if (transfer->timed)
+                transfer->sent_ns = wk_now_ns();
             call->sending = transfer_after(call, &transfer->link);
         }
     }
@@ -77,6 +81,8 @@ wk_error *wk_client_call_read(wk_client_call *call, wk_str data)
         if (!transfer || call->answered || (call->streamed && transfer == call->sending))
             return wk_errorf(WK_INTERNAL, "the server sent more replies than there were requests");
 
+        if (transfer->timed && call->prefix_size == 0)
+            transfer->reply_ns = wk_now_ns();
         wk_str prefix = take(&data, sizeof call->prefix - call->prefix_size);
         memcpy(call->prefix + call->prefix_size, prefix.ptr, prefix.len);
         call->prefix_size += prefix.len;

@@ -186,6 +186,14 @@ size_t wk_transfer_request_size(const wk_transfer *transfer)
     return size;
 }
 
+void wk_transfer_reset(wk_transfer *transfer)
+{
+    if (transfer->error)
+        wk_transfer_fini(transfer);
+    transfer->head.len = transfer->reply.len = 0;
+    transfer->sent_ns = transfer->reply_ns = 0;
+}
+
 void wk_transfer_fini(wk_transfer *transfer)
 {
     wk_error_free(transfer->error);

@@ -1,8 +1,8 @@
 /* client_channel.h: sends requests to one server and gathers the replies, over HTTP/1.1 or gRPC.
  *
  * Any number of requests may be in flight. HTTP opens a connection for each and reuses idle ones;
- * gRPC shares one. A lost connection fails its requests, which are never sent twice, and the next
- * request connects again. */
+ * gRPC shares one until that is full. A lost connection fails its requests, which are never sent
+ * twice, and the next request connects again. */
 #pragma once
 
 #include "base/buf.h"
@@ -24,7 +24,8 @@ typedef struct {
     uint16_t default_port;
     const wk_header *headers; /* for every request; "Host" replaces the URL's */
     size_t header_count;
-    uint64_t timeout_ns; /* from sending a request to the end of its reply; 0 for never */
+    uint64_t timeout_ns;           /* from sending a request to the end of its reply; 0 for never */
+    uint32_t calls_per_connection; /* gRPC; 0 for as many as the server allows */
 } wk_channel_config;
 
 /* One request and its reply. It lives inside its owner, which zeroes it and fills in the first
@@ -36,13 +37,16 @@ typedef struct wk_transfer {
     wk_header header; /* HTTP: one more header, if it has a name */
     bool streamed;    /* gRPC: use the channel's one stream, whose replies come in order. All such
                          transfers have the same path, and one that times out fails the others. */
+    bool timed;       /* fill in sent_ns and reply_ns */
     void (*done)(struct wk_transfer *transfer); /* runs once, on the loop */
 
     /* The outcome, which the owner frees with wk_transfer_fini. */
-    wk_error *error; /* no reply came, or a gRPC status other than OK */
-    int status;      /* HTTP */
-    wk_buf head;     /* HTTP: the status line and the headers */
-    wk_buf reply;    /* the body or message */
+    wk_error *error;   /* no reply came, or a gRPC status other than OK */
+    int status;        /* HTTP */
+    wk_buf head;       /* HTTP: the status line and the headers */
+    wk_buf reply;      /* the body or message */
+    uint64_t sent_ns;  /* when the request's last byte was written, or over gRPC framed */
+    uint64_t reply_ns; /* when the reply's first byte was read */
 
     /* The channel's. */
     wk_channel *channel;
@@ -66,3 +70,6 @@ void wk_channel_free(wk_channel *channel);
 
 /* Frees the outcome, and leaves the transfer ready to be sent again. */
 void wk_transfer_fini(wk_transfer *transfer);
+
+/* The same, but it keeps its memory for the next reply. */
+void wk_transfer_reset(wk_transfer *transfer);

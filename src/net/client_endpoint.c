@@ -108,9 +108,13 @@ static int finish_connecting(int fd)
 static wk_error *connect_error(const wk_endpoint *endpoint, int reason)
 {
     char text[128];
+    const char *advice = "";
+    if (reason == ECONNREFUSED)
+        advice = "; is the server running, and on that port?";
+    else if (reason == EMFILE)
+        advice = "; each connection takes a file descriptor, so raise the limit with ulimit -n";
     return wk_errorf(WK_UNAVAILABLE, "cannot connect to %s: %s%s", endpoint->authority,
-                     strerror_r(reason, text, sizeof text),
-                     reason == ECONNREFUSED ? "; is the server running, and on that port?" : "");
+                     strerror_r(reason, text, sizeof text), advice);
 }
 
 wk_error *wk_endpoint_find(wk_endpoint *endpoint)

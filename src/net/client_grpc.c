@@ -1,8 +1,9 @@
-/* client_grpc.c: a channel's HTTP/2 connection, on nghttp2. The first line in the channel's list
- * takes new calls; any others are finishing theirs after a GOAWAY.
+/* client_grpc.c: a channel's HTTP/2 connections, on nghttp2. A call goes to the first line that has
+ * room for it and has had no GOAWAY.
  * A stream is freed as soon as its call has an outcome, so nghttp2's callbacks look it up by id. */
 #include "base/clock.h"
 #include "net/client_call.h"
+#include "net/http2_memory.h"
 
 #include <nghttp2/nghttp2.h>
 
@@ -16,7 +17,10 @@ typedef struct h2_stream h2_stream;
 typedef struct {
     wk_line line;
     nghttp2_session *session;
+    wk_http2_memory memory;
+    nghttp2_mem allocator; /* on that memory; also for our own part of a stream */
     wk_list streams;
+    uint32_t stream_count;
     h2_stream *shared; /* for streamed transfers, once there has been one */
     bool greeted;      /* the server has sent a valid frame */
     wk_error *failure; /* why the connection was aborted */
@@ -30,6 +34,24 @@ struct h2_stream {
     wk_client_call call;
 };
 
+static void *allocate(h2_line *h2, size_t count, size_t size)
+{
+    return h2->allocator.calloc(count, size, h2->allocator.mem_user_data);
+}
+
+static void release(h2_line *h2, void *object)
+{
+    h2->allocator.free(object, h2->allocator.mem_user_data);
+}
+
+static void free_line(h2_line *h2)
+{
+    nghttp2_session_del(h2->session);
+    wk_http2_memory_fini(&h2->memory);
+    wk_error_free(h2->failure);
+    free(h2);
+}
+
 static h2_stream *stream_of(nghttp2_session *session, int32_t id)
 {
     return nghttp2_session_get_stream_user_data(session, id);
@@ -40,12 +62,13 @@ static void end_stream(h2_stream *stream, wk_error *err)
     h2_line *h2 = stream->h2;
     nghttp2_session_set_stream_user_data(h2->session, stream->id, NULL);
     wk_list_remove(&stream->link);
+    h2->stream_count--;
     if (h2->shared == stream)
         h2->shared = NULL;
     if (h2->line.channel->closing)
         wk_conn_abort(h2->line.conn);
     wk_client_call_fini(&stream->call, err);
-    free(stream);
+    release(h2, stream);
 }
 
 static void reset_stream(h2_stream *stream, wk_error *err)
@@ -190,10 +213,8 @@ static void on_closed(void *owner)
     wk_list_each (link, &h2->streams)
         end_stream(WK_CONTAINER_OF(link, h2_stream, link), why_closed(h2));
     wk_timer_stop(h2->line.channel->loop, &h2->farewell);
-    nghttp2_session_del(h2->session);
-    wk_error_free(h2->failure);
     wk_line_closed(&h2->line);
-    free(h2);
+    free_line(h2);
 }
 
 /* ---- The channel's calls ---- */
@@ -212,7 +233,8 @@ static bool start_session(h2_line *h2)
     nghttp2_session_callbacks_set_on_frame_recv_callback(callbacks, on_frame);
     nghttp2_session_callbacks_set_on_stream_close_callback(callbacks, on_stream_close);
     nghttp2_session *session;
-    int status = nghttp2_session_client_new(&session, callbacks, h2);
+    h2->allocator = wk_http2_allocator(&h2->memory);
+    int status = nghttp2_session_client_new3(&session, callbacks, h2, NULL, &h2->allocator);
     nghttp2_session_callbacks_del(callbacks);
     if (status)
         return false;
@@ -221,27 +243,47 @@ static bool start_session(h2_line *h2)
            !nghttp2_session_set_local_window_size(session, NGHTTP2_FLAG_NONE, 0, WINDOW_SIZE);
 }
 
-/* Leaves a line that takes new calls first in the channel's list. */
-static wk_error *ensure_line(wk_channel *channel)
+static bool takes_calls(const h2_line *h2)
+{
+    return !wk_conn_closing(h2->line.conn) && nghttp2_session_check_request_allowed(h2->session);
+}
+
+static bool has_room(const h2_line *h2)
+{
+    uint32_t ours = h2->line.channel->config.calls_per_connection;
+    uint32_t theirs =
+        nghttp2_session_get_remote_settings(h2->session, NGHTTP2_SETTINGS_MAX_CONCURRENT_STREAMS);
+    return h2->stream_count == 0 || h2->stream_count < (ours ? WK_MIN(ours, theirs) : theirs);
+}
+
+/* Streamed transfers keep their order by keeping to the line that has their stream. */
+static h2_line *find_line(const wk_channel *channel, bool streamed)
+{
+    h2_line *found = NULL;
+    wk_list_each (link, &channel->lines) {
+        h2_line *h2 = WK_CONTAINER_OF(link, h2_line, line.link);
+        if ((streamed ? h2->shared != NULL : has_room(h2)) && takes_calls(h2))
+            return h2;
+        if (streamed && !found && has_room(h2) && takes_calls(h2))
+            found = h2;
+    }
+    return found;
+}
+
+static wk_error *open_line(wk_channel *channel, h2_line **out)
 {
     static const wk_conn_events events = {
         .readable = on_readable, .fill = on_fill, .writable = on_writable, .closed = on_closed};
-    if (!wk_list_empty(&channel->lines)) {
-        const h2_line *first = WK_CONTAINER_OF(channel->lines.next, h2_line, line.link);
-        if (!wk_conn_closing(first->line.conn) &&
-            nghttp2_session_check_request_allowed(first->session))
-            return NULL;
-    }
     h2_line *h2 = wk_zalloc(sizeof *h2);
     if (!h2)
         return wk_error_no_memory();
     wk_list_init(&h2->streams);
     wk_error *err =
         start_session(h2) ? wk_line_open(&h2->line, channel, &events) : wk_error_no_memory();
-    if (err) {
-        nghttp2_session_del(h2->session);
-        free(h2);
-    }
+    if (err)
+        free_line(h2);
+    else
+        *out = h2;
     return err;
 }
 
@@ -264,7 +306,7 @@ static int32_t submit(h2_line *h2, wk_str path, h2_stream *stream)
         field(WK_STR("te"), WK_STR("trailers")),
     };
     size_t count = WK_COUNT_OF(fixed);
-    nghttp2_nv *fields = calloc(count + channel->config.header_count, sizeof *fields);
+    nghttp2_nv *fields = allocate(h2, count + channel->config.header_count, sizeof *fields);
     if (!fields)
         return NGHTTP2_ERR_NOMEM;
     memcpy(fields, fixed, sizeof fixed);
@@ -275,7 +317,7 @@ static int32_t submit(h2_line *h2, wk_str path, h2_stream *stream)
     }
     nghttp2_data_provider provider = {.read_callback = provide_data};
     int32_t id = nghttp2_submit_request(h2->session, NULL, fields, count, &provider, stream);
-    free(fields);
+    release(h2, fields);
     return id;
 }
 
@@ -287,22 +329,24 @@ static wk_error *send_request(wk_channel *channel, wk_transfer *transfer)
     if (wk_transfer_request_size(transfer) > WK_GRPC_MAX_MESSAGE_SIZE)
         return wk_errorf(WK_INVALID_ARG, "the request has %zu bytes, more than gRPC's limit of %zu",
                          wk_transfer_request_size(transfer), WK_GRPC_MAX_MESSAGE_SIZE);
-    WK_TRY(ensure_line(channel));
-    h2_line *h2 = WK_CONTAINER_OF(channel->lines.next, h2_line, line.link);
+    h2_line *h2 = find_line(channel, transfer->streamed);
+    if (!h2)
+        WK_TRY(open_line(channel, &h2));
     h2_stream *stream = transfer->streamed ? h2->shared : NULL;
     if (stream) {
         nghttp2_session_resume_data(h2->session, stream->id); /* harmless unless deferred */
     } else {
-        stream = wk_zalloc(sizeof *stream);
+        stream = allocate(h2, 1, sizeof *stream);
         int32_t id = stream ? submit(h2, transfer->path, stream) : NGHTTP2_ERR_NOMEM;
         if (id < 0) {
-            free(stream);
+            release(h2, stream);
             return wk_errorf(WK_UNAVAILABLE, "cannot start a call: %s", nghttp2_strerror(id));
         }
         stream->h2 = h2;
         stream->id = id;
         wk_client_call_init(&stream->call, transfer->streamed);
         wk_list_append(&h2->streams, &stream->link);
+        h2->stream_count++;
         if (transfer->streamed)
             h2->shared = stream;
     }

@@ -1,6 +1,7 @@
 /* client_http1.c: a channel's HTTP/1.1 connections, each with one request at a time.
  * Idle connections are at the front of the channel's list. A request's body is lent to its
  * connection, so a transfer that ends with any of it unwritten finishes only at `closed`. */
+#include "base/clock.h"
 #include "net/client_kind.h"
 #include "net/client_reply.h"
 
@@ -8,6 +9,7 @@ typedef struct {
     wk_line line;
     wk_transfer *transfer; /* NULL when idle */
     wk_reply_parser parser;
+    wk_write_mark written;
     wk_error *failure; /* why the connection was aborted */
 } http_line;
 
@@ -34,6 +36,8 @@ static void on_readable(void *owner)
         wk_conn_abort(conn);
         return;
     }
+    if (transfer->timed && transfer->head.len == 0)
+        transfer->reply_ns = wk_now_ns();
     wk_error *err = wk_reply_parse(&http->parser, &input, transfer);
     if (err) {
         give_up(http, wk_error_wrap(err, "%s", channel->endpoint.authority));
@@ -128,6 +132,13 @@ static void write_request(wk_conn *conn, const wk_channel *channel, const wk_tra
         wk_conn_lend(conn, transfer->pieces[i].ptr, transfer->pieces[i].len);
 }
 
+static void on_written(wk_write_mark *mark)
+{
+    wk_transfer *transfer = WK_CONTAINER_OF(mark, http_line, written)->transfer;
+    if (transfer)
+        transfer->sent_ns = wk_now_ns();
+}
+
 static wk_error *send_request(wk_channel *channel, wk_transfer *transfer)
 {
     static const wk_conn_events events = {.readable = on_readable, .closed = on_closed};
@@ -148,6 +159,10 @@ static wk_error *send_request(wk_channel *channel, wk_transfer *transfer)
     http->parser = (wk_reply_parser){0};
     transfer->carrier = http;
     write_request(http->line.conn, channel, transfer);
+    if (transfer->timed) {
+        http->written.done = on_written;
+        wk_conn_after_write(http->line.conn, &http->written);
+    }
     return NULL;
 }
 
