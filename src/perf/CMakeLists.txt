@@ -1,0 +1,1 @@
+whelk_library(whelk_perf LINKS whelk_client m)

@@ -1,0 +1,84 @@
+/* result.c: see result.h. */
+#include "perf/result.h"
+
+#include "base/clock.h"
+
+#include <math.h>
+
+static uint64_t less(uint64_t whole, uint64_t part)
+{
+    return whole - WK_MIN(whole, part);
+}
+
+wk_perf_result wk_perf_result_of(const wk_perf_settings *settings, const wk_perf_window *window)
+{
+    const wk_tally *tally = &window->tally;
+    uint64_t count = WK_MAX(tally->count, (uint64_t)1);
+    double seconds = (double)WK_MAX(tally->duration_ns, (uint64_t)1) / WK_SECOND;
+    double mean = (double)tally->latency_ns / (double)count;
+    wk_perf_result result = {
+        .count = tally->count,
+        .delayed = tally->delayed,
+        .sequences = tally->sequences,
+        .seconds = seconds,
+        .throughput = (double)tally->count * settings->batch_size / seconds,
+        .send_rate = (double)tally->started / seconds,
+        .busy = tally->busy,
+        .judged_ns = settings->percentile ? wk_tally_percentile(tally, settings->percentile)
+                                          : tally->latency_ns / count,
+        .latency_ns = tally->latency_ns / count,
+        .deviation_ns = (uint64_t)sqrt(fmax(0, tally->squares / (double)count - mean * mean)),
+        .delay_ns = tally->delay_ns / count,
+        .send_ns = tally->send_ns / count,
+        .receive_ns = tally->receive_ns / count,
+        .stats = window->stats,
+    };
+    for (unsigned p = 1; p < 100; p++) {
+        if (p != 50 && p != 90 && p != 95 && p != 99 && p != settings->percentile)
+            continue;
+        result.percentiles[result.percentile_count].percent = p;
+        result.percentiles[result.percentile_count++].ns = wk_tally_percentile(tally, p);
+    }
+    return result;
+}
+
+bool wk_perf_result_is_late(const wk_perf_result *result)
+{
+    return result->delayed * 100 > result->count;
+}
+
+wk_perf_times wk_perf_times_of(const wk_perf_model *model, const wk_perf_result *result,
+                               size_t part)
+{
+    const wk_perf_part *parts = model->parts;
+    uint64_t requests = result->stats[part].of[WK_STAT_REQUESTS];
+    if (!requests)
+        return (wk_perf_times){0};
+    wk_perf_stats sum = {{0}};
+    for (size_t i = part;
+         i < model->part_count && (i == part || parts[i].depth > parts[part].depth); i++) {
+        /* An ensemble's own compute times only repeat those of its models. */
+        int first = parts[i].is_ensemble ? WK_STAT_HIT_NS : WK_STAT_QUEUE_NS;
+        for (int k = first; k < WK_STAT_COUNT && wk_perf_part_is_first(model, part, i); k++)
+            sum.of[k] += result->stats[i].of[k];
+    }
+    wk_perf_times times = {
+        .total_ns = result->stats[part].of[WK_STAT_REQUEST_NS] / requests,
+        .queue_ns = sum.of[WK_STAT_QUEUE_NS] / requests,
+        .input_ns = sum.of[WK_STAT_INPUT_NS] / requests,
+        .infer_ns = sum.of[WK_STAT_INFER_NS] / requests,
+        .output_ns = sum.of[WK_STAT_OUTPUT_NS] / requests,
+        .hit_ns = sum.of[WK_STAT_HIT_NS] / requests,
+        .miss_ns = sum.of[WK_STAT_MISS_NS] / requests,
+    };
+    times.compute_ns = times.input_ns + times.infer_ns + times.output_ns;
+    times.overhead_ns =
+        less(times.total_ns, times.queue_ns + times.compute_ns + times.hit_ns + times.miss_ns);
+    return times;
+}
+
+uint64_t wk_perf_network_ns(const wk_perf_result *result, uint64_t server_ns)
+{
+    return less(result->latency_ns,
+                result->delay_ns + result->send_ns + result->receive_ns + server_ns);
+}
