@@ -1,0 +1,199 @@
+/* backend.c: the entry points of the TensorFlow backend.
+ * A model has the sessions, which its instances on one device may share. The first is loaded on the
+ * CPU with the model, since its config is checked before any instance exists. */
+#define WHELK_OPTIONAL
+#include "whelk/whelk.h"
+
+#include "kit/entry/entry.h"
+#include "tensorflow/pools.h"
+#include "tensorflow/runner.h"
+
+#include <limits.h>
+#include <pthread.h>
+
+typedef struct shared_session {
+    struct shared_session *next;
+    wk_tf_session session;
+    int device;
+    int users;
+} shared_session;
+
+typedef struct {
+    wk_tf_options options;
+    wk_tf_contract contract;
+    pthread_mutex_t lock; /* for what follows: an instance may end while another begins */
+    shared_session *sessions;
+    bool has_noted_cpu;
+} model_state;
+
+typedef struct {
+    model_state *model;
+    shared_session *shared;
+    wk_tf_runner *runner;
+    wk_batch *batch;
+} instance_state;
+
+static wk_error *init_backend(void *settings, TRITONBACKEND_Backend *handle)
+{
+    return wk_tf_settings_init(settings, handle);
+}
+
+static void fini_backend(void *settings)
+{
+    wk_tf_settings_fini(settings);
+}
+
+static void drop_unused_sessions(model_state *model)
+{
+    for (shared_session **link = &model->sessions; *link;) {
+        shared_session *shared = *link;
+        if (shared->users) {
+            link = &shared->next;
+            continue;
+        }
+        *link = shared->next;
+        wk_tf_session_fini(&shared->session);
+        free(shared);
+    }
+}
+
+/* Puts it first in the model's list. */
+static wk_error *add_session(model_state *model, int device, wk_buf *source)
+{
+    shared_session *shared = malloc(sizeof *shared);
+    if (!shared)
+        return wk_error_no_memory();
+    *shared = (shared_session){.next = model->sessions, .device = device};
+    model->sessions = shared;
+    wk_error *err = wk_tf_session_init(&shared->session, &model->options, device, source);
+    if (err)
+        drop_unused_sessions(model);
+    else if (device >= 0 && !wk_tf_session_has_gpu(&shared->session, device))
+        WK_HOST_LOG(WARN,
+                    "model '%s': KIND_GPU has no effect: TensorFlow cannot use GPU %d. It needs a "
+                    "build with CUDA, and CUDA's libraries",
+                    model->options.model, device);
+    return err;
+}
+
+static wk_error *load_model(model_state *state, const wk_tf_settings *settings,
+                            wk_hosted_model *model, wk_buf *source)
+{
+    wk_tf_options *options = &state->options;
+    WK_TRY(wk_tf_options_init(options, settings, model));
+    WK_TRY(wk_tf_open(settings->library, model));
+    WK_TRY(wk_tf_load_operations(model));
+    WK_TRY(wk_tf_pools_join(options));
+    WK_TRY(add_session(state, WK_TF_CPU, source));
+    WK_TRY(wk_tf_contract_init(&state->contract, model, options, &state->sessions->session,
+                               wk_buf_str(source)));
+
+    /* Nobody can tell whether a session with no state is shared, and it saves a copy of weights. */
+    wk_tf_habits habits = state->contract.habits;
+    if (!options->share_count)
+        options->share_count = habits.keeps_state || options->own_threads ? 1 : INT_MAX;
+    bool is_foreseeable = !habits.keeps_state && !habits.takes_any_time &&
+                          options->jit_level <= 0 &&
+                          !json_object_get(model->config, "model_operations");
+    WK_HOST_LOG(VERBOSE, "model '%s' keeps %s state, and runs on %s", model->name,
+                habits.keeps_state ? "its own" : "no",
+                is_foreseeable ? "any thread" : "its instances' threads");
+    if (!WHELK_ModelAllowAnyThread || !is_foreseeable)
+        return NULL;
+    return wk_from_host(WHELK_ModelAllowAnyThread(model->handle));
+}
+
+static wk_error *init_model(void *memory, void *settings, wk_hosted_model *model)
+{
+    model_state *state = memory;
+    pthread_mutex_init(&state->lock, NULL);
+    wk_buf source = {0};
+    wk_error *err = load_model(state, settings, model, &source);
+    wk_buf_fini(&source);
+    return err;
+}
+
+static void fini_model(void *memory)
+{
+    model_state *state = memory;
+    drop_unused_sessions(state);
+    wk_tf_contract_fini(&state->contract);
+    wk_tf_options_fini(&state->options);
+    pthread_mutex_destroy(&state->lock);
+}
+
+/* Under the model's lock. */
+static wk_error *take_session(model_state *model, int device, shared_session **out)
+{
+    if (device == WK_TF_CPU && !model->has_noted_cpu) {
+        wk_tf_options_note_cpu(&model->options);
+        model->has_noted_cpu = true;
+    }
+    shared_session *shared = model->sessions;
+    while (shared && (shared->device != device || shared->users >= model->options.share_count))
+        shared = shared->next;
+    if (!shared) {
+        drop_unused_sessions(model);
+        wk_buf source = {0};
+        wk_error *err = add_session(model, device, &source);
+        wk_buf_fini(&source);
+        WK_TRY(err);
+        shared = model->sessions;
+    }
+    shared->users++;
+    *out = shared;
+    return NULL;
+}
+
+static wk_error *init_instance(void *memory, void *model_memory,
+                               TRITONBACKEND_ModelInstance *handle)
+{
+    instance_state *state = memory;
+    model_state *model = state->model = model_memory;
+    TRITONSERVER_InstanceGroupKind kind = TRITONSERVER_INSTANCEGROUPKIND_CPU;
+    int32_t device = 0;
+    WK_TRY_HOST(TRITONBACKEND_ModelInstanceKind(handle, &kind));
+    WK_TRY_HOST(TRITONBACKEND_ModelInstanceDeviceId(handle, &device));
+    if (kind != TRITONSERVER_INSTANCEGROUPKIND_GPU)
+        device = kind == TRITONSERVER_INSTANCEGROUPKIND_MODEL ? WK_TF_ANY_DEVICE : WK_TF_CPU;
+
+    pthread_mutex_lock(&model->lock);
+    wk_error *err = take_session(model, device, &state->shared);
+    pthread_mutex_unlock(&model->lock);
+    WK_TRY(err);
+    WK_TRY(wk_tf_runner_new(&state->shared->session, &model->contract, &state->runner));
+    return wk_batch_new(handle, &model->contract.signature, wk_tf_runner_calls(&model->contract),
+                        state->runner, &state->batch);
+}
+
+static void fini_instance(void *memory)
+{
+    instance_state *state = memory;
+    wk_batch_free(state->batch);
+    wk_tf_runner_free(state->runner);
+    if (!state->shared)
+        return;
+    pthread_mutex_lock(&state->model->lock);
+    state->shared->users--;
+    drop_unused_sessions(state->model);
+    pthread_mutex_unlock(&state->model->lock);
+}
+
+static wk_error *execute(void *memory, TRITONBACKEND_Request **requests, size_t count)
+{
+    const instance_state *state = memory;
+    return wk_batch_execute(state->batch, requests, count);
+}
+
+const wk_backend_table wk_this_backend = {
+    .backend_size = sizeof(wk_tf_settings),
+    .init_backend = init_backend,
+    .fini_backend = fini_backend,
+    .model_size = sizeof(model_state),
+    .init_model = init_model,
+    .fini_model = fini_model,
+    .instance_size = sizeof(instance_state),
+    .init_instance = init_instance,
+    .fini_instance = fini_instance,
+    .execute = execute,
+};
