@@ -27,6 +27,7 @@
 enum {
     GRPC,
     HTTP,
+    HEALTH,
     METRICS,
     ENDPOINT_COUNT,
 };
@@ -39,6 +40,8 @@ static const struct {
 } endpoints[ENDPOINT_COUNT] = {
     [GRPC] = {"GRPC", "GRPCInferenceService", "--grpc-port", offsetof(wk_settings, grpc)},
     [HTTP] = {"HTTP", "HTTPService", "--http-port", offsetof(wk_settings, http)},
+    [HEALTH] = {"HTTP health", "HTTP Health Service", "--http-health-port",
+                offsetof(wk_settings, health)},
     [METRICS] = {"Metrics", "Metrics Service", "--metrics-port", offsetof(wk_settings, metrics)},
 };
 
@@ -51,6 +54,7 @@ typedef struct {
     wk_listener *listeners[ENDPOINT_COUNT]; /* NULL for one that is not allowed */
     wk_grpc_frontend grpc;
     wk_http1_server http;
+    wk_http1_server health;
     wk_http1_server metrics;
 } serving;
 
@@ -178,9 +182,11 @@ static wk_error *start_services(serving *self)
     };
     self->http = (wk_http1_server){&wk_http_handler, self->frontend, limits};
     limits.max_body_size = METRICS_MAX_BODY_SIZE;
+    self->health = (wk_http1_server){&wk_health_handler, self->frontend, limits};
     self->metrics = (wk_http1_server){&wk_metrics_handler, self->frontend, limits};
     const wk_service services[ENDPOINT_COUNT] = {[GRPC] = grpc_service(self),
                                                  [HTTP] = {&wk_http1_protocol, &self->http},
+                                                 [HEALTH] = {&wk_http1_protocol, &self->health},
                                                  [METRICS] = {&wk_http1_protocol, &self->metrics}};
     for (int i = 0; i < ENDPOINT_COUNT; i++) {
         if (!self->listeners[i])
@@ -314,20 +320,32 @@ static wk_error *tear_down(serving *self, wk_error *err)
     return err;
 }
 
-static void print_help(bool as_triton)
+typedef enum {
+    WHELK,
+    TRITONSERVER,
+    TRTSERVER,
+} program;
+
+static void print_help(program name)
 {
-    puts(as_triton ? "Usage: tritonserver --model-repository=DIR [OPTION...]"
-                   : "Usage: whelk serve [DIR|MODEL.onnx ...] [OPTION...]");
+    static const char *const usages[] = {
+        [WHELK] = "whelk serve [DIR|MODEL.onnx ...]",
+        [TRITONSERVER] = "tritonserver --model-repository=DIR",
+        [TRTSERVER] = "trtserver --model-repository=DIR",
+    };
+    printf("Usage: %s [OPTION...]\n", usages[name]);
     puts("Serves models over HTTP and gRPC, with the options of NVIDIA Triton.");
-    wk_settings_describe(stdout);
+    wk_settings_describe(stdout, name == TRTSERVER);
 }
 
-static int serve(char **arguments, bool as_triton)
+static int serve(char **arguments, program name)
 {
     serving self = {0};
-    wk_error *err = wk_settings_parse(&self.settings, arguments, as_triton);
+    wk_error *err = name == TRTSERVER
+                        ? wk_settings_parse_v1(&self.settings, arguments)
+                        : wk_settings_parse(&self.settings, arguments, name == TRITONSERVER);
     if (!err && self.settings.help)
-        print_help(as_triton);
+        print_help(name);
     else if (!err && self.settings.version)
         printf("whelk %s\n", WHELK_Version());
     else if (!err)
@@ -345,11 +363,17 @@ static int serve(char **arguments, bool as_triton)
 int wk_serve_main(int argc, char **argv)
 {
     (void)argc;
-    return serve(argv + 1, false);
+    return serve(argv + 1, WHELK);
 }
 
 int wk_tritonserver_main(int argc, char **argv)
 {
     (void)argc;
-    return serve(argv + 1, true);
+    return serve(argv + 1, TRITONSERVER);
+}
+
+int wk_trtserver_main(int argc, char **argv)
+{
+    (void)argc;
+    return serve(argv + 1, TRTSERVER);
 }

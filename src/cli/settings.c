@@ -1,5 +1,6 @@
 /* settings.c: see settings.h. Defaults and arguments take the same path, in that order. */
 #include "cli/settings_table.h"
+#include "cli/settings_values.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -8,6 +9,16 @@
 static const wk_setting *rows(void)
 {
     return wk_settings_table.rows;
+}
+
+static const wk_flag_table *table_of(bool as_v1)
+{
+    return as_v1 ? &wk_settings_table_v1 : &wk_settings_table;
+}
+
+static const char *initial_of(const wk_setting *row, bool as_v1)
+{
+    return as_v1 && row->v1_initial ? row->v1_initial : row->flag.initial;
 }
 
 static wk_error *pass_on(TRITONSERVER_ServerOptions *options, const wk_setting *row,
@@ -40,17 +51,18 @@ static wk_error *set(wk_settings *settings, const wk_setting *row, const wk_flag
     return wk_error_wrap(err, "--%s", name);
 }
 
-static wk_error *set_defaults(wk_settings *settings, bool as_triton)
+static wk_error *set_defaults(wk_settings *settings, bool as_triton, bool as_v1)
 {
     settings->http.address = settings->grpc.address = as_triton ? "0.0.0.0" : "127.0.0.1";
-    for (const wk_setting *row = rows(); row < rows() + wk_settings_table.count; row++) {
-        if (!row->flag.initial)
+    for (const wk_setting *row = rows(); row < rows() + table_of(as_v1)->count; row++) {
+        if (!initial_of(row, as_v1))
             continue;
         wk_flag_value value;
-        WK_TRY(wk_flag_parse(&row->flag, row->flag.initial, &value));
+        WK_TRY(wk_flag_parse(&row->flag, initial_of(row, as_v1), &value));
         WK_TRY(set(settings, row, &value));
     }
-    return NULL;
+    settings->has_poll_secs = settings->has_control_mode = false;
+    return wk_api(WHELK_ServerOptionsSetV1Defaults(settings->options, as_v1));
 }
 
 static wk_error *add_path(wk_settings *settings, const char *path, bool as_triton)
@@ -69,7 +81,7 @@ static wk_error *add_path(wk_settings *settings, const char *path, bool as_trito
     return wk_api(WHELK_ServerOptionsAddModelFile(settings->options, path));
 }
 
-static wk_error *read_arguments(wk_settings *settings, char **arguments, bool as_triton)
+static wk_error *read_arguments(wk_settings *settings, char **arguments, bool as_triton, bool as_v1)
 {
     bool flags_ended = false;
     while (*arguments && !settings->help && !settings->version) {
@@ -83,7 +95,7 @@ static wk_error *read_arguments(wk_settings *settings, char **arguments, bool as
         } else {
             const wk_flag *flag;
             wk_flag_value value;
-            WK_TRY(wk_flag_next(&wk_settings_table, &arguments, &flag, &value));
+            WK_TRY(wk_flag_next(table_of(as_v1), &arguments, &flag, &value));
             WK_TRY(set(settings, WK_CONTAINER_OF(flag, wk_setting, flag), &value));
         }
     }
@@ -106,8 +118,46 @@ static wk_error *check_apart(const char *name, const wk_endpoint_settings *endpo
                      name, other_name, endpoint->address, endpoint->port);
 }
 
+/* The two booleans that came before --model-control-mode. */
+static wk_error *apply_old_control_flags(wk_settings *settings)
+{
+    if (settings->allow_model_control < 0 && settings->allow_poll < 0)
+        return NULL;
+    if (settings->has_control_mode) {
+        wk_buf_add_text(&settings->warnings,
+                        "--allow-model-control and --allow-poll-model-repository have no effect: "
+                        "--model-control-mode is given\n");
+        return NULL;
+    }
+    if (settings->allow_model_control > 0 && settings->allow_poll > 0)
+        return wk_errorf(
+            WK_INVALID_ARG,
+            "--allow-model-control and --allow-poll-model-repository can not be both set to true");
+    int64_t mode = settings->allow_model_control > 0 ? TRITONSERVER_MODEL_CONTROL_EXPLICIT
+                   : settings->allow_poll            ? TRITONSERVER_MODEL_CONTROL_POLL
+                                                     : TRITONSERVER_MODEL_CONTROL_NONE;
+    return wk_take_control_mode(settings, &(wk_flag_value){.number = mode});
+}
+
+static wk_error *place_health(wk_settings *settings)
+{
+    wk_endpoint_settings *health = &settings->health;
+    int64_t port = health->port;
+    if (port >= 0 && !settings->http.allow)
+        wk_buf_add_text(&settings->warnings,
+                        "--http-health-port has no effect: it needs --allow-http=true\n");
+    *health = (wk_endpoint_settings){
+        .allow = settings->http.allow && (port == 0 || (port > 0 && port != settings->http.port)),
+        .address = settings->http.address,
+        .port = port,
+        .reuse_port = settings->http.reuse_port};
+    WK_TRY(check_apart("HTTP health", health, "GRPC", &settings->grpc));
+    return check_apart("HTTP health", health, "metrics", &settings->metrics);
+}
+
 static wk_error *complete(wk_settings *settings, bool as_triton)
 {
+    WK_TRY(apply_old_control_flags(settings));
     if (!settings->last_repository)
         return wk_errorf(WK_INVALID_ARG, "--model-repository must be specified%s",
                          as_triton ? "" : ", or a folder or model file: whelk serve model.onnx");
@@ -123,20 +173,30 @@ static wk_error *complete(wk_settings *settings, bool as_triton)
     WK_TRY(check_apart("HTTP", &settings->http, "GRPC", &settings->grpc));
     WK_TRY(check_apart("HTTP", &settings->http, "metrics", &settings->metrics));
     WK_TRY(check_apart("GRPC", &settings->grpc, "metrics", &settings->metrics));
+    WK_TRY(place_health(settings));
     if (!settings->disable_auto_complete)
         return NULL;
     return wk_api(TRITONSERVER_ServerOptionsSetStrictModelConfig(settings->options, true));
 }
 
-wk_error *wk_settings_parse(wk_settings *settings, char **arguments, bool as_triton)
+static wk_error *parse(wk_settings *settings, char **arguments, bool as_triton, bool as_v1)
 {
-    *settings = (wk_settings){0};
+    *settings = (wk_settings){.allow_model_control = -1, .allow_poll = -1, .health.port = -1};
     WK_TRY(wk_api(TRITONSERVER_ServerOptionsNew(&settings->options)));
     WK_TRY(wk_tracer_new(&settings->tracer));
-    WK_TRY(set_defaults(settings, as_triton));
-    settings->has_poll_secs = false;
-    WK_TRY(read_arguments(settings, arguments, as_triton));
+    WK_TRY(set_defaults(settings, as_triton, as_v1));
+    WK_TRY(read_arguments(settings, arguments, as_triton, as_v1));
     return settings->help || settings->version ? NULL : complete(settings, as_triton);
+}
+
+wk_error *wk_settings_parse(wk_settings *settings, char **arguments, bool as_triton)
+{
+    return parse(settings, arguments, as_triton, false);
+}
+
+wk_error *wk_settings_parse_v1(wk_settings *settings, char **arguments)
+{
+    return parse(settings, arguments, true, true);
 }
 
 void wk_settings_fini(wk_settings *settings)
@@ -149,8 +209,11 @@ void wk_settings_fini(wk_settings *settings)
     wk_buf_fini(&settings->warnings);
 }
 
-void wk_settings_describe(FILE *out)
+void wk_settings_describe(FILE *out, bool as_v1)
 {
-    for (const wk_setting *row = rows(); row < rows() + wk_settings_table.count; row++)
-        wk_flag_describe(out, &row->flag, row->refused ? row->refused : row->no_effect);
+    for (const wk_setting *row = rows(); row < rows() + table_of(as_v1)->count; row++) {
+        wk_flag flag = row->flag;
+        flag.initial = initial_of(row, as_v1);
+        wk_flag_describe(out, &flag, row->refused ? row->refused : row->no_effect);
+    }
 }

@@ -1,4 +1,4 @@
-/* settings.h: what the command line of `whelk serve` and `tritonserver` says. */
+/* settings.h: what the command line of `whelk serve`, `tritonserver` and `trtserver` says. */
 #pragma once
 
 #include "base/buf.h"
@@ -34,12 +34,16 @@ typedef struct {
     int64_t control_mode; /* a TRITONSERVER_ModelControlMode */
     int64_t poll_secs;
     bool has_poll_secs;
+    bool has_control_mode;
+    int64_t allow_model_control; /* -1 if not given, as is the next */
+    int64_t allow_poll;
     int64_t disable_auto_complete;
     int64_t allow_client_shm;
 
     wk_endpoint_settings http;
     wk_endpoint_settings grpc;
     wk_endpoint_settings metrics;
+    wk_endpoint_settings health; /* allowed if it has a port of its own */
 
     int64_t http_max_input_size;
     int64_t http_max_body_size;
@@ -62,6 +66,10 @@ typedef struct {
  * arguments. With help or version set, the rest is incomplete. Call wk_settings_fini also after a
  * failure. */
 WK_NODISCARD wk_error *wk_settings_parse(wk_settings *settings, char **arguments, bool as_triton);
+
+/* The same for trtserver. */
+WK_NODISCARD wk_error *wk_settings_parse_v1(wk_settings *settings, char **arguments);
+
 void wk_settings_fini(wk_settings *settings);
 
-void wk_settings_describe(FILE *out);
+void wk_settings_describe(FILE *out, bool as_v1);

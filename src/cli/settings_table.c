@@ -27,7 +27,7 @@ static const wk_setting settings[] = {
     {FLAG("help", SWITCH, .help = "Print this text."), KEEP(help)},
     {OURS("version", SWITCH, .help = "Print whelk's version."), KEEP(version)},
     {FLAG("id", TEXT, .initial = "triton", .help = "The name in the server's metadata."),
-     .set_text = TRITONSERVER_ServerOptionsSetServerId},
+     .set_text = TRITONSERVER_ServerOptionsSetServerId, .v1_initial = "inference:0"},
     {FLAG("exit-timeout-secs", INTEGER, .initial = "30",
           .help = "How long accepted requests may take after SIGTERM or SIGINT."),
      KEEP(exit_timeout_secs)},
@@ -39,7 +39,7 @@ static const wk_setting settings[] = {
      .set_bool = TRITONSERVER_ServerOptionsSetStrictReadiness},
     {FLAG("allow-client-shm", BOOL, .initial = "false",
           .help = "Let clients register shared memory."),
-     KEEP(allow_client_shm)},
+     KEEP(allow_client_shm), .v1_initial = "true"},
 
     HEADING("Models"),
     {FLAG("model-repository", TEXT, .form = "DIR", .help = "A folder of models. Repeatable."),
@@ -48,7 +48,7 @@ static const wk_setting settings[] = {
      KEEP(last_repository), .set_text = TRITONSERVER_ServerOptionsSetModelRepositoryPath},
     {FLAG("model-control-mode", CHOICE, .form = "none|poll|explicit", .initial = "none",
           .help = "Load every model once, follow the repositories, or obey load requests."),
-     KEEP(control_mode), .apply = wk_apply_control_mode},
+     .take = wk_take_control_mode, .v1_initial = "poll"},
     {FLAG("repository-poll-secs", INTEGER, .initial = "15",
           .help = "The time between looks at the repositories, in poll mode; 0 for none."),
      .take = wk_take_poll_secs},
@@ -59,7 +59,7 @@ static const wk_setting settings[] = {
      KEEP(disable_auto_complete)},
     {FLAG("strict-model-config", BOOL, .initial = "false",
           .help = "An older --disable-auto-complete-config."),
-     .set_bool = TRITONSERVER_ServerOptionsSetStrictModelConfig},
+     .set_bool = TRITONSERVER_ServerOptionsSetStrictModelConfig, .v1_initial = "true"},
     {FLAG("model-config-name", TEXT, .form = "NAME",
           .help = "Prefer a model's configs/NAME.pbtxt to its config.pbtxt."),
      .set_text = TRITONSERVER_ServerOptionsSetModelConfigName},
@@ -265,6 +265,32 @@ static const wk_setting settings[] = {
     {FLAG("grpc-use-ssl-mutual", TEXT, .form = "BOOL"), .refused = no_tls},
     {UNUSED("allow-sagemaker", BOOL), .refused = no_sagemaker},
     {UNUSED("allow-vertex-ai", BOOL), .refused = no_vertex},
+
+    /* The last V1_ROWS rows. */
+    HEADING("From Triton 1.12, for trtserver alone"),
+    {FLAG("http-health-port", INTEGER, .min = -1, .max = 65535,
+          .help = "A further port, with only the health checks; 0 picks a free one."),
+     KEEP(health.port)},
+    {FLAG("allow-model-control", BOOL, .help = "true is an older --model-control-mode=explicit."),
+     KEEP(allow_model_control)},
+    {FLAG("allow-poll-model-repository", BOOL,
+          .help = "false is an older --model-control-mode=none."),
+     KEEP(allow_poll)},
+    {FLAG("tf-allow-soft-placement", BOOL,
+          .help = "An older --backend-config=tensorflow,allow-soft-placement=BOOL."),
+     .apply = wk_apply_soft_placement},
+    {FLAG("tf-gpu-memory-fraction", TEXT, .form = "FRACTION",
+          .help = "An older --backend-config=tensorflow,gpu-memory-fraction=FRACTION."),
+     .apply = wk_apply_gpu_fraction},
+    {UNUSED("tf-add-vgpu", TEXT), .no_effect = "whelk makes no virtual GPUs"},
+    {FLAG("api-version", INTEGER, .min = 1, .max = 2),
+     .no_effect = "whelk always serves both APIs, on the same ports"},
+    {UNUSED("grpc-stream-infer-thread-count", INTEGER),
+     .no_effect = "streams run on the loops that --grpc-infer-thread-count sets"},
 };
 
-const wk_flag_table wk_settings_table = {settings, sizeof *settings, WK_COUNT_OF(settings)};
+#define V1_ROWS 9
+
+const wk_flag_table wk_settings_table = {settings, sizeof *settings,
+                                         WK_COUNT_OF(settings) - V1_ROWS};
+const wk_flag_table wk_settings_table_v1 = {settings, sizeof *settings, WK_COUNT_OF(settings)};

@@ -13,9 +13,14 @@ typedef struct {
     wk_error *(*apply)(TRITONSERVER_ServerOptions *options, const wk_flag_value *value);
     wk_error *(*take)(wk_settings *settings, const wk_flag_value *value);
 
+    const char *v1_initial; /* trtserver's default, if it has another */
+
     /* Reasons. A boolean that is false asks for nothing, and passes both. */
     const char *no_effect;
     const char *refused;
 } wk_setting;
 
 extern const wk_flag_table wk_settings_table;
+
+/* The same rows, and after them the flags that only trtserver takes. */
+extern const wk_flag_table wk_settings_table_v1;

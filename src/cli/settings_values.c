@@ -1,6 +1,7 @@
 /* settings_values.c: see settings_values.h. */
 #include "cli/settings_values.h"
 
+#include "config/number.h"
 #include "frontend/forward.h"
 
 #include <limits.h>
@@ -90,10 +91,12 @@ wk_error *wk_apply_rate_resource(TRITONSERVER_ServerOptions *options, const wk_f
 
 /* The words of these three choices are in the order of the library's values. */
 
-wk_error *wk_apply_control_mode(TRITONSERVER_ServerOptions *options, const wk_flag_value *value)
+wk_error *wk_take_control_mode(wk_settings *settings, const wk_flag_value *value)
 {
+    settings->control_mode = value->number;
+    settings->has_control_mode = true;
     return wk_api(TRITONSERVER_ServerOptionsSetModelControlMode(
-        options, (TRITONSERVER_ModelControlMode)value->number));
+        settings->options, (TRITONSERVER_ModelControlMode)value->number));
 }
 
 wk_error *wk_apply_rate_limit(TRITONSERVER_ServerOptions *options, const wk_flag_value *value)
@@ -159,6 +162,21 @@ wk_error *wk_apply_cache_size(TRITONSERVER_ServerOptions *options, const wk_flag
 {
     return wk_api(
         TRITONSERVER_ServerOptionsSetResponseCacheByteSize(options, (uint64_t)value->number));
+}
+
+wk_error *wk_apply_soft_placement(TRITONSERVER_ServerOptions *options, const wk_flag_value *value)
+{
+    return wk_api(TRITONSERVER_ServerOptionsSetBackendConfig(
+        options, "tensorflow", "allow-soft-placement", value->number ? "true" : "false"));
+}
+
+wk_error *wk_apply_gpu_fraction(TRITONSERVER_ServerOptions *options, const wk_flag_value *value)
+{
+    double fraction;
+    if (!wk_number_read_real(value->text, &fraction) || !(fraction >= 0 && fraction <= 1))
+        return malformed("a number from 0 to 1", value);
+    return wk_api(TRITONSERVER_ServerOptionsSetBackendConfig(options, "tensorflow",
+                                                             "gpu-memory-fraction", value->text));
 }
 
 wk_error *wk_take_poll_secs(wk_settings *settings, const wk_flag_value *value)

@@ -18,7 +18,6 @@ wk_option_applier wk_apply_backend_config;
 wk_option_applier wk_apply_host_policy;
 wk_option_applier wk_apply_metrics_config;
 wk_option_applier wk_apply_rate_resource;
-wk_option_applier wk_apply_control_mode;
 wk_option_applier wk_apply_rate_limit;
 wk_option_applier wk_apply_log_format;
 wk_option_applier wk_apply_log_verbose;
@@ -26,10 +25,13 @@ wk_option_applier wk_apply_metrics_interval;
 wk_option_applier wk_apply_pattern;
 wk_option_applier wk_apply_cache_config;
 wk_option_applier wk_apply_cache_size;
+wk_option_applier wk_apply_soft_placement;
+wk_option_applier wk_apply_gpu_fraction;
 
 /* For the program's own settings. */
 typedef wk_error *wk_setting_taker(wk_settings *settings, const wk_flag_value *value);
 
+wk_setting_taker wk_take_control_mode;
 wk_setting_taker wk_take_poll_secs;
 wk_setting_taker wk_take_http_restriction;
 wk_setting_taker wk_take_grpc_restriction;

@@ -37,6 +37,8 @@ typedef struct {
     wk_str key;
     uint64_t offset;
     uint64_t byte_size;
+    wk_str raw_handle; /* of CUDA memory */
+    int64_t device_id;
 
     wk_str trace_changes; /* as for wk_tracer_settings */
     wk_parameter *log_changes;

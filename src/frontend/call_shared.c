@@ -118,6 +118,7 @@ static wk_error *store(wk_output *output)
                          WK_STR_ARG(output->name), span->size, output->data.len);
     if (output->data.ptr != span->data)
         memcpy(span->data, output->data.ptr, output->data.len);
+    output->shared_size = output->data.len;
     output->data = WK_STR("");
     return NULL;
 }

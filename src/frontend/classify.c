@@ -86,15 +86,16 @@ static void add_class(wk_buf *text, wk_type type, const char *values, size_t ind
     }
 }
 
-static wk_error *check(const wk_output *output, uint64_t row_size)
+/* `option` is what the protocol calls a request for classes. */
+static wk_error *check(const wk_output *output, uint64_t row_size, const char *option)
 {
     wk_type type = output->type;
     if (!wk_type_is_signed(type) && !wk_type_is_unsigned(type) && type != WK_TYPE_FP32 &&
         type != WK_TYPE_FP64)
         return wk_errorf(WK_INVALID_ARG,
                          "class result not available for output due to unsupported type '%s': "
-                         "ask for output '%.*s' without 'classification'",
-                         wk_type_name(type), WK_STR_ARG(output->name));
+                         "ask for output '%.*s' without '%s'",
+                         wk_type_name(type), WK_STR_ARG(output->name), option);
     if (row_size > WK_CLASSIFY_MAX_ELEMENTS)
         return wk_errorf(WK_INVALID_ARG,
                          "classification output tensor too large: '%.*s' has shape %s, and at "
@@ -104,14 +105,20 @@ static wk_error *check(const wk_output *output, uint64_t row_size)
     return NULL;
 }
 
+static uint64_t row_size_of(const wk_output *output, size_t batch_rank)
+{
+    uint64_t size = 1;
+    for (size_t i = batch_rank; i < output->rank; i++)
+        size *= (uint64_t)output->shape[i];
+    return size;
+}
+
 wk_error *wk_classify(const wk_classifier *classifier, wk_arena *arena, wk_output *output)
 {
     size_t batch_rank = classifier->batched && output->rank > 0;
     uint64_t rows = batch_rank ? (uint64_t)output->shape[0] : 1;
-    uint64_t row_size = 1;
-    for (size_t i = batch_rank; i < output->rank; i++)
-        row_size *= (uint64_t)output->shape[i];
-    WK_TRY(check(output, row_size));
+    uint64_t row_size = row_size_of(output, batch_rank);
+    WK_TRY(check(output, row_size, "classification"));
 
     size_t k = WK_MIN(classifier->classes, row_size);
     entry *best = wk_arena_array(arena, k, sizeof *best);
@@ -139,5 +146,40 @@ wk_error *wk_classify(const wk_classifier *classifier, wk_arena *arena, wk_outpu
     output->rank = batch_rank + 1;
     output->count = rows * k;
     output->data = data;
+    return NULL;
+}
+
+static double value_of(wk_type type, const char *values, size_t index)
+{
+    if (wk_type_is_unsigned(type))
+        return (double)wk_element_unsigned(type, values, index);
+    if (wk_type_is_signed(type))
+        return (double)wk_element_signed(type, values, index);
+    return wk_element_real(type, values, index);
+}
+
+wk_error *wk_classify_as_list(const wk_classifier *classifier, wk_arena *arena, wk_output *output)
+{
+    size_t batch_rank = classifier->batched && output->rank > 0;
+    uint64_t rows = batch_rank ? (uint64_t)output->shape[0] : 1;
+    uint64_t row_size = row_size_of(output, batch_rank);
+    WK_TRY(check(output, row_size, "cls"));
+
+    size_t k = WK_MIN(classifier->classes, row_size);
+    entry *best = wk_arena_array(arena, k, sizeof *best);
+    wk_class *item = wk_arena_array(arena, rows * k, sizeof *item);
+    wk_classes *classes = wk_arena_alloc(arena, sizeof *classes);
+    if (!best || !item || !classes)
+        return wk_error_no_memory();
+    *classes = (wk_classes){item, rows, k};
+    for (uint64_t row = 0; k > 0 && row < rows; row++) {
+        const char *values = output->data.ptr + row * row_size * wk_type_size(output->type);
+        select_best(output->type, values, row_size, best, k);
+        for (size_t i = 0; i < k; i++)
+            *item++ = (wk_class){best[i].index, value_of(output->type, values, best[i].index),
+                                 classifier->label(classifier->context, best[i].index)};
+    }
+    output->classes = classes;
+    output->data = WK_STR("");
     return NULL;
 }

@@ -16,3 +16,7 @@ typedef struct {
  * first ranks higher, and NaN ranks last. */
 WK_NODISCARD wk_error *wk_classify(const wk_classifier *classifier, wk_arena *arena,
                                    wk_output *output);
+
+/* The same ranking as output->classes, in arena, which borrow their labels. Empties the data. */
+WK_NODISCARD wk_error *wk_classify_as_list(const wk_classifier *classifier, wk_arena *arena,
+                                           wk_output *output);

@@ -7,6 +7,8 @@ static wk_error *perform(wk_errand *errand)
     WK_TRY(wk_operation_admit(errand->frontend, errand->operation));
     if (errand->read)
         WK_TRY(errand->read(errand));
+    if (errand->run)
+        return errand->run(errand);
     return wk_operation_run(errand->frontend, errand->operation, &errand->arguments,
                             &errand->answer);
 }

@@ -4,7 +4,7 @@
 
 #include "frontend/operations.h"
 
-/* Lives inside its owner, which zeroes it and sets the first five members. */
+/* Lives inside its owner, which zeroes it and sets the first six members. */
 typedef struct wk_errand {
     const wk_frontend *frontend;
     wk_operation operation;
@@ -12,6 +12,9 @@ typedef struct wk_errand {
 
     /* Optional. Fills in the arguments after the query, on the thread of the operation. */
     wk_error *(*read)(struct wk_errand *errand);
+
+    /* Optional. Runs in place of the operation, and where that would. It adds to `answer`. */
+    wk_error *(*run)(struct wk_errand *errand);
 
     /* Runs once, on the loop, perhaps inside wk_errand_start. Takes err. Without one, answer is as
      * for wk_operation_run, and lasts until this returns. It may free the errand. */

@@ -3,6 +3,7 @@
 
 #include "frontend/allocator.h"
 #include "frontend/status.h"
+#include "frontend/v1/service.h"
 
 static const wk_workers_limits loader_limits = {.threads = 36, .long_jobs = 32, .jobs = 1024};
 static const wk_workers_limits prober_limits = {.threads = 64, .long_jobs = 64, .jobs = 1024};
@@ -17,6 +18,7 @@ static wk_error *set_up(wk_frontend *frontend, const wk_frontend_config *config)
         wk_error_wrap(wk_forward_new(config->grpc_header_forward_pattern, &frontend->grpc_forward),
                       "--grpc-header-forward-pattern"));
     WK_TRY(wk_shm_new(config->allow_client_shm, &frontend->shm));
+    WK_TRY(wk_v1_service_new(frontend->server, &frontend->v1));
     WK_TRY(wk_workers_new("whelk-control", loader_limits, &frontend->loaders));
     WK_TRY(wk_workers_new("whelk-probe", prober_limits, &frontend->probers));
     WK_TRY(wk_workers_new("whelk-clerk", clerk_limits, &frontend->clerks));
@@ -67,6 +69,7 @@ void wk_frontend_free(wk_frontend *frontend)
     wk_workers_free(frontend->clerks);
     if (frontend->allocator)
         wk_api_ignore(TRITONSERVER_ResponseAllocatorDelete(frontend->allocator));
+    wk_v1_service_free(frontend->v1);
     wk_shm_free(frontend->shm);
     wk_forward_free(frontend->http_forward);
     wk_forward_free(frontend->grpc_forward);

@@ -35,6 +35,7 @@ typedef struct wk_frontend {
     const wk_restrictions *grpc_restrictions;
     wk_tracer *tracer; /* NULL if nothing can be traced */
     wk_shm *shm;
+    struct wk_v1_service *v1;
     wk_workers *loaders;  /* for loads and unloads */
     wk_workers *probers;  /* for asking backends whether their models are ready */
     wk_workers *clerks;   /* for whatever else may wait, so that it does not wait for a load */

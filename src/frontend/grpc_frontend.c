@@ -3,6 +3,7 @@
 
 #include "base/clock.h"
 #include "frontend/request_log.h"
+#include "frontend/v1/grpc.h"
 
 #include "grpc_service.pb-c.h"
 
@@ -83,12 +84,17 @@ static wk_error *check_secret(const wk_grpc_call *rpc, const wk_restriction *res
                      WK_STR_ARG(restriction->key));
 }
 
-static wk_error *admit(const wk_frontend *frontend, const wk_grpc_call *rpc, wk_operation operation)
+wk_error *wk_grpc_check_secret(const wk_frontend *frontend, const wk_grpc_call *rpc,
+                               wk_operation operation)
 {
     const wk_restriction *restriction =
         wk_operation_restriction(frontend->grpc_restrictions, operation);
-    if (restriction)
-        WK_TRY(check_secret(rpc, restriction));
+    return restriction ? check_secret(rpc, restriction) : NULL;
+}
+
+static wk_error *admit(const wk_frontend *frontend, const wk_grpc_call *rpc, wk_operation operation)
+{
+    WK_TRY(wk_grpc_check_secret(frontend, rpc, operation));
     return wk_operation_admit(frontend, operation);
 }
 
@@ -97,12 +103,14 @@ static void open_call(wk_grpc_call *rpc)
     wk_log_request("gRPC", WK_STR(""), rpc->path);
     const wk_grpc_frontend *grpc = rpc->context;
     const wk_grpc_method *method = find_method(rpc->path);
+    if (!method && wk_v1_grpc_open(rpc))
+        return;
     if (!method) {
-        wk_grpc_fail(rpc,
-                     wk_errorf(WK_UNSUPPORTED,
-                               "unknown method '%.*s'; this server has the service "
-                               "inference.GRPCInferenceService, and grpc.health.v1.Health/Check",
-                               WK_STR_ARG(rpc->path)));
+        wk_grpc_fail(rpc, wk_errorf(WK_UNSUPPORTED,
+                                    "unknown method '%.*s'; this server has the services "
+                                    "inference.GRPCInferenceService and " WK_V1_GRPC_SERVICE
+                                    ", and grpc.health.v1.Health/Check",
+                                    WK_STR_ARG(rpc->path)));
         return;
     }
     wk_error *err = admit(grpc->frontend, rpc, method->operation);

@@ -1,4 +1,5 @@
-/* grpc_frontend.h: KServe v2 over gRPC, with Triton's extensions, and gRPC's health check. */
+/* grpc_frontend.h: KServe v2 over gRPC, with Triton's extensions; Triton 1's service; and gRPC's
+ * health check. */
 #pragma once
 
 #include "frontend/frontend.h"

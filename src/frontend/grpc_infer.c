@@ -22,16 +22,27 @@ static WK_COLD void trace(const wk_grpc_call *rpc, wk_call *call)
     wk_mark_now(sample, "GRPC_WAITREAD_END");
 }
 
-wk_error *wk_grpc_submit(const wk_grpc_call *rpc, wk_grpc_request *request, wk_call *call,
-                         wk_result_callback *on_result, void *owner)
+void wk_grpc_trace(const wk_grpc_call *rpc, wk_call *call)
 {
     if (wk_call_may_trace(wk_grpc_frontend_of(rpc)))
         trace(rpc, call);
-    WK_TRY(wk_grpc_request_apply(request, call));
+}
+
+wk_error *wk_grpc_forward_and_submit(const wk_grpc_call *rpc, wk_call *call,
+                                     wk_result_callback *on_result, void *owner)
+{
     const wk_forward *forward = wk_grpc_frontend_of(rpc)->grpc_forward;
     for (const wk_grpc_metadata *entry = rpc->metadata; forward && entry; entry = entry->next)
         WK_TRY(wk_call_forward_header(call, forward, entry->name, entry->value));
     return wk_call_submit(call, on_result, owner);
+}
+
+wk_error *wk_grpc_submit(const wk_grpc_call *rpc, wk_grpc_request *request, wk_call *call,
+                         wk_result_callback *on_result, void *owner)
+{
+    wk_grpc_trace(rpc, call);
+    WK_TRY(wk_grpc_request_apply(request, call));
+    return wk_grpc_forward_and_submit(rpc, call, on_result, owner);
 }
 
 static void result_sent(void *object)
@@ -41,14 +52,19 @@ static void result_sent(void *object)
     wk_result_free(result);
 }
 
+void wk_grpc_send_pieces(wk_grpc_call *rpc, wk_result *result, const wk_grpc_pieces *message)
+{
+    if (message->size >= WK_HTTP2_OUTBOX_LEND_SIZE)
+        wk_result_unpin(result);
+    wk_mark_now(result->sample, "GRPC_SEND_START");
+    wk_grpc_send(rpc, &(wk_grpc_reply){message->pieces, message->count, result_sent, result});
+}
+
 wk_error *wk_grpc_send_result(wk_grpc_call *rpc, wk_result *result, wk_grpc_form form)
 {
     wk_grpc_pieces message;
     WK_TRY(wk_grpc_response_write(result, form, &message));
-    if (message.size >= WK_HTTP2_OUTBOX_LEND_SIZE)
-        wk_result_unpin(result);
-    wk_mark_now(result->sample, "GRPC_SEND_START");
-    wk_grpc_send(rpc, &(wk_grpc_reply){message.pieces, message.count, result_sent, result});
+    wk_grpc_send_pieces(rpc, result, &message);
     return NULL;
 }
 

@@ -1,9 +1,11 @@
 /* grpc_stream.c: ModelStreamInfer. Each message starts an inference. Those of decoupled models are
  * answered as their results come; all others in the order of the requests, failures included.
+ * Triton 1's StreamInfer is the same with other messages, and without decoupled models.
  *
  * A function that returns an error here means that the whole stream must end with it. */
 #include "base/list.h"
 #include "frontend/grpc_methods.h"
+#include "frontend/v1/grpc.h"
 #include "net/body.h"
 
 /* With this many requests unanswered, or this many bytes of them, no further one is read. Requests
@@ -23,6 +25,7 @@ typedef struct {
     size_t request_count;
     size_t sequence_request_count;
     size_t request_bytes;
+    bool is_v1;
     bool errors_end_it; /* the metadata triton_grpc_error */
     bool ended;         /* the client sends no more */
     bool draining;
@@ -33,7 +36,10 @@ typedef struct {
     wk_list link;
     stream *stream;
     wk_call *call;
-    wk_grpc_request request;
+    union {
+        wk_grpc_request request;
+        wk_v1_echo echo;
+    };
     size_t size;
     size_t charged;
     bool decoupled;
@@ -112,6 +118,18 @@ static wk_error *send_result(const entry *e, wk_result *result)
     return err;
 }
 
+/* Takes result, which is NULL for a refusal. */
+static void send_v1(const entry *e, wk_result *result)
+{
+    if (result) {
+        wk_v1_grpc_send_result(e->stream->rpc, result, &e->echo);
+        return;
+    }
+    wk_mark_now(wk_call_sample(e->call), "GRPC_SEND_START");
+    wk_v1_grpc_send_failure(e->stream->rpc, wk_error_copy(e->refusal), &e->echo);
+    wk_mark_now(wk_call_sample(e->call), "GRPC_SEND_END");
+}
+
 static wk_error *send_in_order(stream *s)
 {
     wk_list_each (link, &s->ordered) {
@@ -120,7 +138,10 @@ static wk_error *send_in_order(stream *s)
         if (!result && !e->refusal)
             break;
         e->result = NULL;
-        WK_TRY(result ? send_result(e, result) : send_refusal(e));
+        if (s->is_v1)
+            send_v1(e, result);
+        else
+            WK_TRY(result ? send_result(e, result) : send_refusal(e));
         retire(e);
     }
     return NULL;
@@ -231,6 +252,14 @@ static wk_error *start(entry *e, wk_str message)
     return wk_grpc_submit(rpc, &e->request, e->call, on_result, e);
 }
 
+static wk_error *start_v1(entry *e, wk_str message)
+{
+    const wk_grpc_call *rpc = e->stream->rpc;
+    e->echo = (wk_v1_echo){0};
+    wk_call_set_late(e->call, wk_frontend_is_draining(wk_grpc_frontend_of(rpc)));
+    return wk_v1_grpc_submit(rpc, message, e->call, &e->echo, on_result, e);
+}
+
 /* The budget overlooks small bodies, but one connection's streams could queue millions of them. */
 static wk_error *charge(entry *e, const void *body)
 {
@@ -261,7 +290,7 @@ static wk_error *add_request(stream *s, wk_grpc_message message)
     }
     s->request_count++;
     s->request_bytes += e->size;
-    e->refusal = start(e, message.data);
+    e->refusal = s->is_v1 ? start_v1(e, message.data) : start(e, message.data);
     e->in_sequence = wk_call_has_sequence(call);
     s->sequence_request_count += e->in_sequence;
     wk_list_append(e->decoupled ? &s->decoupled : &s->ordered, &e->link);
@@ -296,17 +325,16 @@ static void on_cancel(wk_grpc_call *rpc)
     free_stream(rpc->user);
 }
 
-void wk_grpc_stream_open(wk_grpc_call *rpc, const wk_grpc_method *method)
+static void open_stream(wk_grpc_call *rpc, bool is_v1)
 {
     static const wk_grpc_events events = {
         .message = on_message, .cancel = on_cancel, .end = on_end, .drain = on_drain};
-    (void)method;
     stream *s = malloc(sizeof *s);
     if (!s) {
         wk_grpc_fail(rpc, wk_error_no_memory());
         return;
     }
-    *s = (stream){.rpc = rpc};
+    *s = (stream){.rpc = rpc, .is_v1 = is_v1};
     wk_list_init(&s->ordered);
     wk_list_init(&s->decoupled);
     for (const wk_grpc_metadata *item = rpc->metadata; item; item = item->next)
@@ -314,4 +342,15 @@ void wk_grpc_stream_open(wk_grpc_call *rpc, const wk_grpc_method *method)
                             wk_str_eq(item->value, WK_STR("true"));
     rpc->events = &events;
     rpc->user = s;
+}
+
+void wk_grpc_stream_open(wk_grpc_call *rpc, const wk_grpc_method *method)
+{
+    (void)method;
+    open_stream(rpc, false);
+}
+
+void wk_grpc_stream_open_v1(wk_grpc_call *rpc)
+{
+    open_stream(rpc, true);
 }

@@ -11,6 +11,7 @@
 #include "frontend/http_route.h"
 #include "frontend/request_log.h"
 #include "frontend/status.h"
+#include "frontend/v1/http.h"
 
 /* The state of an exchange until its reply, in its arena. */
 typedef struct {
@@ -129,6 +130,10 @@ static wk_error *admit(const wk_frontend *frontend, wk_exchange *exchange, wk_ro
 static void on_head(void *frontend, wk_exchange *exchange)
 {
     wk_log_request("HTTP", exchange->method, exchange->path);
+    if (wk_v1_has_path(exchange)) {
+        wk_v1_http_head(frontend, exchange);
+        return;
+    }
     wk_route route;
     if (!wk_route_find(exchange->path, &route)) {
         wk_exchange_reply_error(exchange, 404, WK_STR("Not Found"));
@@ -147,6 +152,10 @@ static void on_head(void *frontend, wk_exchange *exchange)
 
 static void on_request(void *frontend, wk_exchange *exchange)
 {
+    if (wk_v1_has_path(exchange)) {
+        wk_v1_http_request(exchange);
+        return;
+    }
     request *state = exchange->user;
     wk_route *route = &state->route;
     switch (route->operation) {
@@ -166,13 +175,27 @@ static void on_gone(void *frontend, wk_exchange *exchange)
 {
     (void)frontend;
     const request *state = exchange->user;
-    if (state->infer)
+    if (wk_v1_has_path(exchange))
+        wk_v1_http_gone(exchange);
+    else if (state->infer)
         wk_http_infer_abandon(state->infer);
     else if (state->generate)
         wk_http_generate_abandon(state->generate);
 }
 
 const wk_http1_handler wk_http_handler = {.head = on_head, .request = on_request, .gone = on_gone};
+
+static void on_health_head(void *frontend, wk_exchange *exchange)
+{
+    if (wk_str_starts(exchange->path, WK_STR("/api/health/")) ||
+        wk_str_starts(exchange->path, WK_STR("/v2/health/")))
+        on_head(frontend, exchange);
+    else
+        wk_exchange_reply_error(exchange, 400, WK_STR("This port has only the health checks"));
+}
+
+const wk_http1_handler wk_health_handler = {
+    .head = on_health_head, .request = on_request, .gone = on_gone};
 
 static void on_metrics_head(void *frontend, wk_exchange *exchange)
 {

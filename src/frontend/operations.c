@@ -93,6 +93,13 @@ static wk_error *model_statistics(const target *t, wk_buf *out)
         out);
 }
 
+static wk_error *request_statistics(const target *t, wk_buf *out)
+{
+    TRITONSERVER_Message *message = NULL;
+    return add_message(WHELK_ServerRequestStatistics(t->server, t->model, t->version, &message),
+                       &message, out);
+}
+
 static wk_error *repository_index(const target *t, wk_buf *out)
 {
     uint32_t flags = t->arguments->ready_only ? TRITONSERVER_INDEX_FLAG_READY : 0;
@@ -213,6 +220,7 @@ static const struct {
     [WK_OP_MODEL_METADATA] = {.group = WK_API_METADATA, .run = model_metadata},
     [WK_OP_MODEL_CONFIG] = {.group = WK_API_MODEL_CONFIG, .run = model_config},
     [WK_OP_MODEL_STATISTICS] = {.group = WK_API_STATISTICS, .run = model_statistics},
+    [WK_OP_REQUEST_STATISTICS] = {.group = WK_API_STATISTICS, .run = request_statistics},
     [WK_OP_REPOSITORY_INDEX] = {WK_API_MODEL_REPOSITORY, ON_CLERK, .run = repository_index},
     [WK_OP_MODEL_LOAD] = {WK_API_MODEL_REPOSITORY, ON_LOADER, "load", .run = model_load},
     [WK_OP_MODEL_UNLOAD] = {WK_API_MODEL_REPOSITORY, ON_LOADER, "unload", .run = model_unload},

@@ -193,6 +193,7 @@ static wk_error *read_output(wk_result *result, uint32_t index, const wk_wanted 
     wk_output_options options = wk_wanted_options(wanted, out->name);
     out->shared = options.shared;
     out->binary = options.binary;
+    out->classes = NULL;
     if (!options.classes)
         return NULL;
     label_source labels = {result->response, index};
@@ -200,7 +201,8 @@ static wk_error *read_output(wk_result *result, uint32_t index, const wk_wanted 
                                 .batched = wanted->batched,
                                 .label = find_label,
                                 .context = &labels};
-    return wk_classify(&classifier, &result->arena, out);
+    return options.lists_classes ? wk_classify_as_list(&classifier, &result->arena, out)
+                                 : wk_classify(&classifier, &result->arena, out);
 }
 
 wk_error *wk_result_read(wk_result *result, const wk_wanted *wanted)

@@ -12,13 +12,27 @@
 
 /* How the caller wants an output. */
 typedef struct {
-    uint64_t classes; /* if not 0, this many of the highest values, as BYTES */
-    bool binary;      /* for HTTP: after the JSON rather than in it */
+    uint64_t classes;   /* if not 0, this many of the highest values, as BYTES */
+    bool lists_classes; /* as wk_classes instead */
+    bool binary;        /* for HTTP: after the JSON rather than in it */
 
     /* The call's, for an output in shared memory. */
     bool is_in_place; /* the model writes it there itself */
     const wk_shm_span *shared;
 } wk_output_options;
+
+typedef struct {
+    size_t index;
+    double value;
+    const char *label; /* may be NULL */
+} wk_class;
+
+/* For each item of a batch, its highest values first. */
+typedef struct {
+    wk_class *items;
+    size_t rows;
+    size_t per_row;
+} wk_classes;
 
 /* Type, shape and data agree: data holds exactly `count` whole elements. */
 typedef struct {
@@ -33,7 +47,9 @@ typedef struct {
     /* If not NULL, the data went there and is empty here. A holder may only compare it with NULL.
      */
     const wk_shm_span *shared;
-    void *buffer; /* the allocator's, or NULL */
+    size_t shared_size;        /* how much did */
+    const wk_classes *classes; /* if not NULL, these stand for the data, which is empty */
+    void *buffer;              /* the allocator's, or NULL */
 } wk_output;
 
 /* Everything here is borrowed until wk_result_free. */
