@@ -11,6 +11,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 static bool is_marked(const char *order, const char *stage, const char *name)
@@ -27,8 +28,9 @@ static TRITONSERVER_Error *pass(const char *stage, const char *name, json_t *req
     cpu_set_t cores;
     prctl(PR_GET_NAME, thread);
     int core_count = sched_getaffinity(0, sizeof cores, &cores) ? 0 : CPU_COUNT(&cores);
-    json_t *event = json_pack("{ss ss ss si si so?}", "stage", stage, "name", name, "thread",
-                              thread, "tid", gettid(), "cores", core_count, "requests", requests);
+    json_t *event =
+        json_pack("{ss ss ss si si so?}", "stage", stage, "name", name, "thread", thread, "tid",
+                  (int)syscall(SYS_gettid), "cores", core_count, "requests", requests);
     char *text = json_dumps(event, JSON_COMPACT);
     fprintf(stderr, "spy: %s\n", text);
     free(text);
