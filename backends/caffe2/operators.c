@@ -123,6 +123,10 @@ static wk_error *check_inputs(const wk_c2_step *step, const row *known)
             return wk_errorf(WK_UNSUPPORTED, "'%.*s' is %s, and it takes only %s",
                              WK_STR_ARG(names[i]), wk_type_name(type),
                              known->takes == FLOATS ? "FP32" : "FP32, FP64, INT32 and INT64");
+        for (size_t j = 0; known->takes == FLOATS && j < step->inputs[i].rank; j++)
+            if (step->inputs[i].dims[j] == 0)
+                return wk_errorf(WK_INVALID_ARG, "'%.*s' has the shape %s, and so no values",
+                                 WK_STR_ARG(names[i]), WK_C2_SHAPE(&step->inputs[i]));
         if (type != step->inputs[0].type)
             return wk_errorf(WK_INVALID_ARG, "'%.*s' is %s, and '%.*s' is %s", WK_STR_ARG(names[0]),
                              wk_type_name(step->inputs[0].type), WK_STR_ARG(names[i]),

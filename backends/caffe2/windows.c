@@ -74,7 +74,21 @@ static wk_error *read_setting(wk_c2_step *step, const spelling *names, size_t ax
     return NULL;
 }
 
-static wk_error *read_window(wk_c2_step *step, bool needs_kernel, window *w)
+/* A global pool's kernel is the image. Nets converted from Caffe still give it one, of size 0. */
+static wk_error *read_kernel(wk_c2_step *step, bool is_global, window *w)
+{
+    if (is_global) {
+        const char *names[] = {kernels.list, kernels.all, kernels.each[0], kernels.each[1]};
+        for (size_t i = 0; i < WK_COUNT_OF(names); i++)
+            wk_c2_find(step, names[i]);
+        return NULL;
+    }
+    bool is_given = false;
+    WK_TRY(read_setting(step, &kernels, w->axes, w->kernel, &is_given));
+    return is_given ? NULL : wk_errorf(WK_INVALID_ARG, "argument 'kernel' is missing");
+}
+
+static wk_error *read_window(wk_c2_step *step, bool is_global, window *w)
 {
     const wk_c2_tensor *x = &step->inputs[0];
     if (x->rank < 3 || x->rank > 2 + MAX_AXES)
@@ -86,9 +100,7 @@ static wk_error *read_window(wk_c2_step *step, bool needs_kernel, window *w)
     w->image = w->has_channels_last ? wk_c2_channels_first(step->writer, x) : *x;
 
     bool is_given = false;
-    WK_TRY(read_setting(step, &kernels, w->axes, w->kernel, &is_given));
-    if (needs_kernel && !is_given)
-        return wk_errorf(WK_INVALID_ARG, "argument 'kernel' is missing");
+    WK_TRY(read_kernel(step, is_global, w));
     WK_TRY(read_setting(step, &strides, w->axes, w->stride, &is_given));
     WK_TRY(read_setting(step, &dilations, w->axes, w->dilation, &is_given));
     WK_TRY(read_setting(step, &pads, w->axes, w->pads, &is_given));
@@ -194,7 +206,7 @@ static bool filter_fits(const window *w, const wk_c2_tensor *filter, int64_t gro
 wk_error *wk_c2_conv(wk_c2_step *step)
 {
     window w = {0};
-    WK_TRY(read_window(step, true, &w));
+    WK_TRY(read_window(step, false, &w));
     int64_t group = wk_c2_integer(step, "group", 1, 1, MAX_SETTING);
     wk_c2_tensor filter = step->inputs[1];
     if (filter.rank == w.image.rank && w.has_channels_last)
@@ -225,7 +237,7 @@ static wk_error *pool(wk_c2_step *step, const char *global_type, wk_onnx_node no
 {
     window w = {0};
     bool is_global = wk_c2_flag(step, "global_pooling");
-    WK_TRY(read_window(step, !is_global, &w));
+    WK_TRY(read_window(step, is_global, &w));
     bool covers_all = true;
     for (size_t i = 0; i < w.axes; i++) {
         bool is_padded = w.pads[i] || w.pads[w.axes + i];

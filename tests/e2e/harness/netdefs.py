@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
+import tritonclient.grpc
 from tritonclient.utils import np_to_triton_dtype
 
 from examples.walkthrough import netdef
@@ -51,9 +52,9 @@ class Case:
 
     def check(self, server, model=None, rows=slice(None)):
         """Holds the server's answer to Caffe2's."""
-        with clients.connect(server, "grpc") as client:
-            inputs = {blob: array[rows] for blob, array in self.inputs.items()}
-            result = client.infer(model or self.name, inputs)
+        arrays = {blob: array[rows] for blob, array in self.inputs.items()}
+        inputs = clients.Client(tritonclient.grpc, None).inputs(arrays)
+        result = server.grpc.infer(model or self.name, inputs)
         for blob, expected in self.outputs.items():
             got, wanted = result.as_numpy(blob), expected[rows]
             assert got.shape == wanted.shape, (self.name, blob)

@@ -46,6 +46,7 @@ def pools():
         "lists": {"kernels": [3, 2], "strides": [2, 1], "pads": [2, 1, 1, 0]},
         "whole": {"kernel_h": 7, "kernel_w": 6},
         "global": {"global_pooling": 1},
+        "global_from_caffe": {"global_pooling": 1, "kernel": 0, "stride": 1, "legacy_pad": 3},
         "valid": {"kernel": 3, "stride": 2, "legacy_pad": 1},
         "same": {"kernel": 3, "stride": 2, "legacy_pad": 2},
         "caffe": {"kernel": 3, "stride": 2, "legacy_pad": 3},
