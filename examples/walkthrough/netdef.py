@@ -10,10 +10,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from examples.walkthrough.wire import FIXED32, integer, nested, tag, varint
+
 NET_NAME, NET_OP, NET_INPUT, NET_OUTPUT = 1, 2, 7, 8
 OP_INPUT, OP_OUTPUT, OP_TYPE, OP_ARG = 1, 2, 4, 5
 ARG_NAME, ARG_REAL, ARG_INTEGER, ARG_TEXT, ARG_REALS, ARG_INTEGERS, ARG_TEXTS = range(1, 8)
-VARINT, LENGTH, FIXED32 = 0, 2, 5
 
 FILLS = {
     "float32": "GivenTensorFill",
@@ -25,49 +26,30 @@ FILLS = {
 }
 
 
-def _varint(number: int) -> bytes:
-    number &= (1 << 64) - 1
-    out = bytearray()
-    while number > 0x7F:
-        out.append(number & 0x7F | 0x80)
-        number >>= 7
-    return bytes([*out, number])
-
-
-def _tag(field: int, wire: int) -> bytes:
-    return _varint(field << 3 | wire)
-
-
-def _nested(field: int, content: bytes | str) -> bytes:
-    data = content.encode() if isinstance(content, str) else content
-    return _tag(field, LENGTH) + _varint(len(data)) + data
-
-
 def _reals(values: NDArray[Any], packed: bool) -> bytes:
     if packed:
-        return _nested(ARG_REALS, values.astype("<f4").tobytes())
+        return nested(ARG_REALS, values.astype("<f4").tobytes())
     tagged = np.empty(values.size, [("tag", "u1"), ("value", "<f4")])
-    tagged["tag"], tagged["value"] = _tag(ARG_REALS, FIXED32)[0], values
+    tagged["tag"], tagged["value"] = tag(ARG_REALS, FIXED32)[0], values
     return tagged.tobytes()
 
 
 def _integers(values: NDArray[Any], packed: bool) -> bytes:
-    numbers = [_varint(int(value)) for value in values]
     if packed:
-        return _nested(ARG_INTEGERS, b"".join(numbers))
-    return b"".join(_tag(ARG_INTEGERS, VARINT) + number for number in numbers)
+        return nested(ARG_INTEGERS, b"".join(varint(int(value)) for value in values))
+    return b"".join(integer(ARG_INTEGERS, int(value)) for value in values)
 
 
 def _value(value: Any, packed: bool) -> bytes:
     if isinstance(value, (str, bytes)):
-        return _nested(ARG_TEXT, value)
+        return nested(ARG_TEXT, value)
     if isinstance(value, int):
-        return _tag(ARG_INTEGER, VARINT) + _varint(value)
+        return integer(ARG_INTEGER, value)
     if isinstance(value, float):
-        return _tag(ARG_REAL, FIXED32) + struct.pack("<f", value)
+        return tag(ARG_REAL, FIXED32) + struct.pack("<f", value)
     values = np.asarray(value).ravel()
     if values.dtype.kind in "OSU":
-        return b"".join(_nested(ARG_TEXTS, text) for text in values)
+        return b"".join(nested(ARG_TEXTS, text) for text in values)
     return (_reals if values.dtype.kind == "f" else _integers)(values, packed)
 
 
@@ -86,12 +68,12 @@ class Net:
     ) -> str:
         """Appends an operator and returns the name of its first output."""
         names = [outputs] if isinstance(outputs, str) else outputs
-        fields = [_nested(OP_INPUT, name) for name in inputs]
-        fields += [_nested(OP_OUTPUT, name) for name in names]
-        fields.append(_nested(OP_TYPE, kind))
+        fields = [nested(OP_INPUT, name) for name in inputs]
+        fields += [nested(OP_OUTPUT, name) for name in names]
+        fields.append(nested(OP_TYPE, kind))
         for name, value in arguments.items():
-            fields.append(_nested(OP_ARG, _nested(ARG_NAME, name) + _value(value, self.packed)))
-        self._operators.append(_nested(NET_OP, b"".join(fields)))
+            fields.append(nested(OP_ARG, nested(ARG_NAME, name) + _value(value, self.packed)))
+        self._operators.append(nested(NET_OP, b"".join(fields)))
         return names[0]
 
     def fill(self, name: str, values: NDArray[Any]) -> str:
@@ -101,9 +83,9 @@ class Net:
         return self.add(kind, [], name, shape=np.array(values.shape, np.int64), values=given)
 
     def serialize(self) -> bytes:
-        inputs = (_nested(NET_INPUT, name) for name in self.external_inputs)
-        outputs = (_nested(NET_OUTPUT, name) for name in self.external_outputs)
-        return b"".join([_nested(NET_NAME, self.name), *self._operators, *inputs, *outputs])
+        inputs = (nested(NET_INPUT, name) for name in self.external_inputs)
+        outputs = (nested(NET_OUTPUT, name) for name in self.external_outputs)
+        return b"".join([nested(NET_NAME, self.name), *self._operators, *inputs, *outputs])
 
 
 class Model:
