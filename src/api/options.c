@@ -155,7 +155,14 @@ TRITONSERVER_ServerOptionsSetModelLoadDeviceLimit(TRITONSERVER_ServerOptions *op
                                                   TRITONSERVER_InstanceGroupKind kind,
                                                   int device_id, double fraction)
 {
-    (void)kind, (void)device_id, (void)fraction;
+    if (device_id < 0)
+        return API_ERROR(WK_INVALID_ARG, "expects device ID >= 0, got %d", device_id);
+    if (!(fraction >= 0 && fraction <= 1))
+        return API_ERROR(WK_INVALID_ARG, "expects limit fraction to be in range [0.0, 1.0], got %f",
+                         fraction);
+    if (kind != TRITONSERVER_INSTANCEGROUPKIND_GPU)
+        return API_ERROR(WK_INVALID_ARG, "given device kind is not supported, got: %s",
+                         TRITONSERVER_InstanceGroupKindString(kind));
     return unused(options, true, "a limit on GPU memory", NO_GPU);
 }
 
@@ -291,9 +298,11 @@ TRITONSERVER_Error *TRITONSERVER_ServerOptionsSetMetricsConfig(TRITONSERVER_Serv
                                                                const char *setting,
                                                                const char *value)
 {
-    if (name && *name)
-        return API_ERROR(WK_INVALID_ARG,
-                         "metrics settings have no groups: expected %s=%s without '%s,'", setting,
-                         value, name);
-    return add(options, WK_SETTING_METRICS, NULL, setting, value);
+    if (!name || !*name)
+        return add(options, WK_SETTING_METRICS, NULL, setting, value);
+    char *what = wk_strf("the metrics setting %s,%s=%s", name, setting, value);
+    TRITONSERVER_Error *err = what ? unused(options, true, what, "those settings have no groups")
+                                   : wk_error_out(wk_error_no_memory());
+    free(what);
+    return err;
 }

@@ -1,6 +1,7 @@
 /* request.c: a request as its caller sees it. */
 #include "api/api.h"
 
+#include "model/model.h"
 #include "model/request.h"
 #include "repository/server.h"
 
@@ -101,15 +102,28 @@ TRITONSERVER_Error *TRITONSERVER_InferenceRequestSetCorrelationIdString(
     return NULL;
 }
 
+/* The level that the request gets. An ensemble passes any level on to its members. */
+static uint64_t level_of(const wk_request *request)
+{
+    const Inference__ModelDynamicBatching *batching =
+        wk_model_config(request->model)->dynamic_batching;
+    if (!request->model->backend)
+        return request->priority;
+    if (!batching)
+        return 0;
+    bool is_valid = request->priority > 0 && request->priority <= batching->priority_levels;
+    return is_valid ? request->priority : batching->default_priority_level;
+}
+
 TRITONSERVER_Error *
 TRITONSERVER_InferenceRequestPriority(TRITONSERVER_InferenceRequest *inference_request,
                                       uint32_t *priority)
 {
-    if (inference_request->priority > UINT32_MAX)
+    if (level_of(inference_request) > UINT32_MAX)
         return API_ERROR(
             WK_INVALID_ARG,
             "request priority overflows uint32_t, use TRITONSERVER_InferenceRequestPriorityUInt64");
-    *priority = (uint32_t)inference_request->priority;
+    *priority = (uint32_t)level_of(inference_request);
     return NULL;
 }
 
@@ -117,7 +131,7 @@ TRITONSERVER_Error *
 TRITONSERVER_InferenceRequestPriorityUInt64(TRITONSERVER_InferenceRequest *inference_request,
                                             uint64_t *priority)
 {
-    *priority = inference_request->priority;
+    *priority = level_of(inference_request);
     return NULL;
 }
 

@@ -86,6 +86,8 @@ static wk_error *gather_start(wk_agenda *agenda, wk_locations *all, failures *se
     WK_TRY(wk_repositories_add_options(&server->repositories, options));
     wk_error *err = wk_scan_repositories(&server->repositories, options, NULL, all);
     wk_poller_warn(&server->poller, all);
+    if (err && err->code == WK_NOT_FOUND) /* Triton's code, which its Python API makes a class of */
+        err->code = WK_INTERNAL;
     WK_TRY(err);
 
     wk_order order = {.is_requested = true, .is_at_start = true};

@@ -363,6 +363,8 @@ TRITONSERVER_InferenceRequestSetCorrelationId(TRITONSERVER_InferenceRequest *inf
                                               uint64_t correlation_id);
 TRITONSERVER_DECLSPEC TRITONSERVER_Error *TRITONSERVER_InferenceRequestSetCorrelationIdString(
     TRITONSERVER_InferenceRequest *inference_request, const char *correlation_id);
+
+/* A priority that the model does not have reads back as the model's default. */
 TRITONSERVER_DECLSPEC TRITONSERVER_Error *
 TRITONSERVER_InferenceRequestPriority(TRITONSERVER_InferenceRequest *inference_request,
                                       uint32_t *priority);
@@ -562,6 +564,9 @@ TRITONSERVER_ServerOptionsAddRateLimiterResource(TRITONSERVER_ServerOptions *opt
                                                  const char *resource_name, size_t resource_count,
                                                  int device);
 
+/* A server has one cache: DIRECTORY/NAME/libtritoncache_NAME.so or, for "local" without that file,
+ * the built-in one. A size above 0 stands for {"size":...} of "local". The members of JSON objects
+ * that are given for one name add up. TRITONSERVER_ServerNew checks them. */
 TRITONSERVER_DECLSPEC TRITONSERVER_Error *
 TRITONSERVER_ServerOptionsSetResponseCacheByteSize(TRITONSERVER_ServerOptions *options,
                                                    uint64_t size);
@@ -646,7 +651,8 @@ TRITONSERVER_DECLSPEC TRITONSERVER_Error *
 TRITONSERVER_ServerNew(TRITONSERVER_Server **server, TRITONSERVER_ServerOptions *options);
 
 /* Stop refuses new requests, waits for the rest up to the exit timeout and unloads the models.
- * Delete stops the server first if need be. */
+ * Delete stops the server first if need be; if that fails, the caller still has the server. Neither
+ * may be called from a callback, and no other call on the server may overlap Delete. */
 TRITONSERVER_DECLSPEC TRITONSERVER_Error *TRITONSERVER_ServerStop(TRITONSERVER_Server *server);
 TRITONSERVER_DECLSPEC TRITONSERVER_Error *TRITONSERVER_ServerDelete(TRITONSERVER_Server *server);
 TRITONSERVER_DECLSPEC TRITONSERVER_Error *

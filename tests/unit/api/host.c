@@ -1,6 +1,6 @@
 /* host.c: a program that embeds the library, and checks that its process is left as it was.
  *
- *   api_host REPOSITORY SIGCHLD MODEL [INPUT TYPE ROWS COLUMNS FILE]... -- MODEL ...
+ *   api_host REPOSITORY SIGCHLD [MODEL [INPUT TYPE ROWS COLUMNS FILE]... --]...
  *
  * Twice over, it starts two servers and sends each request to both. SIGCHLD is "default" or
  * "ignored". A model's first output is added to the file MODEL.out, and an error to MODEL.err. */
@@ -153,7 +153,7 @@ static char **infer(TRITONSERVER_Server *server, TRITONSERVER_ResponseAllocator 
 
 int main(int argc, char **argv)
 {
-    require(argc > 3, "too few arguments");
+    require(argc > 2, "too few arguments");
     signal(SIGPIPE, SIG_DFL);
     signal(SIGCHLD, strcmp(argv[2], "ignored") == 0 ? SIG_IGN : SIG_DFL);
     const signals before = signals_now();

@@ -234,9 +234,27 @@ static void an_option_without_effect_is_named_in_the_log(void **state)
     TRITONSERVER_ServerOptions *options = embed_options("");
     must(TRITONSERVER_ServerOptionsSetBufferManagerThreadCount(options, 2));
     must(TRITONSERVER_ServerOptionsSetCudaVirtualAddressSize(options, 0, 1 << 20));
+    must(TRITONSERVER_ServerOptionsSetMetricsConfig(options, "group", "a", "b"));
     assert_api_ok(embed_refusal(options));
+    assert_true(has_logged("the metrics setting group,a=b has no effect"));
     assert_true(has_logged("the buffer manager thread count has no effect"));
     assert_true(has_logged("the CUDA virtual address size has no effect"));
+}
+
+static void a_bad_limit_or_repository_is_refused_with_tritons_code(void **state)
+{
+    (void)state;
+    const TRITONSERVER_InstanceGroupKind gpu = TRITONSERVER_INSTANCEGROUPKIND_GPU;
+    TRITONSERVER_ServerOptions *options = embed_options("");
+    assert_api_error(TRITONSERVER_ServerOptionsSetModelLoadDeviceLimit(options, gpu, -1, 0.5),
+                     WK_INVALID_ARG, "device ID");
+    assert_api_error(TRITONSERVER_ServerOptionsSetModelLoadDeviceLimit(options, gpu, 0, 1.5),
+                     WK_INVALID_ARG, "fraction");
+    assert_api_error(TRITONSERVER_ServerOptionsSetModelLoadDeviceLimit(
+                         options, TRITONSERVER_INSTANCEGROUPKIND_CPU, 0, 0.5),
+                     WK_INVALID_ARG, "not supported, got: CPU");
+    must(TRITONSERVER_ServerOptionsSetModelRepositoryPath(options, BUILD "/absent"));
+    assert_api_error(embed_refusal(options), WK_INTERNAL, "absent': No such file");
 }
 
 /* Programs written for Triton set these whatever the machine has. */
@@ -272,6 +290,7 @@ int main(void)
         cmocka_unit_test_setup(a_model_needs_its_share_of_a_limited_resource, setup),
         cmocka_unit_test_setup(metrics_can_be_turned_off_and_slowed_down, setup),
         cmocka_unit_test_setup(an_option_without_effect_is_named_in_the_log, setup),
+        cmocka_unit_test_setup(a_bad_limit_or_repository_is_refused_with_tritons_code, setup),
         cmocka_unit_test_setup(options_for_gpus_do_not_keep_a_cpu_model_from_serving, setup),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -21,7 +21,10 @@ static void a_request_gives_back_what_was_set(void **state)
 {
     (void)state;
     call one;
-    must(call_init(&one, embed_start(""), 0));
+    must(call_init(
+        &one,
+        embed_start("dynamic_batching { priority_levels: 4294967296 default_priority_level: 10 }"),
+        0));
     TRITONSERVER_InferenceRequest *request = one.request;
     const char *text;
     uint32_t small;
@@ -43,6 +46,9 @@ static void a_request_gives_back_what_was_set(void **state)
     assert_int_equal(large, 1ULL << 32);
     assert_api_error(TRITONSERVER_InferenceRequestPriority(request, &small), WK_INVALID_ARG,
                      "overflows");
+    must(TRITONSERVER_InferenceRequestSetPriorityUInt64(request, 1ULL << 33));
+    must(TRITONSERVER_InferenceRequestPriority(request, &small));
+    assert_int_equal(small, 10);
     stop(&one);
 }
 
