@@ -10,7 +10,7 @@
 typedef float lanes
     __attribute__((vector_size(WK_PIXEL_SIZE * sizeof(float)), aligned(4), may_alias));
 
-/* Pixels that are summed side by side, so that no addition waits for the one before. */
+/* Rows that are summed in one pass; and pixels summed side by side, so that no addition waits. */
 #define GROUP 4
 
 static double reach_of(const wk_axis *axis)
@@ -60,28 +60,43 @@ bool wk_antialias_plan(wk_resizer *resizer)
     return resizer->column_weights && resizer->row_weights && resizer->scratch;
 }
 
-/* Takes the source's rows two at a time, and only the columns that the result uses. */
-WK_KERNEL void blend_rows(const wk_resizer *resizer, uint32_t y, float *restrict out)
+/* Inlined for each count, which keeps a sum in a register across that many rows. */
+WK_KERNEL void add_rows(const wk_resizer *resizer, uint32_t first, const float *weights,
+                        uint32_t count, bool starts, float *restrict out)
 {
-    wk_window window = resizer->rows[y];
     wk_window last = resizer->columns[resizer->across.count - 1];
     size_t start = (size_t)resizer->columns[0].first * resizer->channels;
     size_t end = (size_t)(last.first + last.count) * resizer->channels;
-    const float *weights = (const float *)resizer->row_weights + y * taps_of(&resizer->down);
-    for (uint32_t k = 0; k < window.count; k += 2) {
-        bool is_pair = k + 1 < window.count;
-        const uint8_t *restrict upper = wk_resizer_row(resizer, window.first + k);
-        const uint8_t *restrict lower = wk_resizer_row(resizer, window.first + k + is_pair);
-        float a = weights[k];
-        float b = is_pair ? weights[k + 1] : 0;
-        if (k == 0) {
-            for (size_t i = start; i < end; i++)
-                out[i] = a * (float)upper[i] + b * (float)lower[i];
-        } else {
-            for (size_t i = start; i < end; i++)
-                out[i] = out[i] + a * (float)upper[i] + b * (float)lower[i];
-        }
+    const uint8_t *rows[GROUP];
+    float factors[GROUP];
+    for (uint32_t k = 0; k < count; k++) {
+        rows[k] = wk_resizer_row(resizer, first + k);
+        factors[k] = weights[k];
     }
+    for (size_t i = start; i < end; i++) {
+        float sum = starts ? 0 : out[i];
+        for (uint32_t k = 0; k < count; k++)
+            sum += factors[k] * (float)rows[k][i];
+        out[i] = sum;
+    }
+}
+
+/* Only the columns that the result uses. */
+WK_KERNEL void blend_rows(const wk_resizer *resizer, uint32_t y, float *restrict out)
+{
+    wk_window window = resizer->rows[y];
+    const float *weights = (const float *)resizer->row_weights + y * taps_of(&resizer->down);
+    uint32_t odd = (window.count - 1) % GROUP + 1;
+    if (odd == 1)
+        add_rows(resizer, window.first, weights, 1, true, out);
+    else if (odd == 2)
+        add_rows(resizer, window.first, weights, 2, true, out);
+    else if (odd == 3)
+        add_rows(resizer, window.first, weights, 3, true, out);
+    else
+        add_rows(resizer, window.first, weights, GROUP, true, out);
+    for (uint32_t k = odd; k < window.count; k += GROUP)
+        add_rows(resizer, window.first + k, weights + k, GROUP, false, out);
 }
 
 WK_KERNEL void blend_columns(const wk_resizer *resizer, const float *row, lanes *out)
@@ -126,7 +141,7 @@ WK_WIDE static void blend_wide(const wk_resizer *resizer, uint32_t y, uint8_t *o
 
 void wk_antialias_blend(const wk_resizer *resizer, uint32_t y, uint8_t *out)
 {
-    if (wk_cpu_is_wide())
+    if (resizer->is_wide)
         blend_wide(resizer, y, out);
     else
         blend(resizer, y, out);

@@ -91,7 +91,7 @@ WK_KERNEL void write_elements(const wk_image_recipe *recipe, const wk_resizer *p
 static void write_tensor(const wk_image_recipe *recipe, const wk_resizer *pixels, char *tensor)
 {
     if (recipe->is_affine && pixels->orientation == WK_UPRIGHT) {
-        if (wk_cpu_is_wide())
+        if (pixels->is_wide)
             write_floats_wide(recipe, pixels->pixels, tensor);
         else
             write_floats(recipe, pixels->pixels, tensor);

@@ -63,6 +63,7 @@ typedef struct {
     unsigned orientation;
     uint32_t channels;
     wk_image_filter filter;
+    bool is_wide;    /* see vector.h */
     uint8_t *pixels; /* the result: down.count rows of across.count */
 
     wk_window *columns;

@@ -1,6 +1,7 @@
 /* resize.c: works out which part of a picture is wanted at which size, and passes decoded rows
  * through a ring to the filter. */
 #include "image/pixels.h"
+#include "image/vector.h"
 
 #include <math.h>
 
@@ -51,6 +52,7 @@ wk_error *wk_resizer_start(wk_resizer *resizer, const wk_picture *picture,
     resizer->orientation = picture->orientation;
     resizer->channels = spec->channels;
     resizer->filter = spec->filter;
+    resizer->is_wide = wk_cpu_is_wide();
     resizer->columns = calloc(resizer->across.count, sizeof *resizer->columns);
     resizer->rows = calloc(resizer->down.count, sizeof *resizer->rows);
     resizer->pixels = malloc((size_t)resizer->across.count * resizer->down.count * WK_PIXEL_SIZE);

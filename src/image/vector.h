@@ -9,7 +9,7 @@
 #define WK_KERNEL static inline __attribute__((always_inline))
 
 /* A WK_WIDE function may be called if wk_cpu_is_wide(). */
-#if defined(__x86_64__) && !defined(WK_NARROW_VECTORS)
+#ifdef __x86_64__
 #define WK_WIDE __attribute__((target("avx2")))
 static inline bool wk_cpu_is_wide(void)
 {

@@ -22,6 +22,7 @@ typedef enum {
 static uint8_t scene[SIZE];
 static wk_buf files[KIND_COUNT];
 static wk_image_recipe recipe;
+static wk_image_recipe sparse; /* uses two rows of a picture */
 
 static wk_buf encode_jpeg(uint8_t *samples, J_COLOR_SPACE colours, bool progressive)
 {
@@ -66,6 +67,9 @@ static int make_files(void **state)
     wk_image_spec spec = {WIDTH, HEIGHT, 3, WK_IMAGE_NHWC, WK_TYPE_UINT8, .max_pixels = 1 << 16};
     assert_ok(wk_image_scaling_find(WK_STR("NONE"), &spec.scaling));
     assert_ok(wk_image_recipe_init(&recipe, &spec));
+    spec.filter = WK_IMAGE_LINEAR;
+    spec.height = 1;
+    assert_ok(wk_image_recipe_init(&sparse, &spec));
     return 0;
 }
 
@@ -126,6 +130,7 @@ static void damage_does_no_harm(void **state)
         size_t refused = 0;
         for (size_t at = 0; at < file->len; at++) {
             file->ptr[at] = (char)~file->ptr[at];
+            wk_error_free(convert(&sparse, file->ptr, file->len, tensor));
             wk_error *err = convert(&recipe, file->ptr, file->len, tensor);
             file->ptr[at] = (char)~file->ptr[at];
             if (!err && kind == PNG)
@@ -178,9 +183,6 @@ static void a_cut_is_noticed_among_unused_rows(void **state)
 {
     (void)state;
     uint8_t tensor[SIZE];
-    wk_image_recipe sparse = recipe;
-    sparse.spec.filter = WK_IMAGE_LINEAR;
-    sparse.spec.height = 1;
     for (int kind = 0; kind < KIND_COUNT; kind++) {
         const wk_buf *file = &files[kind];
         assert_ok(convert(&sparse, file->ptr, file->len, tensor));

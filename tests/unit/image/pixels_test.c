@@ -82,6 +82,33 @@ static void only_the_rows_of_one_window_are_held(void **state)
     wk_resizer_fini(&resizer);
 }
 
+static void the_portable_loops_agree_with_the_wide_ones(void **state)
+{
+    (void)state;
+    for (uint32_t n = 0; n < 160; n++) {
+        wk_image_spec spec = {.width = n / 4 + 1,
+                              .height = 11,
+                              .channels = n & 1 ? 1 : 3,
+                              .filter = n & 2 ? WK_IMAGE_LINEAR : WK_IMAGE_ANTIALIAS};
+        wk_picture picture = {n * 37 % 150 + 1, n * 13 % 70 + 1, WK_UPRIGHT, 1};
+        wk_resizer both[2] = {0};
+        for (size_t k = 0; k < 2; k++) {
+            wk_resizer *resizer = &both[k];
+            assert_ok(wk_resizer_start(resizer, &picture, &spec));
+            resizer->is_wide &= k;
+            for (; resizer->wanted < picture.height; wk_resizer_advance(resizer)) {
+                for (size_t i = 0; i < (size_t)picture.width * spec.channels; i++)
+                    wk_resizer_row(resizer, resizer->wanted)[i] =
+                        (uint8_t)(i * i + 91 * resizer->wanted);
+            }
+        }
+        for (size_t i = 0; i < (size_t)spec.width * spec.height * WK_PIXEL_SIZE; i += WK_PIXEL_SIZE)
+            assert_memory_equal(both[0].pixels + i, both[1].pixels + i, spec.channels);
+        wk_resizer_fini(&both[0]);
+        wk_resizer_fini(&both[1]);
+    }
+}
+
 static wk_image_recipe recipe;
 
 static wk_error *prepare(const char *scaling, wk_type type, uint32_t channels, uint32_t side)
@@ -126,6 +153,7 @@ int main(void)
         cmocka_unit_test(a_plain_picture_stays_plain_at_every_size),
         cmocka_unit_test(fine_stripes_become_grey),
         cmocka_unit_test(only_the_rows_of_one_window_are_held),
+        cmocka_unit_test(the_portable_loops_agree_with_the_wide_ones),
         cmocka_unit_test(floats_round_as_the_processor_does),
         cmocka_unit_test(specs_that_cannot_work_are_refused),
     };
