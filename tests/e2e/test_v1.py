@@ -235,12 +235,14 @@ def test_strings(server):
 )
 def test_classes(server, model, source, target):
     scores = np.float32([[0.25, 0.1, 1 / 3, 0], [4, 5, -1, -2]]).tobytes()
-    header = f'batch_size: 2 input {{ name: "{source}" }} output {{ name: "{target}" cls {{ count: 2 }} }}'
+    header = f'batch_size: 2 input {{ name: "{source}" }} '
+    header += f'output {{ name: "{target}" cls {{ count: 2 }} }}'
     reply = v1.infer(server, model, header, scores, BINARY)
     assert reply.headers["NV-InferResponse"].endswith(
         r'batch_classes { cls { idx: 2 value: 0.333333343 label: "\303\251meu" } '
         r'cls { value: 0.25 label: "cat" } } '
-        r'batch_classes { cls { idx: 1 value: 5 label: "say \"hi\"" } cls { value: 4 label: "cat" } } }'
+        r'batch_classes { cls { idx: 1 value: 5 label: "say \"hi\"" } '
+        r'cls { value: 4 label: "cat" } } }'
     )
     response = v1.call(
         server, "Infer", v1.request(model, {source: scores}, [{1: target, 3: {1: 2}}], 2)
@@ -282,7 +284,8 @@ def test_a_stream_runs_sequences_and_answers_in_order(server):
 
 def test_a_sequence_over_http(server):
     for flags, total in [(1, 6), (0, 12), (2, 18)]:
-        header = f'correlation_id: 5 flags: {flags} batch_size: 1 input {{ name: "x" }} output {{ name: "y" }}'
+        header = f"correlation_id: 5 flags: {flags} "
+        header += 'batch_size: 1 input { name: "x" } output { name: "y" }'
         assert v1.infer(server, "summer", header, struct.pack("<i", 6)).body[:4] == struct.pack(
             "<i", total
         )
@@ -297,13 +300,16 @@ def test_shared_memory(server, protocol):
 
     def regions():
         if protocol == "grpc":
-            return v1.decode(v1.at(v1.call(server, "SharedMemoryControl", {4: {}}), 2))[1]
+            listed = v1.decode(v1.at(v1.call(server, "SharedMemoryControl", {4: {}}), 2))
+            assert listed[1] == listed[2]  # generated stubs read one, and NVIDIA's client the other
+            return listed[1]
         return v1.decode(server.get("/api/sharedmemorycontrol/status" + BINARY).body)[2]
 
     def infer(input_size=128, output_size=256):
         if protocol == "http":
             header = (
-                f'batch_size: 2 input {{ name: "INPUT0" shared_memory {{ name: "r" byte_size: {input_size} }} }} '
+                'batch_size: 2 input { name: "INPUT0" '
+                f'shared_memory {{ name: "r" byte_size: {input_size} }} }} '
                 'input { name: "INPUT1" } output { name: "OUTPUT0" '
                 f'shared_memory {{ name: "r" offset: 128 byte_size: {output_size} }} }}'
             )

@@ -228,6 +228,8 @@ static wk_error *add_regions(builder *b, wk_message *status, wk_operation operat
     for (size_t i = 0; i < json_array_size(rows); i++) {
         const json_t *row = json_array_get(rows, i);
         wk_message *region = put_new(b, status, "shared_memory_region");
+        if (b->control->form == WK_V1_ANSWER_GRPC)
+            put(b, region ? status : NULL, "for_client_library", (wk_value){.message = region});
         put_text(b, region, "name", text_at(row, "name"));
         put_number(b, region, "byte_size", number_at(row, "byte_size"));
         if (operation == WK_OP_CUDA_MEMORY_STATUS) {
