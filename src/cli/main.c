@@ -5,6 +5,7 @@
 #include "cli/check.h"
 #include "cli/image_client.h"
 #include "cli/infer.h"
+#include "cli/perf.h"
 #include "cli/serve.h"
 #include "cli/status.h"
 #include "whelk/whelk.h"
@@ -26,6 +27,7 @@ static const command commands[] = {
      .run = wk_check_main},
     {.name = "status", .summary = "Show the models of a running server", .run = wk_status_main},
     {.name = "infer", .summary = "Send a request to a model on a server", .run = wk_infer_main},
+    {.name = "perf", .summary = "Measure a model's throughput and latency", .run = wk_perf_main},
     {.name = "tritonserver",
      .summary = "The same with Triton's defaults: it listens on every address",
      .run = wk_tritonserver_main,
@@ -41,6 +43,10 @@ static const command commands[] = {
     {.name = "ensemble_image_client",
      .summary = "The same with a model that decodes the files itself",
      .run = wk_ensemble_image_client_main,
+     .is_program = true},
+    {.name = "perf_client",
+     .summary = "As perf, with the lines and columns of Triton 1.12's",
+     .run = wk_perf_client_main,
      .is_program = true},
 };
 
