@@ -128,7 +128,7 @@ static wk_error *let_run(run *r, unsigned trial, uint64_t duration_ns)
     }
 }
 
-/* False if requests are still in flight at the deadline; one of WK_NEVER is the signal's. */
+/* False if requests are still in flight at the deadline; with WK_NEVER, at Ctrl-C. */
 static bool drain(run *r, uint64_t deadline_ns)
 {
     uint64_t shown_ns = wk_now_ns();
@@ -202,6 +202,8 @@ static void finish(void *context, const wk_perf_result *result)
     say(r, stdout);
     wk_perf_print_warnings(&r->report, result, &r->text);
     say(r, stderr);
+    /* In case the run is killed. A failure will come again, and be reported, at its end. */
+    wk_error_free(wk_perf_files_write(&r->options, &r->report, false));
 }
 
 /* ---- The command ---- */
@@ -263,7 +265,7 @@ static wk_error *sweep(run *r)
     }
     wk_perf_print_summary(&r->report, &r->text);
     say(r, stdout);
-    wk_error *unwritten = wk_perf_files_write(&r->options, &r->report);
+    wk_error *unwritten = wk_perf_files_write(&r->options, &r->report, true);
     if (err && unwritten)
         wk_terminal_report(unwritten);
     return err ? err : unwritten;
@@ -277,16 +279,16 @@ static int perform(char **argv, const char *command, bool current_style)
         wk_perf_options_describe(stdout, command);
     else if (!err)
         err = prepare(&r);
-    if (r.load) {
+    if (r.load)
         err = sweep(&r);
-        drain(&r, wk_now_ns() + FAREWELL_NS);
-        clear_progress(&r);
-    }
     const wk_perf_results *results = &r.report.results;
     bool unstable = r.options.settings.current_style && results->count &&
                     results->items[0].verdict == WK_PERF_UNSTABLE;
     int status = wk_terminal_finish(err, unstable ? EXIT_UNSTABLE : EXIT_SUCCESS);
 
+    if (r.load)
+        drain(&r, wk_now_ns() + FAREWELL_NS);
+    clear_progress(&r);
     wk_load_free(r.load);
     err = wk_perf_requests_fini(&r.requests, r.remote.client);
     if (err)

@@ -42,5 +42,6 @@ WK_NODISCARD wk_error *wk_perf_files_name_page(const char *csv_path, wk_arena *a
 /* Finds out before the run that a file cannot be written. It changes none. */
 WK_NODISCARD wk_error *wk_perf_files_check(const wk_perf_options *options);
 
+/* Replaces the files. A device or a pipe is written only the last time. */
 WK_NODISCARD wk_error *wk_perf_files_write(const wk_perf_options *options,
-                                           const wk_perf_report *report);
+                                           const wk_perf_report *report, bool is_last);

@@ -9,7 +9,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-static bool has_neighbours(const char *path)
+/* Whether it is, or will be, a file like any other, and not a device or a pipe. */
+static bool is_plain(const char *path)
 {
     struct stat status;
     wk_str text = wk_str_of(path);
@@ -21,7 +22,7 @@ static bool has_neighbours(const char *path)
 wk_error *wk_perf_files_name_page(const char *csv_path, wk_arena *arena, const char **out)
 {
     *out = NULL;
-    if (!has_neighbours(csv_path))
+    if (!is_plain(csv_path))
         return NULL;
     wk_str stem = wk_str_of(csv_path);
     if (wk_str_ends(stem, WK_STR(".csv")))
@@ -91,22 +92,24 @@ static wk_error *write_part(const char *csv_path, const wk_perf_report *report, 
     return err;
 }
 
-wk_error *wk_perf_files_write(const wk_perf_options *options, const wk_perf_report *report)
+wk_error *wk_perf_files_write(const wk_perf_options *options, const wk_perf_report *report,
+                              bool is_last)
 {
     wk_buf text = {0};
-    if (options->csv_path) {
+    if (options->csv_path && (is_last || is_plain(options->csv_path))) {
         wk_perf_write_csv(report, 0, &text);
         WK_TRY(write_file(options->csv_path, &text));
     }
-    if (options->html_path) {
+    if (options->html_path && (is_last || is_plain(options->html_path))) {
         wk_perf_write_html(report, &text);
         WK_TRY(write_file(options->html_path, &text));
-        wk_terminal_note("the charts are in '%s'", options->html_path);
+        if (is_last)
+            wk_terminal_note("the charts are in '%s'", options->html_path);
     }
-    if (!options->csv_path || !report->model->has_statistics || !has_neighbours(options->csv_path))
+    if (!options->csv_path || !report->model->has_statistics || !is_plain(options->csv_path))
         return NULL;
     for (size_t i = 1; i < report->model->part_count; i++)
-        if (wk_perf_part_is_first(report->model, 0, i))
+        if (wk_perf_part_is_first(report->model, i))
             WK_TRY(write_part(options->csv_path, report, i));
     return NULL;
 }

@@ -7,7 +7,7 @@
 #define WIDTH 900.0
 #define LEFT 76.0
 #define RIGHT (WIDTH - 84)
-#define CURVE_TOP 24.0
+#define CURVE_TOP 30.0
 #define CURVE_BOTTOM 360.0
 #define TICKS 6 /* at most, apart from 0 */
 
@@ -260,6 +260,7 @@ static const struct {
 typedef struct {
     double ns[WK_COUNT_OF(stages)];
     double total_ns;
+    bool is_squeezed;
 } bar;
 
 static bar bar_of(const wk_perf_report *report, const wk_perf_result *row)
@@ -274,6 +275,7 @@ static bar bar_of(const wk_perf_report *report, const wk_perf_result *row)
     bar b = {0};
     for (size_t i = 0; i < WK_COUNT_OF(stages); i++)
         b.total_ns += b.ns[i] = (double)parts[i];
+    b.is_squeezed = b.total_ns > 1.02 * (double)row->latency_ns;
     return b;
 }
 
@@ -301,7 +303,7 @@ static void add_bar(wk_buf *out, const bar *b, double length, double top, double
                     percentage(share).text);
         if (length * share > 56)
             add_text(out, "inside middle", left + length * share / 2, top + height / 2 + 4,
-                     time.text);
+                     b->is_squeezed ? percentage(share).text : time.text);
         left += length * share;
     }
 }

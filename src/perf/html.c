@@ -118,7 +118,7 @@ static void add_figure(const wk_perf_report *report, const char *name, const wk_
 {
     wk_perf_number throughput = wk_chart_amount(row->throughput);
     wk_perf_number latency = wk_chart_duration((double)row->judged_ns);
-    wk_buf_addf(out, "<div>%s<b>%s%s</b>at %s %s, with ", name,
+    wk_buf_addf(out, "<div>%s<b>%s%s</b>%s %s, ", name,
                 of_throughput ? throughput.text : latency.text, of_throughput ? " infer/s" : "",
                 is_paced(report) ? "rate" : "concurrency", wk_chart_amount(row->level).text);
     wk_buf_addf(out, "%s%s</div>\n", of_throughput ? latency.text : throughput.text,
@@ -229,8 +229,7 @@ static void add_parts(const wk_perf_report *report, const wk_perf_result *rows, 
                 "<th>Queue</th><th>Compute</th><th>Server batch</th><th>Requests</th></tr>\n",
                 is_paced(report) ? "Rate" : "Concurrency");
     for (size_t part = 1; part < model->part_count; part++) {
-        for (size_t i = 0; i < report->results.count && wk_perf_part_is_first(model, 0, part);
-             i++) {
+        for (size_t i = 0; i < report->results.count && wk_perf_part_is_first(model, part); i++) {
             wk_perf_times times = wk_perf_times_of(model, &rows[i], part);
             wk_buf_add_text(out, "<tr>");
             add_element(out, "td class=\"word\"", "%s", i ? "" : model->parts[part].name.name);

@@ -239,7 +239,11 @@ static void on_reply(wk_transfer *transfer)
         retire(l, now_ns);
         return;
     }
-    wk_list_append(&w->idle, &l->idle);
+    /* A higher level may have left more lanes, which must not join in with sequences of theirs. */
+    if (w->load->settings->mode == WK_PERF_CONCURRENCY)
+        wk_list_prepend(&w->idle, &l->idle);
+    else
+        wk_list_append(&w->idle, &l->idle);
     send_what_is_due(w, now_ns);
 }
 

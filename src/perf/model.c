@@ -19,8 +19,9 @@ static bool same_model(wk_model_name a, wk_model_name b)
            strcmp(a.version ? a.version : "", b.version ? b.version : "") == 0;
 }
 
-bool wk_perf_part_is_first(const wk_perf_model *model, size_t first, size_t part)
+bool wk_perf_part_is_first(const wk_perf_model *model, size_t part)
 {
+    size_t first = 0;
     while (first < part && !same_model(model->parts[first].name, model->parts[part].name))
         first++;
     return first == part;
@@ -37,18 +38,24 @@ static void note_sequences(wk_perf_model *model, const Inference__ModelSequenceB
     }
 }
 
-static bool repeats_step(const Inference__ModelEnsembling *ensemble, size_t index)
+/* How many steps run this step's model; 0 unless it is the first of them. */
+static unsigned count_uses(const Inference__ModelEnsembling *ensemble, size_t index)
 {
     const Inference__ModelEnsembling__Step *step = ensemble->step[index];
-    for (size_t i = 0; i < index; i++)
-        if (strcmp(ensemble->step[i]->model_name, step->model_name) == 0 &&
-            ensemble->step[i]->model_version == step->model_version)
-            return true;
-    return false;
+    unsigned uses = 0;
+    for (size_t i = 0; i < ensemble->n_step; i++) {
+        if (strcmp(ensemble->step[i]->model_name, step->model_name) != 0 ||
+            ensemble->step[i]->model_version != step->model_version)
+            continue;
+        if (i < index)
+            return 0;
+        uses++;
+    }
+    return uses;
 }
 
 // NOLINTNEXTLINE(misc-no-recursion): bounded by MAX_DEPTH
-static wk_error *add_part(reader *r, wk_model_name name, unsigned depth)
+static wk_error *add_part(reader *r, wk_model_name name, unsigned depth, unsigned uses)
 {
     wk_perf_model *model = r->model;
     if (depth > MAX_DEPTH || model->part_count == MAX_PARTS)
@@ -64,7 +71,7 @@ static wk_error *add_part(reader *r, wk_model_name name, unsigned depth)
     bool is_ensemble = config->scheduling_choice_case ==
                        INFERENCE__MODEL_CONFIG__SCHEDULING_CHOICE_ENSEMBLE_SCHEDULING;
     model->parts[model->part_count++] = (wk_perf_part){
-        name, depth, is_ensemble, config->response_cache && config->response_cache->enable};
+        name, depth, uses, is_ensemble, config->response_cache && config->response_cache->enable};
     if (depth == 0)
         model->config = config;
     if (config->scheduling_choice_case ==
@@ -79,8 +86,9 @@ static wk_error *add_part(reader *r, wk_model_name name, unsigned depth)
             if (!inner.version)
                 return wk_error_no_memory();
         }
-        if (!repeats_step(config->ensemble_scheduling, i))
-            WK_TRY(add_part(r, inner, depth + 1));
+        unsigned inner_uses = count_uses(config->ensemble_scheduling, i);
+        if (inner_uses)
+            WK_TRY(add_part(r, inner, depth + 1, inner_uses));
     }
     return NULL;
 }
@@ -89,7 +97,7 @@ wk_error *wk_perf_model_read(wk_client *client, wk_model_name name, wk_arena *ar
                              wk_perf_model *out)
 {
     *out = (wk_perf_model){0};
-    WK_TRY(add_part(&(reader){client, arena, out, 0}, name, 0));
+    WK_TRY(add_part(&(reader){client, arena, out, 0}, name, 0, 1));
     if (out->config->model_transaction_policy && out->config->model_transaction_policy->decoupled)
         return wk_errorf(WK_UNSUPPORTED,
                          "model '%s' is decoupled; only models that give one response to each "

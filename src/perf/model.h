@@ -8,6 +8,7 @@
 typedef struct {
     wk_model_name name; /* the version is NULL for the latest, until statistics have named it */
     unsigned depth;     /* 0 for the model itself */
+    unsigned uses;      /* by the steps of the ensemble above it */
     bool is_ensemble;
     bool cached;
 } wk_perf_part;
@@ -25,8 +26,8 @@ typedef struct {
 WK_NODISCARD wk_error *wk_perf_model_read(wk_client *client, wk_model_name name, wk_arena *arena,
                                           wk_perf_model *out);
 
-/* Whether no part from `first` up to this one is the same model. */
-bool wk_perf_part_is_first(const wk_perf_model *model, size_t first, size_t part);
+/* Whether no part before this one is the same model. */
+bool wk_perf_part_is_first(const wk_perf_model *model, size_t part);
 
 typedef enum {
     WK_STAT_INFERENCES,

@@ -217,7 +217,8 @@ void wk_perf_print_warnings(const wk_perf_report *report, const wk_perf_result *
                     level.text, wk_perf_number_of((double)result->count / result->seconds).text);
     if (wk_perf_result_is_late(result))
         wk_buf_addf(out,
-                    "%.3g%% of the requests were sent over 1 msec late. Latency counts from when "
+                    "%.3g%% of the requests were sent over 1 msec late, for want of CPU or of room "
+                    "in flight. Latency counts from when "
                     "a request was due, so it includes this wait, " USEC " on average.\n",
                     100 * (double)result->delayed / (double)result->count,
                     result->delay_ns / WK_US);

@@ -44,32 +44,42 @@ wk_perf_result wk_perf_result_of(const wk_perf_settings *settings, const wk_perf
 
 bool wk_perf_result_is_late(const wk_perf_result *result)
 {
-    return result->delayed * 100 > result->count;
+    return result->delayed * 100 > result->count && result->delay_ns * 20 >= result->latency_ns;
+}
+
+/* Adds `weight` times the part's mean for a request. */
+// NOLINTNEXTLINE(misc-no-recursion): as deep as the ensembles
+static void add_means(const wk_perf_model *model, const wk_perf_stats *stats, size_t index,
+                      double weight, double *sums)
+{
+    const wk_perf_part *part = &model->parts[index];
+    const uint64_t *own = stats[index].of;
+    double requests = (double)own[WK_STAT_REQUESTS];
+    if (requests == 0)
+        return;
+    /* An ensemble's own compute times only repeat those of its models. */
+    for (int k = part->is_ensemble ? WK_STAT_HIT_NS : WK_STAT_QUEUE_NS; k < WK_STAT_COUNT; k++)
+        sums[k] += weight * (double)own[k] / requests;
+    weight *= (double)less(own[WK_STAT_REQUESTS], own[WK_STAT_HITS]) / requests;
+    for (size_t i = index + 1; i < model->part_count && model->parts[i].depth > part->depth; i++)
+        if (model->parts[i].depth == part->depth + 1)
+            add_means(model, stats, i, weight * model->parts[i].uses, sums);
 }
 
 wk_perf_times wk_perf_times_of(const wk_perf_model *model, const wk_perf_result *result,
                                size_t part)
 {
-    const wk_perf_part *parts = model->parts;
-    uint64_t requests = result->stats[part].of[WK_STAT_REQUESTS];
-    if (!requests)
-        return (wk_perf_times){0};
-    wk_perf_stats sum = {{0}};
-    for (size_t i = part;
-         i < model->part_count && (i == part || parts[i].depth > parts[part].depth); i++) {
-        /* An ensemble's own compute times only repeat those of its models. */
-        int first = parts[i].is_ensemble ? WK_STAT_HIT_NS : WK_STAT_QUEUE_NS;
-        for (int k = first; k < WK_STAT_COUNT && wk_perf_part_is_first(model, part, i); k++)
-            sum.of[k] += result->stats[i].of[k];
-    }
+    const uint64_t *own = result->stats[part].of;
+    double means[WK_STAT_COUNT] = {0};
+    add_means(model, result->stats, part, 1, means);
     wk_perf_times times = {
-        .total_ns = result->stats[part].of[WK_STAT_REQUEST_NS] / requests,
-        .queue_ns = sum.of[WK_STAT_QUEUE_NS] / requests,
-        .input_ns = sum.of[WK_STAT_INPUT_NS] / requests,
-        .infer_ns = sum.of[WK_STAT_INFER_NS] / requests,
-        .output_ns = sum.of[WK_STAT_OUTPUT_NS] / requests,
-        .hit_ns = sum.of[WK_STAT_HIT_NS] / requests,
-        .miss_ns = sum.of[WK_STAT_MISS_NS] / requests,
+        .total_ns = own[WK_STAT_REQUESTS] ? own[WK_STAT_REQUEST_NS] / own[WK_STAT_REQUESTS] : 0,
+        .queue_ns = (uint64_t)means[WK_STAT_QUEUE_NS],
+        .input_ns = (uint64_t)means[WK_STAT_INPUT_NS],
+        .infer_ns = (uint64_t)means[WK_STAT_INFER_NS],
+        .output_ns = (uint64_t)means[WK_STAT_OUTPUT_NS],
+        .hit_ns = (uint64_t)means[WK_STAT_HIT_NS],
+        .miss_ns = (uint64_t)means[WK_STAT_MISS_NS],
     };
     times.compute_ns = times.input_ns + times.infer_ns + times.output_ns;
     times.overhead_ns =

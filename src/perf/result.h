@@ -48,10 +48,10 @@ typedef struct {
 /* Borrows the window's stats. Leaves the level and the verdict at 0. */
 wk_perf_result wk_perf_result_of(const wk_perf_settings *settings, const wk_perf_window *window);
 
-/* Whether over 1% of its requests were sent late. */
+/* Whether over 1% of its requests were sent late, by a twentieth of the latency or more. */
 bool wk_perf_result_is_late(const wk_perf_result *result);
 
-/* Where a request's time went in one part. An ensemble's is the sum over its composing models. */
+/* Where a request's time went in one part. An ensemble's is the sum over its steps. */
 typedef struct {
     uint64_t total_ns;
     uint64_t overhead_ns; /* what the others leave of the total */
