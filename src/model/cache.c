@@ -62,8 +62,9 @@ wk_error *wk_cache_new_in_plugin(const char *name, const char *path, const char 
 {
     wk_cache *cache;
     *out = NULL;
-    WK_TRY(wk_cache_new(capacity, &cache));
-    wk_error *err = wk_cache_plugin_open(name, path, config, cache->secret, &cache->plugin);
+    wk_error *err = wk_cache_new(capacity, &cache);
+    if (cache)
+        err = wk_cache_plugin_open(name, path, config, cache->secret, &cache->plugin);
     if (err)
         wk_cache_free(cache);
     else

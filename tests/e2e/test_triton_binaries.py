@@ -153,7 +153,8 @@ import json, sys
 import numpy as np
 import tritonserver
 
-server = tritonserver.Server(model_repository=sys.argv[1], model_control_mode=EXPLICIT).start()
+mode = tritonserver.ModelControlMode.EXPLICIT
+server = tritonserver.Server(model_repository=sys.argv[1], model_control_mode=mode).start()
 model = server.load("add_sub")
 first = np.arange(16, dtype=np.int32)[None]
 (response,) = model.infer(inputs={"INPUT0": first, "INPUT1": first})
@@ -165,7 +166,7 @@ except tritonserver.TritonError as error:
 print(json.dumps({"sums": sums, "refusal": refusal, "backend": model.config()["backend"]}))
 del response
 server.stop()
-""".replace("EXPLICIT", "tritonserver.ModelControlMode.EXPLICIT")
+"""
 
 
 @pytest.mark.slow
@@ -180,10 +181,10 @@ def test_their_python_api_embeds_the_library(tmp_path):
     target = ["--no-deps", "--target", tmp_path / "packages"]
     pypi._pip(sys.executable, "install", *wheel, *target, "tritonserver==2.73.0")
     folder = models.repository(tmp_path / "models", models.add_sub())
+    paths = {"PYTHONPATH": f"{tmp_path}/packages", "LD_LIBRARY_PATH": f"{OURS.parent}:{conda}/lib"}
     done = subprocess.run(
         [conda / "bin/python", "-c", PYTHON_API, folder],
-        env=environment.variables()
-        | {"PYTHONPATH": str(tmp_path / "packages"), "LD_LIBRARY_PATH": str(OURS.parent)},
+        env=environment.variables() | paths,
         capture_output=True,
         text=True,
         timeout=PATIENCE_S,

@@ -187,8 +187,8 @@ static void a_model_needs_its_share_of_a_limited_resource(void **state)
     }
 }
 
-/* The value as it is written, for the caller to free; NULL if there is no such metric. */
-static char *metric_of(TRITONSERVER_Server *server, const char *start)
+/* A digest of the line that has this start; 0 if there is none. */
+static uint64_t line_of(TRITONSERVER_Server *server, const char *start)
 {
     TRITONSERVER_Metrics *metrics;
     const char *text;
@@ -196,9 +196,9 @@ static char *metric_of(TRITONSERVER_Server *server, const char *start)
     must(TRITONSERVER_ServerMetrics(server, &metrics));
     must(TRITONSERVER_MetricsFormatted(metrics, TRITONSERVER_METRIC_PROMETHEUS, &text, &size));
     const char *line = strstr(text, start);
-    char *value = line ? strndup(line + 1, strcspn(line + 1, "\n")) : NULL;
+    uint64_t digest = line ? wk_str_hash((wk_str){line, 1 + strcspn(line + 1, "\n")}) : 0;
     must(TRITONSERVER_MetricsDelete(metrics));
-    return value;
+    return digest;
 }
 
 static void metrics_can_be_turned_off_and_slowed_down(void **state)
@@ -207,24 +207,21 @@ static void metrics_can_be_turned_off_and_slowed_down(void **state)
     TRITONSERVER_ServerOptions *options = embed_options("");
     must(TRITONSERVER_ServerOptionsSetMetricsInterval(options, 3600000));
     TRITONSERVER_Server *server = embed_start_with(options);
-    char *first = metric_of(server, "\nnv_cpu_memory_used_bytes");
-    char *second = metric_of(server, "\nnv_cpu_memory_used_bytes");
-    assert_string_equal(first, second);
-    free(first);
-    free(second);
+    uint64_t first = line_of(server, "\nnv_cpu_memory_used_bytes");
+    assert_true(first && line_of(server, "\nnv_cpu_memory_used_bytes") == first);
     assert_api_ok(TRITONSERVER_ServerDelete(server));
 
     options = embed_options("");
     must(TRITONSERVER_ServerOptionsSetCpuMetrics(options, false));
     server = embed_start_with(options);
     expect_metric(server, "nv_inference_count");
-    assert_null(metric_of(server, "\nnv_cpu_"));
+    assert_false(line_of(server, "\nnv_cpu_"));
     assert_api_ok(TRITONSERVER_ServerDelete(server));
 
     options = embed_options("");
     must(TRITONSERVER_ServerOptionsSetMetrics(options, false));
     server = embed_start_with(options);
-    assert_null(metric_of(server, "\nnv_"));
+    assert_false(line_of(server, "\nnv_"));
     assert_api_ok(TRITONSERVER_ServerDelete(server));
 }
 
