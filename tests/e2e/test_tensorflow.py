@@ -1,16 +1,14 @@
-"""The TensorFlow backend, on the real engine, against the answers that TensorFlow gave in Python."""
+"""The TensorFlow backend, on the real engine, against TensorFlow's answers in Python."""
 
 import re
-import shutil
 import signal
-import subprocess
 
 import numpy as np
 import pytest
 
 from harness import environment, models, sequences, tensorflow, wire
 from harness.models import Model, Tensor
-from harness.tensorflow import check, graphdef, saved_model
+from harness.tensorflow import check, compile_c, graphdef, saved_model
 
 ANSWERS = tensorflow.answers()
 ONE_INSTANCE = "instance_group { count: 1 }"
@@ -86,14 +84,6 @@ WK_TF_TYPES(TYPE)
     _Static_assert(SAME(result parameters, typeof(TF_##name)), #name);
 WK_TF_CALLS(CALL)
 """
-
-
-def compile_c(source, *options):
-    if not shutil.which("cc"):
-        pytest.skip("there is no C compiler named cc")
-    headers = f"-isystem{tensorflow.folder() / 'include'}"
-    command = ["cc", headers, "-x", "c", "-", "-x", "none", *options]
-    subprocess.run(command, input=source, text=True, check=True)
 
 
 def zoo(signature, config="", name=None):

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import json
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -37,6 +38,14 @@ def make(*arguments):
     """Runs tensorflow_maker.py with TensorFlow in Python, a large download. Returns its output."""
     command = [pypi.environment("tensorflow"), "-I", environment.HARNESS / "tensorflow_maker.py"]
     return subprocess.run([*command, *arguments], stdout=subprocess.PIPE, check=True).stdout
+
+
+def compile_c(source, *options):
+    if not shutil.which("cc"):
+        pytest.skip("there is no C compiler named cc")
+    headers = f"-isystem{folder() / 'include'}"
+    command = ["cc", headers, "-x", "c", "-", "-x", "none", *options]
+    subprocess.run(command, input=source, text=True, check=True)
 
 
 def parameters(**values):
@@ -84,7 +93,7 @@ def _shape(tensor):
     return tensor["shape"] + [1] * (len(tensor["shape"]) == 1)
 
 
-def check(server, model, case):
+def check(server, model, case, rtol=1e-5):
     """Fails unless the model answers as TensorFlow did: exactly, or FP32 within its rounding."""
     entries = [
         wire.tensor(name, given["datatype"], _shape(given), bytes.fromhex(given["data"]))
@@ -102,6 +111,6 @@ def check(server, model, case):
         if wanted["datatype"] == "FP32":
             ours, theirs = np.frombuffer(data[name], "f4"), np.frombuffer(theirs, "f4")
             margin = 1e-6 * min(1.0, float(np.abs(theirs).max()))
-            np.testing.assert_allclose(ours, theirs, rtol=1e-5, atol=margin, err_msg=name)
+            np.testing.assert_allclose(ours, theirs, rtol=rtol, atol=margin, err_msg=name)
         else:
             assert data[name] == theirs, name
