@@ -1,0 +1,124 @@
+"""Holds perf_client to other load generators. Here whelk's side is the client, not the server."""
+
+from __future__ import annotations
+
+import csv
+import re
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from bench import calls
+from bench.measures import WHELK, Figure, Trial
+from bench.rig import Rig, Server
+from scripts import process
+from scripts.peers.triton import LOOPBACK, Triton
+from scripts.shell import SetupError, say
+
+WRK = "wrk"
+# Both clients take these. Any three windows count as stable, and are reported as one.
+THREE_WINDOWS = ("--stability-percentage=999", "--max-trials=3", "--input-data=zero")
+
+
+class Reading(NamedTuple):
+    throughput: float
+    p50_us: float
+
+
+def _run(rig: Rig, command: Sequence[str | Path]) -> str:
+    with process.child(list(map(str, command)), rig.load_cpu, subprocess.PIPE) as generator:
+        output, problem = generator.communicate()
+    text = (output + problem).decode(errors="replace")
+    if generator.returncode != 0:
+        raise SetupError(f"the load generator failed: {text.strip()}")
+    return text
+
+
+def _perf_client(rig: Rig) -> list[str]:
+    return [str(rig.build / "bin" / "whelk"), "perf", "--no-html"]
+
+
+def _read(
+    rig: Rig, client: Sequence[str], server: Server, model: str, concurrency: int, seconds: float
+) -> Reading:
+    table = Path(tempfile.mkdtemp(dir=rig.scratch)) / "perf.csv"
+    flags = ["-m", model, "-u", f"{LOOPBACK}:{server.ports.http}", "-f", str(table)]
+    flags += [f"--concurrency-range={concurrency}", "-p", str(max(1, round(1000 * seconds)))]
+    _run(rig, [*client, *flags, *THREE_WINDOWS])
+    (row,) = csv.DictReader(table.read_text().splitlines())
+    return Reading(float(row["Inferences/Second"]), float(row["p50 latency"]))
+
+
+@dataclass(frozen=True)
+class Agreement:
+    """How far perf_client is from NVIDIA's perf_analyzer, in throughput or in median latency."""
+
+    model: str
+    concurrency: int
+    unit = "% apart"
+    more_is_better = False
+
+    def _compare(self, rig: Rig, analyzer: Sequence[str]) -> Figure:
+        with rig.whelk(self.model) as server:
+            ours, theirs = (
+                _read(rig, client, server, self.model, self.concurrency, rig.seconds)
+                for client in (_perf_client(rig), analyzer)
+            )
+        for name, reading in (("perf_client", ours), ("perf_analyzer", theirs)):
+            print(f"         {name}: {reading.throughput:g}/s, p50 {reading.p50_us:g} us")
+        return Figure(100 * max(abs(a / b - 1) for a, b in zip(ours, theirs)))
+
+    def trials(self, rig: Rig) -> Iterator[Trial]:
+        libraries = Path(tempfile.mkdtemp(dir=rig.scratch)) / "libraries"
+        analyzer = Triton(rig.triton_env).perf_analyzer_command(libraries)
+        yield Trial(WHELK, lambda: self._compare(rig, analyzer))
+
+
+def _wrk_script(request: bytes) -> str:
+    """Sets wrk's fixed request, so that no Lua runs under load."""
+    head, body = request.split(b"\r\n\r\n", 1)
+    (json_length,) = re.findall(rf"{calls.JSON_LENGTH}: (\d+)", head.decode())
+    escaped = "".join(f"\\{byte:03d}" for byte in body)
+    return (
+        f'wrk.method = "POST"\nwrk.body = "{escaped}"\n'
+        f'wrk.headers["{calls.JSON_LENGTH}"] = "{json_length}"\n'
+    )
+
+
+@dataclass(frozen=True)
+class Drive:
+    """The load that each generator puts on whelk from one thread, with binary tensors over HTTP."""
+
+    model: str
+    connections: int
+    unit = "requests/s"
+    more_is_better = True
+
+    def _ours(self, rig: Rig) -> Figure:
+        with rig.whelk(self.model) as server:
+            client, window = _perf_client(rig), max(1, round(rig.seconds)) / 3
+            return Figure(_read(rig, client, server, self.model, self.connections, window)[0])
+
+    def _wrk(self, rig: Rig, program: str) -> Figure:
+        with rig.whelk(self.model) as server:
+            exchange = calls.ENCODINGS["binary"](server.ports, rig.model(self.model)).exchanges[0]
+            script = Path(tempfile.mkdtemp(dir=rig.scratch)) / "request.lua"
+            script.write_text(_wrk_script(exchange.request))
+            flags = ["-t1", f"-c{self.connections}", f"-d{max(1, round(rig.seconds))}s"]
+            url = f"http://{LOOPBACK}:{server.ports.http}/v2/models/{self.model}/infer"
+            text = _run(rig, [program, *flags, "-s", script, url])
+        if "Non-2xx" in text or "Socket errors" in text:
+            raise SetupError(f"some of wrk's requests failed:\n{text}")
+        return Figure(float(re.findall(r"Requests/sec:\s*([\d.]+)", text)[0]))
+
+    def trials(self, rig: Rig) -> Iterator[Trial]:
+        yield Trial(WHELK, lambda: self._ours(rig))
+        program = shutil.which(WRK)
+        if program:
+            yield Trial(WRK, lambda: self._wrk(rig, program))
+        else:
+            say("wrk is left out, since it is not installed. To have it: sudo apt install wrk")
