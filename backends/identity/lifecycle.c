@@ -90,6 +90,11 @@ TRITONSERVER_Error *TRITONBACKEND_ModelInitialize(TRITONBACKEND_Model *model)
      * lacks the function, its address is NULL. */
     if (WHELK_ModelAllowAnyThread && !self->execute_delay_ms)
         TRY(WHELK_ModelAllowAnyThread(model));
+    /* With this one, whelk copies the tensors that a caller keeps on a GPU. */
+    if (WHELK_ModelLetServerMoveTensors)
+        TRY(WHELK_ModelLetServerMoveTensors(model));
+    if (WHELK_ModelDeclineGpus)
+        TRY(WHELK_ModelDeclineGpus(model, "the identity backend runs only on the CPU"));
     return add_metric(model, &self->input_bytes);
 }
 

@@ -67,6 +67,28 @@ wk_error *wk_hosted_model_set_config(wk_hosted_model *model)
     return err ? err : wk_hosted_model_read_config(model);
 }
 
+uint64_t wk_hosted_model_gpus(const wk_hosted_model *model)
+{
+    uint64_t set = 0;
+    const json_t *groups = json_object_get(model->config, "instance_group");
+    for (size_t i = 0; i < json_array_size(groups); i++) {
+        const json_t *gpus = json_object_get(json_array_get(groups, i), "gpus");
+        for (size_t j = 0; j < json_array_size(gpus); j++)
+            set |= (uint64_t)1 << (json_integer_value(json_array_get(gpus, j)) & 63);
+    }
+    return set;
+}
+
+wk_error *wk_hosted_model_decline_gpus(wk_hosted_model *model, const char *reason)
+{
+    bool had_gpus = wk_hosted_model_gpus(model) != 0;
+    if (WHELK_ModelDeclineGpus)
+        WK_TRY_HOST(WHELK_ModelDeclineGpus(model->handle, reason));
+    else if (had_gpus)
+        WK_HOST_LOG(WARN, "model '%s': KIND_GPU has no effect: %s", model->name, reason);
+    return had_gpus ? wk_hosted_model_read_config(model) : NULL;
+}
+
 wk_error *wk_hosted_model_file(const wk_hosted_model *model, const char *usual_name, char **path)
 {
     const char *name = wk_json_text(model->config, "default_model_filename");

@@ -24,6 +24,13 @@ WK_NODISCARD wk_error *wk_hosted_model_read_config(wk_hosted_model *model);
 /* Gives the edited config to the server, and replaces it with what the server made of it. */
 WK_NODISCARD wk_error *wk_hosted_model_set_config(wk_hosted_model *model);
 
+/* The GPUs that the model's instances will be on: bit N stands for GPU N. */
+uint64_t wk_hosted_model_gpus(const wk_hosted_model *model);
+
+/* Has whelk put the instances on the CPU instead, and reads the config again. Triton cannot, so
+ * there it only warns. */
+WK_NODISCARD wk_error *wk_hosted_model_decline_gpus(wk_hosted_model *model, const char *reason);
+
 /* The path of default_model_filename, or else of usual_name, in the version's folder. If that is
  * a folder, the path of usual_name inside it. The caller frees *path. */
 WK_NODISCARD wk_error *wk_hosted_model_file(const wk_hosted_model *model, const char *usual_name,

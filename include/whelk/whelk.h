@@ -19,6 +19,60 @@ extern "C" {
 /* whelk's own version, such as "0.1.0". */
 WHELK_API const char *WHELK_Version(void);
 
+/* ---- The common case: a model, some tensors, an answer ---- */
+
+/* A server for a model repository or for one model file, such as "resnet.onnx". Configs are
+ * completed, and a model that does not load is an error. End it with TRITONSERVER_ServerDelete. */
+WHELK_API TRITONSERVER_Error *WHELK_ServerOpen(TRITONSERVER_Server **server, const char *path);
+
+#define WHELK_MAX_RANK 16
+
+/* Members that are left zero mean the CPU's memory. */
+typedef struct WHELK_Input {
+    const char *name;
+    TRITONSERVER_DataType datatype;
+    const int64_t *shape; /* with the batch first, if the model batches */
+    uint32_t rank;
+    const void *data;
+    size_t byte_size;
+    TRITONSERVER_MemoryType memory_type;
+    int64_t memory_type_id;
+} WHELK_Input;
+
+typedef struct WHELK_Output {
+    const char *name;
+
+    /* Where it is to go. If data is NULL, a call that succeeds sets data and capacity to memory
+     * from malloc, which is then the caller's to use again or to free. */
+    void *data;
+    size_t capacity;
+    TRITONSERVER_MemoryType memory_type;
+    int64_t memory_type_id;
+
+    /* What came. If the call fails for lack of capacity, byte_size is what this output needs. */
+    TRITONSERVER_DataType datatype;
+    int64_t shape[WHELK_MAX_RANK];
+    uint32_t rank;
+    size_t byte_size;
+} WHELK_Output;
+
+/* Runs one request and returns when it is answered. model_version is -1 for the latest. Everything
+ * is borrowed for the call. Any number of threads may call at once, and the model's queue, batching
+ * and statistics apply as to any request; but not from a request's callback, or within a turn.
+ *
+ * If an instance is idle and its backend allows it (WHELK_ModelAllowAnyThread), the model runs on
+ * the calling thread. It is not for decoupled models or sequences. */
+WHELK_API TRITONSERVER_Error *WHELK_Infer(TRITONSERVER_Server *server, const char *model_name,
+                                          int64_t model_version, const WHELK_Input *inputs,
+                                          size_t input_count, WHELK_Output *outputs,
+                                          size_t output_count);
+
+/* Copies between any two kinds of memory, and returns when it has finished. Thread: any. */
+WHELK_API TRITONSERVER_Error *WHELK_MemoryCopy(void *to, TRITONSERVER_MemoryType to_type,
+                                               int64_t to_id, const void *from,
+                                               TRITONSERVER_MemoryType from_type, int64_t from_id,
+                                               size_t byte_size);
+
 /* ---- Server options ---- */
 
 /* Serves one model file, such as "resnet.onnx", as version 1 of a model that is named after the
@@ -79,6 +133,21 @@ WHELK_API TRITONSERVER_Error *WHELK_ModelAllowAnyThread(TRITONBACKEND_Model *mod
 /* A backend may define this function, to name another whose engine it shares. It then gets that
  * one's settings too, each with the name and a dot before it: "onnxruntime.library". */
 __attribute__((visibility("default"))) const char *WHELKBACKEND_SharesEngineWith(void);
+
+/* In TRITONBACKEND_ModelInitialize: leaves the choice of memory to the server. The type that the
+ * backend then passes to TRITONBACKEND_InputBuffer and TRITONBACKEND_OutputBuffer says where it
+ * works, and the server asks the caller's query callback before each output is allocated.
+ *
+ * A backend that passes CPU always gets memory that the host can use: the server copies from a GPU
+ * when the input is read, and to one when the response is sent. One that passes GPU gets any type,
+ * as in Triton, and has WHELK_MemoryCopy. */
+WHELK_API TRITONSERVER_Error *WHELK_ModelLetServerMoveTensors(TRITONBACKEND_Model *model);
+
+/* In TRITONBACKEND_ModelInitialize: says that the model cannot run on a GPU, and why. Its instance
+ * groups are filled in anew, as on a machine without one, so read the config afterwards. Fails if a
+ * group asks for a GPU and the server requires that it gets one. Copies reason. */
+WHELK_API TRITONSERVER_Error *WHELK_ModelDeclineGpus(TRITONBACKEND_Model *model,
+                                                     const char *reason);
 
 /* ---- Models ---- */
 

@@ -1,7 +1,9 @@
 /* backend_device.c: the memory that a backend may ask for, and the devices of an instance. */
 #include "api/api.h"
 
+#include "model/blocks.h"
 #include "model/instance.h"
+#include "model/model.h"
 
 /* It has no state, so any address that is not NULL will do. */
 TRITONSERVER_Error *TRITONBACKEND_BackendMemoryManager(TRITONBACKEND_Backend *backend,
@@ -11,13 +13,24 @@ TRITONSERVER_Error *TRITONBACKEND_BackendMemoryManager(TRITONBACKEND_Backend *ba
     return NULL;
 }
 
-/* Backends take UNSUPPORTED as the sign to try the next kind of memory. */
-static wk_error *check_memory(TRITONSERVER_MemoryType type)
+static wk_error *check_type(TRITONSERVER_MemoryType type)
 {
-    if (type == TRITONSERVER_MEMORY_CPU)
+    if (type == TRITONSERVER_MEMORY_CPU_PINNED || type == TRITONSERVER_MEMORY_GPU)
         return NULL;
-    return wk_errorf(WK_UNSUPPORTED, "whelk has no %s memory, as it does not use GPUs: ask for CPU",
-                     TRITONSERVER_MemoryTypeString(type));
+    return wk_errorf(WK_INVALID_ARG, "%d is not a memory type", (int)type);
+}
+
+/* Backends take UNSUPPORTED and UNAVAILABLE as the sign to try the next kind of memory. */
+static wk_error *take_pooled(wk_memory wanted, void **out)
+{
+    WK_TRY(check_type(wanted.type));
+    wanted.type_id = wk_memory_is_on_gpu(wanted) ? wanted.type_id : 0;
+    wk_block *block;
+    wk_error *err = wk_block_take(wanted, &block);
+    if (err)
+        return wk_error_wrap(err, "no %s memory", wk_memory_type_name(wanted.type));
+    *out = block->data;
+    return NULL;
 }
 
 TRITONSERVER_Error *TRITONBACKEND_MemoryManagerAllocate(TRITONBACKEND_MemoryManager *manager,
@@ -25,9 +38,12 @@ TRITONSERVER_Error *TRITONBACKEND_MemoryManagerAllocate(TRITONBACKEND_MemoryMana
                                                         TRITONSERVER_MemoryType memory_type,
                                                         int64_t memory_type_id, uint64_t byte_size)
 {
-    (void)manager, (void)memory_type_id;
+    (void)manager;
     *buffer = NULL;
-    API_TRY(check_memory(memory_type));
+    if (memory_type != TRITONSERVER_MEMORY_CPU)
+        return wk_error_out(take_pooled(
+            (wk_memory){.size = byte_size, .type = memory_type, .type_id = memory_type_id},
+            buffer));
     *buffer = malloc(WK_MAX(byte_size, 1));
     if (*buffer)
         return NULL;
@@ -40,10 +56,40 @@ TRITONSERVER_Error *TRITONBACKEND_MemoryManagerFree(TRITONBACKEND_MemoryManager 
                                                     TRITONSERVER_MemoryType memory_type,
                                                     int64_t memory_type_id)
 {
-    (void)manager, (void)memory_type_id;
-    API_TRY(check_memory(memory_type));
-    free(buffer);
+    (void)manager;
+    if (memory_type == TRITONSERVER_MEMORY_CPU) {
+        free(buffer);
+        return NULL;
+    }
+    API_TRY(check_type(memory_type));
+    API_TRY(wk_gpu_check(memory_type == TRITONSERVER_MEMORY_GPU ? memory_type_id : 0));
+    wk_block *block = buffer ? wk_block_find(buffer, memory_type, memory_type_id) : NULL;
+    if (buffer && !block)
+        return API_ERROR(WK_INVALID_ARG, "%p is not %s memory that the manager has handed out",
+                         buffer, wk_memory_type_name(memory_type));
+    wk_block_give_back(block);
     return NULL;
+}
+
+static wk_error *check_initializing(const wk_model *model, const char *call)
+{
+    if (!model->inputs.items)
+        return NULL;
+    return wk_errorf(WK_UNAVAILABLE, "%s can be called only in TRITONBACKEND_ModelInitialize",
+                     call);
+}
+
+TRITONSERVER_Error *WHELK_ModelLetServerMoveTensors(TRITONBACKEND_Model *model)
+{
+    API_TRY(check_initializing(model, "WHELK_ModelLetServerMoveTensors"));
+    model->moves_tensors = true;
+    return NULL;
+}
+
+TRITONSERVER_Error *WHELK_ModelDeclineGpus(TRITONBACKEND_Model *model, const char *reason)
+{
+    API_TRY(check_initializing(model, "WHELK_ModelDeclineGpus"));
+    return wk_error_out(wk_model_decline_gpus(model, reason));
 }
 
 TRITONSERVER_Error *TRITONBACKEND_ModelInstanceProfileCount(TRITONBACKEND_ModelInstance *instance,

@@ -57,7 +57,6 @@ TRITONSERVER_Error *TRITONBACKEND_BackendAttributeAddPreferredInstanceGroup(
     TRITONBACKEND_BackendAttribute *backend_attributes, TRITONSERVER_InstanceGroupKind kind,
     uint64_t count, const uint64_t *device_ids, uint64_t id_count)
 {
-    (void)device_ids, (void)id_count;
     static const Inference__ModelInstanceGroup__Kind kinds[] = {
         [TRITONSERVER_INSTANCEGROUPKIND_AUTO] = INFERENCE__MODEL_INSTANCE_GROUP__KIND__KIND_AUTO,
         [TRITONSERVER_INSTANCEGROUPKIND_CPU] = INFERENCE__MODEL_INSTANCE_GROUP__KIND__KIND_CPU,
@@ -71,8 +70,10 @@ TRITONSERVER_Error *TRITONBACKEND_BackendAttributeAddPreferredInstanceGroup(
                          "a backend may prefer up to %d groups, each of a known kind and a count "
                          "that fits 31 bits",
                          WK_MAX_PREFERRED_GROUPS);
-    backend->preferred_groups[backend->preferred_group_count++] =
-        (wk_preferred_group){.kind = kinds[kind], .count = (int32_t)count};
+    wk_preferred_group *added = &backend->preferred_groups[backend->preferred_group_count++];
+    *added = (wk_preferred_group){.kind = kinds[kind], .count = (int32_t)count};
+    for (uint64_t i = 0; device_ids && i < id_count; i++)
+        added->gpus |= device_ids[i] < WK_MAX_GPUS ? (wk_gpu_set)1 << device_ids[i] : 0;
     return NULL;
 }
 
@@ -219,8 +220,7 @@ TRITONSERVER_Error *TRITONBACKEND_ModelInstanceKind(TRITONBACKEND_ModelInstance 
 TRITONSERVER_Error *TRITONBACKEND_ModelInstanceDeviceId(TRITONBACKEND_ModelInstance *instance,
                                                         int32_t *device_id)
 {
-    (void)instance;
-    *device_id = 0;
+    *device_id = instance->device;
     return NULL;
 }
 

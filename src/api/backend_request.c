@@ -2,7 +2,7 @@
 #include "api/api.h"
 
 #include "model/model.h"
-#include "model/request.h"
+#include "model/transit.h"
 
 static wk_request *inner(TRITONBACKEND_Request *request)
 {
@@ -51,11 +51,13 @@ TRITONSERVER_Error *TRITONBACKEND_InputBuffer(TRITONBACKEND_Input *input, uint32
                                               int64_t *memory_type_id)
 {
     API_TRY(wk_api_check_index(index, input->buffer_count, "buffers"));
-    const wk_input_buffer *found = &input->buffers[index];
-    *buffer = found->data;
-    *buffer_byte_size = found->memory.size;
-    *memory_type = found->memory.type;
-    *memory_type_id = found->memory.type_id;
+    wk_input_buffer found;
+    API_TRY(wk_input_reach(input, index,
+                           (wk_memory){.type = *memory_type, .type_id = *memory_type_id}, &found));
+    *buffer = found.data;
+    *buffer_byte_size = found.memory.size;
+    *memory_type = found.memory.type;
+    *memory_type_id = found.memory.type_id;
     return NULL;
 }
 

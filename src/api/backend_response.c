@@ -1,7 +1,7 @@
 /* backend_response.c: factories, responses and outputs as a backend sees them. */
 #include "api/api.h"
 
-#include "model/request.h"
+#include "model/transit.h"
 
 static wk_response *inner(TRITONBACKEND_Response *response)
 {
@@ -98,6 +98,8 @@ TRITONSERVER_Error *TRITONBACKEND_ResponseSend(TRITONBACKEND_Response *response,
     wk_response *sent = inner(response);
     if (error)
         sent->error = wk_error_copy(wk_error_in(error));
+    else if (sent->has_staging)
+        sent->error = wk_response_settle(sent);
     wk_factory_send(sent->factory, sent, send_flags);
     return NULL;
 }
@@ -108,12 +110,12 @@ TRITONSERVER_Error *TRITONBACKEND_OutputBuffer(TRITONBACKEND_Output *output, voi
                                                int64_t *memory_type_id)
 {
     *buffer = NULL;
-    API_TRY(wk_output_allocate(
+    API_TRY(wk_output_open(
         output,
         (wk_memory){.size = buffer_byte_size, .type = *memory_type, .type_id = *memory_type_id}));
-    *buffer = output->data;
-    *memory_type = output->memory.type;
-    *memory_type_id = output->memory.type_id;
+    *buffer = output->writable;
+    *memory_type = output->writable_memory.type;
+    *memory_type_id = output->writable_memory.type_id;
     return NULL;
 }
 
@@ -121,7 +123,7 @@ TRITONSERVER_Error *
 TRITONBACKEND_OutputBufferAttributes(TRITONBACKEND_Output *output,
                                      TRITONSERVER_BufferAttributes **buffer_attributes)
 {
-    *buffer_attributes = &output->memory;
+    *buffer_attributes = &output->writable_memory;
     return NULL;
 }
 

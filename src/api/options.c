@@ -1,9 +1,7 @@
-/* options.c: server options, apart from those of the log. */
+/* options.c: server options, apart from those of the log and of GPUs. */
 #include "api/api.h"
 
 #include "model/host_policy.h"
-
-#define NO_GPU "whelk does not use GPUs"
 
 static TRITONSERVER_Error *add(wk_options *options, wk_setting_kind kind, const char *group,
                                const char *key, const char *value)
@@ -67,13 +65,6 @@ TRITONSERVER_Error *WHELK_ServerOptionsAddModelFile(TRITONSERVER_ServerOptions *
                                                     const char *path)
 {
     return add(options, WK_SETTING_MODEL_FILE, NULL, NULL, path);
-}
-
-TRITONSERVER_Error *WHELK_ServerOptionsSetRequireGpu(TRITONSERVER_ServerOptions *options,
-                                                     bool require)
-{
-    options->require_gpu = require;
-    return NULL;
 }
 
 TRITONSERVER_Error *WHELK_ServerOptionsSetV1Defaults(TRITONSERVER_ServerOptions *options,
@@ -151,22 +142,6 @@ TRITONSERVER_ServerOptionsSetModelNamespacing(TRITONSERVER_ServerOptions *option
 }
 
 TRITONSERVER_Error *
-TRITONSERVER_ServerOptionsSetModelLoadDeviceLimit(TRITONSERVER_ServerOptions *options,
-                                                  TRITONSERVER_InstanceGroupKind kind,
-                                                  int device_id, double fraction)
-{
-    if (device_id < 0)
-        return API_ERROR(WK_INVALID_ARG, "expects device ID >= 0, got %d", device_id);
-    if (!(fraction >= 0 && fraction <= 1))
-        return API_ERROR(WK_INVALID_ARG, "expects limit fraction to be in range [0.0, 1.0], got %f",
-                         fraction);
-    if (kind != TRITONSERVER_INSTANCEGROUPKIND_GPU)
-        return API_ERROR(WK_INVALID_ARG, "given device kind is not supported, got: %s",
-                         TRITONSERVER_InstanceGroupKindString(kind));
-    return unused(options, true, "a limit on GPU memory", NO_GPU);
-}
-
-TRITONSERVER_Error *
 TRITONSERVER_ServerOptionsSetRepoAgentDirectory(TRITONSERVER_ServerOptions *options,
                                                 const char *repoagent_dir)
 {
@@ -222,42 +197,6 @@ TRITONSERVER_ServerOptionsAddRateLimiterResource(TRITONSERVER_ServerOptions *opt
 }
 
 TRITONSERVER_Error *
-TRITONSERVER_ServerOptionsSetPinnedMemoryPoolByteSize(TRITONSERVER_ServerOptions *options,
-                                                      uint64_t size)
-{
-    return unused(options, size > 0, "the pinned memory pool", NO_GPU);
-}
-
-TRITONSERVER_Error *
-TRITONSERVER_ServerOptionsSetCudaMemoryPoolByteSize(TRITONSERVER_ServerOptions *options,
-                                                    int gpu_device, uint64_t size)
-{
-    (void)gpu_device;
-    return unused(options, size > 0, "the CUDA memory pool", NO_GPU);
-}
-
-TRITONSERVER_Error *TRITONSERVER_ServerOptionsSetCudaVirtualAddressSize(
-    TRITONSERVER_ServerOptions *options, int gpu_device, size_t cuda_virtual_address_size)
-{
-    (void)gpu_device, (void)cuda_virtual_address_size;
-    return unused(options, true, "the CUDA virtual address size", NO_GPU);
-}
-
-TRITONSERVER_Error *
-TRITONSERVER_ServerOptionsSetMinSupportedComputeCapability(TRITONSERVER_ServerOptions *options,
-                                                           double cc)
-{
-    return unused(options, cc > 0, "the minimum compute capability", NO_GPU);
-}
-
-TRITONSERVER_Error *
-TRITONSERVER_ServerOptionsSetEnablePeerAccess(TRITONSERVER_ServerOptions *options,
-                                              bool enable_peer_access)
-{
-    return unused(options, enable_peer_access, "peer access", NO_GPU);
-}
-
-TRITONSERVER_Error *
 TRITONSERVER_ServerOptionsSetBufferManagerThreadCount(TRITONSERVER_ServerOptions *options,
                                                       unsigned int thread_count)
 {
@@ -270,12 +209,6 @@ TRITONSERVER_Error *TRITONSERVER_ServerOptionsSetMetrics(TRITONSERVER_ServerOpti
 {
     options->metrics = metrics;
     return NULL;
-}
-
-TRITONSERVER_Error *TRITONSERVER_ServerOptionsSetGpuMetrics(TRITONSERVER_ServerOptions *options,
-                                                            bool gpu_metrics)
-{
-    return unused(options, gpu_metrics, "asking for GPU metrics", NO_GPU);
 }
 
 TRITONSERVER_Error *TRITONSERVER_ServerOptionsSetCpuMetrics(TRITONSERVER_ServerOptions *options,

@@ -120,9 +120,8 @@ static wk_error *check_around_backend(const wk_inspection *in, wk_model *model)
     if (strcmp(config->backend, WK_PYTHON_BACKEND) == 0 ||
         strcmp(config->backend, "pytorch") == 0 || is_python_based)
         WK_CHECK(check_environment(model));
-    bool moved_to_cpu = false;
-    WK_CHECK(wk_model_place_instances(model, model->config, &moved_to_cpu));
-    wk_model_note_placement(model, moved_to_cpu);
+    WK_CHECK(wk_model_place_at_load(model));
+    wk_model_check_gpu_settings(model);
     return NULL;
 }
 

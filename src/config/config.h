@@ -86,18 +86,27 @@ WK_NODISCARD wk_error *wk_config_validate(const wk_config *config);
 typedef struct {
     Inference__ModelInstanceGroup__Kind kind;
     int32_t count;
+    uint64_t gpus; /* bit N stands for GPU N; 0 for any */
 } wk_preferred_group;
 
 typedef struct {
     const wk_preferred_group *preferred;
     size_t preferred_count;
+    uint64_t gpus;          /* those that the model may use */
+    const char *why_no_gpu; /* if there is none; may be NULL */
     bool require_gpu;
     bool single_instances; /* the default count is 1, whatever the backend */
 } wk_placement;
 
-/* Gives every group a name, a kind and a count, and checks them. There are no GPUs to place a
- * group on: one that asks for a GPU moves to the CPU and sets *moved_to_cpu, or with require_gpu
- * is an error. */
+/* How many instances a filled-in group has: its count on each of its GPUs. */
+static inline size_t wk_group_size(const Inference__ModelInstanceGroup *group)
+{
+    return (size_t)group->count * WK_MAX(group->n_gpus, 1);
+}
+
+/* Gives every group a name, a kind, a count and its GPUs, and checks them. GPUs that the model may
+ * not use are left out. A group that asked for some and is left with none moves to the CPU and sets
+ * *moved_to_cpu. With require_gpu, both are errors. */
 WK_NODISCARD wk_error *wk_config_fill_instance_groups(wk_config *config,
                                                       const wk_placement *placement,
                                                       bool *moved_to_cpu);

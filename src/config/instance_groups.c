@@ -1,4 +1,4 @@
-/* instance_groups.c: gives each instance group a name, a kind and a count, and checks it. */
+/* instance_groups.c: gives each instance group a name, a kind, a count and its GPUs. */
 #include "base/problems.h"
 #include "config/internal.h"
 
@@ -18,7 +18,7 @@ static wk_error *add_default_group(wk_config *config, const wk_placement *placem
     instance_group *group = (instance_group *)added;
     group->name = config->model->name;
     for (size_t i = 0; i < placement->preferred_count; i++) {
-        if (placement->preferred[i].kind != KIND_GPU) {
+        if (placement->preferred[i].kind != KIND_GPU || placement->gpus) {
             group->kind = placement->preferred[i].kind;
             group->count = placement->single_instances ? 1 : placement->preferred[i].count;
             break;
@@ -37,29 +37,70 @@ static wk_error *fill_name(wk_config *config, instance_group *group, size_t inde
     return err;
 }
 
-static wk_error *fill_kind(const wk_config *config, instance_group *group, bool require_gpu,
-                           bool *moved_to_cpu)
+static bool holds(uint64_t set, int gpu)
 {
-    const char *model = config->model->name;
+    return gpu < 64 && (set >> gpu & 1);
+}
+
+static wk_error *keep_usable_gpus(const wk_config *config, instance_group *group,
+                                  const wk_placement *placement)
+{
+    size_t kept = 0;
     for (size_t i = 0; i < group->n_gpus; i++) {
-        if (group->gpus[i] < 0)
+        int gpu = group->gpus[i];
+        bool is_usable = gpu >= 0 && holds(placement->gpus, gpu);
+        if (gpu < 0 || (!is_usable && placement->gpus && placement->require_gpu))
             return wk_config_fault(config, group, "gpus",
                                    "instance group %s of model %s specifies invalid or unsupported "
                                    "gpu id %d. GPUs are numbered from 0",
-                                   group->name, model, group->gpus[i]);
+                                   group->name, config->model->name, gpu);
+        if (is_usable)
+            group->gpus[kept++] = gpu;
     }
-    if (group->kind == KIND_GPU || (group->kind == KIND_AUTO && group->n_gpus)) {
-        if (require_gpu)
-            return wk_config_fault(config, group, group->kind == KIND_GPU ? "kind" : "gpus",
-                                   "instance group %s of model %s has kind KIND_GPU but no GPUs "
-                                   "are available; use KIND_CPU, or start without --require-gpu",
-                                   group->name, model);
-        *moved_to_cpu = true;
-        group->kind = KIND_CPU;
-        group->n_gpus = 0;
-    }
-    if (group->kind == KIND_AUTO)
-        group->kind = KIND_CPU;
+    group->n_gpus = kept;
+    return NULL;
+}
+
+/* Those that the backend prefers, or else all. */
+static wk_error *add_gpus(wk_config *config, instance_group *group, const wk_placement *placement)
+{
+    uint64_t set = 0;
+    for (size_t i = 0; i < placement->preferred_count && !set; i++)
+        if (placement->preferred[i].kind == KIND_GPU || placement->preferred[i].kind == KIND_AUTO)
+            set = placement->preferred[i].gpus & placement->gpus;
+    set = set ? set : placement->gpus;
+    for (int gpu = 0; gpu < 64; gpu++)
+        if (holds(set, gpu))
+            WK_TRY(wk_config_put(config, group, "gpus", (wk_value){.integer = gpu}));
+    return NULL;
+}
+
+static wk_error *place(wk_config *config, instance_group *group, const wk_placement *placement,
+                       bool *moved_to_cpu)
+{
+    bool lists_gpus = group->n_gpus > 0;
+    bool asks = group->kind == KIND_GPU || lists_gpus;
+    const char *field = group->kind == KIND_GPU ? "kind" : "gpus";
+    WK_TRY(lists_gpus ? keep_usable_gpus(config, group, placement)
+                      : add_gpus(config, group, placement));
+    if (asks && !group->n_gpus && placement->require_gpu)
+        return wk_config_fault(config, group, field,
+                               "instance group %s of model %s has kind KIND_GPU but no GPUs are "
+                               "available; use KIND_CPU, or start without --require-gpu%s%s",
+                               group->name, config->model->name,
+                               placement->why_no_gpu ? ". The cause: " : "",
+                               placement->why_no_gpu ? placement->why_no_gpu : "");
+    *moved_to_cpu |= asks && !group->n_gpus;
+    group->kind = group->n_gpus ? KIND_GPU : KIND_CPU;
+    return NULL;
+}
+
+static wk_error *fill_kind(wk_config *config, instance_group *group, const wk_placement *placement,
+                           bool *moved_to_cpu)
+{
+    const char *model = config->model->name;
+    if (group->kind == KIND_GPU || group->kind == KIND_AUTO)
+        return place(config, group, placement, moved_to_cpu);
     if (!group->n_gpus)
         return NULL;
     const char *kind =
@@ -120,12 +161,12 @@ wk_error *wk_config_fill_instance_groups(wk_config *config, const wk_placement *
     for (size_t i = 0; i < model->n_instance_group; i++) {
         instance_group *group = model->instance_group[i];
         WK_TRY(fill_name(config, group, i));
-        WK_CHECK(fill_kind(config, group, placement->require_gpu, moved_to_cpu));
+        WK_CHECK(fill_kind(config, group, placement, moved_to_cpu));
         WK_CHECK(check_profiles(config, group));
         if (group->count < 1)
             group->count =
                 placement->single_instances ? 1 : default_count(model->backend, group, placement);
-        total += group->count;
+        total += (long long)wk_group_size(group);
         if (total > WK_CONFIG_MAX_INSTANCES)
             return wk_config_fault(config, group, "count",
                                    "instance group %s brings model %s to %lld instances, and the "

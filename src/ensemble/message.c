@@ -1,6 +1,7 @@
 /* message.c: makes requests and responses of parcels, and parcels of responses; see run.h. */
 #include "ensemble/run.h"
 
+#include "model/transit.h"
 #include "telemetry/log.h"
 
 #define SEQUENCE_ID "sequence_id"
@@ -218,15 +219,7 @@ static wk_error *add_output(wk_job *answer, wk_response *response, const wk_port
     wk_output *output;
     WK_TRY(wk_response_add_output(response, port->name, parcel->type, shape.dims, shape.rank,
                                   &output));
-    WK_TRY(wk_output_allocate(output, (wk_memory){.size = parcel->byte_size}));
-    if (parcel->byte_size && (!output->data || output->memory.type == TRITONSERVER_MEMORY_GPU))
-        return wk_errorf(WK_INTERNAL, "failed to allocate buffer for output '%s' in CPU memory",
-                         port->name);
-    char *next = output->data;
-    for (uint32_t i = 0; i < parcel->buffer_count; i++) {
-        memmove(next, parcel->buffers[i].data, parcel->buffers[i].memory.size);
-        next += parcel->buffers[i].memory.size;
-    }
+    WK_TRY(wk_output_fill(output, parcel->buffers, parcel->buffer_count));
     return merge_parameters(&response->parameters, &response->arena, &parcel->parameters);
 }
 

@@ -2,6 +2,7 @@
 #include "ensemble/parcel.h"
 
 #include "base/pool.h"
+#include "model/blocks.h"
 #include "model/model.h"
 
 #define PARCEL_BYTES 768
@@ -22,6 +23,7 @@ static wk_parcel *parcel_new(void)
     parcel->mark = NULL;
     parcel->parameters = (wk_parameters){0};
     parcel->heap = NULL;
+    parcel->block = NULL;
     wk_arena_init_after(&parcel->arena, parcel, sizeof *parcel, PARCEL_BYTES);
     return parcel;
 }
@@ -40,8 +42,25 @@ void wk_parcel_unref(wk_parcel *parcel)
     if (!parcel || atomic_fetch_sub_explicit(&parcel->references, 1, memory_order_acq_rel) > 1)
         return;
     free(parcel->heap);
+    if (parcel->block)
+        wk_block_give_back(parcel->block);
     wk_arena_fini(&parcel->arena);
     wk_pool_put(&parcels, parcel);
+}
+
+/* Leaves data NULL without memory. */
+static wk_input_buffer make_room(wk_parcel *parcel, wk_memory wanted)
+{
+    if (wanted.type != TRITONSERVER_MEMORY_CPU) {
+        wk_block *block = parcel->block = wk_block_take_near(wanted);
+        return block ? (wk_input_buffer){block->data, block->memory} : (wk_input_buffer){0};
+    }
+    if (wanted.size > SMALL_TENSOR_BYTES)
+        parcel->heap = malloc(wanted.size);
+    return (wk_input_buffer){.data = wanted.size > SMALL_TENSOR_BYTES
+                                         ? parcel->heap
+                                         : wk_arena_alloc(&parcel->arena, wanted.size),
+                             .memory.size = wanted.size};
 }
 
 static TRITONSERVER_Error *allocate(wk_allocator *allocator, const char *name, size_t size,
@@ -49,23 +68,25 @@ static TRITONSERVER_Error *allocate(wk_allocator *allocator, const char *name, s
                                     void *data, void **buffer, void **buffer_data,
                                     TRITONSERVER_MemoryType *type, int64_t *type_id)
 {
-    (void)allocator, (void)preferred, (void)preferred_id, (void)data;
+    (void)allocator, (void)data;
     *buffer = *buffer_data = NULL;
     *type = TRITONSERVER_MEMORY_CPU;
     *type_id = 0;
     if (!size)
         return NULL;
     wk_parcel *parcel = parcel_new();
-    if (parcel && size <= SMALL_TENSOR_BYTES)
-        *buffer = wk_arena_alloc(&parcel->arena, size);
-    else if (parcel)
-        *buffer = parcel->heap = malloc(size);
-    if (!*buffer) {
+    if (parcel) {
+        parcel->own_buffer = make_room(
+            parcel, (wk_memory){.size = size, .type = preferred, .type_id = preferred_id});
+        *buffer = (void *)parcel->own_buffer.data;
+    }
+    if (!parcel || !*buffer) {
         wk_parcel_unref(parcel);
         return wk_error_out(wk_errorf(
             WK_UNAVAILABLE, "out of memory for the %zu bytes of output '%s'", size, name));
     }
-    parcel->own_buffer = (wk_input_buffer){.data = *buffer, .memory.size = size};
+    *type = parcel->own_buffer.memory.type;
+    *type_id = parcel->own_buffer.memory.type_id;
     parcel->buffer_count = 1;
     parcel->byte_size = size;
     *buffer_data = parcel;
@@ -83,7 +104,8 @@ static TRITONSERVER_Error *release(wk_allocator *allocator, void *buffer, void *
 static TRITONSERVER_Error *query(wk_allocator *allocator, void *data, const char *name,
                                  size_t *size, TRITONSERVER_MemoryType *type, int64_t *type_id)
 {
-    return wk_heap_allocator.query(allocator, data, name, size, type, type_id);
+    (void)allocator, (void)data, (void)name, (void)size, (void)type, (void)type_id;
+    return NULL; /* what is proposed will do */
 }
 
 wk_allocator wk_parcel_allocator = {.allocate = allocate, .release = release, .query = query};

@@ -25,11 +25,12 @@ typedef struct {
     const wk_sequence_mark *mark; /* if a step upstream has set one, else NULL */
     wk_parameters parameters;     /* of the response that it came in, if it is for the caller */
     wk_input_buffer own_buffer;
-    void *heap; /* the bytes, unless they fit in the arena */
+    void *heap; /* the bytes, unless they fit in the arena or are in a block */
+    struct wk_block *block;
     wk_arena arena;
 } wk_parcel;
 
-/* For the outputs of steps. */
+/* For the outputs of steps. Each stays where it is made, as far as the pools have room. */
 extern wk_allocator wk_parcel_allocator;
 
 /* Borrows the input of a valid request. NULL without memory, as the next. */

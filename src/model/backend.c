@@ -8,6 +8,7 @@
 #include <dlfcn.h>
 #include <malloc.h>
 #include <pthread.h>
+#include <stdio.h>
 #include <sys/stat.h>
 
 /* No backend's code runs under the lock. Whoever needs one that is changing waits for `changed`, so
@@ -123,10 +124,15 @@ static void add_engine_settings(wk_buf *json, const wk_options *options, const c
 
 static wk_error *make_config(const wk_options *options, wk_backend *backend)
 {
+    /* Without %f, which follows an embedding program's locale. */
+    char capability[32];
+    unsigned long millionths = (unsigned long)(options->min_compute_capability * 1e6 + 0.5);
+    (void)snprintf(capability, sizeof capability, "%lu.%06lu", millionths / 1000000,
+                   millionths % 1000000);
     const char *const standard[][2] = {
         {"auto-complete-config", options->auto_complete ? "true" : "false"},
         {"backend-directory", options->backend_folder},
-        {"min-compute-capability", "0.000000"},
+        {"min-compute-capability", capability},
         {"default-max-batch-size", "4"},
     };
     wk_buf json = {0};

@@ -3,6 +3,7 @@
 #include "model/caching.h"
 
 #include "model/model.h"
+#include "model/transit.h"
 
 static void add_number(wk_buf *out, uint64_t number)
 {
@@ -78,15 +79,7 @@ static wk_error *unpack_output(const char **at, wk_response *response)
     wk_output *output;
     WK_TRY(wk_response_add_finished_output(response, port, type, (const void *)dims.ptr,
                                            (uint32_t)(dims.len / sizeof(int64_t)), &output));
-    WK_TRY(
-        wk_output_allocate(output, (wk_memory){.size = data.len, .type = TRITONSERVER_MEMORY_CPU}));
-    if (data.len == 0)
-        return NULL;
-    if (!output->data || output->memory.type == TRITONSERVER_MEMORY_GPU)
-        return wk_errorf(WK_UNSUPPORTED, "the allocator gave output '%s' no CPU memory",
-                         port->name);
-    memcpy(output->data, data.ptr, data.len);
-    return NULL;
+    return wk_output_fill(output, &(wk_input_buffer){.data = data.ptr, .memory.size = data.len}, 1);
 }
 
 wk_error *wk_caching_unpack(wk_str bytes, wk_response *response)

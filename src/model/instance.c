@@ -10,13 +10,15 @@
 #include "telemetry/log.h"
 
 #include <errno.h>
+#include <stdio.h>
 #include <unistd.h>
 
 #define MAX_PARALLEL_LOADS 32U
 
 static wk_error *instance_new(wk_model *model, const Inference__ModelInstanceGroup *group,
-                              int32_t number, wk_instance **out)
+                              size_t place, wk_instance **out)
 {
+    size_t width = WK_MAX(group->n_gpus, 1);
     wk_instance *instance = *out = wk_zalloc(sizeof *instance);
     if (!instance)
         return wk_error_no_memory();
@@ -24,8 +26,10 @@ static wk_error *instance_new(wk_model *model, const Inference__ModelInstanceGro
     instance->group = group;
     instance->kind = group->kind == INFERENCE__MODEL_INSTANCE_GROUP__KIND__KIND_MODEL
                          ? TRITONSERVER_INSTANCEGROUPKIND_MODEL
-                         : TRITONSERVER_INSTANCEGROUPKIND_CPU;
-    instance->name = wk_strf("%s_%d", group->name, number);
+                     : group->n_gpus ? TRITONSERVER_INSTANCEGROUPKIND_GPU
+                                     : TRITONSERVER_INSTANCEGROUPKIND_CPU;
+    instance->device = group->n_gpus ? group->gpus[place % width] : 0;
+    instance->name = wk_strf("%s_%zu", group->name, place / width);
     return instance->name ? NULL : wk_error_no_memory();
 }
 
@@ -37,7 +41,7 @@ wk_error *wk_instances_plan(wk_model *model, const Inference__ModelConfig *confi
     size_t total = 0;
     bool is_any_active = false;
     for (size_t i = 0; i < config->n_instance_group; i++) {
-        total += (size_t)config->instance_group[i]->count;
+        total += wk_group_size(config->instance_group[i]);
         is_any_active |= !config->instance_group[i]->passive;
     }
     if (!is_any_active)
@@ -48,9 +52,9 @@ wk_error *wk_instances_plan(wk_model *model, const Inference__ModelConfig *confi
     if (!all)
         return wk_error_no_memory();
     for (size_t i = 0; i < config->n_instance_group; i++)
-        for (int32_t number = 0; number < config->instance_group[i]->count; number++) {
+        for (size_t place = 0; place < wk_group_size(config->instance_group[i]); place++) {
             uint32_t index = (*count)++;
-            WK_TRY(instance_new(model, config->instance_group[i], number, &all[index]));
+            WK_TRY(instance_new(model, config->instance_group[i], place, &all[index]));
             all[index]->index = index;
         }
     return NULL;
@@ -61,7 +65,11 @@ static wk_error *prepare(wk_instance *instance)
 {
     const Inference__ModelInstanceGroup *group = instance->group;
     const wk_runtime *runtime = instance->model->runtime;
-    const char *usual = instance->kind == TRITONSERVER_INSTANCEGROUPKIND_CPU ? "cpu" : "model";
+    char of_gpu[16];
+    (void)snprintf(of_gpu, sizeof of_gpu, "gpu_%d", instance->device);
+    const char *usual = instance->kind == TRITONSERVER_INSTANCEGROUPKIND_CPU   ? "cpu"
+                        : instance->kind == TRITONSERVER_INSTANCEGROUPKIND_GPU ? of_gpu
+                                                                               : "model";
     const char *policy = *group->host_policy ? group->host_policy : usual;
     WK_TRY(wk_host_policy_read(runtime->options, policy, &instance->host_policy,
                                &instance->host_policy_json));
@@ -70,15 +78,17 @@ static wk_error *prepare(wk_instance *instance)
                        instance->name, policy);
     if (!runtime->limiter || group->passive)
         return NULL;
-    return wk_permit_new(runtime->limiter, instance->model->info.name, group, &instance->permit);
+    return wk_permit_new(runtime->limiter, instance->model->info.name, group, instance->device,
+                         &instance->permit);
 }
 
 static wk_error *initialize(wk_instance *instance)
 {
     const wk_backend *backend = instance->model->backend;
     instance->needs_finalize = true;
-    return backend->initialize_instance ? wk_error_in(backend->initialize_instance(instance))
-                                        : NULL;
+    if (backend->initialize_instance)
+        WK_TRY(wk_error_in(backend->initialize_instance(instance)));
+    return wk_instance_check_gpu_limit(instance);
 }
 
 /* The memory and the threads that the backend makes here follow the host policy too. */
@@ -184,8 +194,13 @@ void wk_instance_execute(wk_instance *instance, wk_request **requests, uint32_t 
         atomic_store_explicit(&instance->is_warming, false, memory_order_relaxed);
     uint64_t before = atomic_load_explicit(&instance->execution, memory_order_relaxed);
     atomic_store_explicit(&instance->execution, before + 1, memory_order_relaxed);
+    bool takes_turns = model->gpu_locks && instance->kind == TRITONSERVER_INSTANCEGROUPKIND_GPU;
+    if (takes_turns)
+        pthread_mutex_lock(&model->gpu_locks[instance->device]);
     wk_error *err =
         wk_error_in(model->backend->execute(instance, (TRITONBACKEND_Request **)requests, count));
+    if (takes_turns)
+        pthread_mutex_unlock(&model->gpu_locks[instance->device]);
     atomic_store_explicit(&instance->execution, before + 2, memory_order_relaxed);
     if (!err)
         return;

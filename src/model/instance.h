@@ -14,6 +14,7 @@ struct TRITONBACKEND_ModelInstance {
     uint32_t index; /* in the model's instances, unless that has been regrouped */
     const Inference__ModelInstanceGroup *group;
     TRITONSERVER_InstanceGroupKind kind;
+    int device; /* its GPU, or 0 */
     wk_host_policy host_policy;
     wk_document *host_policy_json;
     struct wk_permit *permit; /* NULL unless the rate is limited */
@@ -34,6 +35,9 @@ WK_NODISCARD wk_error *wk_instances_plan(wk_model *model, const Inference__Model
 
 /* Blocks while the backend initializes them. */
 WK_NODISCARD wk_error *wk_instances_load(wk_instance **instances, uint32_t count);
+
+/* Fails if its GPU is now fuller than the options allow. */
+WK_NODISCARD wk_error *wk_instance_check_gpu_limit(const wk_instance *instance);
 
 /* How many of the model's instances may initialize, or warm up, at once. */
 uint32_t wk_instances_load_width(const wk_model *model);

@@ -12,6 +12,7 @@
 typedef struct {
     wk_list link;
     bool is_global;
+    int device;       /* unless it is global */
     bool is_reserved; /* only within serve_line */
     uint64_t supply;
     uint64_t used;
@@ -30,6 +31,7 @@ typedef struct {
 struct wk_permit {
     wk_limiter *limiter;
     const char *model_name;
+    int device;
     uint32_t priority;
     size_t need_count;
 
@@ -253,8 +255,7 @@ void wk_loan_end(wk_limiter *limiter, wk_loan *loan)
 
 /* ---- Resources ---- */
 
-/* With any --rate-limit-resource, there is what those give; with none, the largest single need.
- * Every instance is on device 0. */
+/* With any --rate-limit-resource, there is what those give; with none, the largest single need. */
 static uint64_t supply_of(const wk_limiter *limiter, const resource *subject)
 {
     uint64_t supply = 0;
@@ -264,7 +265,9 @@ static uint64_t supply_of(const wk_limiter *limiter, const resource *subject)
             supply = WK_MAX(supply, WK_CONTAINER_OF(link, need, link)->count);
     for (; at; at = wk_options_next(limiter->options, WK_SETTING_RESOURCE, at)) {
         uint64_t count;
-        bool applies = subject->is_global || *at->key == '-' || strcmp(at->key, "0") == 0;
+        uint64_t device;
+        bool applies = subject->is_global || !wk_str_to_u64(wk_str_of(at->key), &device) ||
+                       device == (uint64_t)subject->device;
         if (applies && strcmp(at->group, subject->name) == 0 &&
             wk_str_to_u64(wk_str_of(at->value), &count))
             supply = WK_MAX(supply, count);
@@ -273,17 +276,20 @@ static uint64_t supply_of(const wk_limiter *limiter, const resource *subject)
 }
 
 /* NULL without memory. */
-static resource *find_or_add(wk_limiter *limiter, const char *name, bool is_global)
+static resource *find_or_add(wk_limiter *limiter, const char *name, bool is_global, int device)
 {
-    wk_list_each (link, &limiter->resources)
-        if (strcmp(WK_CONTAINER_OF(link, resource, link)->name, name) == 0)
-            return WK_CONTAINER_OF(link, resource, link);
+    wk_list_each (link, &limiter->resources) {
+        resource *at = WK_CONTAINER_OF(link, resource, link);
+        if (strcmp(at->name, name) == 0 && (at->is_global || is_global || at->device == device))
+            return at;
+    }
     size_t size = strlen(name) + 1;
     resource *added = wk_zalloc(sizeof *added + size);
     if (!added)
         return NULL;
     memcpy(added->name, name, size);
     added->is_global = is_global;
+    added->device = device;
     wk_list_init(&added->needs);
     wk_list_append(&limiter->resources, &added->link);
     return added;
@@ -292,7 +298,7 @@ static resource *find_or_add(wk_limiter *limiter, const char *name, bool is_glob
 static wk_error *add_need(wk_permit *permit, const char *model_name,
                           const Inference__ModelRateLimiter__Resource *wanted)
 {
-    resource *found = find_or_add(permit->limiter, wanted->name, wanted->global);
+    resource *found = find_or_add(permit->limiter, wanted->name, wanted->global, permit->device);
     if (!found)
         return wk_error_no_memory();
     need *own = permit->needs;
@@ -336,7 +342,7 @@ static void remove_needs(wk_permit *permit)
 }
 
 wk_error *wk_permit_new(wk_limiter *limiter, const char *model_name,
-                        const Inference__ModelInstanceGroup *group, wk_permit **out)
+                        const Inference__ModelInstanceGroup *group, int device, wk_permit **out)
 {
     *out = NULL;
     size_t count = group->rate_limiter ? group->rate_limiter->n_resources : 0;
@@ -345,6 +351,7 @@ wk_error *wk_permit_new(wk_limiter *limiter, const char *model_name,
         return wk_error_no_memory();
     permit->limiter = limiter;
     permit->model_name = model_name;
+    permit->device = device;
     permit->priority = wk_group_priority(group);
     wk_list_init(&permit->link);
 

@@ -23,9 +23,11 @@ WK_NODISCARD wk_error *wk_limiter_new(const wk_options *options, wk_alarms *alar
 /* No permit is left. Accepts NULL. */
 void wk_limiter_free(wk_limiter *limiter);
 
-/* Fails if the group's needs could never be met. Borrows model_name. */
+/* Fails if the group's needs could never be met. Borrows model_name. An instance that is on no GPU
+ * counts as device 0. */
 WK_NODISCARD wk_error *wk_permit_new(wk_limiter *limiter, const char *model_name,
-                                     const Inference__ModelInstanceGroup *group, wk_permit **out);
+                                     const Inference__ModelInstanceGroup *group, int device,
+                                     wk_permit **out);
 
 /* Accepts NULL. */
 void wk_permit_free(wk_permit *permit);

@@ -36,17 +36,6 @@ static wk_error *attach_backend(wk_model *model)
     return err;
 }
 
-wk_error *wk_model_place_instances(const wk_model *model, wk_config *config, bool *moved_to_cpu)
-{
-    wk_placement placement = {.require_gpu = model->runtime->options->require_gpu,
-                              .single_instances = model->runtime->options->v1_defaults};
-    if (model->backend) {
-        placement.preferred = model->backend->preferred_groups;
-        placement.preferred_count = model->backend->preferred_group_count;
-    }
-    return wk_config_fill_instance_groups(config, &placement, moved_to_cpu);
-}
-
 static wk_error *attach_stand_in(wk_model *model)
 {
     wk_backend_place place;
@@ -101,17 +90,29 @@ wk_error *wk_model_start_backend(wk_model *model)
     WK_TRY(attach_stand_in(model));
     if (!model->backend)
         WK_TRY(attach_backend(model));
-    bool moved_to_cpu;
-    WK_TRY(wk_model_place_instances(model, model->config, &moved_to_cpu));
-    wk_model_note_placement(model, moved_to_cpu);
+    WK_TRY(wk_model_place_at_load(model));
     wk_error *err = initialize(model);
     WK_TRY(is_left_to_python(model, err) ? turn_to_python(model, err) : err);
     wk_model_check_completed(model);
     return NULL;
 }
 
+/* Triton gives such a model's instances on one GPU a single thread, unless it has sequences. */
+static wk_error *honour_execution_policy(wk_model *model)
+{
+    if (model->backend->execution_policy != TRITONBACKEND_EXECUTION_DEVICE_BLOCKING ||
+        wk_model_config(model)->scheduling_choice_case ==
+            INFERENCE__MODEL_CONFIG__SCHEDULING_CHOICE_SEQUENCE_BATCHING)
+        return NULL;
+    model->gpu_locks = wk_arena_array(&model->arena, WK_MAX_GPUS, sizeof *model->gpu_locks);
+    for (size_t i = 0; model->gpu_locks && i < WK_MAX_GPUS; i++)
+        pthread_mutex_init(&model->gpu_locks[i], NULL);
+    return model->gpu_locks ? NULL : wk_error_no_memory();
+}
+
 static wk_error *create_instances(wk_model *model)
 {
+    WK_TRY(honour_execution_policy(model));
     WK_TRY(wk_instances_plan(model, wk_model_config(model), &model->instances,
                              &model->instance_count));
     return wk_instances_load(model->instances, model->instance_count);

@@ -28,6 +28,7 @@ void wk_model_free(wk_model *model)
         model->on_gone(model->on_gone_data);
     wk_stats_fini(&model->stats);
     wk_config_free(model->config);
+    wk_config_free(model->unplaced);
     for (uint32_t i = 0; i < model->other_config_count; i++)
         wk_config_free(model->other_configs[i]);
     pthread_rwlock_destroy(&model->instances_lock);

@@ -36,6 +36,10 @@ struct TRITONBACKEND_Model {
     void *state;                 /* the backend's */
     bool needs_finalize;         /* the backend has seen it */
     bool allows_any_thread;      /* WHELK_ModelAllowAnyThread */
+    bool moves_tensors;          /* WHELK_ModelLetServerMoveTensors */
+    const char *why_no_gpu;      /* WHELK_ModelDeclineGpus, or NULL */
+    wk_config *unplaced;         /* before its groups were filled in; NULL if it could use no GPU */
+    pthread_mutex_t *gpu_locks;  /* one for each GPU if its backend is DEVICE_BLOCKING, or NULL */
     atomic_bool calls_server;    /* WHELK_ModelCallsServer */
     atomic_bool is_loading;      /* a load or a change of instances may be waiting for its code */
     atomic_bool is_leaving;      /* WHELK_ModelIsLeaving */
@@ -84,6 +88,15 @@ WK_NODISCARD wk_error *wk_model_start_backend(wk_model *model);
 /* Fills in the instance groups of config, with what the model's backend prefers if it has one. */
 WK_NODISCARD wk_error *wk_model_place_instances(const wk_model *model, wk_config *config,
                                                 bool *moved_to_cpu);
+
+/* The same for the model's own config, with the warning of wk_model_note_placement. */
+WK_NODISCARD wk_error *wk_model_place_at_load(wk_model *model);
+
+/* While its backend initializes it: places the model anew, as if there were no GPU. */
+WK_NODISCARD wk_error *wk_model_decline_gpus(wk_model *model, const char *reason);
+
+/* For a config whose groups are filled in. */
+bool wk_config_uses_gpu(const Inference__ModelConfig *config);
 
 /* Whether a loaded model can take the instance groups of `config`, which differs from the one it
  * was loaded with in nothing else but the version policy, without loading anew. */
@@ -139,6 +152,9 @@ WK_NODISCARD wk_error *wk_model_check_unused(const wk_model *model);
 
 /* More such warnings, which must wait until the backend has completed the config. */
 void wk_model_check_completed(const wk_model *model);
+
+/* Those among them that concern GPUs, which need only the placement. */
+void wk_model_check_gpu_settings(const wk_model *model);
 
 /* The warnings among those that concern the instance groups of config. */
 void wk_model_check_groups(const wk_model *model, const Inference__ModelConfig *config);

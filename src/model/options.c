@@ -16,9 +16,15 @@ wk_error *wk_options_new(wk_options **out)
                          .strict_readiness = true,
                          .metrics = true,
                          .cpu_metrics = true,
+                         .gpu_metrics = true,
+                         .pinned_pool_bytes = 256 << 20,
                          .metrics_interval_ms = 2000,
                          .exit_timeout_s = 30,
                          .load_thread_count = 4};
+    for (size_t i = 0; i < WK_MAX_GPUS; i++) {
+        (*out)->gpus[i].pool_bytes = 64 << 20;
+        (*out)->gpus[i].load_limit = 1;
+    }
     return NULL;
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/arena.h"
+#include "gpu/gpu.h"
 #include "model/types.h"
 
 /* The kinds of setting that may be given many times. */
@@ -15,6 +16,7 @@ typedef enum {
     WK_SETTING_RESOURCE,      /* group is its name, key its device or "-1", value its count */
     WK_SETTING_CACHE,         /* key is its name, value its config */
     WK_SETTING_UNUSED,        /* key names an option that has no effect, and value says why */
+    WK_SETTING_NEEDS_GPU,     /* key names an option that has no effect without one */
 } wk_setting_kind;
 
 typedef struct {
@@ -37,11 +39,18 @@ struct TRITONSERVER_ServerOptions {
     bool strict_readiness;
     bool require_gpu;
     bool v1_defaults;
+    double min_compute_capability;
+    uint64_t pinned_pool_bytes;
+    struct {
+        uint64_t pool_bytes;
+        double load_limit; /* the share of its memory that may be in use after a load */
+    } gpus[WK_MAX_GPUS];
     bool namespacing;
     bool limits_rate;
     uint64_t cache_bytes; /* 0 for no response cache */
     bool metrics;
     bool cpu_metrics;
+    bool gpu_metrics;
     uint64_t metrics_interval_ms;
     unsigned exit_timeout_s;
     unsigned load_thread_count;

@@ -53,6 +53,7 @@ static void keep_alike(plan *self, bool needs_same_name)
         for (uint32_t old = 0; self->added[i] && old < self->removed_count; old++) {
             wk_instance *kept = self->removed[old];
             if (!kept || (needs_same_name && strcmp(kept->name, self->added[i]->name) != 0) ||
+                kept->device != self->added[i]->device ||
                 !wk_groups_are_alike(kept->group, self->added[i]->group))
                 continue;
             wk_instances_free(&self->added[i], 1);

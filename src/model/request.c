@@ -103,6 +103,7 @@ static wk_error *add_input(wk_request *request, const char *name, const wk_port 
         return wk_error_no_memory();
     wk_arena_init_after(&input->arena, input, sizeof *input, INPUT_BYTES);
     input->name = port && name == port->name ? name : wk_arena_text(&input->arena, wk_str_of(name));
+    input->request = request;
     input->port = port;
     input->rank = input->inner_rank = rank;
     input->dims = input->inner_dims = wk_arena_alloc(&input->arena, rank * sizeof(int64_t));
@@ -244,13 +245,20 @@ wk_error *wk_request_inherit(wk_request *request, const wk_request *from)
     return NULL;
 }
 
+static wk_error *check_gpu_memory(const wk_input *input, wk_memory memory)
+{
+    if (!wk_memory_is_on_gpu(memory))
+        return wk_errorf(WK_INVALID_ARG, "input '%s' has the memory type %d, which is none",
+                         input->name, (int)memory.type);
+    return wk_error_wrap(wk_gpu_check(memory.type_id), "input '%s' is in GPU memory", input->name);
+}
+
 wk_error *wk_input_append(wk_input *input, const void *data, wk_memory memory)
 {
     if (memory.size == 0)
         return NULL;
     if (memory.type != TRITONSERVER_MEMORY_CPU && memory.type != TRITONSERVER_MEMORY_CPU_PINNED)
-        return wk_errorf(WK_UNSUPPORTED, "input '%s' is in GPU memory, but whelk does not use GPUs",
-                         input->name);
+        WK_TRY(check_gpu_memory(input, memory));
     if (!data || memory.size > INT64_MAX - input->byte_size)
         return wk_errorf(WK_INVALID_ARG, "input '%s' cannot have %zu more bytes at address %p",
                          input->name, memory.size, data);
@@ -262,6 +270,14 @@ wk_error *wk_input_append(wk_input *input, const void *data, wk_memory memory)
     buffers[input->buffer_count++] = (wk_input_buffer){.data = data, .memory = memory};
     input->byte_size += memory.size;
     return NULL;
+}
+
+bool wk_input_is_on_gpu(const wk_input *input)
+{
+    for (uint32_t i = 0; i < input->buffer_count; i++)
+        if (wk_memory_is_on_gpu(input->buffers[i].memory))
+            return true;
+    return false;
 }
 
 wk_input *wk_input_for_policy(wk_input *input, const char *policy)
@@ -280,6 +296,7 @@ wk_error *wk_input_append_for_policy(wk_input *input, const char *policy, const 
         size_t size = strlen(policy) + 1;
         if (!(found = wk_zalloc(sizeof *found + size)))
             return wk_error_no_memory();
+        found->request = input->request;
         found->name = memcpy(found + 1, policy, size);
         found->next_policy = input->next_policy;
         input->next_policy = found;

@@ -14,6 +14,7 @@ typedef struct {
 
 /* Stays where it is until it is removed. */
 struct TRITONBACKEND_Input {
+    wk_request *request;
     const char *name;    /* as the caller gave it */
     const wk_port *port; /* NULL if the model has no such input */
     wk_type type;
@@ -53,6 +54,7 @@ typedef struct {
     struct wk_states *states;   /* its sequence's implicit state, or NULL */
     wk_trace *trace;            /* a reference, or NULL */
     const void **input_copy;    /* the response cache's, or NULL */
+    struct wk_block *copies;    /* of inputs on a GPU, for a backend on the host */
     struct wk_inner_call *call; /* NULL unless a model made it */
     uint32_t added_input_count; /* the last of its inputs */
 } wk_submission;
@@ -137,6 +139,9 @@ WK_NODISCARD wk_error *wk_request_inherit(wk_request *request, const wk_request 
 
 WK_NODISCARD wk_error *wk_input_append(wk_input *input, const void *data, wk_memory memory);
 void wk_input_clear(wk_input *input);
+
+/* Whether any of its buffers is. */
+bool wk_input_is_on_gpu(const wk_input *input);
 
 /* Its buffers for a host policy, or its usual ones if it has none. Accepts a NULL policy. */
 wk_input *wk_input_for_policy(wk_input *input, const char *policy);

@@ -2,12 +2,13 @@
 #include "model/response.h"
 
 #include "base/pool.h"
+#include "model/blocks.h"
 #include "model/model.h"
 #include "model/trace.h"
 #include "telemetry/log.h"
 
 #define FACTORY_BYTES 256
-#define RESPONSE_BYTES 1024
+#define RESPONSE_BYTES 1280
 
 static wk_pool factories = WK_POOL_INIT(FACTORY_BYTES);
 static wk_pool responses = WK_POOL_INIT(RESPONSE_BYTES);
@@ -87,6 +88,7 @@ wk_error *wk_response_new(wk_factory *factory, wk_response **out)
     response->error = NULL;
     response->trace = factory->trace ? wk_trace_ref(factory->trace) : NULL;
     response->outputs = NULL;
+    response->has_staging = false;
     response->output_count = response->output_capacity = 0;
     response->parameters = (wk_parameters){0};
     wk_arena_init_after(&response->arena, response, sizeof *response, RESPONSE_BYTES);
@@ -117,6 +119,8 @@ void wk_response_free(wk_response *response)
         const wk_output *output = response->outputs[i];
         if (!output->data)
             continue;
+        if (output->staging)
+            wk_block_give_back(output->staging);
         wk_error *err = wk_error_in(
             allocator->release(allocator, output->data, output->allocator_data, output->memory.size,
                                output->memory.type, output->memory.type_id));
@@ -189,28 +193,4 @@ wk_error *wk_response_output(const wk_response *response, uint32_t index, const 
                          response->output_count);
     *out = response->outputs[index];
     return NULL;
-}
-
-wk_error *wk_output_allocate(wk_output *output, wk_memory wanted)
-{
-    const char *name = output->port->name;
-    if (output->is_allocated)
-        return wk_errorf(WK_ALREADY_EXISTS, "allocated buffer for output '%s' already exists",
-                         name);
-    const wk_receiver *receiver = &output->response->factory->receiver;
-    wk_allocator *allocator = receiver->allocator;
-    wk_memory actual = wanted;
-    void *data = NULL;
-    WK_TRY(wk_error_in(allocator->allocate(
-        allocator, name, wanted.size, wanted.type, wanted.type_id, receiver->allocator_data, &data,
-        &output->allocator_data, &actual.type, &actual.type_id)));
-    output->is_allocated = true;
-    output->data = data;
-    output->memory = actual;
-    if (!allocator->describe)
-        return NULL;
-    wk_error *err = wk_error_in(allocator->describe(
-        allocator, name, &actual, receiver->allocator_data, output->allocator_data));
-    output->memory.cuda_ipc_handle = actual.cuda_ipc_handle;
-    return err;
 }

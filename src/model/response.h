@@ -56,6 +56,11 @@ struct TRITONBACKEND_Output {
     void *data;
     void *allocator_data; /* of this buffer */
     wk_memory memory;
+
+    /* Where its backend writes it: data, another address of that, or staging. See transit.h. */
+    void *writable;
+    wk_memory writable_memory;
+    struct wk_block *staging; /* or NULL */
 };
 
 struct TRITONSERVER_InferenceResponse {
@@ -65,6 +70,7 @@ struct TRITONSERVER_InferenceResponse {
     wk_output **outputs;
     uint32_t output_count;
     uint32_t output_capacity;
+    bool has_staging;
     wk_parameters parameters;
     struct {
         wk_list link;
@@ -115,6 +121,3 @@ WK_NODISCARD wk_error *wk_response_add_finished_output(wk_response *response, co
 
 WK_NODISCARD wk_error *wk_response_output(const wk_response *response, uint32_t index,
                                           const wk_output **out);
-
-/* The one place that asks the allocator. It proposes `wanted`; output->memory is what it got. */
-WK_NODISCARD wk_error *wk_output_allocate(wk_output *output, wk_memory wanted);

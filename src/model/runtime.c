@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "base/thread.h"
 #include "model/backend.h"
+#include "model/blocks.h"
 #include "model/cache.h"
 #include "model/limiter.h"
 
@@ -15,6 +16,7 @@ wk_error *wk_runtime_init(wk_runtime *runtime, wk_server *server, const wk_optio
     wk_cond_init(&runtime->model_gone);
     wk_calls_init(&runtime->calls);
     wk_backends_hold();
+    wk_blocks_hold(options);
     WK_TRY(wk_options_copy(options, &runtime->options));
     WK_TRY(
         wk_plugins_settle_folder(runtime->options, &runtime->options->backend_folder, "backends"));
@@ -32,6 +34,7 @@ void wk_runtime_fini(wk_runtime *runtime)
     wk_alarms_free(runtime->alarms);
     wk_cache_free(runtime->cache);
     wk_backends_release();
+    wk_blocks_release();
     wk_options_free(runtime->options);
     wk_calls_fini(&runtime->calls);
     pthread_cond_destroy(&runtime->model_gone);

@@ -5,6 +5,7 @@
 #include "model/caching.h"
 #include "model/model.h"
 #include "model/trace.h"
+#include "model/transit.h"
 
 wk_error *wk_request_begin(wk_request *request)
 {
@@ -25,6 +26,8 @@ static void end_submission(wk_request *request)
         wk_request_drop_own_inputs(request);
     if (submission->input_copy)
         wk_caching_restore_inputs(request);
+    if (submission->copies)
+        wk_request_drop_copies(request);
     if (submission->call)
         wk_inner_call_end(submission->call);
     if (submission->trace) {
@@ -45,6 +48,15 @@ static void undo_submission(wk_request *request)
     factory->trace = NULL;
     wk_factory_settle(factory);
     end_submission(request);
+}
+
+/* Fetching a GPU's tensor only to hash it would cost most of what a hit saves. */
+static bool may_be_cached(const wk_request *request)
+{
+    for (uint32_t i = 0; i < request->input_count; i++)
+        if (wk_input_is_on_gpu(request->inputs[i]))
+            return false;
+    return !request->is_uncounted;
 }
 
 wk_error *wk_request_submit(wk_request *request, wk_trace **trace)
@@ -69,7 +81,7 @@ wk_error *wk_request_submit(wk_request *request, wk_trace **trace)
         model->runtime->calls.owed++;
     }
     wk_stats_count_pending(&model->stats, 1);
-    wk_error *err = model->uses_cache && !request->is_uncounted
+    wk_error *err = model->uses_cache && may_be_cached(request)
                         ? wk_caching_submit(request)
                         : model->scheduler->kind->submit(model->scheduler, request);
     if (err)

@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "model/model.h"
 #include "model/request.h"
+#include "model/transit.h"
 #include "telemetry/log.h"
 
 #include <jansson.h>
@@ -88,18 +89,26 @@ void wk_trace_report(wk_trace *trace, TRITONSERVER_InferenceTraceActivity activi
 /* The callback takes a tensor in one piece. */
 static void report_input(wk_trace *trace, const wk_input *input)
 {
-    wk_buf joined = {0};
-    for (uint32_t i = 0; input->buffer_count > 1 && i < input->buffer_count; i++)
-        wk_buf_add(&joined, input->buffers[i].data, input->buffers[i].memory.size);
-    if (joined.failed)
-        WK_LOG_WARNING("out of memory: input '%s' is missing from a trace", input->port->name);
-    else if (input->buffer_count)
+    if (!input->buffer_count)
+        return;
+    wk_input_buffer whole = input->buffers[0];
+    void *joined = NULL;
+    wk_error *err = NULL;
+    if (input->buffer_count > 1) {
+        joined = malloc(input->byte_size);
+        whole = (wk_input_buffer){.data = joined};
+        err = joined ? wk_memory_join(joined, whole.memory, input->buffers, input->buffer_count)
+                     : wk_error_no_memory();
+    }
+    if (err)
+        WK_LOG_WARNING("%s: input '%s' is missing from a trace", err->message, input->port->name);
+    else
         trace->tensor(trace, TRITONSERVER_TRACE_TENSOR_QUEUE_INPUT, input->port->name,
-                      (TRITONSERVER_DataType)input->type,
-                      joined.ptr ? joined.ptr : input->buffers[0].data, input->byte_size,
-                      input->inner_dims, input->inner_rank, TRITONSERVER_MEMORY_CPU, 0,
+                      (TRITONSERVER_DataType)input->type, whole.data, input->byte_size,
+                      input->inner_dims, input->inner_rank, whole.memory.type, whole.memory.type_id,
                       trace->data);
-    wk_buf_fini(&joined);
+    wk_error_free(err);
+    free(joined);
 }
 
 void wk_trace_start(wk_trace *trace, const wk_request *request)

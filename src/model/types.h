@@ -41,6 +41,11 @@ struct TRITONSERVER_BufferAttributes {
     void *cuda_ipc_handle; /* borrowed */
 };
 
+static inline bool wk_memory_is_on_gpu(wk_memory memory)
+{
+    return memory.type == TRITONSERVER_MEMORY_GPU;
+}
+
 static inline const char *wk_memory_type_name(TRITONSERVER_MemoryType type)
 {
     static const char *const names[] = {[TRITONSERVER_MEMORY_CPU] = "CPU",

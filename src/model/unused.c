@@ -3,8 +3,6 @@
 
 #include "telemetry/log.h"
 
-#define NO_GPU "whelk does not use GPUs"
-
 typedef struct {
     bool is_set;
     const char *setting;
@@ -24,7 +22,6 @@ static void check_features(const wk_model *model, const Inference__ModelConfig *
     const unused_setting settings[] = {
         {config->response_cache && config->response_cache->enable && !model->runtime->cache,
          "response_cache", "it needs --cache-config=local,size=BYTES"},
-        {config->n_cc_model_filenames > 0, "cc_model_filenames", NO_GPU},
         {config->model_metrics && config->model_metrics->n_metric_control &&
              !model->runtime->stats_settings.histograms,
          "model_metrics", "it needs --metrics-config=histogram_latencies=true"},
@@ -63,9 +60,6 @@ static void check_optimization(const wk_model *model,
                                const Inference__ModelOptimizationPolicy *policy)
 {
     const unused_setting settings[] = {
-        {policy->cuda != NULL, "optimization.cuda", NO_GPU},
-        {policy->gather_kernel_buffer_threshold != 0, "optimization.gather_kernel_buffer_threshold",
-         NO_GPU},
         {policy->eager_batching != 0, "optimization.eager_batching",
          "an instance always takes its next batch the moment it is free"},
     };
@@ -83,25 +77,18 @@ void wk_model_check_groups(const wk_model *model, const Inference__ModelConfig *
              "the group is passive, so it never runs"},
             {group->count < 0, "instance_group.count",
              "it is below 0, so the default number of instances runs"},
-            {group->n_secondary_devices > 0, "instance_group.secondary_devices", NO_GPU},
         };
         report(model, settings, WK_COUNT_OF(settings));
     }
-}
-
-void wk_model_note_placement(wk_model *model, bool moved_to_cpu)
-{
-    model->moved_to_cpu = moved_to_cpu;
-    if (moved_to_cpu)
-        WK_LOG_WARNING("model '%s' asks for a GPU (KIND_GPU), but none is available: it runs on "
-                       "the CPU. --require-gpu makes this an error",
-                       model->info.name);
 }
 
 wk_error *wk_model_check_unused(const wk_model *model)
 {
     const Inference__ModelConfig *config = wk_model_config(model);
     check_features(model, config);
+    if (config->scheduling_choice_case ==
+        INFERENCE__MODEL_CONFIG__SCHEDULING_CHOICE_ENSEMBLE_SCHEDULING)
+        wk_model_check_gpu_settings(model);
     if (config->scheduling_choice_case ==
         INFERENCE__MODEL_CONFIG__SCHEDULING_CHOICE_DYNAMIC_BATCHING)
         check_batching(model, config->dynamic_batching);
@@ -130,9 +117,32 @@ wk_error *wk_model_check_unused(const wk_model *model)
     return NULL;
 }
 
+/* Another maker's backend reads these itself, on a GPU. */
+void wk_model_check_gpu_settings(const wk_model *model)
+{
+    const Inference__ModelConfig *config = wk_model_config(model);
+    bool uses_gpu = wk_config_uses_gpu(config);
+    if (uses_gpu && !model->moves_tensors)
+        return;
+    const char *reason = uses_gpu ? "its backend does not use it" : "it needs an instance on a GPU";
+    const Inference__ModelOptimizationPolicy *policy = config->optimization;
+    bool has_secondary = false;
+    for (size_t i = 0; i < config->n_instance_group; i++)
+        has_secondary |= config->instance_group[i]->n_secondary_devices > 0;
+    const unused_setting settings[] = {
+        {config->n_cc_model_filenames > 0, "cc_model_filenames", reason},
+        {policy && policy->cuda, "optimization.cuda", reason},
+        {policy && policy->gather_kernel_buffer_threshold,
+         "optimization.gather_kernel_buffer_threshold", reason},
+        {has_secondary, "instance_group.secondary_devices", reason},
+    };
+    report(model, settings, WK_COUNT_OF(settings));
+}
+
 void wk_model_check_completed(const wk_model *model)
 {
     const Inference__ModelConfig *config = wk_model_config(model);
+    wk_model_check_gpu_settings(model);
     bool is_dynamic = config->scheduling_choice_case ==
                       INFERENCE__MODEL_CONFIG__SCHEDULING_CHOICE_DYNAMIC_BATCHING;
     bool batches = is_dynamic && config->max_batch_size > 1;

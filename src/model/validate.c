@@ -3,6 +3,7 @@
 #include "model/request.h"
 
 #include "model/model.h"
+#include "model/transit.h"
 
 #define MAX_NAMES_LISTED 32U
 #define REFUSE(request, ...) wk_request_errorf(request, WK_INVALID_ARG, __VA_ARGS__)
@@ -216,6 +217,22 @@ static wk_error *check_strings(const wk_request *request, const wk_input *input,
                   (ull)expected, name, model, (ull)count);
 }
 
+static wk_error *check_gpu_strings(const wk_request *request, const wk_input *input,
+                                   uint64_t expected)
+{
+    void *copy = malloc(input->byte_size);
+    if (!copy)
+        return wk_error_no_memory();
+    wk_input_buffer whole = {.data = copy, .memory.size = input->byte_size};
+    wk_input view = *input;
+    view.buffers = &whole;
+    wk_error *err = wk_memory_join(copy, whole.memory, input->buffers, input->buffer_count);
+    err = err ? wk_error_wrap(err, "input '%s'", input->port->name)
+              : check_strings(request, &view, expected);
+    free(copy);
+    return err;
+}
+
 static wk_error *check_bytes(const wk_request *request, const wk_input *input)
 {
     const char *model = request->model->info.name;
@@ -229,7 +246,8 @@ static wk_error *check_bytes(const wk_request *request, const wk_input *input)
                       input->port->name, model, (long long)INT64_MAX,
                       wk_shape_text(input->dims, input->rank).text);
     if (input->type == WK_TYPE_BYTES)
-        return check_strings(request, input, elements);
+        return wk_input_is_on_gpu(input) ? check_gpu_strings(request, input, elements)
+                                         : check_strings(request, input, elements);
     if (input->byte_size == (uint64_t)size)
         return NULL;
     return REFUSE(request,
@@ -244,6 +262,7 @@ static wk_error *check_policies(const wk_request *request, const wk_input *input
     for (const wk_input *policy = input->next_policy; policy; policy = policy->next_policy) {
         wk_input view = *input;
         view.buffers = policy->buffers;
+        view.buffer_count = policy->buffer_count;
         view.byte_size = policy->byte_size;
         wk_error *err = check_bytes(request, &view);
         if (err)

@@ -176,6 +176,16 @@ static void add_text(wk_buf *out, const char *key, const char *text)
     wk_buf_add_json_string(out, wk_str_of(text));
 }
 
+/* The count is of all its GPUs together. */
+static void add_devices(wk_buf *out, const Inference__ModelInstanceGroup *group)
+{
+    bool is_cpu = group->kind == INFERENCE__MODEL_INSTANCE_GROUP__KIND__KIND_CPU;
+    wk_buf_addf(out, ",\"device\":\"%s", is_cpu ? "CPU" : group->n_gpus ? "GPU" : "MODEL");
+    for (size_t i = 0; i < group->n_gpus; i++)
+        wk_buf_addf(out, "%c%d", i ? ',' : ' ', group->gpus[i]);
+    wk_buf_addf(out, "\",\"count\":%zu}", wk_group_size(group));
+}
+
 static void add_details(wk_buf *out, const wk_model *model)
 {
     const Inference__ModelConfig *config = wk_model_config(model);
@@ -184,11 +194,9 @@ static void add_details(wk_buf *out, const wk_model *model)
     wk_buf_add_text(out, ",\"instances\":[");
     for (size_t i = 0; i < config->n_instance_group; i++) {
         const Inference__ModelInstanceGroup *group = config->instance_group[i];
-        bool is_cpu = group->kind == INFERENCE__MODEL_INSTANCE_GROUP__KIND__KIND_CPU;
         wk_buf_add_text(out, i ? ",{\"name\":" : "{\"name\":");
         wk_buf_add_json_string(out, wk_str_of(group->name));
-        wk_buf_addf(out, ",\"device\":\"%s\",\"count\":%d}", is_cpu ? "CPU" : "MODEL",
-                    group->count);
+        add_devices(out, group);
     }
     /* Without %f, which follows an embedding program's locale. */
     unsigned long long load_us = model->load_ns / 1000;

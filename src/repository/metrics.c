@@ -219,17 +219,6 @@ static wk_error *write_models(const wk_stats_settings *settings, const wk_models
     return NULL;
 }
 
-/* Dashboards ask for these, and the size of no pool is 0. */
-static void write_pinned_pool(wk_buf *out)
-{
-    static const char *const names[] = {"nv_pinned_memory_pool_total_bytes",
-                                        "nv_pinned_memory_pool_used_bytes"};
-    for (size_t i = 0; i < WK_COUNT_OF(names); i++) {
-        wk_prometheus_family(out, names[i], "gauge", "Always 0: only a GPU needs pinned memory");
-        wk_prometheus_sample(out, names[i], "", NULL, 0, 0);
-    }
-}
-
 wk_error *wk_describe_metrics(wk_server *server, wk_buf *out)
 {
     const wk_options *options = server->runtime.options;
@@ -244,7 +233,7 @@ wk_error *wk_describe_metrics(wk_server *server, wk_buf *out)
     wk_models_fini(&models);
     if (options->cpu_metrics)
         wk_host_metrics_write(&server->host_metrics, out);
-    write_pinned_pool(out);
+    wk_gpu_metrics_write(&server->gpu_metrics, options, out);
     if (server->runtime.cache)
         wk_cache_write_metrics(server->runtime.cache, out);
     wk_custom_metrics_write(out);

@@ -17,6 +17,9 @@ static wk_error *start(wk_server *server)
     wk_options *options = server->runtime.options;
     for (const wk_setting *at = NULL; (at = wk_options_next(options, WK_SETTING_UNUSED, at));)
         WK_LOG_WARNING("%s has no effect: %s", at->key, at->value);
+    for (const wk_setting *at = NULL; (at = wk_options_next(options, WK_SETTING_NEEDS_GPU, at));)
+        if (!wk_gpu_count())
+            WK_LOG_WARNING("%s has no effect: there is no GPU: %s", at->key, wk_gpu_absence());
     WK_TRY(wk_agents_settle_folder(options));
     wk_error *err = wk_control_start(server);
     options->start_cancelled = NULL; /* its argument was only borrowed */

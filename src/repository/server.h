@@ -3,6 +3,7 @@
 
 #include "repository/catalog.h"
 #include "repository/claims.h"
+#include "repository/gpu_metrics.h"
 #include "repository/poller.h"
 #include "telemetry/host.h"
 
@@ -20,6 +21,7 @@ struct TRITONSERVER_Server {
     wk_claims claims;
     wk_poller poller;
     wk_host_metrics host_metrics;
+    wk_gpu_metrics gpu_metrics;
     _Atomic wk_server_phase phase; /* only moves on; publishes nothing */
     atomic_uint exit_timeout_s;
 };

@@ -166,8 +166,9 @@ static void run_in_turn(void *subject, uint64_t until_ns)
     dispatcher->news++;
     uint64_t now_ns = wk_now_ns();
     for (wk_worker *claimed; (claimed = claim(dispatcher, now_ns));) {
-        if (now_ns >= until_ns || !dispatcher->allows_inline ||
-            !wk_cost_is_cheap(&dispatcher->cost, claimed->batch.input_bytes)) {
+        bool is_quick =
+            now_ns < until_ns && wk_cost_is_cheap(&dispatcher->cost, claimed->batch.input_bytes);
+        if (!dispatcher->allows_inline || !(is_quick || wk_turn_is_waiting())) {
             send_to_thread(claimed);
             continue;
         }
@@ -181,9 +182,10 @@ static void run_in_turn(void *subject, uint64_t until_ns)
 
 void wk_dispatcher_offer(wk_dispatcher *dispatcher, const wk_request *request)
 {
-    bool can_wait = dispatcher->allows_inline &&
-                    wk_cost_is_cheap(&dispatcher->cost, request->byte_size) &&
-                    (request->is_follow_on || !wk_turn_is_for_steps());
+    bool can_wait =
+        dispatcher->allows_inline &&
+        (wk_cost_is_cheap(&dispatcher->cost, request->byte_size) || wk_turn_is_waiting()) &&
+        (request->is_follow_on || !wk_turn_is_for_steps());
     wk_turn_answer answer = can_wait ? wk_turn_add(run_in_turn, dispatcher) : WK_TURN_REFUSED;
     if (answer == WK_TURN_ADDED)
         wk_model_ref(dispatcher->model);

@@ -11,7 +11,8 @@ typedef struct {
 typedef struct {
     bool is_open;
     bool is_for_steps;
-    unsigned first; /* both count on, and index the ring modulo its capacity */
+    const atomic_uint *awaited; /* or NULL */
+    unsigned first;             /* both count on, and index the ring modulo its capacity */
     unsigned end;
     job ring[CAPACITY];
 } turn_state;
@@ -31,6 +32,24 @@ void wk_turn_begin_for_steps(void)
 bool wk_turn_is_for_steps(void)
 {
     return this_turn.is_for_steps;
+}
+
+void wk_turn_begin_waiting(const atomic_uint *awaited)
+{
+    this_turn.is_open = true;
+    this_turn.awaited = awaited;
+}
+
+/* Relaxed: it only decides who runs the next batch. */
+bool wk_turn_is_waiting(void)
+{
+    const atomic_uint *awaited = this_turn.awaited;
+    return awaited && atomic_load_explicit(awaited, memory_order_relaxed) == 2;
+}
+
+bool wk_turn_is_open(void)
+{
+    return this_turn.is_open;
 }
 
 bool wk_turn_is_empty(void)
@@ -53,12 +72,15 @@ wk_turn_answer wk_turn_add(wk_turn_work *work, void *subject)
 void wk_turn_end_within(uint64_t allowance_ns)
 {
     turn_state *turn = &this_turn;
-    uint64_t until_ns = turn->first != turn->end ? wk_now_ns() + allowance_ns : 0;
+    /* A waiting thread does nothing for others once it has its answer. */
+    uint64_t until_ns = turn->first != turn->end && !turn->awaited ? wk_now_ns() + allowance_ns : 0;
+    turn->is_for_steps |= turn->awaited != NULL;
     while (turn->first != turn->end) {
         job next = turn->ring[turn->first++ % CAPACITY];
         next.work(next.subject, until_ns);
     }
     turn->is_open = turn->is_for_steps = false;
+    turn->awaited = NULL;
 }
 
 void wk_turn_end(void)

@@ -4,6 +4,8 @@
 
 #include "base/clock.h"
 
+#include <stdatomic.h>
+
 /* How long a turn may spend running models before the rest goes to their own threads. */
 #define WK_TURN_ALLOWANCE_NS (2 * WK_MS)
 
@@ -23,6 +25,14 @@ void wk_turn_begin(void);
 void wk_turn_begin_for_steps(void);
 bool wk_turn_is_for_steps(void);
 
+/* A turn for one request, which the thread will wait for, and so may as well run whatever it costs.
+ * The request's callbacks lower *awaited from 2. Borrows that until the turn ends. */
+void wk_turn_begin_waiting(const atomic_uint *awaited);
+
+/* Whether the turn is such a one, and its request has not been answered. */
+bool wk_turn_is_waiting(void);
+
+bool wk_turn_is_open(void);
 bool wk_turn_is_empty(void);
 
 /* If added, work runs once in wk_turn_end, and subject must live until then. */

@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "model/model.h"
 #include "model/trace.h"
+#include "model/transit.h"
 
 typedef struct {
     wk_request *original;
@@ -33,16 +34,9 @@ static void let_go(relay *self)
 static wk_error *copy_output(wk_response *response, const wk_port *port, const wk_output *from)
 {
     wk_output *output;
-    size_t size = from->memory.size;
     WK_TRY(wk_response_add_finished_output(response, port, from->type, from->dims, from->rank,
                                            &output));
-    WK_TRY(wk_output_allocate(output, (wk_memory){.size = size}));
-    if (size && (!output->data || output->memory.type == TRITONSERVER_MEMORY_GPU))
-        return wk_errorf(WK_INTERNAL, "output '%s' was given no host memory for its %zu bytes",
-                         port->name, size);
-    if (size)
-        memcpy(output->data, from->data, size);
-    return NULL;
+    return wk_output_fill(output, &(wk_input_buffer){from->data, from->memory}, 1);
 }
 
 /* An output that the caller's model lacks cannot have been asked for, and is left out. */

@@ -1,5 +1,8 @@
 /* entry.c: see entry.h. The server finalizes a model or an instance also if its initializer failed,
  * so each state is handed over before anything else can fail. */
+#define WHELK_OPTIONAL
+#include "whelk/whelk.h"
+
 #include "kit/entry/entry.h"
 
 static void *new_state(size_t size)
@@ -28,6 +31,15 @@ static wk_error *init_backend(TRITONBACKEND_Backend *handle)
     return err;
 }
 
+static wk_error *settle_memory(wk_hosted_model *model)
+{
+    if (WHELK_ModelLetServerMoveTensors)
+        WK_TRY_HOST(WHELK_ModelLetServerMoveTensors(model->handle));
+    return wk_this_backend.uses_gpus
+               ? NULL
+               : wk_hosted_model_decline_gpus(model, "its backend runs only on the CPU");
+}
+
 static wk_error *init_model(TRITONBACKEND_Model *handle)
 {
     TRITONBACKEND_Backend *backend = NULL;
@@ -39,6 +51,8 @@ static wk_error *init_model(TRITONBACKEND_Model *handle)
         return wk_error_no_memory();
     wk_hosted_model model = {0};
     wk_error *err = wk_hosted_model_init(&model, handle);
+    if (!err)
+        err = settle_memory(&model);
     if (!err)
         err = wk_from_host(TRITONBACKEND_ModelSetState(handle, state));
     if (err)

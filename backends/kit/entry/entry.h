@@ -24,6 +24,10 @@ typedef struct {
     wk_error *(*execute)(void *instance_state, TRITONBACKEND_Request **requests, size_t count);
 
     bool loads_instances_at_once;
+
+    /* Its instances may be on a GPU, unless a model says wk_hosted_model_decline_gpus. Whatever it
+     * is, tensors that it asks for in CPU memory come in memory that the host can use. */
+    bool uses_gpus;
 } wk_backend_table;
 
 /* Defined by each backend that links whelk_entry. */

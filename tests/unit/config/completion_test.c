@@ -115,7 +115,7 @@ static void assert_placed(const char *text, const wk_placement *placement, const
 static void follows_preferred_groups(void **state)
 {
     (void)state;
-    wk_preferred_group groups[] = {{KIND_GPU, 9}, {KIND_MODEL, 3}, {KIND_CPU, 5}};
+    wk_preferred_group groups[] = {{KIND_GPU, 9, 0}, {KIND_MODEL, 3, 0}, {KIND_CPU, 5, 0}};
     wk_placement placement = {.preferred = groups, .preferred_count = 3, .require_gpu = true};
     assert_placed("", &placement, "\"KIND_MODEL\",\"count\":3", false);
     assert_placed("instance_group {}", &placement, "\"KIND_CPU\",\"count\":5", false);

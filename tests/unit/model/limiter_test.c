@@ -55,7 +55,7 @@ static wk_error *add(size_t index, const char *needs, uint32_t priority)
     Inference__ModelRateLimiter limit = {
         .resources = listed, .n_resources = 2, .priority = priority};
     Inference__ModelInstanceGroup group = {.rate_limiter = &limit};
-    return wk_permit_new(limiter, "m", &group, &permits[index]);
+    return wk_permit_new(limiter, "m", &group, 0, &permits[index]);
 }
 
 static bool ask(size_t index)
