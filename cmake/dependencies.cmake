@@ -1,6 +1,14 @@
 # The C libraries, each as a target deps::NAME. Engines are opened at run time and are not here.
 find_package(Threads REQUIRED)
 
+# Before 2.34, glibc keeps these parts in libraries of their own.
+include(CheckSymbolExists)
+check_symbol_exists(shm_open sys/mman.h WHELK_LIBC_IS_WHOLE)
+if(NOT WHELK_LIBC_IS_WHOLE)
+  string(APPEND CMAKE_C_STANDARD_LIBRARIES
+    " -Wl,--push-state,--as-needed -lpthread -ldl -lrt -Wl,--pop-state")
+endif()
+
 function(whelk_dependency name header library)
   find_path(${name}_INCLUDE_DIR ${header} REQUIRED)
   find_library(${name}_LIBRARY ${library} REQUIRED)

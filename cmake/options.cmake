@@ -17,6 +17,10 @@ set(CMAKE_C_FLAGS_DEBUG "-O1 -g")
 add_compile_definitions(_GNU_SOURCE WHELK_VERSION="${PROJECT_VERSION}")
 add_compile_options(-Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla
   -Wformat=2 -fno-plt -fno-semantic-interposition)
+# The same answers as on x86-64, where char is signed and a * b + c is rounded twice.
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$")
+  add_compile_options(-fsigned-char -ffp-contract=off)
+endif()
 # A request crosses many small functions in many files, so what ships is optimised as a whole.
 # The objects also hold ordinary code, which is what the unit tests link.
 if(CMAKE_C_COMPILER_ID STREQUAL "GNU" AND CMAKE_BUILD_TYPE STREQUAL "Release")

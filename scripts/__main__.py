@@ -14,7 +14,7 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple, NoReturn
 
-from scripts import build, checks, libraries, pypi
+from scripts import build, checks, libraries, pypi, release
 from scripts.shell import DEPS, ROOT, SetupError
 
 
@@ -49,10 +49,10 @@ def remove(*folders: Path) -> None:
 
 def show_help() -> None:
     for name, target in TARGETS.items():
-        print(f"  make {name:<10} {target.summary}")
+        print(f"  make {name:<11} {target.summary}")
     print()
     for name, meaning in VARIABLES.items():
-        print(f"  {name:<15} {meaning}")
+        print(f"  {name:<16} {meaning}")
 
 
 class Target(NamedTuple):
@@ -60,19 +60,25 @@ class Target(NamedTuple):
     action: Callable[[list[str]], object]
 
 
-BUILDS = [variant.folder for variant in build.VARIANTS]
+BUILDS = [*(variant.folder for variant in build.VARIANTS), release.DIST]
 TARGETS = {
     "build": Target("Build into build/ (the default)", lambda _: build.build()),
     "run": Target("Serve a ResNet-50 and classify a photo with it", partial(example, "quickstart")),
     "embeddings": Target("Serve sentence embeddings and search", partial(example, "embeddings")),
     "movielens": Target("Train a film recommender and serve it", partial(example, "movielens")),
+    "walkthrough": Target(
+        "Make the models of Triton 1.12's walk-through; ARGS=DIR", partial(example, "walkthrough")
+    ),
     "test": Target("Unit and end-to-end tests", lambda args: checks.test(build.RELEASE, args)),
     "test-slow": Target("The tests that `make test` leaves out", checks.test_slow),
     "test-asan": Target("Tests under ASan and UBSan", lambda args: checks.test(build.ASAN, args)),
     "test-tsan": Target("Tests under TSan", lambda args: checks.test(build.TSAN, args)),
+    "test-arm64": Target("Unit tests and an inference on arm64, under qemu", checks.test_arm64),
     "lint": Target("clang-format, clang-tidy, ruff and mypy", checks.lint),
     "format": Target("Format the C and the Python", lambda _: checks.reformat()),
     "bench": Target("Compare with Triton and nginx; ARGS=--help lists the options", bench),
+    "arm64": Target("Cross-build into build-arm64/", lambda _: release.arm64()),
+    "release": Target("Tarballs and wheels in dist/; ARGS=x86_64 or arm64", release.release),
     "install": Target("Copy the build to PREFIX", lambda _: build.install()),
     "clean": Target("Remove the builds", lambda _: remove(*BUILDS)),
     "distclean": Target("Remove the builds and .deps/", lambda _: remove(*BUILDS, DEPS)),
@@ -80,7 +86,7 @@ TARGETS = {
 }
 VARIABLES = {
     "DEPS=system": "Use the system's C libraries (DEPS=conda goes back); remembered",
-    "ARGS='...'": "Options for the examples, bench and lint, or for pytest",
+    "ARGS='...'": "Options for the examples, bench, lint and release, or for pytest",
     "JOBS=N": "Commands at once (default: one for each CPU)",
     "PYTHON=PATH": "The Python to use, 3.9 or later (default: python3)",
     "WERROR=1": "Treat compiler warnings as errors",

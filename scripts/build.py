@@ -13,7 +13,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from scripts import libraries, pypi
+from scripts import libraries, pypi, toolchains
 from scripts.shell import ROOT, SetupError, jobs, run, say
 
 # Each of these separates or quotes something in run paths, linker options or CMake's lists.
@@ -25,12 +25,19 @@ SHARED_PREFIXES = (Path("/"), Path("/usr"), Path("/usr/local"))
 class Variant(NamedTuple):
     folder: Path
     sanitize: str = ""
+    toolchain: toolchains.Toolchain | None = None  # in place of this machine's compiler and glibc
+
+    def library_prefix(self) -> Path | None:
+        """Where the C libraries are; None when they are the system's."""
+        return self.toolchain.libraries() if self.toolchain else libraries.conda_prefix()
 
 
 RELEASE = Variant(ROOT / "build")
 ASAN = Variant(ROOT / "build-asan", "address,undefined")
 TSAN = Variant(ROOT / "build-tsan", "thread")
-VARIANTS = (RELEASE, ASAN, TSAN)
+ARM64 = Variant(ROOT / "build-arm64", toolchain=toolchains.ARM64)
+X86_64 = Variant(ROOT / "build-x86_64", toolchain=toolchains.X86_64)
+VARIANTS = (RELEASE, ASAN, TSAN, ARM64, X86_64)
 
 
 def check_path(path: Path) -> None:
@@ -50,8 +57,13 @@ def _toolchain_options(variant: Variant) -> list[str]:
         options += [
             f"-DCMAKE_MAKE_PROGRAM={libraries.tool('ninja')}",
             f"-DCMAKE_PREFIX_PATH={prefix}",
+        ]
+    if variant.toolchain:
+        options += variant.toolchain.cmake_options()
+    if variant.library_prefix():
+        options += [
             # A library that environment.yml lacks is an error, not taken from the system.
-            f"-DCMAKE_FIND_ROOT_PATH={prefix}",
+            f"-DCMAKE_FIND_ROOT_PATH={variant.library_prefix()}",
             "-DCMAKE_FIND_ROOT_PATH_MODE_INCLUDE=ONLY",
             "-DCMAKE_FIND_ROOT_PATH_MODE_LIBRARY=ONLY",
             "-DCMAKE_FIND_ROOT_PATH_MODE_PROGRAM=NEVER",
@@ -68,6 +80,8 @@ def _project_options(variant: Variant, tests: bool) -> list[str]:
         "WHELK_TESTS": "ON" if tests else "OFF",
         "WHELK_WERROR": "OFF" if os.environ.get("WERROR", "") in ("", "0") else "ON",
     }
+    if tests and variant.toolchain and variant.toolchain.is_foreign:
+        options["CMAKE_CROSSCOMPILING_EMULATOR"] = ";".join(variant.toolchain.runner())
     if tests:
         headers = libraries.extra("headers", "onnxruntime-cpp=1.24.2=*cpu", only="onnxruntime-cpp")
         if headers:
@@ -77,7 +91,7 @@ def _project_options(variant: Variant, tests: bool) -> list[str]:
 
 def configure(variant: Variant, tests: bool) -> None:
     check_path(ROOT)
-    compiler = libraries.compiler()
+    compiler = [] if variant.toolchain else libraries.compiler()
     if not libraries.conda_prefix():
         libraries.check_system(tests)
     toolchain = _toolchain_options(variant)
@@ -114,8 +128,8 @@ def _place(source: Path, folder: Path) -> None:
     partial.replace(target)
 
 
-def _place_libraries(prefix: Path, tests: bool) -> None:
-    conda = libraries.conda_prefix()
+def place_libraries(variant: Variant, prefix: Path, tests: bool) -> None:
+    conda = variant.library_prefix()
     if not conda:
         return
     linked = {(conda / "lib" / f"lib{lib.name}.so").resolve() for lib in libraries.needed(tests)}
@@ -124,9 +138,10 @@ def _place_libraries(prefix: Path, tests: bool) -> None:
             _place(file, prefix / "lib")
 
 
-def _place_engine(prefix: Path) -> None:
+def place_engine(variant: Variant, prefix: Path) -> None:
     folder = prefix / "backends" / "onnxruntime"
-    for file in pypi.engine().glob("[!.]*"):
+    engine = variant.toolchain.engine() if variant.toolchain else pypi.engine()
+    for file in engine.glob("[!.]*"):
         _place(file, folder)
         if file.match("libonnxruntime.so.*"):
             link = folder / "libonnxruntime.so"
@@ -163,18 +178,23 @@ def _place_python(prefix: Path) -> None:
     partial.rename(target)
 
 
-def build(variant: Variant = RELEASE, tests: bool = False) -> Path:
+def compile_all(variant: Variant, tests: bool = False) -> None:
     configure(variant, tests)
-    _place_libraries(variant.folder, tests)
+    place_libraries(variant, variant.folder, tests)
     say(f"Building {variant.folder.name}/")
     compile_targets(variant)
+
+
+def build(variant: Variant = RELEASE, tests: bool = False) -> Path:
+    compile_all(variant, tests)
     try:
-        _place_engine(variant.folder)
+        place_engine(variant, variant.folder)
     except SetupError as error:
         raise SetupError(
             f"whelk is built, but its engine, ONNX Runtime, could not be fetched: {error}"
         ) from None
-    _place_python(variant.folder)
+    if not variant.toolchain:
+        _place_python(variant.folder)
     return variant.folder
 
 
@@ -188,7 +208,7 @@ def install() -> None:
             "Choose a folder of its own, such as PREFIX=/opt/whelk, or add DEPS=system."
         )
     run([libraries.tool("cmake"), "--install", build(), "--prefix", prefix])
-    _place_libraries(prefix, tests=False)
-    _place_engine(prefix)
+    place_libraries(RELEASE, prefix, tests=False)
+    place_engine(RELEASE, prefix)
     _place_python(prefix)
     say(f"Installed. The program is {prefix / 'bin' / 'whelk'}")

@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from scripts import build, libraries, pypi
+from scripts import build, libraries, pypi, release
 from scripts.shell import ROOT, SetupError, jobs, run, say
 
 C_FOLDERS = ("agents", "backends", "bench", "examples", "include", "src", "tests")
@@ -61,6 +61,12 @@ def test_slow(arguments: Sequence[str]) -> None:
     for variant in () if arguments else (build.ASAN, build.TSAN):
         build.build(variant, tests=True)
         _pytest(variant, ["-m", "slow", "tests/e2e/test_reload_soak.py"])
+
+
+def test_arm64(arguments: Sequence[str]) -> None:
+    """Those of the slow tests that need only the cross-build."""
+    release.arm64(tests=True)
+    run([pypi.environment("test"), "-m", "pytest", "tests/e2e/test_arm64.py", *arguments])
 
 
 def _c_files() -> list[Path]:

@@ -70,24 +70,25 @@ def check_system(tests: bool) -> None:
         )
 
 
+def conda_install(prefix: Path, specs: list[str], *options: str) -> None:
+    """`options` are those of scripts.conda_client."""
+    python = pypi.environment("conda")
+    say(f"Installing from conda-forge: {' '.join(specs)}")
+    places = [f"--prefix={prefix}", f"--cache={DEPS / 'cache'}"]
+    try:
+        run([python, "-m", "scripts.conda_client", *places, *options, *specs])
+    except SetupError:
+        raise SetupError("conda-forge could not be used; the reason is above") from None
+
+
 def conda_packages(name: str, specs: list[str], only: str | None = None) -> Path:
     """The prefix .deps/NAME, holding `specs`; or of all those just the package `only`."""
     prefix = DEPS / name
-
-    def fill() -> None:
-        python = pypi.environment("conda")
-        say(f"Installing from conda-forge: {' '.join(specs)}")
-        places = [f"--prefix={prefix}", f"--cache={DEPS / 'cache'}"]
-        choice = [f"--only={only}"] if only else []
-        try:
-            run([python, "-m", "scripts.conda_client", *places, *choice, *specs])
-        except SetupError:
-            raise SetupError("conda-forge could not be used; the reason is above") from None
-
-    return provide(prefix, " ".join(specs), fill)
+    choice = [f"--only={only}"] if only else []
+    return provide(prefix, " ".join(specs), lambda: conda_install(prefix, specs, *choice))
 
 
-def _environment_yml() -> list[str]:
+def environment_yml() -> list[str]:
     listed = (ROOT / "environment.yml").read_text().partition("\ndependencies:\n")[2]
     lines = (line.partition("#")[0].strip() for line in listed.splitlines())
     return [line.removeprefix("- ") for line in lines if line]
@@ -103,7 +104,7 @@ def conda_prefix() -> Path | None:
     prefix = None
     if choice != "system":
         try:
-            prefix = conda_packages("conda", _environment_yml())
+            prefix = conda_packages("conda", environment_yml())
         except SetupError as error:
             if asked:
                 raise

@@ -12,6 +12,7 @@ import sysconfig
 import tempfile
 import venv
 import zipfile
+from collections.abc import Sequence
 from pathlib import Path
 
 from scripts.shell import DEPS, ROOT, SetupError, provide, run, say
@@ -112,9 +113,12 @@ def source_archive(requirement: str) -> Path:
     return next(provide(folder, requirement, fill).glob("*.tar.gz"))
 
 
-def engine() -> Path:
-    """A folder with ONNX Runtime's libraries and licence, taken from its makers' wheel."""
-    folder = DEPS / "onnxruntime"
+def engine(machine: str = "", platforms: Sequence[str] = ()) -> Path:
+    """A folder with ONNX Runtime's libraries and licence, taken from its makers' wheel.
+
+    It is for this machine, or else for the named one, whose wheel tags are `platforms`.
+    """
+    folder = DEPS / (f"onnxruntime-{machine}" if machine else "onnxruntime")
     wanted = pins(REQUIREMENTS / "engine.txt")
 
     def fill() -> None:
@@ -122,10 +126,11 @@ def engine() -> Path:
         with tempfile.TemporaryDirectory(dir=folder) as download:
             # The C library is the same in the wheel of every Python, so ours does not matter.
             any_python = ["--python-version=3.12", "--only-binary=:all:", "--no-deps"]
-            _pip(sys.executable, "download", *any_python, "--dest", download, *wanted)
+            tags = [f"--platform={tag}" for tag in platforms]
+            _pip(sys.executable, "download", *any_python, *tags, "--dest", download, *wanted)
             with zipfile.ZipFile(next(Path(download).glob("*.whl"))) as wheel:
                 for member in map(Path, wheel.namelist()):
                     if any(member.match(pattern) for pattern in ENGINE_FILES):
                         (folder / member.name).write_bytes(wheel.read(str(member)))
 
-    return provide(folder, " ".join(wanted), fill)
+    return provide(folder, " ".join([*wanted, *platforms]), fill)

@@ -95,10 +95,20 @@ static bool search_python(search *state)
     return false;
 }
 
+/* pip puts the backend in site-packages/whelk/backends/NAME, and the engine beside the package. */
+static bool search_beside_package(search *state, const char *backend_folder)
+{
+    char mark[PATH_MAX];
+    snprintf(mark, sizeof mark, "%s/../../__init__.py", backend_folder);
+    return wk_path_exists(mark) &&
+           search_folder(state, backend_folder, "/../../../", state->spec->in_wheel);
+}
+
 static bool search_everywhere(search *state, const char *backend_folder)
 {
     return search_folder(state, backend_folder, "", "") ||
            search_folder(state, backend_folder, "/../../lib", "") ||
+           search_beside_package(state, backend_folder) ||
            search_environment(state, getenv("VIRTUAL_ENV")) ||
            search_environment(state, getenv("CONDA_PREFIX")) || search_python(state) ||
            open_file(state, state->spec->file) || open_or_note(state, state->spec->soname);

@@ -20,6 +20,7 @@ typedef struct {
 
 /* A path in `configured` (which may be NULL), or else in the variable, is the only one tried.
  * Otherwise the first library that opens wins: in the backend's folder, in lib/ of the install
- * that holds that folder, in the active Python environments, on the system. No program is run. */
+ * that holds that folder, beside that install if it is pip's, in the active Python environments,
+ * on the system. No program is run. */
 WK_NODISCARD wk_error *wk_library_open(const wk_library_spec *spec, const char *configured,
                                        const char *backend_folder, wk_library *out);

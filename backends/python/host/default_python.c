@@ -7,12 +7,16 @@
 #include "python/host/errand.h"
 #include "python/host/interpreter.h"
 
+#include <limits.h>
 #include <pthread.h>
+#include <stdio.h>
 
 #define OWN_INTERPRETER "own-python/bin/python3"
 #define OTHER_WAYS                                                                                 \
     "Activate an environment that has Python 3.8 or later and NumPy, or name one in the model's "  \
     "EXECUTION_ENV_PATH"
+
+static const char installed_reason[] = "where pip installed whelk";
 
 static bool is_given(const char *text)
 {
@@ -36,6 +40,57 @@ static wk_error *choose_named(const char *name, wk_py_choice *choice)
             return wk_errorf(WK_NOT_FOUND, "there is no '%s' on PATH", name);
     }
     return check(choice);
+}
+
+/* Cuts the last part off the path, and returns it. */
+static const char *cut_last(char *path)
+{
+    char *slash = strrchr(path, '/');
+    if (!slash)
+        return "";
+    *slash = '\0';
+    return slash + 1;
+}
+
+/* A prefix of `pip --user`, or /usr/local, has no interpreter: it is then the one on PATH. */
+static wk_error *find_in_prefix(const char *prefix, const char *name, char **out)
+{
+    char *mark = wk_strf("%s/pyvenv.cfg", prefix);
+    char *own = wk_strf("%s/bin/%s", prefix, name);
+    wk_error *err = NULL;
+    if (!mark || !own) {
+        err = wk_error_no_memory();
+    } else if (wk_path_exists(mark)) {
+        err = wk_py_interpreter_in(prefix, out);
+    } else if (wk_path_is_absent(own)) {
+        err = wk_py_find_program(name, out);
+    } else {
+        *out = own;
+        own = NULL;
+    }
+    free(own);
+    free(mark);
+    return err;
+}
+
+/* Chooses nothing unless home is PREFIX/lib/python3.N/site-packages/whelk/backends/python. Like any
+ * program that pip installs, whelk then stays with that environment, whichever is active. */
+static wk_error *choose_installed(const char *home, wk_py_choice *choice)
+{
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s", home);
+    cut_last(path);
+    cut_last(path);
+    if (strcmp(cut_last(path), "whelk") != 0 ||
+        !wk_str_ends(wk_str_of(cut_last(path)), WK_STR("-packages")))
+        return NULL;
+    const char *name = cut_last(path);
+    if (!wk_str_starts(wk_str_of(name), WK_STR("python3")))
+        return NULL;
+    cut_last(path);
+    choice->reason = installed_reason;
+    WK_TRY(find_in_prefix(path, name, &choice->interpreter));
+    return choice->interpreter ? check(choice) : NULL;
 }
 
 /* How many members of PATH come before the environment's bin. */
@@ -117,7 +172,9 @@ static wk_error *choose(const wk_py_interpreters *settings, const char *home, wk
         choice->reason = "from the setting 'interpreter'";
         return choose_named(settings->interpreter, choice);
     }
-    WK_TRY(choose_active(choice));
+    WK_TRY(choose_installed(home, choice));
+    if (!choice->interpreter)
+        WK_TRY(choose_active(choice));
     if (choice->interpreter)
         return NULL;
     if (is_given(settings->own_interpreter))
@@ -134,6 +191,8 @@ wk_error *wk_py_choose_default(const wk_py_interpreters *settings, const char *h
 {
     wk_error *err = choose(settings, home, choice);
     err = wk_error_wrap(err, "the default Python (%s)", choice->reason);
+    if (choice->reason == installed_reason)
+        return wk_error_append(err, ". The model's EXECUTION_ENV_PATH can name another");
     return wk_error_append(
         err, ". %s",
         is_given(settings->interpreter) ? "Change that setting of --backend-config" : OTHER_WAYS);

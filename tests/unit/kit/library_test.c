@@ -83,12 +83,14 @@ static void each_place_goes_before_the_next(void **state)
         BACKEND "/libwhelk_fake.so.1.10",
         BACKEND "/libwhelk_fake.so.1.9",
         "in[st]all/lib/libwhelk_fake.so.1",
+        "fake/capi/libwhelk_fake.so.1", /* beside the package */
         "venv" WHEEL ".1.2.3",
         "conda/lib/libwhelk_fake.so",
         "python" WHEEL ".1.2.3",
         "python/local/lib/python3.11/dist-packages/fake/capi/libwhelk_fake.so.1",
         "home/.local" WHEEL ".1",
     };
+    scratch_write("in[st]all/__init__.py", "");
     for (size_t i = 0; i < WK_COUNT_OF(places); i++)
         install(places[i]);
     for (size_t i = 0; i < WK_COUNT_OF(places); i++) {
@@ -96,6 +98,14 @@ static void each_place_goes_before_the_next(void **state)
         assert_int_equal(unlink(at(places[i]).text), 0);
     }
     assert_error(try_open(NULL), WK_UNAVAILABLE, "Install it with `pip install fake`");
+}
+
+static void what_lies_beside_a_plain_install_is_not_opened(void **state)
+{
+    (void)state;
+    install("fake/capi/libwhelk_fake.so");
+    assert_error(try_open(NULL), WK_UNAVAILABLE, "was not found");
+    assert_int_equal(unlink(at("fake/capi/libwhelk_fake.so").text), 0);
 }
 
 static void a_file_that_does_not_open_is_passed_over_or_named(void **state)
@@ -124,6 +134,7 @@ static void a_given_path_is_the_only_one_tried(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(what_lies_beside_a_plain_install_is_not_opened),
         cmocka_unit_test(each_place_goes_before_the_next),
         cmocka_unit_test(a_file_that_does_not_open_is_passed_over_or_named),
         cmocka_unit_test(a_given_path_is_the_only_one_tried),
