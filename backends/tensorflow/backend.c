@@ -66,13 +66,28 @@ static wk_error *add_session(model_state *model, int device, wk_buf *source)
     *shared = (shared_session){.next = model->sessions, .device = device};
     model->sessions = shared;
     wk_error *err = wk_tf_session_init(&shared->session, &model->options, device, source);
+    if (!err && device >= 0 && !wk_tf_session_has_gpu(&shared->session, device))
+        err = wk_errorf(WK_UNAVAILABLE,
+                        "TensorFlow cannot use GPU %d for model '%s'; list the others in the "
+                        "instance group's gpus",
+                        device, model->options.model);
     if (err)
         drop_unused_sessions(model);
-    else if (device >= 0 && !wk_tf_session_has_gpu(&shared->session, device))
-        WK_HOST_LOG(WARN,
-                    "model '%s': KIND_GPU has no effect: TensorFlow cannot use GPU %d. It needs a "
-                    "build with CUDA, and CUDA's libraries",
-                    model->options.model, device);
+    return err;
+}
+
+/* An engine without CUDA, or without CUDA's libraries, would run a GPU's instances on the CPU. */
+static wk_error *settle_gpus(const wk_tf_options *options, wk_hosted_model *model)
+{
+    if (!wk_hosted_model_gpus(model))
+        return NULL;
+    wk_tf_options plain = {.settings = options->settings, .intra_threads = 1};
+    wk_tf_session probe = {0};
+    wk_error *err = wk_tf_session_init_empty(&probe, &plain, 0);
+    if (!err && !wk_tf_session_has_gpu(&probe, 0))
+        err = wk_hosted_model_decline_gpus(
+            model, "TensorFlow finds no GPU; it needs a build with CUDA, and CUDA's libraries");
+    wk_tf_session_fini(&probe);
     return err;
 }
 
@@ -84,6 +99,7 @@ static wk_error *load_model(model_state *state, const wk_tf_settings *settings,
     WK_TRY(wk_tf_open(settings->library, model));
     WK_TRY(wk_tf_load_operations(model));
     WK_TRY(wk_tf_pools_join(options));
+    WK_TRY(settle_gpus(options, model));
     WK_TRY(add_session(state, WK_TF_CPU, source));
     WK_TRY(wk_tf_contract_init(&state->contract, model, options, &state->sessions->session,
                                wk_buf_str(source)));
@@ -196,4 +212,5 @@ const wk_backend_table wk_this_backend = {
     .init_instance = init_instance,
     .fini_instance = fini_instance,
     .execute = execute,
+    .uses_gpus = true,
 };

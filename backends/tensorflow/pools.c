@@ -32,7 +32,7 @@ static wk_error *start(const wk_tf_options *model, int budget)
                              .intra_threads = model->intra_threads,
                              .spare_threads = budget};
     wk_tf_session session = {0};
-    wk_error *err = wk_tf_session_init_empty(&session, &options);
+    wk_error *err = wk_tf_session_init_empty(&session, &options, WK_TF_CPU);
     wk_tf_session_fini(&session);
     shared_threads = err ? 0 : model->intra_threads;
     return err;

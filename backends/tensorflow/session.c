@@ -226,10 +226,10 @@ wk_error *wk_tf_session_init(wk_tf_session *session, const wk_tf_options *option
     return err ? explain(err, options) : NULL;
 }
 
-wk_error *wk_tf_session_init_empty(wk_tf_session *session, const wk_tf_options *options)
+wk_error *wk_tf_session_init_empty(wk_tf_session *session, const wk_tf_options *options, int device)
 {
     loader self;
-    wk_error *err = loader_init(&self, options, WK_TF_CPU);
+    wk_error *err = loader_init(&self, options, device);
     if (!err)
         err = import(&self, session, WK_STR(""), WK_TF_ANY_DEVICE);
     loader_fini(&self);

@@ -14,9 +14,9 @@ typedef struct {
 WK_NODISCARD wk_error *wk_tf_session_init(wk_tf_session *session, const wk_tf_options *options,
                                           int device, wk_buf *source);
 
-/* The same for a session on the CPU that has no model. */
+/* The same for a session that has no model. */
 WK_NODISCARD wk_error *wk_tf_session_init_empty(wk_tf_session *session,
-                                                const wk_tf_options *options);
+                                                const wk_tf_options *options, int device);
 void wk_tf_session_fini(wk_tf_session *session);
 
 /* The node of "node" or "node:1", or NULL. */
