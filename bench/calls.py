@@ -9,14 +9,15 @@ import http.client
 import json
 import socket
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import grpc
 import numpy as np
 import tritonclient.grpc
 import tritonclient.http
+from numpy.typing import NDArray
 from tritonclient.grpc import service_pb2
-from tritonclient.utils import np_to_triton_dtype
+from tritonclient.utils import np_to_triton_dtype, serialize_byte_tensor
 
 from bench.models import Model, Sample
 from scripts.peers.triton import LOOPBACK, Ports
@@ -38,10 +39,20 @@ class Traffic(NamedTuple):
     exchanges: list[Exchange]
 
 
+def _raw(tensor: NDArray[Any]) -> bytes:
+    return (
+        bytes(serialize_byte_tensor(tensor).item()) if tensor.dtype == object else tensor.tobytes()
+    )
+
+
 def _check(model: Model, sample: Sample, result: tritonclient.http.InferResult) -> None:
     for name, wanted in sample.outputs.items():
         got = result.as_numpy(name)
-        if got is None or got.shape != wanted.shape or not np.allclose(got, wanted, rtol=1e-4):
+        if (
+            got is None
+            or got.shape != wanted.shape
+            or not np.allclose(got, wanted, 1e-4, model.tolerance)
+        ):
             raise SetupError(f"wrong answer for {name} of {model.name}: {got}, not {wanted}")
 
 
@@ -66,7 +77,7 @@ def _over_http(ports: Ports, model: Model, binary: bool) -> Traffic:
         inputs = [
             {"name": name, "shape": tensor.shape, "datatype": np_to_triton_dtype(tensor.dtype)}
             | (
-                {"parameters": {"binary_data_size": tensor.nbytes}}
+                {"parameters": {"binary_data_size": len(_raw(tensor))}}
                 if binary
                 else {"data": tensor.ravel().tolist()}
             )
@@ -76,7 +87,7 @@ def _over_http(ports: Ports, model: Model, binary: bool) -> Traffic:
         body = json.dumps({"inputs": inputs, **options}, separators=(",", ":")).encode()
         fields = {JSON_LENGTH: len(body)} if binary else {}
         if binary:
-            body += b"".join(tensor.tobytes() for tensor in sample.inputs.values())
+            body += b"".join(_raw(tensor) for tensor in sample.inputs.values())
         fields["Content-Length"] = len(body)
         exchange, length = _http(ports.http, f"POST /v2/models/{model.name}/infer", fields, body)
         parse = tritonclient.http.InferResult.from_response_body
@@ -95,7 +106,7 @@ def _over_grpc(ports: Ports, model: Model) -> Traffic:
             for name, tensor in sample.inputs.items():
                 datatype = np_to_triton_dtype(tensor.dtype)
                 message.inputs.add(name=name, datatype=datatype, shape=tensor.shape)
-                message.raw_input_contents.append(tensor.tobytes())
+                message.raw_input_contents.append(_raw(tensor))
             request = message.SerializeToString()
             try:
                 reply = infer(request, timeout=PATIENCE_S, wait_for_ready=True)
@@ -106,6 +117,10 @@ def _over_grpc(ports: Ports, model: Model) -> Traffic:
             framed = (len(bare).to_bytes(5, "big") + bare for bare in (request, reply))
             exchanges.append(Exchange(*framed))
     return Traffic("grpc", exchanges)
+
+
+def get_json(ports: Ports, path: str) -> Any:
+    return json.loads(_http(ports.http, f"GET {path}", {}, b"")[0].reply)
 
 
 def health(ports: Ports) -> Traffic:

@@ -27,11 +27,13 @@ def _panel(result: Result, left: float, top: float) -> Iterator[str]:
     yield _text(left, top + 14, f"{result.workload.title} ({unit})", bold=True)
     scale = BAR_WIDTH / (max(series.values[-1] for series in best.values()) or 1)
     x = left + LABEL_WIDTH
+    rivals = [side for side in (TRITON, *result.workload.targets) if side in best]
+    ratio = result.ratio(rivals[0]) if rivals else None
     for index, (side, series) in enumerate(best.items(), start=1):
         y = top + index * LINE
         low, high = (x + scale * series.values[end] for end in (0, -1))
         width, colour = scale * series.median, COLOURS.get(side, OTHER_COLOUR)
-        label, ratio = number(series.median), result.ratio(TRITON)
+        label = number(series.median)
         if side == WHELK and ratio:
             label += f" ({ratio:.{1 if ratio >= 2 else 2}f}x)"
         yield _text(left, y + 13, side)

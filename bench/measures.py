@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import os
 import re
 import statistics
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
 from bench import calls, models
+from bench.models import Sample, Tensors
 from bench.rig import WARMUP_SHARE, Rig, Server
 from scripts import process
 
@@ -42,6 +44,38 @@ class Measure(Protocol):
     def more_is_better(self) -> bool: ...
 
     def trials(self, rig: Rig) -> Iterator[Trial]: ...
+
+
+@contextlib.contextmanager
+def on_server_cpu(rig: Rig) -> Iterator[None]:
+    os.sched_setaffinity(0, {rig.server_cpu})
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, {rig.load_cpu})
+
+
+def in_a_loop(rig: Rig, samples: Sequence[Sample], call: Callable[[Tensors], object]) -> Figure:
+    """Calls a second, in this process, with the samples' inputs in turn."""
+
+    def rate(seconds: float) -> float:
+        count, started = 0, time.perf_counter()
+        while not count or time.perf_counter() - started < seconds:
+            call(samples[count % len(samples)].inputs)
+            count += 1
+        return count / (time.perf_counter() - started)
+
+    for sample in samples:  # as a server has run them, to have its answers checked
+        call(sample.inputs)
+    rate(rig.seconds * WARMUP_SHARE)
+    return Figure(rate(rig.seconds))
+
+
+def bare_engine(rig: Rig, model: models.Model) -> Figure:
+    with on_server_cpu(rig):
+        return in_a_loop(
+            rig, model.samples, functools.partial(models.session(model.file).run, None)
+        )
 
 
 @dataclass(frozen=True)
@@ -77,26 +111,6 @@ class Throughput:
         with rig.nginx(exchange.reply) as server:
             return self._load(rig, server, calls.Traffic("http", [exchange]))
 
-    def _bare_engine(self, rig: Rig) -> Figure:
-        model = rig.model(self.model)
-
-        def rate(seconds: float) -> float:
-            count, started = 0, time.perf_counter()
-            while not count or time.perf_counter() - started < seconds:
-                engine.run(None, model.samples[count % len(model.samples)].inputs)
-                count += 1
-            return count / (time.perf_counter() - started)
-
-        os.sched_setaffinity(0, {rig.server_cpu})
-        try:
-            engine = models.session(model.file)
-            for sample in model.samples:  # as a server has run them, to have its answers checked
-                engine.run(None, sample.inputs)
-            rate(rig.seconds * WARMUP_SHARE)
-            return Figure(rate(rig.seconds))
-        finally:
-            os.sched_setaffinity(0, {rig.load_cpu})
-
     def trials(self, rig: Rig) -> Iterator[Trial]:
         for side, start in ((WHELK, rig.whelk), (TRITON, rig.triton)):
             for batching in (False, True) if self._is_concurrent else (False,):
@@ -107,7 +121,7 @@ class Throughput:
         if NGINX in self.also and rig.nginx_program:
             yield Trial(NGINX, lambda: self._fixed_reply(rig))
         if ENGINE in self.also:
-            yield Trial(ENGINE, lambda: self._bare_engine(rig))
+            yield Trial(ENGINE, lambda: bare_engine(rig, rig.model(self.model)))
 
 
 @dataclass(frozen=True)

@@ -37,6 +37,7 @@ class Model(NamedTuple):
     file: Path
     samples: list[Sample]
     member: Model | None = None  # if set, this is an ensemble that runs it CHAIN_STEPS times
+    tolerance: float = 1e-8  # of an answer, beside a relative one
 
     @property
     def is_python(self) -> bool:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from bench import measures, merlin
+from bench import measures, merlin, walkthrough
 from bench.measures import ENGINE, NGINX, TRITON, Cost, Measure, Throughput
 
 
@@ -94,6 +94,20 @@ WORKLOADS = {
         "ResNet-50, one caller",
         Throughput("resnet50", "binary", connections=1, also=(ENGINE,)),
         {ENGINE: 0.97},
+    ),
+    "netdef": Workload("ResNet-50 as a NetDef, one caller", walkthrough.NetDef(), {ENGINE: 0.97}),
+    "photos": Workload(
+        "JPEG to tensor, the walk-through's photos",
+        walkthrough.Preprocessing(),
+        {walkthrough.PILLOW: 2},
+    ),
+    "photos-served": Workload(
+        "JPEG to tensor, the same over HTTP", walkthrough.Preprocessing(with_socket=True), {}
+    ),
+    "photos-large": Workload(
+        "JPEG to tensor, photos of 12 megapixels",
+        walkthrough.Preprocessing(size=(4000, 3000)),
+        {},
     ),
     "start": Workload(
         "Start to ready", Cost(("mlp",), measures.start_ms, "ms", starts=5), {TRITON: 1 / 2}

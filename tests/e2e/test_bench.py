@@ -10,7 +10,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from bench import calls, merlin, recommender, report
+from bench import calls, chart, merlin, recommender, report, walkthrough
 from bench.measures import Figure
 from bench.rig import BATCHING, Rig
 from bench.workloads import USUAL, WORKLOADS
@@ -19,6 +19,7 @@ from scripts import process
 from scripts.shell import SetupError
 
 SHAPES = {"json": (4, 1), "binary": (4, 1), "grpc": (2, 4)}
+NEED_THE_HUB = ("resnet", "netdef")
 
 
 @pytest.fixture
@@ -87,12 +88,28 @@ def test_the_recommender_gives_numpys_answers_in_any_batch(rig):
     assert any((rig.scratch / "plans").iterdir())
 
 
+def test_preprocessing_is_held_to_pillows_own_tensors(rig, monkeypatch):
+    ours, _ = WORKLOADS["photos"].measure.trials(rig)
+    assert ours.run().value > 0
+    photo = walkthrough.photos(None)[0]
+    brighter = photo._replace(outputs={"OUTPUT": photo.outputs["OUTPUT"] + 2 * walkthrough.LEVEL})
+    monkeypatch.setattr(walkthrough, "photos", lambda _: [brighter])
+    with pytest.raises(SetupError, match="wrong answer for OUTPUT"):
+        ours.run()
+
+
 @pytest.mark.parametrize(("value", "verdict"), [(499, "met"), (501, "MISSED")])
 def test_a_row_without_peers_is_held_to_its_limit(value, verdict):
     result = report.Result(
         WORKLOADS["merlin-cached"], [report.Series("whelk", "", [Figure(value)])]
     )
     assert f"under 500: {verdict}" in report.table([result])
+
+
+def test_a_row_without_triton_is_charted_against_its_own_peer():
+    ours, peer = (report.Series(s, "", [Figure(v)]) for s, v in (("whelk", 500), ("Pillow", 200)))
+    for sides, label in (([ours, peer], ">500 (2.5x)<"), ([ours], ">500<")):
+        assert label in chart.svg([report.Result(WORKLOADS["photos"], sides)], [])
 
 
 def test_a_peer_is_credited_with_its_best_median():
@@ -122,7 +139,7 @@ def test_every_row_runs(tmp_path):
     flags.append(f"--pyarrow-python={workflows.interpreter()}")
     subprocess.run([sys.executable, "-m", "bench", *flags], cwd=environment.ROOT, check=True)
     table = (tmp_path / "results.md").read_text()
-    assert all(WORKLOADS[name].title in table for name in USUAL if name != "resnet")
+    assert all(WORKLOADS[name].title in table for name in USUAL if name not in NEED_THE_HUB)
     assert WORKLOADS["grpc"].title in "".join(
         ElementTree.parse(tmp_path / "chart.svg").getroot().itertext()
     )
