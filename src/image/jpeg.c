@@ -132,7 +132,7 @@ static void convert_inks(const decoder *d, const uint8_t *inks, uint32_t channel
     }
 }
 
-/* Lossless files, which newer libraries decode, can neither shrink nor skip rows. */
+/* Lossless files, which newer libraries decode, do not shrink. */
 static bool can_shrink(struct jpeg_decompress_struct *info)
 {
     info->scale_num = 1;
@@ -141,17 +141,16 @@ static bool can_shrink(struct jpeg_decompress_struct *info)
     return info->output_width < info->image_width;
 }
 
-/* What is skipped is still parsed, so its damage shows. */
-static void read_row(decoder *d, JDIMENSION y, bool can_skip, JSAMPROW row)
+/* Unused rows are decoded too. jpeg_skip_scanlines would save a tenth, but it loses its place in
+ * very narrow pictures and under some kinds of subsampling. */
+static void read_row(decoder *d, JDIMENSION y, JSAMPROW row)
 {
     struct jpeg_decompress_struct *info = &d->info;
-    if (can_skip && y > info->output_scanline)
-        jpeg_skip_scanlines(info, y - info->output_scanline);
     while (info->output_scanline <= y)
         jpeg_read_scanlines(info, &row, 1);
 }
 
-static void read_rows(decoder *d, bool can_skip, wk_resizer *out)
+static void read_rows(decoder *d, wk_resizer *out)
 {
     struct jpeg_decompress_struct *info = &d->info;
     JSAMPROW spare =
@@ -159,7 +158,7 @@ static void read_rows(decoder *d, bool can_skip, wk_resizer *out)
     bool converts = (uint32_t)info->output_components != out->channels;
     while (out->wanted < info->output_height) {
         uint8_t *row = wk_resizer_row(out, out->wanted);
-        read_row(d, out->wanted, can_skip, converts ? spare : row);
+        read_row(d, out->wanted, converts ? spare : row);
         if (info->out_color_space == JCS_CMYK) {
             convert_inks(d, spare, out->channels, row);
         } else if (converts) {
@@ -168,7 +167,7 @@ static void read_rows(decoder *d, bool can_skip, wk_resizer *out)
         }
         wk_resizer_advance(out);
     }
-    read_row(d, info->output_height - 1, can_skip, spare);
+    read_row(d, info->output_height - 1, spare);
 }
 
 static wk_error *decode(decoder *d, wk_str file, const wk_image_spec *spec, wk_resizer *out)
@@ -193,13 +192,12 @@ static wk_error *decode(decoder *d, wk_str file, const wk_image_spec *spec, wk_r
         info->out_color_space = wants_luma ? JCS_GRAYSCALE : JCS_RGB;
     wk_picture picture = {info->image_width, info->image_height,
                           d->orientation ? d->orientation : WK_UPRIGHT, 1};
-    bool is_lossy = can_shrink(info);
-    if (is_lossy)
+    if (can_shrink(info))
         picture.shrink = choose_shrink(&picture, spec);
     info->scale_denom = picture.shrink;
     jpeg_start_decompress(info);
     WK_TRY(wk_resizer_start(out, &picture, spec));
-    read_rows(d, is_lossy, out);
+    read_rows(d, out);
     /* Only a single Huffman scan notices by itself that data is missing. */
     return d->ran_out && (jpeg_has_multiple_scans(info) || info->arith_code) ? truncated() : NULL;
 }

@@ -42,7 +42,7 @@ SCALINGS = {
 V1_TYPES = ("UINT8", "INT8", "UINT16", "INT16", "INT32", "FP32", "FP64")
 MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 COLOURS = {"red": (200, 20, 10), "green": (20, 180, 10), "blue": (10, 20, 160)}
-SIZES = [(W, H), (2 * W, 2 * H), (1, 1), (5, 3), (300, 7), (3, 200), (211, 333), (640, 481)]
+SIZES = [(W, H), (2 * W, 2 * H), (1, 1), (5, 3), (300, 7), (2, 77), (211, 333), (640, 481)]
 
 
 def preprocessor(name, dims=(H, W, 3), datatype="FP32", *, batch=8, file=FILE, more="", **given):
@@ -74,6 +74,7 @@ def common_models():
         preprocessor("together", more=together),
         preprocessor("unbatched", batch=0),
         preprocessor("as_numbers", file=Tensor("INPUT", "UINT8", (-1,))),
+        Model("named", V1_CONFIG + 'backend: "image_preprocess"', {"1/.keep": b""}),
         classifier("preprocess_inception_ensemble"),
     ]
 
@@ -268,13 +269,18 @@ def test_real_opencv_gives_the_same(server):
     sizes = [*SIZES, *np.random.default_rng(3).integers(1, 900, (20, 2))]
     files = [saved(noise(*size), kind) for size in sizes for kind in ("PNG", "JPEG")]
     files += [VARIANTS[name]() for name in ("png-rgba", "png-palette-trns", "jpeg-grey")]
+    exact = len(files)
+    files += [saved(noise(90, 71), "JPEG", exif=exif(turn)) for turn in range(2, 9)]
+    files.append(png(90, 71, 16, 2, (np.asarray(noise(90, 71)) * np.uint16(251)).astype(">u2")))
     dtypes = {datatype: np.dtype(DTYPES[datatype]).name for datatype in V1_TYPES}
     question = pickle.dumps((files, (W, H), SCALINGS, dtypes))
     command = [pypi.environment("opencv"), "-c", OPENCV]
     answer = subprocess.run(command, input=question, stdout=subprocess.PIPE, check=True).stdout
     rgb, grey, scaled = pickle.loads(answer)
-    for content, colours, greys in zip(files, rgb, grey, strict=True):
-        np.testing.assert_array_equal(convert(server, "plain", content)[0], colours)
+    for n, (content, colours, greys) in enumerate(zip(files, rgb, grey, strict=True)):
+        np.testing.assert_allclose(
+            convert(server, "plain", content)[0], colours, 0, int(n >= exact)
+        )
         np.testing.assert_allclose(convert(server, "grey", content)[0, ..., 0], greys, atol=1)
     for model, expected in scaled.items():
         np.testing.assert_allclose(convert(server, model, files[0])[0], expected, rtol=1e-15)
@@ -305,7 +311,7 @@ def test_a_bad_image_is_named_by_its_place(server, name):
 
 def test_a_bad_image_spares_the_other_requests_of_its_batch(either):
     good = saved(scene(), "JPEG")
-    convert(either, "plain", good)
+    convert(either, "plain", good)  # so that the threads share one client
     with ThreadPoolExecutor(3) as pool:
         requests = [[good, good], [good, good[:-60]], [good]]
         first, bad, last = (pool.submit(convert, either, "together", *files) for files in requests)
@@ -347,6 +353,11 @@ def test_it_stands_in_for_the_library_of_triton_1(server, model):
     assert (config["platform"], config["backend"]) == ("custom", "image_preprocess")
     assert server.get(f"/v2/models/{model}").json()["platform"] == "custom"
     assert f"'{model}': the image_preprocess backend stands in for libimagepre" in server.log
+
+
+def test_the_old_config_with_a_backend_line_suits_both_servers(either):
+    tensor = convert(either, "named", saved(Image.new("RGB", (9, 9), (192, 192, 192)), "PNG"))
+    np.testing.assert_array_equal(tensor, np.full((1, 3, 224, 224), 0.5, np.float32), strict=True)
 
 
 def test_what_is_not_honoured_is_logged(server):
