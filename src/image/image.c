@@ -28,17 +28,20 @@ static pixel_walk upright_walk(const wk_resizer *pixels)
     return (pixel_walk){origin, column_step, row_step};
 }
 
-static uint32_t source_of(const wk_image_spec *spec, uint32_t channel)
+/* A grey picture has one sample for all the tensor's channels. */
+static uint32_t source_of(const wk_image_spec *spec, const wk_resizer *pixels, uint32_t channel)
 {
-    return spec->bgr ? spec->channels - 1 - channel : channel;
+    if (pixels->channels == 1)
+        return 0;
+    return spec->bgr ? 2 - channel : channel;
 }
 
 /* The usual tensor from an upright picture, by arithmetic in place of the table. */
-WK_KERNEL void write_floats(const wk_image_recipe *recipe, const uint8_t *pixels, char *tensor)
+WK_KERNEL void write_floats(const wk_image_recipe *recipe, const wk_resizer *pixels, char *tensor)
 {
     const wk_image_spec *spec = &recipe->spec;
     size_t count = (size_t)spec->width * spec->height;
-    const wk_any_u32 *restrict in = (const wk_any_u32 *)pixels;
+    const wk_any_u32 *restrict in = (const wk_any_u32 *)pixels->pixels;
     wk_any_float *restrict out = (wk_any_float *)tensor;
     double factors[3];
     double addends[3];
@@ -47,7 +50,7 @@ WK_KERNEL void write_floats(const wk_image_recipe *recipe, const uint8_t *pixels
         uint32_t channel = c < spec->channels ? c : 0;
         factors[c] = recipe->factors[channel];
         addends[c] = recipe->addends[channel];
-        shifts[c] = 8 * source_of(spec, channel);
+        shifts[c] = 8 * source_of(spec, pixels, channel);
     }
     if (spec->layout == WK_IMAGE_NHWC && spec->channels == 3) {
         for (size_t i = 0; i < count; i++) {
@@ -62,7 +65,7 @@ WK_KERNEL void write_floats(const wk_image_recipe *recipe, const uint8_t *pixels
     }
 }
 
-WK_WIDE static void write_floats_wide(const wk_image_recipe *recipe, const uint8_t *pixels,
+WK_WIDE static void write_floats_wide(const wk_image_recipe *recipe, const wk_resizer *pixels,
                                       char *tensor)
 {
     write_floats(recipe, pixels, tensor);
@@ -78,7 +81,7 @@ WK_KERNEL void write_elements(const wk_image_recipe *recipe, const wk_resizer *p
     size_t pixel_step = planar ? size : size * spec.channels;
     size_t channel_step = planar ? size * spec.width * spec.height : size;
     for (uint32_t c = 0; c < spec.channels; c++) {
-        const uint8_t *in = pixels->pixels + walk.origin + source_of(&spec, c);
+        const uint8_t *in = pixels->pixels + walk.origin + source_of(&spec, pixels, c);
         char *out = tensor + c * channel_step;
         for (ptrdiff_t y = 0, written = 0; y < spec.height; y++) {
             for (ptrdiff_t x = 0; x < spec.width; x++, written++)
@@ -92,9 +95,9 @@ static void write_tensor(const wk_image_recipe *recipe, const wk_resizer *pixels
 {
     if (recipe->is_affine && pixels->orientation == WK_UPRIGHT) {
         if (pixels->is_wide)
-            write_floats_wide(recipe, pixels->pixels, tensor);
+            write_floats_wide(recipe, pixels, tensor);
         else
-            write_floats(recipe, pixels->pixels, tensor);
+            write_floats(recipe, pixels, tensor);
         return;
     }
     switch (wk_type_size(recipe->spec.type)) {

@@ -186,8 +186,11 @@ static wk_error *decode(decoder *d, wk_str file, const wk_image_spec *spec, wk_r
     }
 
     /* A file's own luma costs less, but OpenCV's users get grey from the colours. */
-    bool wants_luma = spec->channels == 1 &&
-                      (spec->filter != WK_IMAGE_LINEAR || info->jpeg_color_space == JCS_GRAYSCALE);
+    bool wants_luma = info->jpeg_color_space == JCS_GRAYSCALE ||
+                      (spec->channels == 1 && spec->filter != WK_IMAGE_LINEAR);
+    wk_image_spec decoded = *spec;
+    if (wants_luma)
+        decoded.channels = 1;
     if (info->out_color_space != JCS_CMYK)
         info->out_color_space = wants_luma ? JCS_GRAYSCALE : JCS_RGB;
     wk_picture picture = {info->image_width, info->image_height,
@@ -196,7 +199,7 @@ static wk_error *decode(decoder *d, wk_str file, const wk_image_spec *spec, wk_r
         picture.shrink = choose_shrink(&picture, spec);
     info->scale_denom = picture.shrink;
     jpeg_start_decompress(info);
-    WK_TRY(wk_resizer_start(out, &picture, spec));
+    WK_TRY(wk_resizer_start(out, &picture, &decoded));
     read_rows(d, out);
     /* Only a single Huffman scan notices by itself that data is missing. */
     return d->ran_out && (jpeg_has_multiple_scans(info) || info->arith_code) ? truncated() : NULL;

@@ -61,7 +61,7 @@ typedef struct {
     wk_axis across;
     wk_axis down;
     unsigned orientation;
-    uint32_t channels;
+    uint32_t channels; /* 1 for a grey JPEG, whatever the tensor has */
     wk_image_filter filter;
     bool is_wide;    /* see vector.h */
     uint8_t *pixels; /* the result: down.count rows of across.count */
