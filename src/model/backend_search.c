@@ -17,7 +17,6 @@ static const struct {
 } ways_forward[] = {
     {"tensorrt", "whelk cannot run a TensorRT plan, which is code for one kind of GPU. Serve the "
                  "ONNX model that the plan was built from"},
-    {"tensorflow", "whelk has no TensorFlow backend. Convert the model with tf2onnx"},
     {"openvino", "whelk has no OpenVINO backend. Serve the ONNX model that it was converted from"},
     {"fil", "whelk has no FIL backend. Convert the forest with onnxmltools"},
 };
