@@ -19,7 +19,7 @@ static wk_error *read_broadcast_axis(wk_c2_step *step, int64_t *axis)
     if (!letter.len)
         return NULL;
     const char *order = wk_c2_has_channels_last(step) ? "NHWC" : "NCHW";
-    const char *found = memchr(order, letter.ptr[0], strlen(order));
+    const char *found = letter.ptr[0] ? strchr(order, letter.ptr[0]) : NULL;
     if (*axis >= 0 || letter.len > 1 || !found)
         return wk_errorf(WK_INVALID_ARG, "axis_str must be one letter of %s, and excludes axis",
                          order);
