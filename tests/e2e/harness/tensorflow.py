@@ -30,7 +30,7 @@ def folder():
 def variables():
     """What a server needs in its environment to find the engine. Skips where that cannot run."""
     if "thread" in environment.SANITIZE:
-        pytest.skip("TensorFlow is not instrumented, so TSan takes its own locking for races")
+        pytest.skip("TensorFlow is not instrumented, so TSan cannot see how its threads meet")
     return {VARIABLE: folder() / engines.TENSORFLOW_LIBRARY}
 
 
