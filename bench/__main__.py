@@ -93,6 +93,8 @@ def caption(options: argparse.Namespace) -> list[str]:
         f"Triton 2.51 with {backend} ONNX backend. "
         f"Median and range of {options.rounds} x {options.seconds:g} s; every reply checked.",
     ]
+    if any(row.startswith("perf-") for row in options.rows or USUAL):
+        lines.append("In the rows of perf_client, only each reply's status is checked.")
     if onnxruntime.__version__ != engine:
         lines.append(f"The bare engine is another version, {onnxruntime.__version__}.")
     return lines

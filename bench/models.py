@@ -110,12 +110,12 @@ def mlp() -> onnx.ModelProto:
     return graph.model([batch_of("features", [64])], [batch_of("score", [1])])
 
 
-def slow() -> onnx.ModelProto:
-    """Five billion floating-point operations on a small input."""
+def slow(layers: int = 40) -> onnx.ModelProto:
+    """Eight layers do a billion floating-point operations, on a small input."""
     graph = Graph()
     x = graph.add("Expand", "x", graph.constant(np.array([1, 1024, 256], np.int64)))
     shift = graph.constant(np.roll(np.eye(256, dtype=np.float32), 1, axis=0))
-    for _ in range(40):
+    for _ in range(layers):
         x = graph.add("MatMul", x, shift)
     graph.add("ReduceMax", x, output="y", axes=[1], keepdims=0)
     return graph.model([batch_of("x", [1, 256])], [batch_of("y", [256])])
@@ -132,6 +132,7 @@ class Recipe(NamedTuple):
 
 RECIPES = {
     "add_sub": Recipe(add_sub, 100),
+    "brisk": Recipe(functools.partial(slow, 2), 100),  # a few milliseconds
     "mlp": Recipe(mlp, 4),
     "resnet50": Recipe(resnet50, 2),
     "slow": Recipe(slow, 100),

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from bench import measures, merlin, walkthrough
+from bench import generators, measures, merlin, walkthrough
 from bench.measures import ENGINE, NGINX, TRITON, Cost, Measure, Throughput
 
 
@@ -108,6 +108,17 @@ WORKLOADS = {
         "JPEG to tensor, photos of 12 megapixels",
         walkthrough.Preprocessing(size=(4000, 3000)),
         {},
+    ),
+    "perf-agreement": Workload(
+        "perf_client beside perf_analyzer, a model of a few ms",
+        generators.Agreement("brisk", concurrency=2),
+        {},
+        limit=10,
+    ),
+    "perf-load": Workload(
+        "perf_client's load on add_sub, 64 connections",
+        generators.Drive("add_sub", connections=64),
+        {generators.WRK: 0.8},
     ),
     "start": Workload(
         "Start to ready", Cost(("mlp",), measures.start_ms, "ms", starts=5), {TRITON: 1 / 2}
