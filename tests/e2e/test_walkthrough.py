@@ -97,11 +97,11 @@ def walk(models, folder, perf_flags=""):
         for client in ("image_client -m resnet50_netdef -s INCEPTION", "ensemble_image_client"):
             check_classes(host.run(f"{client} images/"), CLASSES)
 
-        levels = measured_levels(host.run(SWEEP + perf_flags), [1, 2, 3, 4])
+        levels = measured_levels(host.run(f"{SWEEP} {perf_flags} 2>&1"), [1, 2, 3, 4])
         header, *rows = csv.reader((folder / "perf.csv").read_text().splitlines())
         assert ",".join(header) == CSV_HEADER
         assert sorted(int(row[0]) for row in rows) == levels
-        measured_levels(host.run(ONE_LEVEL + perf_flags), [4])
+        measured_levels(host.run(f"{ONE_LEVEL} {perf_flags} 2>&1"), [4])
 
 
 @pytest.mark.slow
@@ -111,7 +111,7 @@ def test_every_command_on_the_trained_networks(trained, tmp_path):
 
 
 def test_every_command_on_tiny_networks(tmp_path):
-    walk(walkthrough.tiny_repository(tmp_path / "models"), tmp_path, " -p 50 -s 1e9 -r 2000")
+    walk(walkthrough.tiny_repository(tmp_path / "models"), tmp_path, "-p 50 -s 1e9 -r 2000")
 
 
 def test_the_manual_has_every_command():

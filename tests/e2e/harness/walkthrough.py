@@ -129,7 +129,7 @@ class Host:
         done = subprocess.run(
             self._command(line), env=self._variables, capture_output=True, text=True, check=False
         )
-        check_sanitizers(done.stderr)
+        check_sanitizers(done.stdout + done.stderr)
         assert done.returncode == 0, f"{line}\n{done.stdout}{done.stderr}"
         return done.stdout
 
