@@ -227,7 +227,8 @@ bool wk_cache_add(wk_cache *cache, wk_cache_entry *entry, uint64_t start_ns)
 /* All are gauges, as Triton's are. */
 void wk_cache_write_metrics(wk_cache *cache, wk_buf *out)
 {
-    if (cache->plugin)
+    /* Also for another server's: custom metrics belong to the process, and no name may repeat. */
+    if (wk_cache_plugins_are_open())
         return;
     pthread_mutex_lock(&cache->lock);
     const struct {

@@ -3,6 +3,7 @@
 
 #include "model/backend.h"
 #include "telemetry/log.h"
+#include "telemetry/metric_name.h"
 
 #include <dlfcn.h>
 #include <inttypes.h>
@@ -29,6 +30,13 @@ struct wk_cache_plugin {
     operation lookup;
     operation insertion;
 };
+
+static atomic_uint open_count;
+
+bool wk_cache_plugins_are_open(void)
+{
+    return open_count > 0;
+}
 
 wk_error *wk_cache_buffers_add(TRITONCACHE_CacheEntry *entry, wk_cache_buffer buffer)
 {
@@ -89,6 +97,7 @@ static void destroy(wk_cache_plugin *plugin)
     if (plugin->library)
         dlclose(plugin->library);
     free(plugin);
+    open_count--;
 }
 
 wk_error *wk_cache_plugin_open(const char *name, const char *path, const char *config,
@@ -98,6 +107,7 @@ wk_error *wk_cache_plugin_open(const char *name, const char *path, const char *c
     wk_cache_plugin *plugin = malloc(sizeof *plugin);
     if (!plugin)
         return wk_error_no_memory();
+    open_count++;
     *plugin = (wk_cache_plugin){.name = name,
                                 .secret = secret,
                                 .lookup = {.verb = "find", .usual_refusal = WK_NOT_FOUND},
@@ -105,8 +115,10 @@ wk_error *wk_cache_plugin_open(const char *name, const char *path, const char *c
     wk_error *err = wk_plugin_open(path, &plugin->library);
     if (!err)
         err = bind_entry_points(plugin, path);
+    wk_metric_names_lend_to_cache(true);
     if (!err)
         err = wk_error_in(plugin->initialize(&plugin->state, config));
+    wk_metric_names_lend_to_cache(false);
     if (err) {
         destroy(plugin);
         return wk_error_wrap(err, "cache '%s'", name);

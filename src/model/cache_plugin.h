@@ -38,6 +38,9 @@ WK_NODISCARD wk_error *wk_cache_plugin_open(const char *name, const char *path, 
 /* Accepts NULL. */
 void wk_cache_plugin_close(wk_cache_plugin *plugin);
 
+/* In any server of the process. */
+bool wk_cache_plugins_are_open(void);
+
 /* A cache that fails costs no request its answer, so both only log. After true the caller owns
  * *bytes. */
 bool wk_cache_plugin_find(wk_cache_plugin *plugin, wk_digest key, wk_buf *bytes);

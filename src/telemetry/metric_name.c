@@ -52,6 +52,19 @@ static const char *const built_in[] = {
     "whelk_model_gpu_fallback",
 };
 
+static _Thread_local bool lends_to_cache;
+
+void wk_metric_names_lend_to_cache(bool lends)
+{
+    lends_to_cache = lends;
+}
+
+static bool is_lent(const char *family)
+{
+    return lends_to_cache && wk_str_starts(wk_str_of(family), WK_STR("nv_cache_")) &&
+           !wk_str_ends(wk_str_of(family), WK_STR("_per_model"));
+}
+
 static bool is_well_formed(const char *name, const char *allowed)
 {
     return *name && !(*name >= '0' && *name <= '9') &&
@@ -75,7 +88,8 @@ wk_error *wk_metric_name_check(const char *name, bool is_histogram)
                          "with neither a digit nor '__'",
                          WK_STR_ARG(wk_str_of(name)));
     for (size_t i = 0; i < WK_COUNT_OF(built_in); i++)
-        if (!strcmp(name, built_in[i]) || wk_metric_name_is_part_of(name, built_in[i]) ||
+        if ((!strcmp(name, built_in[i]) && !is_lent(name)) ||
+            wk_metric_name_is_part_of(name, built_in[i]) ||
             (is_histogram && wk_metric_name_is_part_of(built_in[i], name)))
             return wk_errorf(WK_INVALID_ARG,
                              "metric name '%s' clashes with the server's own '%s': choose another",

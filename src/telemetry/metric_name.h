@@ -7,6 +7,9 @@
 /* Whether the name is well formed, and no family of the server's own could write it. */
 WK_NODISCARD wk_error *wk_metric_name_check(const char *name, bool is_histogram);
 
+/* While a cache plug-in starts on this thread, it may have the names of the cache as a whole. */
+void wk_metric_names_lend_to_cache(bool lends);
+
 WK_NODISCARD wk_error *wk_label_name_check(const char *name, bool of_histogram);
 
 /* Whether a histogram or summary called `family` writes lines called `name`, such as its sum. */

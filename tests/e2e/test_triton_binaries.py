@@ -120,6 +120,7 @@ def test_their_cache_keeps_our_responses(with_plug_ins):
     answers = [server.infer("cached", wire.add_sub_request(rows)).outputs() for rows in (2, 3, 2)]
     assert answers[0] == answers[2] == server.infer("add_sub", wire.add_sub_request(2)).outputs()
     server.wait_for_metric(1, "nv_cache_num_hits_per_model", model="cached")
+    server.wait_for_metric(2, "nv_cache_num_entries")  # the plug-in's own
 
 
 def test_their_program_serves_both_protocols_and_stops(prefix, tmp_path):
