@@ -1,22 +1,17 @@
 /* backend.c: the entry points of the caffe2 backend, which runs NetDef models on ONNX Runtime.
- * The backend has the engine, a model has the session, and an instance has only scratch memory. */
+ * The backend has the engine, a model has the sessions, and an instance has only scratch memory. */
 #define WHELK_OPTIONAL
 #include "whelk/whelk.h"
 
 #include "caffe2/model.h"
 #include "kit/entry/entry.h"
+#include "onnxruntime/executor.h"
 #include "onnxruntime/opener.h"
-#include "onnxruntime/runner.h"
 
 typedef struct {
     wk_ort_opener opener;
     json_t *settings;
 } backend_state;
-
-typedef struct {
-    wk_ort_runner *runner;
-    wk_batch *batch;
-} instance_state;
 
 const char *WHELKBACKEND_SharesEngineWith(void)
 {
@@ -65,31 +60,11 @@ static void fini_model(void *state)
     wk_c2_model_fini(state);
 }
 
-static wk_error *init_instance(void *memory, void *shared, TRITONBACKEND_ModelInstance *handle)
+static wk_error *init_instance(void *executor, void *shared, TRITONBACKEND_ModelInstance *handle)
 {
-    instance_state *state = memory;
     wk_c2_model *model = shared;
-    TRITONSERVER_InstanceGroupKind kind = TRITONSERVER_INSTANCEGROUPKIND_CPU;
-    WK_TRY_HOST(TRITONBACKEND_ModelInstanceKind(handle, &kind));
-    if (kind == TRITONSERVER_INSTANCEGROUPKIND_GPU)
-        WK_HOST_LOG(WARN, "model '%s': KIND_GPU has no effect; this backend runs on the CPU",
-                    model->signature.model);
-    WK_TRY(wk_ort_runner_new(&model->session, &model->graph_signature, &state->runner));
-    return wk_batch_new(handle, &model->signature, &wk_ort_runner_calls, state->runner,
-                        &state->batch);
-}
-
-static void fini_instance(void *memory)
-{
-    instance_state *state = memory;
-    wk_batch_free(state->batch);
-    wk_ort_runner_free(state->runner);
-}
-
-static wk_error *execute(void *memory, TRITONBACKEND_Request **requests, size_t count)
-{
-    const instance_state *state = memory;
-    return wk_batch_execute(state->batch, requests, count);
+    return wk_ort_executor_init(executor, &model->sessions, handle, &model->signature,
+                                &model->graph_signature);
 }
 
 const wk_backend_table wk_this_backend = {
@@ -99,8 +74,9 @@ const wk_backend_table wk_this_backend = {
     .model_size = sizeof(wk_c2_model),
     .init_model = init_model,
     .fini_model = fini_model,
-    .instance_size = sizeof(instance_state),
+    .instance_size = sizeof(wk_ort_executor),
     .init_instance = init_instance,
-    .fini_instance = fini_instance,
-    .execute = execute,
+    .fini_instance = wk_ort_executor_fini,
+    .execute = wk_ort_execute,
+    .uses_gpus = true,
 };

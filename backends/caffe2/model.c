@@ -5,6 +5,7 @@
 #include "base/file.h"
 #include "caffe2/translate.h"
 #include "kit/settings.h"
+#include "onnxruntime/providers.h"
 
 #include <malloc.h>
 
@@ -128,11 +129,9 @@ static wk_error *translate(loading *l, wk_c2_model *model, const wk_hosted_model
     return rename_ports(&renamed->outputs, job->outputs, job->output_count, arena);
 }
 
-wk_error *wk_c2_model_init(wk_c2_model *model, const wk_hosted_model *hosted,
-                           const wk_ort_engine *engine)
+/* Fills in the model's signatures. */
+static wk_error *load(wk_c2_model *model, const wk_hosted_model *hosted, wk_ort_session *session)
 {
-    static const wk_setting no_parameters[] = {{0}};
-    WK_TRY(wk_settings_of_model(hosted, no_parameters, NULL));
     WK_TRY(wk_signature_init(&model->signature, hosted->name, hosted->config));
 
     loading l = {0};
@@ -147,14 +146,31 @@ wk_error *wk_c2_model_init(wk_c2_model *model, const wk_hosted_model *hosted,
         err = wk_onnx_finish(&l.writer, &onnx);
     wk_onnx_writer_fini(&l.writer);
     if (!err)
-        err = wk_ort_session_init_from(&model->session, engine, hosted, wk_buf_str(&onnx), false);
+        err = wk_ort_session_init_from(session, session->engine, hosted, wk_buf_str(&onnx), false);
     wk_buf_fini(&onnx);
     malloc_trim(0); /* the engine frees several copies of the weights, which malloc would keep */
     return err;
 }
 
+static wk_error *load_again(wk_ort_session *session, const wk_hosted_model *hosted)
+{
+    wk_c2_model scratch = {0};
+    wk_error *err = load(&scratch, hosted, session);
+    wk_c2_model_fini(&scratch);
+    return err;
+}
+
+wk_error *wk_c2_model_init(wk_c2_model *model, wk_hosted_model *hosted, const wk_ort_engine *engine)
+{
+    static const wk_setting parameters[] = {{.is_own = wk_ort_is_cuda_parameter}};
+    wk_ort_session *first = NULL;
+    WK_TRY(wk_settings_of_model(hosted, parameters, NULL));
+    WK_TRY(wk_ort_sessions_init(&model->sessions, engine, hosted, load_again, &first));
+    return load(model, hosted, first);
+}
+
 void wk_c2_model_fini(wk_c2_model *model)
 {
     wk_signature_fini(&model->signature);
-    wk_ort_session_fini(&model->session);
+    wk_ort_sessions_fini(&model->sessions);
 }

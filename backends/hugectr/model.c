@@ -5,6 +5,7 @@
 #include "hugectr/model.h"
 
 #include "hugectr/translate.h"
+#include "onnxruntime/providers.h"
 
 #include <inttypes.h>
 
@@ -19,6 +20,7 @@ static wk_error *load_dense(wk_ctr_model *model, const wk_hosted_model *hosted,
                             const wk_ort_engine *engine, const char *file)
 {
     wk_buf onnx = {0};
+    wk_ort_warn_of_accelerators(hosted, false);
     wk_error *err = wk_ctr_translate(&model->network, hosted->name, file, &model->ports, &onnx);
     if (!err) {
         model->labels = model->ports.outputs->dims[1];

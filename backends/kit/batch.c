@@ -246,6 +246,8 @@ static wk_error *try_run(wk_batch *batch, const wk_run *run, uint64_t start_ns)
 static void execute_run(wk_batch *batch, const wk_run *run, uint64_t start_ns)
 {
     wk_error *err = try_run(batch, run, start_ns);
+    if (wk_is_gpu(batch->home))
+        wk_batch_return_gpu(batch);
     if (!err)
         return;
     if (run->count == 1 || batch->calls->remembers_rows) {

@@ -14,11 +14,12 @@
 /* A tensor's scratch memory above this size is freed after each execution. */
 #define WK_SCRATCH_KEPT_BYTES ((size_t)4 << 20)
 
-/* A whole batch's tensor, in host memory aligned for its type. BYTES are laid out as on the wire,
+/* A whole batch's tensor, aligned for its type. BYTES are laid out as on the wire,
  * and those of an input are known to be well formed. */
 typedef struct {
     bool present; /* an input that was given; an output that is wanted */
     bool placed;  /* an output whose shape and memory are set beforehand */
+    bool on_gpu;  /* only after wk_batch_use_gpu, and never for BYTES */
     const int64_t *shape;
     size_t rank;
     void *data; /* an input's is read-only */
@@ -52,6 +53,11 @@ typedef struct wk_batch wk_batch;
 WK_NODISCARD wk_error *wk_batch_new(TRITONBACKEND_ModelInstance *instance,
                                     const wk_signature *signature, const wk_engine_calls *calls,
                                     void *engine, wk_batch **out);
+
+/* For an engine on this GPU: tensors that are there stay there. An input may then be on either
+ * side. So may a placed output, and for the others on_gpu says where the engine is to leave them.
+ * In Triton all stay on the host. */
+WK_NODISCARD wk_error *wk_batch_use_gpu(wk_batch *batch, int gpu);
 
 /* Accepts NULL. */
 void wk_batch_free(wk_batch *batch);

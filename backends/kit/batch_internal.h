@@ -3,6 +3,17 @@
 
 #include "kit/batch.h"
 
+/* Where memory is. Zeroed, it is the host's. */
+typedef struct {
+    TRITONSERVER_MemoryType type;
+    int64_t id;
+} wk_place;
+
+static inline bool wk_is_gpu(wk_place place)
+{
+    return place.type == TRITONSERVER_MEMORY_GPU;
+}
+
 /* One request's share of an input. */
 typedef struct {
     TRITONBACKEND_Input *handle; /* NULL if the request leaves it out */
@@ -11,6 +22,7 @@ typedef struct {
     size_t size;
     uint32_t buffer_count;
     const void *data; /* the first buffer */
+    wk_place place;   /* of that; on a GPU only if it is the only one */
 } wk_piece;
 
 /* A request, while it is being executed. */
@@ -31,6 +43,9 @@ typedef struct {
     void *scratch;
     size_t capacity;
     void *reply; /* a lone request's output buffer, if it was allocated before the run */
+    wk_place reply_place;
+    bool is_fetched; /* scratch has a copy of an output that is on the GPU */
+    void *on_gpu;    /* an input that was joined there; it lasts one run */
 } wk_store;
 
 struct wk_batch {
@@ -38,6 +53,8 @@ struct wk_batch {
     const wk_signature *signature;
     const wk_engine_calls *calls;
     void *engine;
+    wk_place home;                        /* where the engine works */
+    TRITONBACKEND_MemoryManager *manager; /* if that is a GPU */
 
     wk_arena arena; /* holds the five arrays below, and the stores' shapes */
     wk_tensor *inputs;
@@ -71,11 +88,34 @@ static inline void *wk_store_reserve(wk_batch *batch, wk_store *store, size_t si
     return size < store->capacity ? store->scratch : wk_store_grow(batch, store, size);
 }
 
-static inline bool wk_suits_in_place(const wk_port *port, const void *data, size_t size)
+/* Whether the engine should use a lone request's tensor where it lies. */
+static inline bool wk_suits_in_place(const wk_batch *batch, const wk_port *port, const void *data,
+                                     wk_place place, size_t size)
 {
-    return size > WK_IN_PLACE_BYTES &&
-           (port->element_size == 0 || (uintptr_t)data % port->element_size == 0);
+    bool is_near = wk_is_gpu(place) ? wk_is_gpu(batch->home) && place.id == batch->home.id
+                                    : size > WK_IN_PLACE_BYTES;
+    return is_near && (port->element_size == 0 || (uintptr_t)data % port->element_size == 0);
 }
+
+/* device.c: the half of wk_copy that involves a GPU. */
+WK_NODISCARD wk_error *wk_copy_across(void *to, wk_place to_place, const void *from,
+                                      wk_place from_place, size_t size);
+
+/* With one buffer for a state's two sides, an engine may pass a tensor through to where it is. */
+WK_NODISCARD static inline wk_error *wk_copy(void *to, wk_place to_place, const void *from,
+                                             wk_place from_place, size_t size)
+{
+    if (size && (wk_is_gpu(to_place) || wk_is_gpu(from_place)))
+        return wk_copy_across(to, to_place, from, from_place, size);
+    if (size)
+        memmove(to, from, size);
+    return NULL;
+}
+
+/* device.c: an input's memory on the GPU, or NULL if the pool has no room; and the end of all such.
+ */
+void *wk_store_borrow_gpu(wk_batch *batch, wk_store *store, size_t size);
+void wk_batch_return_gpu(wk_batch *batch);
 
 /* gather.c: fills in a member from its request, and checks it. */
 WK_NODISCARD wk_error *wk_member_read(wk_batch *batch, wk_member *member);

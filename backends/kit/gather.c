@@ -4,15 +4,16 @@
 
 #include <inttypes.h>
 
+/* *place is where the buffer is wanted, and then where it is. */
 static wk_error *read_buffer(const wk_port *port, const wk_piece *piece, uint32_t index,
-                             wk_str *out)
+                             wk_place *place, wk_str *out)
 {
     const void *data = NULL;
     uint64_t size = 0;
-    TRITONSERVER_MemoryType memory = TRITONSERVER_MEMORY_CPU;
-    int64_t device = 0;
-    WK_TRY_HOST(TRITONBACKEND_InputBuffer(piece->handle, index, &data, &size, &memory, &device));
-    if (memory == TRITONSERVER_MEMORY_GPU)
+    bool takes_gpu = wk_is_gpu(*place);
+    WK_TRY_HOST(
+        TRITONBACKEND_InputBuffer(piece->handle, index, &data, &size, &place->type, &place->id));
+    if (wk_is_gpu(*place) && !takes_gpu)
         return wk_errorf(WK_UNSUPPORTED, "input '%s' is in GPU memory; expected host memory",
                          port->name);
     *out = (wk_str){data, size};
@@ -26,20 +27,18 @@ static wk_error *wrong_buffers(const wk_port *port, const wk_piece *piece)
 }
 
 /* Writes exactly piece->size bytes. */
-static wk_error *copy_piece(const wk_port *port, const wk_piece *piece, char *to)
+static wk_error *copy_piece(const wk_port *port, const wk_piece *piece, char *to, wk_place to_place)
 {
-    if (piece->buffer_count == 1 && piece->size) {
-        memcpy(to, piece->data, piece->size);
-        return NULL;
-    }
+    if (piece->buffer_count == 1)
+        return wk_copy(to, to_place, piece->data, piece->place, piece->size);
     size_t copied = 0;
     for (uint32_t i = 0; i < piece->buffer_count; i++) {
         wk_str buffer = {0};
-        WK_TRY(read_buffer(port, piece, i, &buffer));
+        wk_place place = to_place;
+        WK_TRY(read_buffer(port, piece, i, &place, &buffer));
         if (buffer.len > piece->size - copied)
             return wrong_buffers(port, piece);
-        if (buffer.len)
-            memcpy(to + copied, buffer.ptr, buffer.len);
+        WK_TRY(wk_copy(to + copied, to_place, buffer.ptr, place, buffer.len));
         copied += buffer.len;
     }
     return copied == piece->size ? NULL : wrong_buffers(port, piece);
@@ -55,7 +54,7 @@ static wk_error *check_strings(wk_batch *batch, const wk_port *port, const wk_pi
             return wk_error_no_memory();
         }
         batch->holds_excess |= batch->joined.capacity > WK_SCRATCH_KEPT_BYTES;
-        WK_TRY(copy_piece(port, piece, joined));
+        WK_TRY(copy_piece(port, piece, joined, (wk_place){0}));
         rest.ptr = joined;
     }
     uint64_t found = 0;
@@ -77,7 +76,9 @@ static wk_error *check_data(wk_batch *batch, const wk_port *port, wk_piece *piec
 {
     if (piece->buffer_count == 1) {
         wk_str buffer = {0};
-        WK_TRY(read_buffer(port, piece, 0, &buffer));
+        bool is_read_here = port->element_size == 0 || port->scalar;
+        piece->place = is_read_here ? (wk_place){0} : batch->home;
+        WK_TRY(read_buffer(port, piece, 0, &piece->place, &buffer));
         if (buffer.len != piece->size)
             return wrong_buffers(port, piece);
         piece->data = buffer.ptr;
@@ -234,23 +235,36 @@ static wk_error *reduce_to_scalar(const wk_port *port, wk_tensor *tensor)
     return NULL;
 }
 
+static bool is_any_on_gpu(const wk_run *run, size_t index)
+{
+    for (size_t i = 0; i < run->count; i++)
+        if (wk_is_gpu(run->members[i].pieces[index].place))
+            return true;
+    return false;
+}
+
+/* Pieces that are all on the host are joined there, and then cross to the GPU in one copy. */
 static wk_error *join_data(wk_batch *batch, const wk_run *run, size_t index)
 {
     const wk_port *port = &batch->signature->inputs[index];
     const wk_piece *first = &run->members->pieces[index];
+    wk_store *store = &batch->input_stores[index];
     wk_tensor *tensor = &batch->inputs[index];
     if (run->count == 1 && first->buffer_count == 1 &&
-        wk_suits_in_place(port, first->data, first->size)) {
+        wk_suits_in_place(batch, port, first->data, first->place, first->size)) {
         tensor->data = (void *)first->data;
+        tensor->on_gpu = wk_is_gpu(first->place);
         return NULL;
     }
-    char *to = wk_store_reserve(batch, &batch->input_stores[index], tensor->size);
-    if (!to)
+    bool joins_on_gpu = wk_is_gpu(batch->home) && is_any_on_gpu(run, index);
+    char *to = joins_on_gpu ? wk_store_borrow_gpu(batch, store, tensor->size) : NULL;
+    tensor->on_gpu = to != NULL;
+    if (!to && !(to = wk_store_reserve(batch, store, tensor->size)))
         return wk_error_no_memory();
     tensor->data = to;
     for (size_t i = 0; i < run->count; i++) {
         const wk_piece *piece = &run->members[i].pieces[index];
-        WK_TRY(copy_piece(port, piece, to));
+        WK_TRY(copy_piece(port, piece, to, tensor->on_gpu ? batch->home : (wk_place){0}));
         to += piece->size;
     }
     return NULL;

@@ -3,18 +3,18 @@
 
 #include <inttypes.h>
 
-/* Adds an output to the member's response. *buffer may be NULL for size 0. */
+/* Adds an output to the member's response. *place is where it is made, and then where *buffer is.
+ * That may be NULL for size 0. */
 static wk_error *add_output(const wk_member *member, const wk_port *port, const int64_t *shape,
-                            size_t rank, size_t size, void **buffer)
+                            size_t rank, size_t size, wk_place *place, void **buffer)
 {
     TRITONBACKEND_Output *output = NULL;
-    TRITONSERVER_MemoryType memory = TRITONSERVER_MEMORY_CPU;
-    int64_t device = 0;
+    bool takes_gpu = wk_is_gpu(*place);
     WK_TRY_HOST(TRITONBACKEND_ResponseOutput(member->response, &output, port->name,
                                              (TRITONSERVER_DataType)port->type, shape,
                                              (uint32_t)rank));
-    WK_TRY_HOST(TRITONBACKEND_OutputBuffer(output, buffer, size, &memory, &device));
-    if (size && memory == TRITONSERVER_MEMORY_GPU)
+    WK_TRY_HOST(TRITONBACKEND_OutputBuffer(output, buffer, size, &place->type, &place->id));
+    if (size && wk_is_gpu(*place) && !takes_gpu)
         return wk_errorf(WK_UNSUPPORTED, "output '%s' was given GPU memory; expected host memory",
                          port->name);
     if (size && !*buffer)
@@ -50,23 +50,29 @@ wk_error *wk_plan_outputs(wk_batch *batch, const wk_run *run, bool place)
         wk_store *store = &batch->output_stores[i];
         wk_tensor *tensor = &batch->outputs[i];
         store->reply = NULL;
+        store->is_fetched = false;
         tensor->present = false;
         for (size_t j = 0; j < run->count && !tensor->present; j++)
             tensor->present =
                 run->members[j].wanted[i] || (port->state && run->members[j].keeps_state);
         /* A state must not pass through a reply, which the caller may share and overwrite. */
         adds_early = adds_early && !port->state;
-        tensor->placed = tensor->present && place && port->foreseen && foresee(batch, run, i);
+        /* On a GPU, only a reply is worth placing: the rest is best left where it is made. */
+        tensor->on_gpu = wk_is_gpu(batch->home) && port->element_size;
+        tensor->placed = tensor->present && place && port->foreseen &&
+                         (adds_early || !tensor->on_gpu) && foresee(batch, run, i);
         if (!tensor->placed) {
             adds_early = adds_early && !tensor->present;
             continue;
         }
+        store->reply_place = tensor->on_gpu ? batch->home : (wk_place){0};
         if (adds_early)
             WK_TRY(add_output(run->members, port, tensor->shape, tensor->rank, tensor->size,
-                              &store->reply));
-        tensor->data = adds_early && wk_suits_in_place(port, store->reply, tensor->size)
-                           ? store->reply
-                           : wk_store_reserve(batch, store, tensor->size);
+                              &store->reply_place, &store->reply));
+        bool is_in_place = adds_early && wk_suits_in_place(batch, port, store->reply,
+                                                           store->reply_place, tensor->size);
+        tensor->on_gpu = is_in_place && wk_is_gpu(store->reply_place);
+        tensor->data = is_in_place ? store->reply : wk_store_reserve(batch, store, tensor->size);
         if (!tensor->data)
             return wk_error_no_memory();
     }
@@ -166,7 +172,7 @@ static wk_str take(const wk_port *port, wk_str *rest, uint64_t elements)
 }
 
 static wk_error *add_state(const wk_member *member, const wk_port *port, const int64_t *shape,
-                           size_t rank, wk_str share, TRITONBACKEND_State **state)
+                           size_t rank, wk_str share, wk_place made, TRITONBACKEND_State **state)
 {
     void *buffer = NULL;
     TRITONSERVER_MemoryType memory = TRITONSERVER_MEMORY_CPU;
@@ -177,24 +183,50 @@ static wk_error *add_state(const wk_member *member, const wk_port *port, const i
     if (share.len && (!buffer || memory == TRITONSERVER_MEMORY_GPU))
         return wk_errorf(WK_INTERNAL, "state '%s' was given no host memory for its %zu bytes",
                          port->name, share.len);
-    /* With one buffer for both, an engine that passes its input through has it there already. */
-    if (share.len)
-        memmove(buffer, share.ptr, share.len);
+    return wk_copy(buffer, (wk_place){0}, share.ptr, made, share.len);
+}
+
+/* One copy of a whole batch from the GPU costs less than one for each request. */
+static wk_error *fetch(wk_batch *batch, size_t index)
+{
+    const wk_tensor *tensor = &batch->outputs[index];
+    wk_store *store = &batch->output_stores[index];
+    if (store->is_fetched)
+        return NULL;
+    if (!wk_store_reserve(batch, store, tensor->size))
+        return wk_error_no_memory();
+    WK_TRY(wk_copy(store->scratch, (wk_place){0}, tensor->data, batch->home, tensor->size));
+    store->is_fetched = true;
     return NULL;
 }
 
-static void give(const wk_batch *batch, wk_member *member, size_t index, const int64_t *shape,
+static wk_error *add_share(wk_batch *batch, const wk_member *member, size_t index,
+                           const int64_t *shape, size_t rank, wk_str share)
+{
+    const wk_tensor *tensor = &batch->outputs[index];
+    wk_place made = tensor->on_gpu ? batch->home : (wk_place){0};
+    wk_place chosen = made;
+    void *buffer = NULL;
+    WK_TRY(add_output(member, &batch->signature->outputs[index], shape, rank, share.len, &chosen,
+                      &buffer));
+    if (!tensor->on_gpu || wk_is_gpu(chosen) || !share.len || share.len == tensor->size)
+        return wk_copy(buffer, chosen, share.ptr, made, share.len);
+    WK_TRY(fetch(batch, index));
+    const char *whole = batch->output_stores[index].scratch;
+    memcpy(buffer, whole + (share.ptr - (const char *)tensor->data), share.len);
+    return NULL;
+}
+
+static void give(wk_batch *batch, wk_member *member, size_t index, const int64_t *shape,
                  size_t rank, wk_str share)
 {
     const wk_port *port = &batch->signature->outputs[index];
-    if (!member->err && member->wanted[index]) {
-        void *buffer = NULL;
-        member->err = add_output(member, port, shape, rank, share.len, &buffer);
-        if (!member->err && share.len)
-            memcpy(buffer, share.ptr, share.len);
-    }
+    if (!member->err && member->wanted[index])
+        member->err = add_share(batch, member, index, shape, rank, share);
     if (!member->err && port->state && member->keeps_state)
-        member->err = add_state(member, port, shape, rank, share, &member->states[index]);
+        member->err = add_state(member, port, shape, rank, share,
+                                batch->outputs[index].on_gpu ? batch->home : (wk_place){0},
+                                &member->states[index]);
 }
 
 static void update_states(const wk_signature *signature, wk_member *member)
@@ -232,11 +264,13 @@ void wk_scatter(wk_batch *batch, const wk_run *run)
     for (size_t i = 0; i < batch->signature->output_count; i++) {
         const wk_port *port = &batch->signature->outputs[i];
         const wk_tensor *tensor = &batch->outputs[i];
-        void *reply = batch->output_stores[i].reply;
-        if (!tensor->present || (reply && reply == tensor->data))
+        const wk_store *store = &batch->output_stores[i];
+        if (!tensor->present ||
+            (store->reply && (store->reply == tensor->data || run->members->err)))
             continue;
-        if (reply)
-            memcpy(reply, tensor->data, tensor->size);
+        if (store->reply)
+            run->members->err = wk_copy(store->reply, store->reply_place, tensor->data,
+                                        (wk_place){0}, tensor->size);
         else if (run->count > 1 || port->ragged)
             divide_output(batch, run, i);
         else

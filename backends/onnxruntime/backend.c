@@ -1,11 +1,11 @@
 /* backend.c: the entry points of the ONNX Runtime backend.
- * The backend has the engine, a model has the session, and an instance has only scratch memory. */
+ * The backend has the engine, a model has the sessions, and an instance has only scratch memory. */
 #define WHELK_OPTIONAL
 #include "whelk/whelk.h"
 
 #include "kit/entry/entry.h"
+#include "onnxruntime/executor.h"
 #include "onnxruntime/opener.h"
-#include "onnxruntime/runner.h"
 
 #include <limits.h>
 
@@ -16,14 +16,9 @@ typedef struct {
 } backend_state;
 
 typedef struct {
-    wk_ort_session session;
+    wk_ort_sessions sessions;
     wk_signature signature;
 } model_state;
-
-typedef struct {
-    wk_ort_runner *runner;
-    wk_batch *batch;
-} instance_state;
 
 static const wk_setting setting_table[] = {
     WK_ORT_SETTING_ROWS(""),
@@ -49,19 +44,26 @@ static void fini_backend(void *memory)
     json_decref(state->settings);
 }
 
+static wk_error *load_session(wk_ort_session *session, const wk_hosted_model *model)
+{
+    return wk_ort_session_init(session, session->engine, model);
+}
+
 static wk_error *load_model(model_state *state, backend_state *shared, wk_hosted_model *model,
                             wk_graph *graph)
 {
     const wk_ort_engine *engine = NULL;
     WK_TRY(wk_ort_opener_get(&shared->opener, model, &engine));
 
-    WK_TRY(wk_ort_session_init(&state->session, engine, model));
-    WK_TRY(wk_ort_session_describe(&state->session, graph));
+    wk_ort_session *first = NULL;
+    WK_TRY(wk_ort_sessions_init(&state->sessions, engine, model, load_session, &first));
+    WK_TRY(load_session(first, model));
+    WK_TRY(wk_ort_session_describe(first, graph));
     WK_TRY(wk_graph_complete(graph, model, shared->default_max_batch_size));
     WK_TRY(wk_signature_init(&state->signature, model->name, model->config));
     WK_TRY(wk_graph_check(graph, &state->signature));
     /* Past runs say nothing of the next one of a model that loops, and it could stall a caller. */
-    if (!WHELK_ModelAllowAnyThread || !state->session.runs_straight)
+    if (!WHELK_ModelAllowAnyThread || !first->runs_straight)
         return NULL;
     return wk_from_host(WHELK_ModelAllowAnyThread(model->handle));
 }
@@ -78,34 +80,14 @@ static void fini_model(void *memory)
 {
     model_state *state = memory;
     wk_signature_fini(&state->signature);
-    wk_ort_session_fini(&state->session);
+    wk_ort_sessions_fini(&state->sessions);
 }
 
-static wk_error *init_instance(void *memory, void *shared, TRITONBACKEND_ModelInstance *handle)
+static wk_error *init_instance(void *executor, void *shared, TRITONBACKEND_ModelInstance *handle)
 {
-    instance_state *state = memory;
     model_state *model = shared;
-    TRITONSERVER_InstanceGroupKind kind = TRITONSERVER_INSTANCEGROUPKIND_CPU;
-    WK_TRY_HOST(TRITONBACKEND_ModelInstanceKind(handle, &kind));
-    if (kind == TRITONSERVER_INSTANCEGROUPKIND_GPU)
-        WK_HOST_LOG(WARN, "model '%s': KIND_GPU has no effect; this backend runs on the CPU",
-                    model->signature.model);
-    WK_TRY(wk_ort_runner_new(&model->session, &model->signature, &state->runner));
-    return wk_batch_new(handle, &model->signature, &wk_ort_runner_calls, state->runner,
-                        &state->batch);
-}
-
-static void fini_instance(void *memory)
-{
-    instance_state *state = memory;
-    wk_batch_free(state->batch);
-    wk_ort_runner_free(state->runner);
-}
-
-static wk_error *execute(void *memory, TRITONBACKEND_Request **requests, size_t count)
-{
-    const instance_state *state = memory;
-    return wk_batch_execute(state->batch, requests, count);
+    return wk_ort_executor_init(executor, &model->sessions, handle, &model->signature,
+                                &model->signature);
 }
 
 const wk_backend_table wk_this_backend = {
@@ -115,8 +97,9 @@ const wk_backend_table wk_this_backend = {
     .model_size = sizeof(model_state),
     .init_model = init_model,
     .fini_model = fini_model,
-    .instance_size = sizeof(instance_state),
+    .instance_size = sizeof(wk_ort_executor),
     .init_instance = init_instance,
-    .fini_instance = fini_instance,
-    .execute = execute,
+    .fini_instance = wk_ort_executor_fini,
+    .execute = wk_ort_execute,
+    .uses_gpus = true,
 };

@@ -48,13 +48,16 @@
     X(BF16, BFLOAT16, 16)
 
 typedef struct OrtAllocator OrtAllocator;
+typedef struct OrtCUDAProviderOptionsV2 OrtCUDAProviderOptionsV2;
 typedef struct OrtEnv OrtEnv;
+typedef struct OrtIoBinding OrtIoBinding;
 typedef struct OrtMemoryInfo OrtMemoryInfo;
 typedef struct OrtOptionalTypeInfo OrtOptionalTypeInfo;
 typedef struct OrtRunOptions OrtRunOptions;
 typedef struct OrtSession OrtSession;
 typedef struct OrtSessionOptions OrtSessionOptions;
 typedef struct OrtStatus OrtStatus;
+typedef struct OrtTensorRTProviderOptionsV2 OrtTensorRTProviderOptionsV2;
 typedef struct OrtTensorTypeAndShapeInfo OrtTensorTypeAndShapeInfo;
 typedef struct OrtThreadingOptions OrtThreadingOptions;
 typedef struct OrtTypeInfo OrtTypeInfo;
@@ -118,6 +121,7 @@ typedef struct {
     X(61, OrtStatus *, GetDimensionsCount, (const OrtTensorTypeAndShapeInfo *, size_t *)) \
     X(62, OrtStatus *, GetDimensions, (const OrtTensorTypeAndShapeInfo *, int64_t *, size_t)) \
     X(65, OrtStatus *, GetTensorTypeAndShape, (const OrtValue *, OrtTensorTypeAndShapeInfo **)) \
+    X(68, OrtStatus *, CreateMemoryInfo, (const char *, int, int, int, OrtMemoryInfo **)) \
     X(69, OrtStatus *, CreateCpuMemoryInfo, (int, int, OrtMemoryInfo **)) \
     X(76, OrtStatus *, AllocatorFree, (OrtAllocator *, void *)) \
     X(78, OrtStatus *, GetAllocatorWithDefaultOptions, (OrtAllocator **)) \
@@ -136,13 +140,36 @@ typedef struct {
     X(127, OrtStatus *, GetStringTensorElementLength, (const OrtValue *, size_t, size_t *)) \
     X(128, OrtStatus *, GetStringTensorElement, (const OrtValue *, size_t, size_t, void *)) \
     X(130, OrtStatus *, AddSessionConfigEntry, (OrtSessionOptions *, const char *, const char *)) \
+    X(133, OrtStatus *, RunWithBinding, \
+      (OrtSession *, const OrtRunOptions *, const OrtIoBinding *)) \
+    X(134, OrtStatus *, CreateIoBinding, (OrtSession *, OrtIoBinding **)) \
+    X(135, void, ReleaseIoBinding, (OrtIoBinding *)) \
+    X(136, OrtStatus *, BindInput, (OrtIoBinding *, const char *, const OrtValue *)) \
+    X(137, OrtStatus *, BindOutput, (OrtIoBinding *, const char *, const OrtValue *)) \
+    X(138, OrtStatus *, BindOutputToDevice, (OrtIoBinding *, const char *, const OrtMemoryInfo *)) \
+    X(140, OrtStatus *, GetBoundOutputValues, \
+      (const OrtIoBinding *, OrtAllocator *, OrtValue ***, size_t *)) \
+    X(141, void, ClearBoundInputs, (OrtIoBinding *)) \
+    X(142, void, ClearBoundOutputs, (OrtIoBinding *)) \
     X(147, OrtStatus *, SetGlobalIntraOpNumThreads, (OrtThreadingOptions *, int)) \
     X(148, OrtStatus *, SetGlobalInterOpNumThreads, (OrtThreadingOptions *, int)) \
     X(149, OrtStatus *, SetGlobalSpinControl, (OrtThreadingOptions *, int)) \
     X(151, OrtStatus *, CreateEnvWithCustomLoggerAndGlobalThreadPools, \
       (wk_ort_logger, void *, wk_ort_enum, const char *, const OrtThreadingOptions *, OrtEnv **)) \
     X(165, OrtStatus *, AddRunConfigEntry, (OrtRunOptions *, const char *, const char *)) \
+    X(170, OrtStatus *, SessionOptionsAppendExecutionProvider_TensorRT_V2, \
+      (OrtSessionOptions *, const OrtTensorRTProviderOptionsV2 *)) \
+    X(171, OrtStatus *, CreateTensorRTProviderOptions, (OrtTensorRTProviderOptionsV2 **)) \
+    X(172, OrtStatus *, UpdateTensorRTProviderOptions, \
+      (OrtTensorRTProviderOptionsV2 *, const char *const *, const char *const *, size_t)) \
+    X(174, void, ReleaseTensorRTProviderOptions, (OrtTensorRTProviderOptionsV2 *)) \
     X(192, OrtStatus *, HasValue, (const OrtValue *, int *)) \
+    X(204, OrtStatus *, SessionOptionsAppendExecutionProvider_CUDA_V2, \
+      (OrtSessionOptions *, const OrtCUDAProviderOptionsV2 *)) \
+    X(205, OrtStatus *, CreateCUDAProviderOptions, (OrtCUDAProviderOptionsV2 **)) \
+    X(206, OrtStatus *, UpdateCUDAProviderOptions, \
+      (OrtCUDAProviderOptionsV2 *, const char *const *, const char *const *, size_t)) \
+    X(208, void, ReleaseCUDAProviderOptions, (OrtCUDAProviderOptionsV2 *)) \
     X(228, OrtStatus *, RegisterCustomOpsLibrary_V2, (OrtSessionOptions *, const char *)) \
     X(250, OrtStatus *, CastTypeInfoToOptionalTypeInfo, \
       (const OrtTypeInfo *, const OrtOptionalTypeInfo **)) \

@@ -10,6 +10,7 @@
 typedef struct {
     OrtValue *view; /* over `data` with `shape`; kept between runs */
     const void *data;
+    bool on_gpu;
     int64_t *shape;
     size_t rank;
     OrtValue *owned; /* holds the engine's memory; lasts one run */
@@ -27,23 +28,33 @@ struct wk_ort_runner {
     const char **names; /* the arguments of a run, in the same order */
     OrtValue **values;
     bool owns_values;
+    OrtIoBinding *binding; /* on a GPU */
 };
 
-static wk_error *view_of(const wk_ort_engine *engine, const wk_port *port, const wk_tensor *tensor,
+static const OrtMemoryInfo *memory_of(const wk_ort_runner *runner, const wk_tensor *tensor)
+{
+    return tensor->on_gpu ? runner->session->gpu_memory : runner->engine->host_memory;
+}
+
+static wk_error *view_of(const wk_ort_runner *runner, const wk_port *port, const wk_tensor *tensor,
                          port_state *state, OrtValue **out)
 {
-    bool same = state->view && state->data == tensor->data && state->rank == tensor->rank;
+    const wk_ort_engine *engine = runner->engine;
+    bool same = state->view && state->data == tensor->data && state->on_gpu == tensor->on_gpu &&
+                state->rank == tensor->rank;
     for (size_t i = 0; same && i < tensor->rank; i++)
         same = state->shape[i] == tensor->shape[i];
     if (!same) {
         engine->api.ReleaseValue(state->view);
         state->view = NULL;
         state->data = tensor->data;
+        state->on_gpu = tensor->on_gpu;
         state->rank = tensor->rank;
         memcpy(state->shape, tensor->shape, tensor->rank * sizeof *tensor->shape);
-        WK_TRY(WK_ORT(engine, CreateTensorWithDataAsOrtValue(
-                                  engine->host_memory, tensor->data, tensor->size, tensor->shape,
-                                  tensor->rank, wk_ort_element_type(port->type), &state->view)));
+        WK_TRY(WK_ORT(
+            engine, CreateTensorWithDataAsOrtValue(memory_of(runner, tensor), tensor->data,
+                                                   tensor->size, tensor->shape, tensor->rank,
+                                                   wk_ort_element_type(port->type), &state->view)));
     }
     *out = state->view;
     return NULL;
@@ -147,7 +158,7 @@ static wk_error *list_inputs(wk_ort_runner *runner, const wk_tensor *inputs, siz
             WK_TRY(copy_strings_in(runner->engine, &inputs[i], &state->owned));
             runner->values[at] = state->owned;
         } else {
-            WK_TRY(view_of(runner->engine, port, &inputs[i], state, &runner->values[at]));
+            WK_TRY(view_of(runner, port, &inputs[i], state, &runner->values[at]));
         }
     }
     return NULL;
@@ -164,7 +175,7 @@ static wk_error *list_outputs(wk_ort_runner *runner, const wk_tensor *outputs, s
         runner->names[at] = signature->outputs[i].name;
         runner->values[at] = NULL;
         if (outputs[i].placed)
-            WK_TRY(view_of(runner->engine, &signature->outputs[i], &outputs[i], &states[i],
+            WK_TRY(view_of(runner, &signature->outputs[i], &outputs[i], &states[i],
                            &runner->values[at]));
         else
             runner->owns_values = true;
@@ -191,6 +202,43 @@ static wk_error *collect_outputs(wk_ort_runner *runner, OrtValue **values, wk_te
     return err;
 }
 
+/* The engine gives a new value also for each output that was placed. */
+static wk_error *take_bound_outputs(wk_ort_runner *runner, OrtValue **values)
+{
+    const wk_ort_engine *engine = runner->engine;
+    OrtValue **bound = NULL;
+    size_t count = 0;
+    WK_TRY(
+        WK_ORT(engine, GetBoundOutputValues(runner->binding, engine->allocator, &bound, &count)));
+    for (size_t i = 0; i < count; i++) {
+        if (values[i])
+            engine->api.ReleaseValue(bound[i]);
+        else
+            values[i] = bound[i];
+    }
+    return bound ? WK_ORT(engine, AllocatorFree(engine->allocator, (void *)bound)) : NULL;
+}
+
+/* Run would bring every output to the host. A binding leaves each where it is wanted. Binding an
+ * input copies it if it must, and the run has finished on the GPU too when it returns. */
+static wk_error *run_bound(wk_ort_runner *runner, const wk_tensor *outputs, size_t fed)
+{
+    const wk_ort_engine *engine = runner->engine;
+    OrtIoBinding *binding = runner->binding;
+    for (size_t at = 0; at < fed; at++)
+        WK_TRY(WK_ORT(engine, BindInput(binding, runner->names[at], runner->values[at])));
+    for (size_t i = 0, at = fed; i < runner->signature->output_count; at += outputs[i++].present) {
+        if (outputs[i].present && outputs[i].placed)
+            WK_TRY(WK_ORT(engine, BindOutput(binding, runner->names[at], runner->values[at])));
+        else if (outputs[i].present)
+            WK_TRY(WK_ORT(engine, BindOutputToDevice(binding, runner->names[at],
+                                                     memory_of(runner, &outputs[i]))));
+    }
+    WK_TRY(WK_ORT(engine,
+                  RunWithBinding(runner->session->handle, runner->session->run_options, binding)));
+    return runner->owns_values ? take_bound_outputs(runner, runner->values + fed) : NULL;
+}
+
 static wk_error *run(void *engine, const wk_tensor *inputs, wk_tensor *outputs)
 {
     wk_ort_runner *runner = engine;
@@ -198,9 +246,13 @@ static wk_error *run(void *engine, const wk_tensor *inputs, wk_tensor *outputs)
     WK_TRY(list_inputs(runner, inputs, &fed));
     size_t listed = fed;
     WK_TRY(list_outputs(runner, outputs, &listed));
-    WK_TRY(WK_ORT(runner->engine, Run(runner->session->handle, runner->session->run_options,
-                                      runner->names, (const OrtValue *const *)runner->values, fed,
-                                      runner->names + fed, listed - fed, runner->values + fed)));
+    if (runner->binding)
+        WK_TRY(run_bound(runner, outputs, fed));
+    else
+        WK_TRY(
+            WK_ORT(runner->engine, Run(runner->session->handle, runner->session->run_options,
+                                       runner->names, (const OrtValue *const *)runner->values, fed,
+                                       runner->names + fed, listed - fed, runner->values + fed)));
     return runner->owns_values ? collect_outputs(runner, runner->values + fed, outputs) : NULL;
 }
 
@@ -214,6 +266,10 @@ static void clear(wk_buf *buf)
 static void finish(void *engine)
 {
     wk_ort_runner *runner = engine;
+    if (runner->binding) {
+        runner->engine->api.ClearBoundInputs(runner->binding);
+        runner->engine->api.ClearBoundOutputs(runner->binding);
+    }
     for (size_t i = 0; runner->owns_values && i < runner->port_count; i++) {
         port_state *state = &runner->ports[i];
         if (!state->owned)
@@ -258,18 +314,22 @@ wk_error *wk_ort_runner_new(const wk_ort_session *session, const wk_signature *s
         return wk_error_no_memory();
     *runner =
         (wk_ort_runner){.engine = session->engine, .session = session, .signature = signature};
-    if (!allocate_ports(runner)) {
+    wk_error *err = allocate_ports(runner) ? NULL : wk_error_no_memory();
+    if (!err && session->is_on_gpu)
+        err = WK_ORT(runner->engine, CreateIoBinding(session->handle, &runner->binding));
+    if (err)
         wk_ort_runner_free(runner);
-        return wk_error_no_memory();
-    }
-    *out = runner;
-    return NULL;
+    else
+        *out = runner;
+    return err;
 }
 
 void wk_ort_runner_free(wk_ort_runner *runner)
 {
     if (!runner)
         return;
+    if (runner->binding)
+        runner->engine->api.ReleaseIoBinding(runner->binding);
     for (size_t i = 0; i < runner->port_count; i++) {
         runner->engine->api.ReleaseValue(runner->ports[i].view);
         wk_buf_fini(&runner->ports[i].found);

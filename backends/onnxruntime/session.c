@@ -5,6 +5,7 @@
 #include "kit/settings.h"
 #include "onnxruntime/control_flow.h"
 #include "onnxruntime/external_data.h"
+#include "onnxruntime/providers.h"
 
 #define WHELK_OPTIONAL
 #include "whelk/whelk.h"
@@ -62,7 +63,7 @@ static const wk_setting parameter_table[] = {
     {.name = "map_external_data",
      .kind = WK_SETTING_SWITCH,
      .offset = offsetof(parameters, maps_external_data)},
-    {0},
+    {.is_own = wk_ort_is_cuda_parameter},
 };
 
 static const struct {
@@ -86,20 +87,6 @@ static wk_ort_enum optimization_of(const wk_hosted_model *model)
                 "model '%s': optimization.graph.level %" PRId64 " has no effect; expected -1 to 2",
                 model->name, level);
     return WK_ORT_OPTIMIZE_ALL;
-}
-
-static void warn_of_accelerators(const wk_hosted_model *model)
-{
-    static const char *const keys[] = {"cpu_execution_accelerator", "gpu_execution_accelerator"};
-    const json_t *accelerators =
-        json_object_get(json_object_get(model->config, "optimization"), "execution_accelerators");
-    for (size_t i = 0; i < WK_COUNT_OF(keys); i++) {
-        const json_t *list = json_object_get(accelerators, keys[i]);
-        for (size_t j = 0; j < json_array_size(list); j++)
-            WK_HOST_LOG(WARN,
-                        "model '%s': %s '%s' has no effect; ONNX Runtime's CPU kernels are used",
-                        model->name, keys[i], wk_json_text(json_array_get(list, j), "name"));
-    }
 }
 
 static wk_error *set_threads(const wk_ort_engine *engine, const wk_hosted_model *model,
@@ -152,10 +139,15 @@ static wk_error *add_custom_operators(const wk_ort_engine *engine, const wk_host
     return NULL;
 }
 
-static wk_error *set_options(const wk_ort_engine *engine, const wk_hosted_model *model,
+static wk_error *set_options(wk_ort_session *session, const wk_hosted_model *model,
                              const parameters *wish, OrtSessionOptions *options)
 {
-    warn_of_accelerators(model);
+    const wk_ort_engine *engine = session->engine;
+    if (session->is_on_gpu) {
+        WK_TRY(wk_ort_add_providers(engine, model, session->gpu, options));
+        WK_TRY(WK_ORT(engine, CreateMemoryInfo("Cuda", WK_ORT_DEVICE_ALLOCATOR, session->gpu,
+                                               WK_ORT_DEFAULT_MEMORY, &session->gpu_memory)));
+    }
     WK_TRY(WK_ORT(engine, SetSessionLogId(options, model->name)));
     WK_TRY(WK_ORT(engine, SetSessionGraphOptimizationLevel(options, optimization_of(model))));
     WK_TRY(WK_ORT(engine, SetSessionExecutionMode(options, (wk_ort_enum)wish->execution_mode)));
@@ -169,22 +161,36 @@ static wk_error *set_options(const wk_ort_engine *engine, const wk_hosted_model 
     return add_custom_operators(engine, model, options);
 }
 
-/* The engine would fail every run over an arena that the session lacks, and only "cpu:0" exists. */
-static bool shrinks_arena(const wk_hosted_model *model, const parameters *wish)
+/* The engine would fail every run over an arena that the session lacks. A GPU's is left to the
+ * session on that GPU. */
+static wk_error *shrink_arenas(const wk_ort_session *session, const wk_hosted_model *model,
+                               const parameters *wish)
 {
-    bool shrinks = false;
+    bool on_cpu = false;
+    bool on_gpu = false;
     for (wk_str rest = wk_str_of(wish->arenas_to_shrink); rest.len;) {
         wk_str arena = wk_str_trim(wk_str_cut(&rest, ';'));
-        if (wish->memory_arena &&
-            (wk_str_eq(arena, WK_STR("cpu:0")) || wk_str_eq(arena, WK_STR("cpu"))))
-            shrinks = true;
+        wk_str number = arena;
+        wk_str kind = wk_str_cut(&number, ':');
+        uint64_t id = 0;
+        bool is_valid = !number.len || (wk_str_to_u64(number, &id) && id < 64);
+        if (is_valid && wish->memory_arena && wk_str_eq(kind, WK_STR("cpu")) && id == 0)
+            on_cpu = true;
+        else if (is_valid && wk_str_eq(kind, WK_STR("gpu")) &&
+                 (wk_hosted_model_gpus(model) >> id & 1))
+            on_gpu |= session->is_on_gpu && id == (uint64_t)session->gpu;
         else
             WK_HOST_LOG(WARN,
                         "model '%s': '%.*s' in " SHRINKAGE_KEY
                         " has no effect; there is no such arena",
                         model->name, WK_STR_ARG(arena));
     }
-    return shrinks;
+    char arenas[32] = "cpu:0";
+    if (on_gpu)
+        (void)snprintf(arenas, sizeof arenas, "%sgpu:%d", on_cpu ? "cpu:0;" : "", session->gpu);
+    if (!on_cpu && !on_gpu)
+        return NULL;
+    return WK_ORT(session->engine, AddRunConfigEntry(session->run_options, SHRINKAGE_KEY, arenas));
 }
 
 static wk_error *create_run_options(wk_ort_session *session, const wk_hosted_model *model,
@@ -196,9 +202,7 @@ static wk_error *create_run_options(wk_ort_session *session, const wk_hosted_mod
     if (!TRITONSERVER_LogIsEnabled(TRITONSERVER_LOG_VERBOSE))
         WK_TRY(WK_ORT(engine,
                       RunOptionsSetRunLogSeverityLevel(session->run_options, WK_ORT_LOG_FATAL)));
-    if (shrinks_arena(model, wish))
-        return WK_ORT(engine, AddRunConfigEntry(session->run_options, SHRINKAGE_KEY, "cpu:0"));
-    return NULL;
+    return shrink_arenas(session, model, wish);
 }
 
 /* Takes err. */
@@ -263,7 +267,7 @@ wk_error *wk_ort_session_init(wk_ort_session *session, const wk_ort_engine *engi
 
     OrtSessionOptions *options = NULL;
     WK_TRY(WK_ORT(engine, CreateSessionOptions(&options)));
-    wk_error *err = set_options(engine, model, &wish, options);
+    wk_error *err = set_options(session, model, &wish, options);
     if (!err)
         err = load(session, model, &wish, options);
     engine->api.ReleaseSessionOptions(options);
@@ -281,7 +285,7 @@ wk_error *wk_ort_session_init_from(wk_ort_session *session, const wk_ort_engine 
 
     OrtSessionOptions *options = NULL;
     WK_TRY(WK_ORT(engine, CreateSessionOptions(&options)));
-    wk_error *err = set_options(engine, model, &wish, options);
+    wk_error *err = set_options(session, model, &wish, options);
     if (!err)
         err = WK_ORT(engine, CreateSessionFromArray(engine->env, onnx.ptr, onnx.len, options,
                                                     &session->handle));
@@ -295,4 +299,6 @@ void wk_ort_session_fini(wk_ort_session *session)
         session->engine->api.ReleaseRunOptions(session->run_options);
     if (session->handle)
         session->engine->api.ReleaseSession(session->handle);
+    if (session->gpu_memory)
+        session->engine->api.ReleaseMemoryInfo(session->gpu_memory);
 }

@@ -1,4 +1,5 @@
-/* session.h: one loaded ONNX model. All of the model's instances run it, also at the same time. */
+/* session.h: one loaded ONNX model. The model's instances on its device run it, also at the same
+ * time. */
 #pragma once
 
 #include "kit/graph.h"
@@ -6,6 +7,9 @@
 
 typedef struct {
     const wk_ort_engine *engine;
+    bool is_on_gpu; /* these two are set before it is loaded, or left zero */
+    int gpu;
+    OrtMemoryInfo *gpu_memory;
     OrtSession *handle;
     OrtRunOptions *run_options;
     bool runs_straight; /* see control_flow.h */

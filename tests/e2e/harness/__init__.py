@@ -17,6 +17,7 @@ wire, rpc    HTTP and gRPC with no inference client in between
 http2        gRPC frame by frame, for what a real client would not do
 gate         A backend whose executions the test holds and releases (fixture gate)
 line         Named requests lined up for a gated model (fixture held)
+gpu          A GPU, real or a double, and a program on the C API that uses it
 oracle       Compares whelk's replies with real Triton's
 waiting      Waits for a condition, so that no test has to sleep
 """
@@ -24,5 +25,5 @@ waiting      Waits for a condition, so that no test has to sleep
 import pytest
 
 pytest.register_assert_rewrite(
-    *(f"harness.{name}" for name in ("gate", "line", "oracle", "rpc", "server", "wire"))
+    *(f"harness.{name}" for name in ("gate", "gpu", "line", "oracle", "rpc", "server", "wire"))
 )

@@ -50,6 +50,7 @@ def variables(build=BUILD):
     result = dict(os.environ)
     # Python models run in the tests' own environment, as if it had been activated.
     result["VIRTUAL_ENV"] = sys.prefix
+    result["CUDA_VISIBLE_DEVICES"] = ""  # a test that wants a GPU gets it from harness.gpu
     result["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), result.get("PATH", "")])
     linked = any(link.exists() for link in build.glob("backends/onnxruntime/libonnxruntime.so*"))
     if not linked:

@@ -5,3 +5,15 @@ set_target_properties(gpu_double PROPERTIES
 # Python loads it too, to play a client, and has no sanitizer's runtime.
 target_compile_options(gpu_double PRIVATE -fno-sanitize=all)
 target_link_options(gpu_double PRIVATE -fno-sanitize=all)
+
+if(WHELK_ONNXRUNTIME_INCLUDE_DIR)
+  add_library(engine_double MODULE engine_double.c)
+  target_include_directories(engine_double SYSTEM PRIVATE ${WHELK_ONNXRUNTIME_INCLUDE_DIR})
+  target_link_libraries(engine_double PRIVATE gpu_double ${CMAKE_DL_LIBS})
+  set_target_properties(engine_double PROPERTIES
+    LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/test-gpu INSTALL_RPATH $ORIGIN)
+endif()
+
+add_executable(embedder embedder.c)
+target_link_libraries(embedder PRIVATE tritonserver whelk_gpu deps::jansson)
+set_target_properties(embedder PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/test-gpu)

@@ -226,3 +226,41 @@ TRITONSERVER_Error *TRITONBACKEND_StateUpdate(TRITONBACKEND_State *state)
     (void)state;
     abort();
 }
+
+/* A batch on the host has no use for these. tests/e2e/test_gpu_memory.py runs one on a GPU. */
+#define UNSUPPORTED(...)                                                                           \
+    TRITONSERVER_ErrorNew(((void)(__VA_ARGS__), TRITONSERVER_ERROR_UNSUPPORTED), __func__)
+
+TRITONSERVER_Error *TRITONBACKEND_ModelInstanceModel(TRITONBACKEND_ModelInstance *instance,
+                                                     TRITONBACKEND_Model **model)
+{
+    return UNSUPPORTED(instance && model);
+}
+
+TRITONSERVER_Error *TRITONBACKEND_ModelBackend(TRITONBACKEND_Model *model,
+                                               TRITONBACKEND_Backend **backend)
+{
+    return UNSUPPORTED(model && backend);
+}
+
+TRITONSERVER_Error *TRITONBACKEND_BackendMemoryManager(TRITONBACKEND_Backend *backend,
+                                                       TRITONBACKEND_MemoryManager **manager)
+{
+    return UNSUPPORTED(backend && manager);
+}
+
+TRITONSERVER_Error *TRITONBACKEND_MemoryManagerAllocate(TRITONBACKEND_MemoryManager *manager,
+                                                        void **buffer,
+                                                        TRITONSERVER_MemoryType memory_type,
+                                                        int64_t memory_type_id, uint64_t byte_size)
+{
+    return UNSUPPORTED(manager && buffer && memory_type && memory_type_id && byte_size);
+}
+
+TRITONSERVER_Error *TRITONBACKEND_MemoryManagerFree(TRITONBACKEND_MemoryManager *manager,
+                                                    void *buffer,
+                                                    TRITONSERVER_MemoryType memory_type,
+                                                    int64_t memory_type_id)
+{
+    return UNSUPPORTED(manager && buffer && memory_type && memory_type_id);
+}
