@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from scripts import build, libraries, pypi, release
+from scripts import build, engines, libraries, pypi, release
 from scripts.shell import ROOT, SetupError, jobs, run, say
 
 C_FOLDERS = ("agents", "backends", "bench", "examples", "include", "src", "tests")
@@ -49,6 +49,7 @@ def test(variant: build.Variant, arguments: Sequence[str]) -> None:
         say("Running the unit tests")
         ctest = [libraries.tool("ctest"), "--test-dir", str(folder), f"-j{jobs()}"]
         run([*ctest, "--output-on-failure", "--no-tests=error"])
+        engines.tensorflow()  # a longer download than one test has time for
     # A file's tests share servers, so they stay together. Much of their time is spent waiting.
     workers = [] if arguments else [f"--numprocesses={jobs() + 1}", "--dist=loadfile"]
     _pytest(variant, ["-m", "not slow", *workers, *arguments])

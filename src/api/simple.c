@@ -12,9 +12,10 @@ TRITONSERVER_Error *WHELK_ServerOpen(TRITONSERVER_Server **server, const char *p
     API_TRY(wk_options_new(&options));
     options->control_mode = TRITONSERVER_MODEL_CONTROL_NONE;
     options->auto_complete = true;
-    TRITONSERVER_Error *err = !wk_path_is_folder(path) && wk_path_exists(path)
-                                  ? WHELK_ServerOptionsAddModelFile(options, path)
-                                  : TRITONSERVER_ServerOptionsSetModelRepositoryPath(options, path);
+    TRITONSERVER_Error *err =
+        (wk_path_is_folder(path) ? wk_path_is_saved_model(path) : wk_path_exists(path))
+            ? WHELK_ServerOptionsAddModelFile(options, path)
+            : TRITONSERVER_ServerOptionsSetModelRepositoryPath(options, path);
     if (!err)
         err = TRITONSERVER_ServerNew(server, options);
     wk_options_free(options);

@@ -63,6 +63,14 @@ bool wk_path_is_folder(const char *path)
     return stat(path, &status) == 0 && S_ISDIR(status.st_mode);
 }
 
+bool wk_path_is_saved_model(const char *path)
+{
+    char *graph = wk_strf("%s/saved_model.pb", path);
+    bool found = graph && wk_path_exists(graph);
+    free(graph);
+    return found;
+}
+
 bool wk_path_is_absent(const char *path)
 {
     struct stat status;

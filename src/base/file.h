@@ -14,6 +14,9 @@ WK_NODISCARD wk_error *wk_file_read_open(int fd, const char *path, size_t max_si
 bool wk_path_exists(const char *path);
 bool wk_path_is_folder(const char *path);
 
+/* Whether this is the folder of a TensorFlow SavedModel, and so one model and not a repository. */
+bool wk_path_is_saved_model(const char *path);
+
 /* Whether it is certain that nothing has this name. A broken link, or a name in a folder that may
  * not be entered, neither exists nor is absent. */
 bool wk_path_is_absent(const char *path);

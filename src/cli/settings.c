@@ -2,6 +2,8 @@
 #include "cli/settings_table.h"
 #include "cli/settings_values.h"
 
+#include "base/file.h"
+
 #include <errno.h>
 #include <inttypes.h>
 #include <sys/stat.h>
@@ -76,7 +78,7 @@ static wk_error *add_path(wk_settings *settings, const char *path, bool as_trito
     struct stat status;
     if (!is_remote && stat(path, &status) != 0)
         return wk_errorf(WK_NOT_FOUND, "cannot serve '%s': %s", path, strerror(errno));
-    if (is_remote || S_ISDIR(status.st_mode))
+    if (is_remote || (S_ISDIR(status.st_mode) && !wk_path_is_saved_model(path)))
         return wk_api(TRITONSERVER_ServerOptionsSetModelRepositoryPath(settings->options, path));
     return wk_api(WHELK_ServerOptionsAddModelFile(settings->options, path));
 }

@@ -116,6 +116,11 @@ wk_error *wk_config_set_model_file(wk_config *config, const char *file_name)
     return wk_config_put_text(config, config->model, "default_model_filename", file_name);
 }
 
+wk_error *wk_config_set_platform(wk_config *config, const char *platform)
+{
+    return wk_config_put_text(config, config->model, "platform", platform);
+}
+
 wk_error *wk_config_set_runtime(wk_config *config, const char *runtime)
 {
     return wk_config_put_text(config, config->model, "runtime", runtime);

@@ -55,6 +55,7 @@ void wk_config_drop_metrics(wk_config *config);
 /* Sets default_model_filename. */
 WK_NODISCARD wk_error *wk_config_set_model_file(wk_config *config, const char *file_name);
 
+WK_NODISCARD wk_error *wk_config_set_platform(wk_config *config, const char *platform);
 WK_NODISCARD wk_error *wk_config_set_runtime(wk_config *config, const char *runtime);
 
 /* The config has no parameter with this key yet. */

@@ -240,6 +240,8 @@ static wk_error *plan_file(const wk_location *location, wk_plan *plan)
         return wk_error_no_memory();
     plan->versions[plan->version_count++] = 1;
     WK_TRY(wk_config_set_model_file(plan->config, location->file));
+    if (wk_path_is_saved_model(location->path))
+        WK_TRY(wk_config_set_platform(plan->config, "tensorflow_savedmodel"));
     WK_TRY(wk_config_choose_backend(plan->config, location->name, NULL));
     if (!*wk_config_message(plan->config)->backend)
         return wk_errorf(WK_INVALID_ARG,

@@ -182,7 +182,11 @@ static wk_error *add_repository(const scanner *self, const wk_repository *reposi
 static wk_error *add_file(const scanner *self, const char *path)
 {
     wk_arena *arena = &self->all->arena;
-    const char *whole = wk_arena_text(arena, wk_without_last_slashes(path));
+    /* A SavedModel's folder may be given as "." or "..", which are no names for a model. */
+    wk_str given = wk_without_last_slashes(path);
+    char *real = wk_str_ends(given, WK_STR(".")) ? realpath(path, NULL) : NULL;
+    const char *whole = wk_arena_text(arena, real ? wk_str_of(real) : given);
+    free(real);
     if (!whole)
         return wk_error_no_memory();
     const char *file = wk_path_name(whole);

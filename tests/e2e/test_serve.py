@@ -3,6 +3,7 @@
 import os
 import re
 import resource
+import shutil
 import signal
 import socket
 import sys
@@ -11,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import models, wire
+from harness import models, tensorflow, wire
 from harness.server import run
 from harness.waiting import wait_until
 
@@ -91,6 +92,14 @@ def test_serves_files_and_folders_together(serve, tmp_path):
     server = serve(flags=[file, models.repository(tmp_path / "models", models.add_sub())])
     for name in ("lone", "add_sub"):
         assert server.infer(name, wire.add_sub_request()).outputs()["OUTPUT0"][:2] == [1, 2]
+
+
+def test_serves_a_saved_models_folder(serve, tmp_path):
+    exported = shutil.copytree(tensorflow.ADD_SUB, tmp_path / "exported")
+    flags = [tensorflow.ADD_SUB, f"{exported}/variables/.."]
+    server = serve(flags=flags, variables=tensorflow.variables())
+    for name in ("add_sub", "exported"):
+        tensorflow.check(server, name, tensorflow.answers()["add_sub"])
 
 
 @pytest.mark.parametrize(
