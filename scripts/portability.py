@@ -82,6 +82,7 @@ def _problems(elf: Elf, everything: dict[Path, Elf], largest_page: int) -> Itera
 def problems(prefix: Path, largest_page: int, readelf: str | Path = "readelf") -> list[str]:
     prefix = prefix.resolve()
     files = [file for folder in INSTALLED for file in sorted((prefix / folder).rglob("*"))]
+    files = [file for file in files if file.suffix != ".o"]  # a build folder has them there too
     everything = {file: Elf(file, readelf) for file in filter(is_elf, files)}
     if not everything:
         return [f"{prefix} holds no program and no library"]

@@ -49,5 +49,12 @@ def test_a_library_must_be_on_the_run_path(tmp_path):
     assert problems(tmp_path, *user, "-Wl,-rpath,$ORIGIN") == []
 
 
+def test_the_objects_of_a_build_folder_are_passed_over(tmp_path):
+    problems(tmp_path, SOUND)
+    command = [*libraries.compiler(), "-c", "-xc", "-", "-o", tmp_path / "lib" / "x.c.o"]
+    subprocess.run(command, input=SOUND, text=True, check=True)
+    assert portability.problems(tmp_path, PAGE) == []
+
+
 def test_an_empty_install_does_not_pass(tmp_path):
     assert portability.problems(tmp_path, PAGE) == [f"{tmp_path} holds no program and no library"]
