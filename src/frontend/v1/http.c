@@ -63,10 +63,11 @@ static void on_done(wk_errand *errand, wk_error *err, wk_str answer)
 static wk_v1_answer_form answer_form(const wk_exchange *exchange, wk_v1_action action)
 {
     wk_str format = wk_v1_format(exchange);
-    bool asks_for_json = format.ptr ? wk_str_eq(format, WK_STR("json"))
-                                    : wk_str_eq(wk_exchange_header(exchange, WK_STR("Accept")),
-                                                WK_STR("application/json"));
-    if (asks_for_json && action == WK_V1_STATUS)
+    if (!format.ptr) {
+        wk_str accepted = wk_exchange_header(exchange, WK_STR("Accept"));
+        format = wk_str_eq(accepted, WK_STR("application/json")) ? WK_STR("json") : WK_STR("text");
+    }
+    if (wk_str_eq(format, WK_STR("json")) && action == WK_V1_STATUS)
         return WK_V1_ANSWER_JSON;
     return wk_str_eq(format, WK_STR("binary")) ? WK_V1_ANSWER_BINARY : WK_V1_ANSWER_TEXT;
 }

@@ -20,7 +20,7 @@ static WK_COLD char *grow(wk_v1_writer *w, size_t extra)
         w->failed = true;
         return NULL;
     }
-    if (w->len)
+    if (w->ptr)
         memcpy(larger, w->ptr, w->len);
     w->ptr = larger;
     w->capacity = capacity;
