@@ -20,7 +20,7 @@ from scripts.toolchains import ARM64, X86_64
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(3600)]
 
 TOOLCHAINS = {toolchain.machine: toolchain for toolchain in (X86_64, ARM64)}
-NAMES = {toolchain.toolchain.machine: name for name, toolchain in release.ARCHITECTURES.items()}
+NAMES = {variant.toolchain.machine: name for name, variant in release.ARCHITECTURES.items()}
 NO_PYTHON = {"PATH": "/nowhere"}
 
 USES_THE_HELPER = """
@@ -114,7 +114,9 @@ def test_the_wheel_is_manylinux_and_small(released, machine):
     assert wheel.name.endswith(f"-py3-none-manylinux_2_28_{machine}.whl")
     assert wheel.stat().st_size < 10e6
     with zipfile.ZipFile(wheel) as archive:
-        assert not [name for name in archive.namelist() if "libonnxruntime" in name]
+        names = set(archive.namelist())
+    assert not [name for name in names if "libonnxruntime" in name]
+    assert {"whelk/lib/pkgconfig/whelk.pc", "whelk/lib/cmake/whelk/whelk-config.cmake"} <= names
     audit = json.loads(
         output(pypi.environment("release"), "-m", "auditwheel", "show", "--json", wheel)
     )
