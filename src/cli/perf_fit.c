@@ -71,6 +71,7 @@ wk_error *wk_perf_options_fit(wk_perf_options *options, const wk_perf_model *mod
         lanes = settings->end > 0 ? (uint32_t)fmax(settings->start, settings->end) : UINT32_MAX;
     unsigned cpus = wk_cpu_budget();
     unsigned threads = asked ? WK_MIN(asked, cpus) : WK_MIN(WK_MAX(cpus / 4, 1U), 4U);
+    settings->lanes = lanes;
     settings->threads = WK_MIN(threads, lanes);
     note_idle_flags(options, model);
     return NULL;

@@ -174,8 +174,9 @@ static wk_error *make_tensor(const wk_perf_data *data, size_t input, wk_client_t
 {
     const wk_perf_settings *settings = data->settings;
     const Inference__ModelInput *declared = data->config->input[input];
-    take_default_shape(data, declared, tensor);
-    if (declared->optional && is_variable(tensor))
+    wk_client_tensor usual;
+    take_default_shape(data, declared, &usual);
+    if (declared->optional && is_variable(&usual))
         return NULL;
     if (declared->is_shape_tensor)
         return wk_errorf(WK_INVALID_ARG,

@@ -85,6 +85,15 @@ static uint64_t take_turn(worker *w)
     return w->turn - w->load->count;
 }
 
+/* For a request that names what is the lane's own: its sequence, or its slot for outputs. */
+static wk_error *encode(lane *l, const wk_inference *item)
+{
+    l->request.inputs = item->inputs;
+    l->request.input_count = item->input_count;
+    l->request.input_spans = item->input_spans;
+    return wk_client_encode(l->worker->client, &l->request);
+}
+
 /* ---- Sequences ---- */
 
 static void open_sequence(lane *l)
@@ -119,10 +128,7 @@ static wk_error *encode_next_step(lane *l)
     l->position++;
     l->parameters[2] = (wk_parameter){WK_STR("sequence_end"), WK_PARAMETER_BOOL,
                                       .as_bool = l->position == l->length};
-    l->request.inputs = step->inputs;
-    l->request.input_count = step->input_count;
-    l->request.input_spans = step->input_spans;
-    return wk_client_encode(l->worker->client, &l->request);
+    return encode(l, step);
 }
 
 /* ---- Lanes ---- */
@@ -141,10 +147,15 @@ static lane *new_lane(worker *w)
                 .next = w->lanes,
                 .request = {.model = any->model,
                             .parameters = l->parameters,
-                            .parameter_count = WK_COUNT_OF(l->parameters),
+                            .parameter_count =
+                                w->load->model->has_sequences ? WK_COUNT_OF(l->parameters) : 0,
                             .wanted = any->wanted,
                             .wanted_count = any->wanted_count,
                             .wanted_spans = any->wanted_spans}};
+    size_t slots = w->load->requests->slot_count;
+    if (slots)
+        l->request.wanted_spans +=
+            (w->lane_count * w->load->count + w->index) % slots * any->wanted_count;
     wk_arena_init_after(&l->request.arena, l, sizeof *l, size);
     w->lanes = l;
     w->lane_count++;
@@ -157,10 +168,15 @@ static void launch(lane *l, uint64_t due_ns, uint64_t now_ns)
     const wk_perf_requests *requests = w->load->requests;
     const wk_inference *request = &l->request;
     wk_error *err = NULL;
-    if (w->load->model->has_sequences)
+    if (w->load->model->has_sequences) {
         err = encode_next_step(l);
-    else
-        request = &requests->items[take_turn(w) % requests->count];
+    } else {
+        const wk_inference *item = &requests->items[take_turn(w) % requests->count];
+        if (!requests->slot_count)
+            request = item;
+        else if (request->inputs != item->inputs)
+            err = encode(l, item);
+    }
     if (err) {
         fail(w, err);
         return;

@@ -1,5 +1,5 @@
-/* requests.c: see requests.h. One region of shared memory holds every request's inputs, and one
- * place for each output, which all requests overwrite. */
+/* requests.c: see requests.h. One region of shared memory holds every request's inputs, and a
+ * slot for the outputs of each request in flight. Beyond the limits below, requests share slots. */
 #include "perf/requests.h"
 
 #include "base/clock.h"
@@ -12,6 +12,8 @@
 #include <unistd.h>
 
 #define DEFAULT_SEQUENCE_LENGTH 20
+#define MAX_SLOTS ((uint64_t)1024)
+#define MAX_SLOT_BYTES ((uint64_t)16 << 20) /* all together; a container's /dev/shm has 64 MB */
 #define SPAN_ALIGNMENT ((size_t)64)
 
 static const wk_client_tensor *item_of(const wk_perf_data *data, size_t step, size_t input)
@@ -138,11 +140,21 @@ static uint64_t output_size(wk_perf_requests *requests, const wk_perf_data *data
 
 static wk_error *lay_out(wk_perf_requests *requests, const wk_perf_data *data, uint64_t *end)
 {
-    wk_client_span *outputs = wk_arena_array(data->arena, data->config->n_output, sizeof *outputs);
+    size_t count = data->config->n_output;
+    uint64_t slot_size = SPAN_ALIGNMENT;
+    for (size_t i = 0; i < count; i++)
+        slot_size += output_size(requests, data, data->config->output[i]);
+    uint64_t most = WK_MIN(MAX_SLOTS, MAX_SLOT_BYTES / slot_size);
+    uint64_t slots = WK_MIN(most, data->settings->lanes);
+    requests->slot_count = slots ? slots : 1;
+    wk_client_span *outputs =
+        wk_arena_array(data->arena, requests->slot_count * count, sizeof *outputs);
     if (!outputs)
         return wk_error_no_memory();
-    for (size_t i = 0; i < data->config->n_output; i++)
-        outputs[i] = take_span(requests, output_size(requests, data, data->config->output[i]), end);
+    for (size_t slot = 0; slot < requests->slot_count; slot++)
+        for (size_t i = 0; i < count; i++)
+            outputs[slot * count + i] =
+                take_span(requests, output_size(requests, data, data->config->output[i]), end);
     for (wk_inference *item = requests->items; item < requests->items + requests->count; item++) {
         wk_client_span *inputs = wk_arena_array(data->arena, item->input_count, sizeof *inputs);
         if (!inputs)

@@ -18,6 +18,7 @@ typedef struct {
     size_t stream_count;
     uint32_t sequence_length; /* on average; 0 if a sequence is its stream once through */
     bool uses_output_room;
+    size_t slot_count; /* an item's wanted_spans has this many sets; 0 without shared memory */
 
     char region[64];
     bool registered;

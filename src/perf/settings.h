@@ -34,6 +34,7 @@ typedef struct {
     size_t interval_count;
     bool async; /* only printed */
     unsigned threads;
+    uint32_t lanes;           /* the most requests in flight at any level */
     uint32_t max_in_flight;   /* at a rate */
     uint32_t sequence_count;  /* at a rate */
     uint32_t sequence_length; /* 0 for that of the data's streams, or else 20 */

@@ -468,6 +468,14 @@ def test_a_folder_of_data(sent, tmp_path):
     assert (seen["IN"], seen["TEXT"]) == ([[7, 8]], [["one", "two words"]])
 
 
+def test_requests_in_flight_do_not_share_a_place_for_outputs(serve, gate):
+    held = serve(gate.model("held"), flags=["--allow-client-shm=true"])
+    flags = ["--shape=INPUT0:1", "--shared-memory=system", "--output-shared-memory-size=1024"]
+    with running(held, "held", *flags, "--concurrency-range=5", "-p", "60000"):
+        gate.next()
+        assert regions(held)[0]["byte_size"] >= 5 * 1024
+
+
 def test_room_for_outputs_in_shared_memory(either):
     flags = ["--shape=INPUT0:100,2", "--shared-memory=system", "--output-shared-memory-size"]
     assert "no effect" not in perf(either, "copier", *flags, "800").stderr
