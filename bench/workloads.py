@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from bench import generators, measures, merlin, walkthrough
+from bench import generators, in_process, measures, merlin, walkthrough
 from bench.measures import ENGINE, NGINX, TRITON, Cost, Measure, Throughput
 
 
@@ -53,6 +53,13 @@ WORKLOADS = {
         "Three-step ensemble, JSON, 64 connections",
         Throughput("add_sub_chain", "json", connections=64),
         {TRITON: 5},
+    ),
+    "in-process": Workload(
+        "add_sub in process, Triton's API", in_process.TritonsApi(), {TRITON: 1.5}
+    ),
+    "blocking": Workload("add_sub in process, WHELK_Infer", in_process.Blocking(), {}),
+    "blocking-cost": Workload(
+        "The same, beyond the engine's run", in_process.BlockingCost(), {}, limit=3
     ),
     "single": Workload(
         "add_sub, JSON, one caller",

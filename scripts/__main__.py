@@ -74,6 +74,7 @@ TARGETS = {
     "test-asan": Target("Tests under ASan and UBSan", lambda args: checks.test(build.ASAN, args)),
     "test-tsan": Target("Tests under TSan", lambda args: checks.test(build.TSAN, args)),
     "test-arm64": Target("Unit tests and an inference on arm64, under qemu", checks.test_arm64),
+    "test-gpu": Target("The tests of GPU code, on a real GPU", checks.test_gpu),
     "lint": Target("clang-format, clang-tidy, ruff and mypy", checks.lint),
     "format": Target("Format the C and the Python", lambda _: checks.reformat()),
     "bench": Target("Compare with Triton and nginx; ARGS=--help lists the options", bench),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import json
 import os
 import shutil
@@ -62,6 +63,28 @@ def test_slow(arguments: Sequence[str]) -> None:
     for variant in () if arguments else (build.ASAN, build.TSAN):
         build.build(variant, tests=True)
         _pytest(variant, ["-m", "slow", "tests/e2e/test_reload_soak.py"])
+
+
+def test_gpu(arguments: Sequence[str]) -> None:
+    """Runs the tests that otherwise get the driver's double, with NVIDIA's driver and engine."""
+    try:
+        ctypes.CDLL("libcuda.so.1")
+    except OSError as error:
+        raise SetupError(f"make test-gpu needs a GPU and NVIDIA's driver: {error}") from None
+    build.build(tests=True)
+    engines.tensorflow()
+    engine = os.environ.get("WHELK_ONNXRUNTIME_LIBRARY")  # a Jetson has a build of its own
+    folders = os.environ.get("LD_LIBRARY_PATH", "").split(os.pathsep)
+    if not engine:
+        packages = next(pypi.environment("gpu").parents[1].glob("lib/*/site-packages"))
+        engine = str(next(packages.glob("onnxruntime/capi/libonnxruntime.so*")))
+        folders += map(str, packages.glob("nvidia/*/lib"))
+    real = {
+        "WHELK_TEST_GPU": "real",
+        "WHELK_TEST_GPU_ENGINE": engine,
+        "LD_LIBRARY_PATH": os.pathsep.join(filter(None, folders)),
+    }
+    _pytest(build.RELEASE, ["-m", "gpu and not slow", *arguments], real)
 
 
 def test_arm64(arguments: Sequence[str]) -> None:

@@ -139,6 +139,7 @@ const wk_backend_table wk_this_backend = {
     .fini_instance = fini_instance,
     .execute = execute,
     .loads_instances_at_once = true,
+    .uses_gpus = true,
 };
 
 TRITONSERVER_Error *TRITONBACKEND_ModelInstanceReady(TRITONBACKEND_ModelInstance *instance)

@@ -1,6 +1,6 @@
 /* survey.c: the question is the worker's auto_complete_config(). whelk_torch/backend.py answers it
- * with {"engine", "input", "output"}, where a tensor is {"name", "type", "shape"}, so that the kit
- * completes the config as it does for other engines. */
+ * with {"engine", "no_gpu", "input", "output"}, where a tensor is {"name", "type", "shape"}, so
+ * that the kit completes the config as it does for other engines. */
 #define WHELK_OPTIONAL
 #include "pytorch/survey.h"
 
@@ -69,6 +69,8 @@ wk_error *wk_torch_survey(wk_py_worker *worker, wk_hosted_model *model, int defa
     wk_error *err = ask(worker, &survey);
     if (!err && WHELK_ModelSetEngine)
         err = wk_from_host(WHELK_ModelSetEngine(model->handle, wk_json_text(survey, "engine")));
+    if (!err && json_object_get(survey, "no_gpu"))
+        err = wk_hosted_model_decline_gpus(model, wk_json_text(survey, "no_gpu"));
     if (!err && json_object_get(survey, "input"))
         err = complete(survey, model, default_max_batch_size);
     json_decref(survey);

@@ -48,9 +48,15 @@ class TritonPythonModel:
         if found is not Format.EXPORTED:
             ports.check_listed(config)
 
+        from whelk_torch import tuning
         from whelk_torch.engine import torch
 
         survey: Config = {"name": config["name"], "engine": f"PyTorch {torch.__version__}"}
+        if any(group.get("gpus") for group in config.get("instance_group", ())):
+            reason = tuning.why_no_gpu()
+            if found is Format.COMPILED and formats.is_for_cpu(path):
+                reason = "its package was compiled for the CPU"
+            survey.update({"no_gpu": reason} if reason else {})
         if not (config.get("input") and config.get("output")):
             from whelk_torch.exported import Archive
 
@@ -68,12 +74,18 @@ class TritonPythonModel:
         tuning.apply(args, settings, tuning.share_of_cpus(config))
         self._name = config["name"]
         model: Any
+        device = tuning.device_of(args)
         if found is Format.SCRIPT:
-            model = script.Script(config, script.load(self._name, path, tuning.device_of(args)))
+            module = script.load(self._name, path, device)
+            model = script.Script(config, module)
+            self._device = device or tuning.device_of_weights(module, None)
         else:
             from whelk_torch.exported import Archive, Exported
 
-            model = Exported(config, self._surveyed or Archive(self._name, path, found))
+            stays = found is Format.COMPILED and formats.is_for_cpu(path)
+            self._device = "cpu" if stays or not device else device
+            surveyed = self._surveyed if self._device == "cpu" else None
+            model = Exported(config, surveyed or Archive(self._name, path, found, self._device))
         self._run = tuning.without_gradients(model.run, settings)
         self._outputs = ports.outputs_of(config)
         self._values = values
@@ -85,6 +97,8 @@ class TritonPythonModel:
         wanted = [port for port in self._outputs if port.name in names]
         try:
             inputs = {tensor.name(): values.from_tensor(tensor) for tensor in batch.inputs()}
+            if self._device != "cpu":
+                inputs = {name: values.moved(value, self._device) for name, value in inputs.items()}
             results = self._run(inputs, wanted)
             return [InferenceResponse(list(map(values.to_tensor, wanted, results)))]
         except Exception as error:

@@ -63,29 +63,33 @@ class _Constant(NamedTuple):
 
 
 class Archive:
-    def __init__(self, model: str, path: str, found: Format) -> None:
+    def __init__(self, model: str, path: str, found: Format, device: str = "cpu") -> None:
         self.bounds: dict[Any, Any] = {}
         try:
             if found is Format.COMPILED:
-                self._open_package(path)
+                self._open_package(path, device)
             else:
-                self._open_program(path)
+                self._open_program(path, device)
         except Exception as error:
             raise ContractError(
                 f"failed to load model '{model}', {found.value}, with PyTorch "
                 f"{torch.__version__}: {describe(error)}"
             ) from None
 
-    def _open_package(self, path: str) -> None:
+    def _open_package(self, path: str, device: str) -> None:
         # Without its checks, compiled code reads as far as the shapes that it was made for.
         os.environ.setdefault("AOTI_RUNTIME_CHECK_INPUTS", "1")
-        self.call = importlib.import_module("torch._inductor").aoti_load_package(path)
+        place = {} if device == "cpu" else {"device_index": torch.device(device).index}
+        self.call = importlib.import_module("torch._inductor").aoti_load_package(path, **place)
         self.in_spec, out_spec = map(pytree.treespec_loads, self.call.loader.get_call_spec())
         count = self.in_spec.num_leaves
         self._name_leaves(out_spec, [None] * count, [None] * count, [None] * out_spec.num_leaves)
 
-    def _open_program(self, path: str) -> None:
+    def _open_program(self, path: str, device: str) -> None:
         program = torch.export.load(path)
+        if device != "cpu":
+            passes = importlib.import_module("torch.export.passes")
+            program = passes.move_to_device_pass(program, device)
         self.call = program.module()
         self.in_spec = program.call_spec.in_spec
         self.bounds = program.range_constraints

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import json
 import zipfile
 
 from whelk_worker.errors import ContractError
@@ -34,6 +35,15 @@ def format_of(path: str) -> Format:
         return Format.UNKNOWN
     marked = (kind for mark, kind in _MARKS if any(mark in name for name in names))
     return next(marked, Format.UNKNOWN)
+
+
+def is_for_cpu(package: str) -> bool:
+    """An AOTInductor package runs only on the kind of device that it was compiled for."""
+    with zipfile.ZipFile(package) as archive:
+        names = [name for name in archive.namelist() if name.endswith("_metadata.json")]
+        return all(
+            json.loads(archive.read(name)).get("AOTI_DEVICE_KEY") != "cuda" for name in names
+        )
 
 
 def refusal(model: str, path: str, found: Format) -> ContractError:

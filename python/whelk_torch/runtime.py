@@ -72,7 +72,7 @@ class TritonPythonModel:
             options = settings.get(parameters.COMPILE, {})
             if not options.get("disable"):  # the compiler alone takes seconds to import
                 forward = torch.compile(module, **options)
-        inputs_device = next((weight.device for weight in module.parameters()), "cpu")
+        inputs_device = tuning.device_of_weights(module, device)
         forward = tuning.without_gradients(forward, settings)
         self._runner = ModuleRunner(config, forward, inputs_device)
 

@@ -39,8 +39,10 @@ def apply(args: dict[str, str], values: Parameters, usual_threads: int) -> None:
             getattr(torch._C, setter)(values[key])
 
     name = args["model_instance_name"]
-    if args["model_instance_kind"] == "GPU":
-        Logger.log_warn(f"'{name}': KIND_GPU has no effect; this backend runs on the CPU")
+    if args["model_instance_kind"] == "GPU" and why_no_gpu():
+        Logger.log_warn(f"'{name}': KIND_GPU has no effect: {why_no_gpu()}")
+    elif args["model_instance_kind"] == "GPU":
+        torch.cuda.set_device(device_of(args))
     states = {
         "Inference Mode": values.get("INFERENCE_MODE", True),
         "Optimized execution": torch._C._get_graph_executor_optimize(),
@@ -54,9 +56,23 @@ def apply(args: dict[str, str], values: Parameters, usual_threads: int) -> None:
     )
 
 
+def why_no_gpu() -> str | None:
+    if torch.cuda.is_available():
+        return None
+    return f"PyTorch {torch.__version__} cannot use CUDA; install a build that can"
+
+
 def device_of(args: dict[str, str]) -> str | None:
     """Where to load the weights. None leaves them where they were saved."""
-    return None if args["model_instance_kind"] == "MODEL" else "cpu"
+    kind = args["model_instance_kind"]
+    if kind == "GPU" and not why_no_gpu():
+        return f"cuda:{args['model_instance_device_id']}"
+    return None if kind == "MODEL" else "cpu"
+
+
+def device_of_weights(module: Any, otherwise: str | None) -> str:
+    """Where the inputs go."""
+    return str(next((weight.device for weight in module.parameters()), otherwise or "cpu"))
 
 
 def without_gradients(forward: Callable[..., Any], values: Parameters) -> Callable[..., Any]:

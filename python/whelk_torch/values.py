@@ -47,6 +47,10 @@ def from_tensor(tensor: Tensor) -> Any:
     return torch.from_numpy(tensor.as_numpy())
 
 
+def moved(value: Any, device: str) -> Any:
+    return value.to(device) if isinstance(value, torch.Tensor) else value
+
+
 def is_strings(value: Any) -> bool:
     return isinstance(value, list) and all(isinstance(item, (str, bytes)) for item in value)
 

@@ -95,6 +95,12 @@ class Triton:
             *self.server_command(scratch),
         ]
 
+    def library_path(self, scratch: Path) -> str:
+        """The assignment with which a program that links libtritonserver.so gets Triton's."""
+        library = self._package_file("nvidia_pytriton.libs/libtritonserver-*.so")
+        (scratch / "libtritonserver.so").symlink_to(library)
+        return _put_first("LD_LIBRARY_PATH", scratch, library.parent)
+
     def perf_analyzer_command(self, scratch: Path, flags: Sequence[str] = ()) -> list[str]:
         """perf_analyzer's command line. Puts links to the libraries it needs into `scratch`."""
         program = self.environment / "bin" / "perf_analyzer"

@@ -18,7 +18,6 @@ static const char no_tls[] = "whelk has no TLS, and will not serve in the clear 
 static const char no_sagemaker[] = "whelk has no SageMaker endpoint";
 static const char no_vertex[] = "whelk has no Vertex AI endpoint";
 static const char no_certificate[] = "whelk has no TLS";
-static const char no_gpu_pools[] = "whelk does not use GPUs";
 static const char no_grpc_pools[] = "whelk sizes its gRPC pools by itself";
 static const char no_ping_policy[] = "whelk answers every ping, and holds none against a client";
 
@@ -234,15 +233,27 @@ static const wk_setting settings[] = {
           .help = "An older --trace-config=triton,log-frequency=N."),
      .take = wk_take_trace_log_frequency},
 
+    HEADING("GPUs"),
+    {FLAG("pinned-memory-pool-byte-size", INTEGER, .max = INT64_MAX,
+          .help = "The most pinned memory for tensors in transit. Default: 256 MiB."),
+     .apply = wk_apply_pinned_pool},
+    {FLAG("cuda-memory-pool-byte-size", TEXT, .form = WK_CUDA_POOL_FORM,
+          .help = "The same on one GPU; repeatable. Default: 64 MiB on each."),
+     .apply = wk_apply_cuda_pool},
+    {FLAG("model-load-gpu-limit", TEXT, .form = WK_GPU_LIMIT_FORM,
+          .help = "Fail a load after which more of the GPU's memory is in use; repeatable."),
+     .apply = wk_apply_gpu_limit},
+    {FLAG("min-supported-compute-capability", TEXT, .form = "NUMBER",
+          .help = "Place no instance on an older GPU."),
+     .apply = wk_apply_min_capability},
+
     HEADING("Accepted with a warning"),
     {UNUSED("buffer-manager-thread-count", INTEGER),
      .no_effect = "whelk copies tensors on the thread that needs them"},
-    {UNUSED("pinned-memory-pool-byte-size", INTEGER), .no_effect = no_gpu_pools},
-    {UNUSED("cuda-memory-pool-byte-size", TEXT), .no_effect = no_gpu_pools},
-    {UNUSED("cuda-virtual-address-size", TEXT), .no_effect = no_gpu_pools},
-    {UNUSED("model-load-gpu-limit", TEXT), .no_effect = no_gpu_pools},
-    {UNUSED("min-supported-compute-capability", TEXT), .no_effect = no_gpu_pools},
-    {UNUSED("enable-peer-access", BOOL), .no_effect = no_gpu_pools},
+    {UNUSED("cuda-virtual-address-size", TEXT),
+     .no_effect = "a sequence's state is kept in the host's memory"},
+    {UNUSED("enable-peer-access", BOOL),
+     .no_effect = "the driver chooses the route of a copy between GPUs"},
     {UNUSED("grpc-infer-allocation-pool-size", INTEGER), .no_effect = no_grpc_pools},
     {UNUSED("grpc-max-response-pool-size", INTEGER), .no_effect = no_grpc_pools},
     {UNUSED("grpc-http2-max-pings-without-data", INTEGER), .no_effect = no_ping_policy},

@@ -8,6 +8,8 @@
 #define WK_METRICS_CONFIG_FORM "KEY=VALUE"
 #define WK_RESOURCE_FORM "NAME:COUNT[:DEVICE]"
 #define WK_CACHE_CONFIG_FORM "CACHE,KEY=VALUE"
+#define WK_CUDA_POOL_FORM "GPU:BYTES"
+#define WK_GPU_LIMIT_FORM "GPU:SHARE"
 #define WK_TRACE_CONFIG_FORM "[MODE,]KEY=VALUE"
 
 /* For the library's options. */
@@ -27,6 +29,10 @@ wk_option_applier wk_apply_cache_config;
 wk_option_applier wk_apply_cache_size;
 wk_option_applier wk_apply_soft_placement;
 wk_option_applier wk_apply_gpu_fraction;
+wk_option_applier wk_apply_pinned_pool;
+wk_option_applier wk_apply_cuda_pool;
+wk_option_applier wk_apply_gpu_limit;
+wk_option_applier wk_apply_min_capability;
 
 /* For the program's own settings. */
 typedef wk_error *wk_setting_taker(wk_settings *settings, const wk_flag_value *value);

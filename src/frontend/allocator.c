@@ -27,10 +27,21 @@ void wk_buffer_unref(void *buffer)
 }
 
 /* NULL if the output needs private memory. One that is too large is refused with its result. */
-static void *shared_place(const wk_wanted *wanted, const char *name, size_t size)
+static void *find_place(const wk_wanted *wanted, const char *name, size_t size,
+                        TRITONSERVER_MemoryType *type, int64_t *type_id)
 {
+    *type = TRITONSERVER_MEMORY_CPU;
+    *type_id = 0;
+    if (!wanted || !name)
+        return NULL;
     wk_output_options options = wk_wanted_options(wanted, wk_str_of(name));
-    return options.is_in_place && size <= options.shared->size ? options.shared->data : NULL;
+    if (!options.is_in_place || size > options.shared->size)
+        return NULL;
+    if (options.shared->is_on_gpu) {
+        *type = TRITONSERVER_MEMORY_GPU;
+        *type_id = options.shared->gpu;
+    }
+    return options.shared->data;
 }
 
 static TRITONSERVER_Error *allocate_output(TRITONSERVER_ResponseAllocator *allocator,
@@ -40,10 +51,8 @@ static TRITONSERVER_Error *allocate_output(TRITONSERVER_ResponseAllocator *alloc
                                            TRITONSERVER_MemoryType *type, int64_t *type_id)
 {
     (void)allocator, (void)preferred, (void)preferred_id;
-    *buffer = context && size ? shared_place(context, name, size) : NULL;
+    *buffer = find_place(size ? context : NULL, name, size, type, type_id);
     *buffer_context = NULL;
-    *type = TRITONSERVER_MEMORY_CPU;
-    *type_id = 0;
     if (*buffer || !size)
         return NULL;
     atomic_uint *count = *buffer_context =
@@ -75,9 +84,8 @@ static TRITONSERVER_Error *query_output(TRITONSERVER_ResponseAllocator *allocato
                                         const char *name, size_t *size,
                                         TRITONSERVER_MemoryType *type, int64_t *type_id)
 {
-    (void)allocator, (void)context, (void)name, (void)size;
-    *type = TRITONSERVER_MEMORY_CPU;
-    *type_id = 0;
+    (void)allocator;
+    find_place(context, name, size ? *size : 0, type, type_id);
     return NULL;
 }
 

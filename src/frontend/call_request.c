@@ -218,8 +218,8 @@ static wk_error *align(wk_call *call, wk_type type, wk_str *data)
     return NULL;
 }
 
-wk_error *wk_call_add_input(wk_call *call, wk_str name, wk_type type, const int64_t *shape,
-                            size_t rank, wk_str data)
+static wk_error *add_input(wk_call *call, wk_str name, wk_type type, const int64_t *shape,
+                           size_t rank, wk_str data, TRITONSERVER_MemoryType memory, int64_t gpu)
 {
     TRITONSERVER_InferenceRequest *request = call->state.request;
     const char *text;
@@ -230,11 +230,25 @@ wk_error *wk_call_add_input(wk_call *call, wk_str name, wk_type type, const int6
                          "invalid shape for input '%.*s': it has %zu dimensions, and at most %d "
                          "are allowed",
                          WK_STR_ARG(name), rank, WK_CALL_MAX_RANK);
-    WK_TRY(align(call, type, &data));
+    if (memory != TRITONSERVER_MEMORY_GPU)
+        WK_TRY(align(call, type, &data));
     WK_TRY(wk_api(TRITONSERVER_InferenceRequestAddInput(request, text, (TRITONSERVER_DataType)type,
                                                         shape, rank)));
     return wk_api(TRITONSERVER_InferenceRequestAppendInputData(
-        request, text, data.len ? data.ptr : NULL, data.len, TRITONSERVER_MEMORY_CPU, 0));
+        request, text, data.len ? data.ptr : NULL, data.len, memory, gpu));
+}
+
+wk_error *wk_call_add_input(wk_call *call, wk_str name, wk_type type, const int64_t *shape,
+                            size_t rank, wk_str data)
+{
+    return add_input(call, name, type, shape, rank, data, TRITONSERVER_MEMORY_CPU, 0);
+}
+
+wk_error *wk_call_add_gpu_input(wk_call *call, wk_str name, wk_type type, const int64_t *shape,
+                                size_t rank, const wk_shm_span *span)
+{
+    return add_input(call, name, type, shape, rank, (wk_str){span->data, span->size},
+                     TRITONSERVER_MEMORY_GPU, span->gpu);
 }
 
 wk_error *wk_call_add_output(wk_call *call, wk_str name, wk_output_options options)

@@ -5,7 +5,8 @@
  * might check once and then rely on. */
 #include "frontend/call_state.h"
 
-/* Up to here a copy costs next to nothing, and a tensor is often a setting such as a scale. */
+/* Up to here a copy costs next to nothing, and a tensor is often a setting such as a scale. On a
+ * GPU no copy is cheap, and an engine fetches a setting once before it looks at it. */
 #define MAX_SMALL_SIZE ((size_t)4 << 10)
 
 struct wk_call_span {
@@ -21,7 +22,7 @@ static bool is_bulk(wk_type type, const wk_shm_span *span)
     uint32_t element_size = wk_type_size(type);
     bool is_real = type == WK_TYPE_FP32 || type == WK_TYPE_FP64;
     bool is_narrow = (element_size == 1 || element_size == 2) && type != WK_TYPE_BOOL;
-    return (is_real || is_narrow) && span->size > MAX_SMALL_SIZE &&
+    return (is_real || is_narrow) && (span->size > MAX_SMALL_SIZE || span->is_on_gpu) &&
            (uintptr_t)span->data % element_size == 0;
 }
 
@@ -64,8 +65,11 @@ wk_error *wk_call_add_shared_input(wk_call *call, wk_str name, wk_type type, con
     if (!input->is_in_place) {
         char *copy;
         WK_TRY(wk_call_alloc(call, data.len, &copy));
-        data.ptr = memcpy(copy, data.ptr, data.len);
+        WK_TRY(wk_shm_read(&input->span, copy, data.len));
+        data.ptr = copy;
         WK_TRY(wk_shm_verify(&input->span));
+    } else if (input->span.is_on_gpu) {
+        return wk_call_add_gpu_input(call, name, type, shape, rank, &input->span);
     }
     return wk_call_add_input(call, name, type, shape, rank, data);
 }
@@ -117,7 +121,7 @@ static wk_error *store(wk_output *output)
                          "bytes) should be at least %zu bytes to hold the results",
                          WK_STR_ARG(output->name), span->size, output->data.len);
     if (output->data.ptr != span->data)
-        memcpy(span->data, output->data.ptr, output->data.len);
+        WK_TRY(wk_shm_write(span, output->data.ptr, output->data.len));
     output->shared_size = output->data.len;
     output->data = WK_STR("");
     return NULL;

@@ -66,6 +66,11 @@ struct wk_call {
     alignas(WK_ARENA_ALIGNMENT) char storage[3840];
 };
 
+/* call_request.c: wk_call_add_input for all of a span that is on a GPU. */
+WK_NODISCARD wk_error *wk_call_add_gpu_input(wk_call *call, wk_str name, wk_type type,
+                                             const int64_t *shape, size_t rank,
+                                             const wk_shm_span *span);
+
 /* ---- call_shared.c, for a call that has spans ---- */
 
 /* Before the submission: decides which outputs the model writes straight to their regions. */

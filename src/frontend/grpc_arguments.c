@@ -14,6 +14,8 @@ enum {
     REGION_KEY = WK_PROTO_BYTES(2),
     REGION_OFFSET = WK_PROTO_VARINT(3),
     REGION_BYTE_SIZE = WK_PROTO_VARINT(4),
+    REGION_HANDLE = WK_PROTO_BYTES(2),
+    REGION_GPU = WK_PROTO_VARINT(3),
     SETTING = WK_PROTO_BYTES(1),
     TRACE_MODEL = WK_PROTO_BYTES(2),
     TRACE_VALUE = WK_PROTO_BYTES(1),
@@ -157,6 +159,17 @@ static wk_error *read_region_field(reader *r, const wk_proto_field *field)
     return read_region_name(r, field);
 }
 
+static wk_error *read_cuda_field(reader *r, const wk_proto_field *field)
+{
+    if (field->tag == REGION_HANDLE)
+        r->arguments->raw_handle = field->bytes;
+    else if (field->tag == REGION_GPU)
+        r->arguments->device_id = (int64_t)field->value;
+    else if (field->tag == REGION_BYTE_SIZE)
+        r->arguments->byte_size = field->value;
+    return read_region_name(r, field);
+}
+
 /* ---- Settings ---- */
 
 /* In HTTP's form: null for no value, a list for the levels, and else one string. */
@@ -240,7 +253,7 @@ static field_reader *const readers[WK_OP_COUNT] = {
     [WK_OP_SHARED_MEMORY_REGISTER] = read_region_field,
     [WK_OP_SHARED_MEMORY_UNREGISTER] = read_region_name,
     [WK_OP_CUDA_MEMORY_STATUS] = read_region_name,
-    [WK_OP_CUDA_MEMORY_REGISTER] = read_region_name,
+    [WK_OP_CUDA_MEMORY_REGISTER] = read_cuda_field,
     [WK_OP_TRACE_SETTINGS] = read_trace_field,
     [WK_OP_LOG_SETTINGS] = read_log_field,
 };

@@ -42,7 +42,7 @@ static const wk_grpc_method methods[] = {
     {METHOD("SystemSharedMemoryStatus", WK_OP_SHARED_MEMORY_STATUS), REPLY(regions)},
     {METHOD("SystemSharedMemoryRegister", WK_OP_SHARED_MEMORY_REGISTER), CONTROL},
     {METHOD("SystemSharedMemoryUnregister", WK_OP_SHARED_MEMORY_UNREGISTER), CONTROL},
-    {METHOD("CudaSharedMemoryStatus", WK_OP_CUDA_MEMORY_STATUS), CONTROL},
+    {METHOD("CudaSharedMemoryStatus", WK_OP_CUDA_MEMORY_STATUS), REPLY(regions)},
     {METHOD("CudaSharedMemoryRegister", WK_OP_CUDA_MEMORY_REGISTER), CONTROL},
     {METHOD("CudaSharedMemoryUnregister", WK_OP_CUDA_MEMORY_UNREGISTER), CONTROL},
 

@@ -16,6 +16,8 @@ enum {
     REGION_KEY = 2,
     REGION_OFFSET = 3,
     REGION_BYTE_SIZE = 4,
+    CUDA_REGION_GPU = 2,
+    CUDA_REGION_BYTE_SIZE = 3,
     TRACE_VALUE = 1,
     LOG_BOOL = 1,
     LOG_INTEGER = 2,
@@ -94,14 +96,17 @@ static void copy_unsigned(wk_json *json, uint32_t number, wk_buf *out)
     wk_proto_add_varint(out, number, value);
 }
 
+/* A CUDA region has its device before its size. */
 static void write_region(wk_json *json, wk_buf *out)
 {
+    bool is_cuda = false;
     if (!wk_json_take(json, '{'))
         wk_json_fail_syntax(json, "an object");
     wk_str name = WK_STR("");
     size_t value = wk_proto_open(out, ENTRY_VALUE);
     wk_str key;
     for (size_t i = 0; wk_json_next(json, i, '}') && wk_json_key(json, &key); i++) {
+        is_cuda |= wk_str_eq(key, WK_STR("device_id"));
         if (wk_str_eq(key, WK_STR("name")))
             name = copy_string(json, REGION_NAME, out);
         else if (wk_str_eq(key, WK_STR("key")))
@@ -109,7 +114,9 @@ static void write_region(wk_json *json, wk_buf *out)
         else if (wk_str_eq(key, WK_STR("offset")))
             copy_unsigned(json, REGION_OFFSET, out);
         else if (wk_str_eq(key, WK_STR("byte_size")))
-            copy_unsigned(json, REGION_BYTE_SIZE, out);
+            copy_unsigned(json, is_cuda ? CUDA_REGION_BYTE_SIZE : REGION_BYTE_SIZE, out);
+        else if (wk_str_eq(key, WK_STR("device_id")))
+            copy_unsigned(json, CUDA_REGION_GPU, out);
         else
             wk_json_skip(json);
     }

@@ -131,6 +131,37 @@ static wk_error *check_region(const reader *r)
                      r->arguments->key.ptr ? "byte_size" : "key");
 }
 
+static bool read_handle_member(reader *r, wk_str name)
+{
+    wk_str text;
+    if (!wk_str_eq(name, WK_STR("b64")))
+        return wk_json_skip(&r->json);
+    if (!wk_json_string(&r->json, &text))
+        return wrong_value(r, name, "a string of base64");
+    wk_error *err = wk_base64_decode((char *)text.ptr, text.len, &r->arguments->raw_handle);
+    return succeeds(r, wk_error_wrap(err, "Unable to parse 'raw_handle'"));
+}
+
+static bool read_cuda_member(reader *r, wk_str name)
+{
+    if (wk_str_eq(name, WK_STR("raw_handle")))
+        return read_object(r, "'raw_handle'", read_handle_member);
+    if (!wk_str_eq(name, WK_STR("device_id")))
+        return read_region_member(r, name);
+    uint64_t gpu = 0;
+    bool is_valid = wk_json_unsigned(&r->json, INT64_MAX, &gpu);
+    r->arguments->device_id = (int64_t)gpu;
+    return is_valid || wrong_value(r, name, "the number of a GPU");
+}
+
+/* A missing handle is told later, after it is known that there is a GPU at all. */
+static wk_error *check_cuda_region(const reader *r)
+{
+    if (r->has_byte_size || !r->arguments->raw_handle.ptr)
+        return NULL;
+    return wk_errorf(WK_INVALID_ARG, "Shared memory register request has no 'byte_size' field");
+}
+
 /* ---- The log ---- */
 
 static bool read_log_member(reader *r, wk_str name)
@@ -158,6 +189,9 @@ static const struct {
     [WK_OP_SHARED_MEMORY_REGISTER] = {.what = "the register request",
                                       .read = read_region_member,
                                       .check = check_region},
+    [WK_OP_CUDA_MEMORY_REGISTER] = {.what = "the register request",
+                                    .read = read_cuda_member,
+                                    .check = check_cuda_region},
     [WK_OP_LOG_SETTINGS] = {.what = "the log settings", .read = read_log_member},
 };
 

@@ -127,7 +127,7 @@ static wk_error *server_status(const target *t, wk_buf *out)
 
 static wk_error *shared_memory_status(const target *t, wk_buf *out)
 {
-    return wk_shm_status(t->frontend->shm, t->arguments->query.place, out);
+    return wk_shm_status(t->frontend->shm, WK_SHM_SYSTEM, t->arguments->query.place, out);
 }
 
 static wk_error *shared_memory_register(const target *t, wk_buf *out)
@@ -140,28 +140,28 @@ static wk_error *shared_memory_register(const target *t, wk_buf *out)
 static wk_error *shared_memory_unregister(const target *t, wk_buf *out)
 {
     (void)out;
-    wk_shm_unregister(t->frontend->shm, t->arguments->query.place);
+    wk_shm_unregister(t->frontend->shm, WK_SHM_SYSTEM, t->arguments->query.place);
     return NULL;
 }
 
-/* No CUDA region can be registered, so there is none to list or to unregister. */
 static wk_error *cuda_memory_status(const target *t, wk_buf *out)
 {
-    wk_str region = t->arguments->query.place;
-    if (region.len)
-        return wk_errorf(WK_NOT_FOUND, "Unable to find cuda shared memory region: '%.*s'",
-                         WK_STR_ARG(region));
-    wk_buf_add_text(out, "[]");
-    return NULL;
+    return wk_shm_status(t->frontend->shm, WK_SHM_CUDA, t->arguments->query.place, out);
 }
 
 static wk_error *cuda_memory_register(const target *t, wk_buf *out)
 {
     (void)out;
-    return wk_errorf(WK_UNSUPPORTED,
-                     "failed to register CUDA shared memory region: '%.*s', GPUs not supported by "
-                     "this version of whelk; use system shared memory",
-                     WK_STR_ARG(t->arguments->query.place));
+    const wk_arguments *a = t->arguments;
+    return wk_shm_register_cuda(t->frontend->shm, a->query.place, a->raw_handle, a->device_id,
+                                a->byte_size);
+}
+
+static wk_error *cuda_memory_unregister(const target *t, wk_buf *out)
+{
+    (void)out;
+    wk_shm_unregister(t->frontend->shm, WK_SHM_CUDA, t->arguments->query.place);
+    return NULL;
 }
 
 static wk_error *trace_settings(const target *t, wk_buf *out)
@@ -233,9 +233,10 @@ static const struct {
                                       .run = shared_memory_register},
     [WK_OP_SHARED_MEMORY_UNREGISTER] = {WK_API_SHARED_MEMORY, ON_CLERK,
                                         .run = shared_memory_unregister},
-    [WK_OP_CUDA_MEMORY_STATUS] = {.group = WK_API_SHARED_MEMORY, .run = cuda_memory_status},
-    [WK_OP_CUDA_MEMORY_REGISTER] = {.group = WK_API_SHARED_MEMORY, .run = cuda_memory_register},
-    [WK_OP_CUDA_MEMORY_UNREGISTER] = {.group = WK_API_SHARED_MEMORY},
+    [WK_OP_CUDA_MEMORY_STATUS] = {WK_API_SHARED_MEMORY, ON_CLERK, .run = cuda_memory_status},
+    [WK_OP_CUDA_MEMORY_REGISTER] = {WK_API_SHARED_MEMORY, ON_CLERK, .run = cuda_memory_register},
+    [WK_OP_CUDA_MEMORY_UNREGISTER] = {WK_API_SHARED_MEMORY, ON_CLERK,
+                                      .run = cuda_memory_unregister},
     [WK_OP_TRACE_SETTINGS] = {WK_API_TRACE, ON_CLERK, .run = trace_settings},
     [WK_OP_LOG_SETTINGS] = {WK_API_LOGGING, ON_CLERK, .run = log_settings},
     [WK_OP_METRICS] = {.group = WK_API_STATISTICS,

@@ -168,6 +168,8 @@ static wk_error *get_output(TRITONSERVER_InferenceResponse *response, uint32_t i
     out->type = (wk_type)type;
     out->rank = rank;
     out->data = data ? (wk_str){data, size} : WK_STR("");
+    if (memory == TRITONSERVER_MEMORY_GPU && out->type == WK_TYPE_BYTES)
+        return wk_errorf(WK_INTERNAL, "output '%s' is BYTES, but its config says otherwise", name);
     return NULL;
 }
 

@@ -47,7 +47,6 @@ struct TRITONSERVER_ServerOptions {
     } gpus[WK_MAX_GPUS];
     bool namespacing;
     bool limits_rate;
-    uint64_t cache_bytes; /* 0 for no response cache */
     bool metrics;
     bool cpu_metrics;
     bool gpu_metrics;

@@ -3,6 +3,7 @@
 #include "shm/shm.h"
 
 #include "base/list.h"
+#include "shm/import.h"
 #include "shm/mapping.h"
 #include "shm/object.h"
 
@@ -16,8 +17,9 @@
 
 typedef struct wk_shm_region {
     wk_shm *shm;
-    wk_shm_object object;
-    wk_str name; /* both are followed by a NUL */
+    wk_shm_object object; /* of system memory */
+    wk_import *import;    /* of CUDA memory; else NULL */
+    wk_str name;          /* both are followed by a NUL */
     wk_str key;
     uint64_t offset;
     uint64_t byte_size;
@@ -61,6 +63,7 @@ wk_error *wk_shm_new(bool allows_clients, wk_shm **out)
 static void region_free(region *r)
 {
     wk_mapping_unref(r->mapping);
+    wk_import_unref(r->import);
     if (r->object.file >= 0)
         close(r->object.file);
     free(r);
@@ -74,6 +77,16 @@ void wk_shm_free(wk_shm *shm)
         region_free(shm->regions[i]);
     pthread_mutex_destroy(&shm->lock);
     free(shm);
+}
+
+static wk_shm_kind kind_of(const region *r)
+{
+    return r->import ? WK_SHM_CUDA : WK_SHM_SYSTEM;
+}
+
+static const char *kind_name(wk_shm_kind kind)
+{
+    return kind == WK_SHM_CUDA ? "cuda" : "system";
 }
 
 /* ---- The list. The caller holds the lock. ---- */
@@ -164,42 +177,70 @@ static wk_error *attach(region *r)
     return wk_error_wrap(err, "failed to register shared memory region '%s'", r->name.ptr);
 }
 
-wk_error *wk_shm_register(wk_shm *shm, wk_str name, wk_str key, uint64_t offset, uint64_t byte_size)
+static wk_error *region_new(wk_shm *shm, wk_shm_kind kind, wk_str name, wk_str key, region **out)
 {
     if (!shm->allows_clients)
         return wk_errorf(WK_UNSUPPORTED, "Client shared memory is disabled. Start the server with "
                                          "'--allow-client-shm=true' to enable.");
     if (!name.len)
         return wk_errorf(WK_INVALID_ARG,
-                         "'region name' is necessary to register system shared memory region");
+                         "'region name' is necessary to register %s shared memory region",
+                         kind_name(kind));
     WK_TRY(check_text("name", name));
     WK_TRY(check_text("key", key));
 
-    region *r = wk_zalloc(sizeof *r + name.len + 1 + key.len + 1);
+    region *r = *out = wk_zalloc(sizeof *r + name.len + 1 + key.len + 1);
     if (!r)
         return wk_error_no_memory();
     *r = (region){.shm = shm,
                   .object.file = -1,
                   .name = {r->text, name.len},
-                  .key = {r->text + name.len + 1, key.len},
-                  .offset = offset,
-                  .byte_size = byte_size};
+                  .key = {r->text + name.len + 1, key.len}};
     memcpy(r->text, name.ptr, name.len);
     if (key.len)
         memcpy(r->text + name.len + 1, key.ptr, key.len);
+    return NULL;
+}
 
-    wk_error *err = attach(r);
+/* Takes the region, and the error of attaching it. */
+static wk_error *admit(region *r, wk_error *err)
+{
     if (!err) {
-        pthread_mutex_lock(&shm->lock);
-        err = list(shm, r);
-        pthread_mutex_unlock(&shm->lock);
+        pthread_mutex_lock(&r->shm->lock);
+        err = list(r->shm, r);
+        pthread_mutex_unlock(&r->shm->lock);
     }
     if (err)
         region_free(r);
     return err;
 }
 
-void wk_shm_unregister(wk_shm *shm, wk_str name)
+wk_error *wk_shm_register(wk_shm *shm, wk_str name, wk_str key, uint64_t offset, uint64_t byte_size)
+{
+    region *r = NULL;
+    WK_TRY(region_new(shm, WK_SHM_SYSTEM, name, key, &r));
+    r->offset = offset;
+    r->byte_size = byte_size;
+    return admit(r, attach(r));
+}
+
+wk_error *wk_shm_register_cuda(wk_shm *shm, wk_str name, wk_str handle, int64_t gpu,
+                               uint64_t byte_size)
+{
+    if (!wk_gpu_count())
+        return wk_errorf(WK_UNSUPPORTED,
+                         "failed to register CUDA shared memory region: '%.*s', GPUs not supported "
+                         "here: %s. Use system shared memory",
+                         WK_STR_ARG(name), wk_gpu_absence());
+    region *r = NULL;
+    WK_TRY(region_new(shm, WK_SHM_CUDA, name, WK_STR(""), &r));
+    r->byte_size = byte_size;
+    wk_error *err = wk_import_new(handle, gpu, byte_size, &r->import);
+    return admit(
+        r, wk_error_wrap(err, "failed to register CUDA shared memory region '%s'", r->name.ptr));
+}
+
+void wk_shm_unregister(wk_shm *shm, wk_shm_kind kind, wk_str name)
 {
     wk_list unused;
     wk_list_init(&unused);
@@ -209,6 +250,8 @@ void wk_shm_unregister(wk_shm *shm, wk_str name)
     select_places(shm, name, &first, &end);
     while (end-- > first) {
         region *r = shm->regions[end];
+        if (kind_of(r) != kind)
+            continue;
         r->is_leaving = true;
         if (!r->uses) {
             unlist(shm, end);
@@ -220,27 +263,39 @@ void wk_shm_unregister(wk_shm *shm, wk_str name)
         region_free(WK_CONTAINER_OF(link, region, link));
 }
 
-wk_error *wk_shm_status(wk_shm *shm, wk_str name, wk_buf *out)
+static void describe(const region *r, wk_buf *out)
+{
+    wk_buf_add_text(out, "{\"name\":");
+    wk_buf_add_json_string(out, r->name);
+    if (r->import) {
+        wk_buf_addf(out, ",\"device_id\":%" PRId64, r->import->gpu);
+    } else {
+        wk_buf_add_text(out, ",\"key\":");
+        wk_buf_add_json_string(out, r->key);
+        wk_buf_addf(out, ",\"offset\":%" PRIu64, r->offset);
+    }
+    wk_buf_addf(out, ",\"byte_size\":%" PRIu64 "}", r->byte_size);
+}
+
+wk_error *wk_shm_status(wk_shm *shm, wk_shm_kind kind, wk_str name, wk_buf *out)
 {
     size_t first;
     size_t end;
+    size_t count = 0;
     wk_buf_add_char(out, '[');
     pthread_mutex_lock(&shm->lock);
     select_places(shm, name, &first, &end);
     for (size_t i = first; i < end; i++) {
-        const region *r = shm->regions[i];
-        wk_buf_add_text(out, i == first ? "{\"name\":" : ",{\"name\":");
-        wk_buf_add_json_string(out, r->name);
-        wk_buf_add_text(out, ",\"key\":");
-        wk_buf_add_json_string(out, r->key);
-        wk_buf_addf(out, ",\"offset\":%" PRIu64 ",\"byte_size\":%" PRIu64 "}", r->offset,
-                    r->byte_size);
+        if (kind_of(shm->regions[i]) != kind)
+            continue;
+        wk_buf_add_text(out, count++ ? "," : "");
+        describe(shm->regions[i], out);
     }
     pthread_mutex_unlock(&shm->lock);
     wk_buf_add_char(out, ']');
-    if (name.len && first == end)
-        return wk_errorf(WK_NOT_FOUND, "Unable to find system shared memory region: '%.*s'",
-                         WK_STR_ARG(name));
+    if (name.len && !count)
+        return wk_errorf(WK_NOT_FOUND, "Unable to find %s shared memory region: '%.*s'",
+                         kind_name(kind), WK_STR_ARG(name));
     return out->failed ? wk_error_no_memory() : NULL;
 }
 
@@ -291,7 +346,13 @@ static wk_error *begin_use(wk_shm *shm, const wk_shm_range *range, wk_shm_span *
                          .size = range->byte_size,
                          .region = r,
                          .mapping = r->mapping ? wk_mapping_ref(r->mapping) : NULL,
+                         .import = wk_import_ref(r->import),
                          .offset = range->offset};
+    if (r->import && range->byte_size) {
+        out->data = r->import->data + range->offset;
+        out->is_on_gpu = true;
+        out->gpu = r->import->gpu;
+    }
     return NULL;
 }
 
@@ -313,7 +374,7 @@ wk_error *wk_shm_acquire(wk_shm *shm, const wk_shm_range *range, wk_shm_span *ou
 /* An object that ends within a page raises no fault there, so its size has to be asked for too. */
 wk_error *wk_shm_verify(const wk_shm_span *span)
 {
-    if (!span->size)
+    if (!span->size || span->import)
         return NULL;
     const region *r = span->region;
     uint64_t end = span->offset + span->size;
@@ -331,12 +392,41 @@ wk_error *wk_shm_verify(const wk_shm_span *span)
     return NULL;
 }
 
+static wk_error *copy(const wk_shm_span *span, void *to, const void *from, size_t size)
+{
+    if (size && span->is_on_gpu)
+        return wk_error_wrap(wk_gpu_copy(span->gpu, to, from, size), "shared memory region '%s'",
+                             span->region->name.ptr);
+    if (size)
+        memcpy(to, from, size);
+    return NULL;
+}
+
+wk_error *wk_shm_read(const wk_shm_span *span, void *to, size_t size)
+{
+    return copy(span, to, span->data, size);
+}
+
+wk_error *wk_shm_write(const wk_shm_span *span, const void *from, size_t size)
+{
+    return copy(span, span->data, from, size);
+}
+
+/* The driver gives one allocation one address, however often it is opened. */
+static bool has_same_memory(const region *a, const region *b)
+{
+    if (!a->import || !b->import)
+        return a->import == b->import && a->object.device == b->object.device &&
+               a->object.inode == b->object.inode;
+    return a->import->data == b->import->data ||
+           memcmp(a->import->handle, b->import->handle, sizeof a->import->handle) == 0;
+}
+
 bool wk_shm_overlap(const wk_shm_span *a, const wk_shm_span *b)
 {
     uint64_t a_start = a->region->offset + a->offset;
     uint64_t b_start = b->region->offset + b->offset;
-    return a->region->object.device == b->region->object.device &&
-           a->region->object.inode == b->region->object.inode &&
+    return has_same_memory(a->region, b->region) &&
            WK_MAX(a_start, b_start) < WK_MIN(a_start + a->size, b_start + b->size);
 }
 
@@ -361,5 +451,7 @@ void wk_shm_release(wk_shm_span *span)
 {
     wk_shm_finish(span);
     wk_mapping_unref(span->mapping);
+    wk_import_unref(span->import);
     span->mapping = NULL;
+    span->import = NULL;
 }

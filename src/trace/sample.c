@@ -7,6 +7,7 @@
 
 #include "base/clock.h"
 #include "bridge/library.h"
+#include "gpu/gpu.h"
 
 #include <jansson.h>
 #include <pthread.h>
@@ -217,20 +218,24 @@ static void on_tensor(TRITONSERVER_InferenceTrace *trace,
                       const int64_t *shape, uint64_t dim_count, TRITONSERVER_MemoryType memory_type,
                       int64_t memory_type_id, void *serial)
 {
-    (void)memory_type_id;
     wk_sample *sample = look_up(serial);
     if (!sample)
         return;
-    if (memory_type == TRITONSERVER_MEMORY_GPU)
-        wk_writer_note_loss(sample->writer, WK_LOST_EVENTS, 1,
-                            wk_errorf(WK_UNSUPPORTED, "'%s' is in the memory of a GPU", name));
+    void *copy = NULL;
+    wk_error *err = NULL;
+    if (memory_type == TRITONSERVER_MEMORY_GPU && byte_size) {
+        copy = malloc(byte_size);
+        err = copy ? wk_gpu_copy(memory_type_id, copy, base, byte_size) : wk_error_no_memory();
+    }
+    wk_str data = {copy ? copy : base, byte_size};
+    if (err)
+        wk_writer_note_loss(sample->writer, WK_LOST_EVENTS, 1, wk_error_wrap(err, "'%s'", name));
     else
-        add_event(
-            sample,
-            &(wk_event){.kind = WK_EVENT_TENSOR,
-                        .trace_id = id_of(trace),
-                        .name = TRITONSERVER_InferenceTraceActivityString(activity),
-                        .tensor = {name, (wk_type)datatype, shape, dim_count, {base, byte_size}}});
+        add_event(sample, &(wk_event){.kind = WK_EVENT_TENSOR,
+                                      .trace_id = id_of(trace),
+                                      .name = TRITONSERVER_InferenceTraceActivityString(activity),
+                                      .tensor = {name, (wk_type)datatype, shape, dim_count, data}});
+    free(copy);
     wk_sample_unref(sample);
 }
 

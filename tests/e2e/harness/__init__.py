@@ -18,6 +18,9 @@ http2        gRPC frame by frame, for what a real client would not do
 gate         A backend whose executions the test holds and releases (fixture gate)
 line         Named requests lined up for a gated model (fixture held)
 gpu          A GPU, real or a double, and a program on the C API that uses it
+v1           Triton 1's API by field number, and NVIDIA's client of it
+netdefs      Small Caffe2 models, and real Caffe2's answers
+tensorflow   That engine, stored models and its answers
 oracle       Compares whelk's replies with real Triton's
 waiting      Waits for a condition, so that no test has to sleep
 """

@@ -3,6 +3,7 @@
 A real one also needs onnxruntime-gpu, which `make test-gpu` sees to.
 """
 
+import ctypes
 import json
 import os
 import subprocess
@@ -30,7 +31,8 @@ def variables(gpus=1, integrated=False, cuda_engine=True):
     changes = {"CUDA_VISIBLE_DEVICES": os.environ.get("CUDA_VISIBLE_DEVICES", "0")}
     cpu_engine = str(environment.engine_library())
     if IS_REAL:
-        return changes | ({} if cuda_engine else {environment.ENGINE_VARIABLE: cpu_engine})
+        engine = os.environ["WHELK_TEST_GPU_ENGINE"] if cuda_engine else cpu_engine
+        return changes | {environment.ENGINE_VARIABLE: engine}
     changes |= {"WHELK_CUDA_LIBRARY": str(DRIVER), "WHELK_NVML_LIBRARY": str(DRIVER)}
     changes |= {"DOUBLE_GPUS": str(gpus), "DOUBLE_INTEGRATED": str(int(integrated))}
     if cuda_engine:
@@ -39,6 +41,45 @@ def variables(gpus=1, integrated=False, cuda_engine=True):
             pytest.skip("the engine's double was not built: ONNX Runtime's header is missing")
         changes |= {environment.ENGINE_VARIABLE: str(double), "DOUBLE_ENGINE": cpu_engine}
     return changes
+
+
+class Buffer:
+    """Memory of the test's own process on GPU 0, as a client would share it."""
+
+    def __init__(self, size):
+        self._driver = ctypes.CDLL(str(DRIVER))
+        context, self._address = ctypes.c_void_p(), ctypes.c_uint64()
+        self._call("cuInit", 0)
+        self._call("cuDevicePrimaryCtxRetain", ctypes.byref(context), 0)
+        self._call("cuCtxPushCurrent_v2", context)
+        self._call("cuMemAlloc_v2", ctypes.byref(self._address), ctypes.c_size_t(size))
+        handle = ctypes.create_string_buffer(64)
+        self._call("cuIpcGetMemHandle", handle, self._address)
+        self.size, self.handle = size, handle.raw
+        self.write(bytes(size))
+
+    def _call(self, name, *arguments):
+        assert getattr(self._driver, name)(*arguments) == 0, name
+
+    def _copy(self, to, source, size):
+        stream = ctypes.c_void_p(2)
+        self._call("cuMemcpyAsync", to, source, ctypes.c_size_t(size), stream)
+        self._call("cuStreamSynchronize", stream)
+
+    def write(self, content, offset=0):
+        self._copy(ctypes.c_uint64(self._address.value + offset), content, len(content))
+
+    def read(self):
+        content = ctypes.create_string_buffer(self.size)
+        self._copy(content, self._address, self.size)
+        return content.raw
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self._call("cuMemFree_v2", self._address)
+        self._call("cuCtxPopCurrent_v2", ctypes.byref(ctypes.c_void_p()))
 
 
 class Trial:

@@ -12,7 +12,7 @@ whelk_library(whelk_embed SOURCES embed.c probe.c LINKS whelk_api whelk_test_sup
 target_compile_definitions(whelk_embed PUBLIC BUILD="${PROJECT_BINARY_DIR}")
 add_dependencies(whelk_embed triton_probe tritonrepoagent_probe tritoncache_shelf)
 foreach(name backend cache cache_plugin control lifetime loading memory metric options ownership
-    regroup request stress trace turn values)
+    regroup request simple stress trace turn values)
   whelk_unit_test(api/${name} LINKS whelk_embed whelk_api)
   set_target_properties(api_${name}_test PROPERTIES ENABLE_EXPORTS ON)
 endforeach()

@@ -83,6 +83,7 @@ TRITONSERVER_Error *probe_execute(TRITONBACKEND_ModelInstance *instance,
                                   TRITONBACKEND_Request **requests, uint32_t count)
 {
     TRITONSERVER_Error *err;
+    probe.thread = pthread_self();
     switch (value_of(requests[0])) {
     case PROBE_HOLD:
         sem_post(&probe.held);

@@ -5,6 +5,7 @@
 #include "triton/core/tritonrepoagent.h"
 #include "whelk/whelk.h"
 
+#include <pthread.h>
 #include <semaphore.h>
 
 /* Values of x that are orders for the execution which they lead. */
@@ -32,6 +33,7 @@ typedef struct {
     TRITONBACKEND_ModelInstance *instance; /* of the lent request */
     size_t starve_at;
     bool starved;
+    _Atomic(pthread_t) thread; /* of the latest execution */
 } probe_state;
 
 extern __attribute__((visibility("default"))) probe_state probe;

@@ -139,10 +139,10 @@ static void memory_outlasts_its_region(void **state)
 {
     (void)state;
     wk_shm_span span = acquire("r", 0, 1);
-    wk_shm_unregister(shm, WK_STR("r"));
+    wk_shm_unregister(shm, WK_SHM_SYSTEM, WK_STR("r"));
     wk_shm_finish(&span);
     wk_buf status = {0};
-    assert_error(wk_shm_status(shm, WK_STR("r"), &status), WK_NOT_FOUND, "'r'");
+    assert_error(wk_shm_status(shm, WK_SHM_SYSTEM, WK_STR("r"), &status), WK_NOT_FOUND, "'r'");
     wk_buf_fini(&status);
     *span.data = 'z';
     char written;

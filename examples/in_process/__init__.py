@@ -1,0 +1,1 @@
+"""Two C programs that embed whelk, and the writer of their model."""
