@@ -6,6 +6,7 @@ python -I tensorflow_maker.py config HEX...   ConfigProtos as TensorFlow reads t
 """
 
 import json
+import os
 import shutil
 import struct
 import sys
@@ -75,8 +76,8 @@ def signature(function, **specs):
     return tf.function(function, autograph=False).get_concrete_function(**named)
 
 
-def table(scratch, words):
-    path = scratch / "words.txt"
+def table(words):
+    path = Path("words.txt")  # relative, since the graph keeps the path that it is given
     path.write_text("\n".join(words))
     index = tf.lookup.TextFileIndex
     lines = tf.lookup.TextFileInitializer(
@@ -99,10 +100,10 @@ def add_sub(path):
     }
 
 
-def zoo(path, scratch):
+def zoo(path):
     """One SavedModel with a signature for each thing to try."""
     model = tf.Module()
-    model.table = table(scratch, WORDS)
+    model.table = table(WORDS)
     model.vectors = tf.Variable(floats(len(WORDS) + 1, 3))
     model.weights = tf.Variable(floats(3, 2))
     model.kept = tf.Variable(np.zeros(512, np.float32))
@@ -149,7 +150,7 @@ def zoo(path, scratch):
     }
 
 
-def first_generation(path, scratch):
+def first_generation(path):
     """As TensorFlow 1 wrote them: two graphs, a variable by reference, an asset, a main op."""
     builder = v1.saved_model.Builder(str(path))
     for tags, factor in ((["serve"], 1.0), (["serve", "doubled"], 2.0)):
@@ -157,7 +158,7 @@ def first_generation(path, scratch):
             word = v1.placeholder(tf.string, [None], "word")
             offset = v1.placeholder_with_default([0.5], [None], "offset")
             prices = v1.Variable(floats(len(WORDS) + 1), name="prices", use_resource=False)
-            price = tf.gather(prices, table(scratch, WORDS).lookup(word)) * factor + offset
+            price = tf.gather(prices, table(WORDS).lookup(word)) * factor + offset
             predict = v1.saved_model.predict_signature_def(
                 {"word": word, "offset": offset}, {"price": price}
             )
@@ -209,12 +210,12 @@ def custom(path):
     path.write_bytes(graph.SerializeToString())
 
 
-def stored(folder, scratch):
+def stored(folder):
     custom(folder / "custom.graphdef")
     return (
         add_sub(folder / "add_sub.savedmodel")
-        | zoo(folder / "zoo.savedmodel", scratch)
-        | first_generation(folder / "old.savedmodel", scratch)
+        | zoo(folder / "zoo.savedmodel")
+        | first_generation(folder / "old.savedmodel")
         | graphdef(folder / "add_sub.graphdef")
     )
 
@@ -246,11 +247,11 @@ def convnet(folder):
     }
 
 
-def reader(path, scratch):
+def reader(path):
     """Splits sentences, looks their words up in an asset, and averages the words' vectors."""
     words = [f"w{number}" for number in range(5000)]
     model = tf.Module()
-    model.table = table(scratch, words)
+    model.table = table(words)
     model.vectors = tf.Variable(floats(len(words) + 1, 32))
 
     def read(text):
@@ -264,8 +265,8 @@ def reader(path, scratch):
     return {"reader": ask(path, text=texts(*lines))}
 
 
-def live(folder, scratch):
-    return convnet(folder) | reader(folder / "reader.savedmodel", scratch)
+def live(folder):
+    return convnet(folder) | reader(folder / "reader.savedmodel")
 
 
 def main(job, *arguments):
@@ -273,12 +274,14 @@ def main(job, *arguments):
         configs = (v1.ConfigProto.FromString(bytes.fromhex(text)) for text in arguments)
         print(json.dumps([MessageToDict(c, preserving_proto_field_name=True) for c in configs]))
         return
-    folder = Path(arguments[0])
+    folder = Path(arguments[0]).resolve()
     folder.mkdir(parents=True, exist_ok=True)
     for earlier in folder.glob("*.savedmodel"):
         shutil.rmtree(earlier)
     with tempfile.TemporaryDirectory() as scratch:
-        answers = {"stored": stored, "live": live}[job](folder, Path(scratch))
+        os.chdir(scratch)
+        answers = {"stored": stored, "live": live}[job](folder)
+        os.chdir(folder)
     (folder / "answers.json").write_text(json.dumps(answers, indent=1) + "\n")
 
 
