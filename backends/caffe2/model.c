@@ -4,8 +4,6 @@
 
 #include "base/file.h"
 #include "caffe2/translate.h"
-#include "kit/settings.h"
-#include "onnxruntime/providers.h"
 
 #include <malloc.h>
 
@@ -146,7 +144,7 @@ static wk_error *load(wk_c2_model *model, const wk_hosted_model *hosted, wk_ort_
         err = wk_onnx_finish(&l.writer, &onnx);
     wk_onnx_writer_fini(&l.writer);
     if (!err)
-        err = wk_ort_session_init_from(session, session->engine, hosted, wk_buf_str(&onnx), false);
+        err = wk_ort_session_init_translated(session, session->engine, hosted, wk_buf_str(&onnx));
     wk_buf_fini(&onnx);
     malloc_trim(0); /* the engine frees several copies of the weights, which malloc would keep */
     return err;
@@ -162,9 +160,7 @@ static wk_error *load_again(wk_ort_session *session, const wk_hosted_model *host
 
 wk_error *wk_c2_model_init(wk_c2_model *model, wk_hosted_model *hosted, const wk_ort_engine *engine)
 {
-    static const wk_setting parameters[] = {{.is_own = wk_ort_is_cuda_parameter}};
     wk_ort_session *first = NULL;
-    WK_TRY(wk_settings_of_model(hosted, parameters, NULL));
     WK_TRY(wk_ort_sessions_init(&model->sessions, engine, hosted, load_again, &first));
     return load(model, hosted, first);
 }

@@ -32,7 +32,11 @@ typedef struct {
 static const parameters usual_wish = {
     .memory_arena = true, .memory_pattern = true, .arenas_to_shrink = ""};
 
+#define FILE_PARAMETERS 1 /* the first rows, which mean nothing to a graph in memory */
 static const wk_setting parameter_table[] = {
+    {.name = "map_external_data",
+     .kind = WK_SETTING_SWITCH,
+     .offset = offsetof(parameters, maps_external_data)},
     {.name = "intra_op_thread_count",
      .kind = WK_SETTING_NUMBER,
      .offset = offsetof(parameters, intra_op_threads),
@@ -60,9 +64,6 @@ static const wk_setting parameter_table[] = {
     {.name = SHRINKAGE_KEY,
      .kind = WK_SETTING_TEXT,
      .offset = offsetof(parameters, arenas_to_shrink)},
-    {.name = "map_external_data",
-     .kind = WK_SETTING_SWITCH,
-     .offset = offsetof(parameters, maps_external_data)},
     {.is_own = wk_ort_is_cuda_parameter},
 };
 
@@ -274,23 +275,37 @@ wk_error *wk_ort_session_init(wk_ort_session *session, const wk_ort_engine *engi
     return err;
 }
 
-wk_error *wk_ort_session_init_from(wk_ort_session *session, const wk_ort_engine *engine,
-                                   const wk_hosted_model *model, wk_str onnx, bool is_light)
+static wk_error *load_from(wk_ort_session *session, const wk_ort_engine *engine,
+                           const wk_hosted_model *model, const parameters *wish, wk_str onnx)
 {
     session->engine = engine;
-    parameters wish = usual_wish;
-    if (is_light && engine->sharing != WK_ORT_SHARE_ALWAYS)
-        wish.intra_op_threads = 1;
-    WK_TRY(create_run_options(session, model, &wish));
+    WK_TRY(create_run_options(session, model, wish));
 
     OrtSessionOptions *options = NULL;
     WK_TRY(WK_ORT(engine, CreateSessionOptions(&options)));
-    wk_error *err = set_options(session, model, &wish, options);
+    wk_error *err = set_options(session, model, wish, options);
     if (!err)
         err = WK_ORT(engine, CreateSessionFromArray(engine->env, onnx.ptr, onnx.len, options,
                                                     &session->handle));
     engine->api.ReleaseSessionOptions(options);
     return err;
+}
+
+wk_error *wk_ort_session_init_translated(wk_ort_session *session, const wk_ort_engine *engine,
+                                         const wk_hosted_model *model, wk_str onnx)
+{
+    parameters wish = usual_wish;
+    WK_TRY(wk_settings_of_model(model, parameter_table + FILE_PARAMETERS, &wish));
+    return load_from(session, engine, model, &wish, onnx);
+}
+
+wk_error *wk_ort_session_init_from(wk_ort_session *session, const wk_ort_engine *engine,
+                                   const wk_hosted_model *model, wk_str onnx, bool is_light)
+{
+    parameters wish = usual_wish;
+    if (is_light && engine->sharing != WK_ORT_SHARE_ALWAYS)
+        wish.intra_op_threads = 1;
+    return load_from(session, engine, model, &wish, onnx);
 }
 
 void wk_ort_session_fini(wk_ort_session *session)

@@ -20,7 +20,12 @@ typedef struct {
 WK_NODISCARD wk_error *wk_ort_session_init(wk_ort_session *session, const wk_ort_engine *engine,
                                            const wk_hosted_model *model);
 
-/* The same for a graph in memory, which it copies. The model's parameters are not read. A graph
+/* The same for a graph in memory, which it copies. */
+WK_NODISCARD wk_error *wk_ort_session_init_translated(wk_ort_session *session,
+                                                      const wk_ort_engine *engine,
+                                                      const wk_hosted_model *model, wk_str onnx);
+
+/* The same for a backend that has parameters of its own: the model's are not read. A graph
  * that `is_light` runs on its caller's thread alone, unless enable-global-threadpool is on. */
 WK_NODISCARD wk_error *wk_ort_session_init_from(wk_ort_session *session,
                                                 const wk_ort_engine *engine,

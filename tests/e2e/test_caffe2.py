@@ -1,13 +1,15 @@
 """NetDef models answer as real Caffe2 did: see data/caffe2/make.py."""
 
+import os
 import re
 
 import numpy as np
 import pytest
 from tritonclient.utils import InferenceServerException
 
-from harness import clients, netdefs
+from harness import clients, gpu, netdefs
 from harness.models import Model
+from harness.tensorflow import parameters
 
 CASES = netdefs.load()
 NEED_FIXED_DIMS = {"conv_same_sparse", "shuffle", "shuffle_nhwc"}
@@ -28,8 +30,8 @@ def server(serve_module):
     by_backend = config.replace('platform: "caffe2_netdef"', 'backend: "caffe2"')
     models.append(Model("by_backend", by_backend, DENSE.model().files))
     models.append(Model("by_file", config.partition("\n")[2], DENSE.model().files))
-    parameter = 'parameters { key: "speed" value { string_value: "high" } }'
-    models.append(DENSE.model("with_parameter", more=parameter))
+    tuning = parameters(speed="high", map_external_data=1, enable_mem_arena=0, execution_mode=1)
+    models.append(DENSE.model("tuned", more=tuning))
     return serve_module(*models)
 
 
@@ -46,7 +48,7 @@ def test_a_batch_may_have_any_size(server, name):
         CASES[name].check(server, f"{name}_batch", rows)
 
 
-@pytest.mark.parametrize("model", ["renamed", "by_backend", "by_file"])
+@pytest.mark.parametrize("model", ["renamed", "by_backend", "by_file", "tuned"])
 def test_each_way_to_name_the_files_and_the_backend(server, model):
     DENSE.check(server, model)
 
@@ -62,5 +64,29 @@ def test_a_size_that_does_not_fit_fails_its_request_and_names_the_operator(serve
 
 def test_only_an_unknown_parameter_is_warned_of(server):
     warnings = re.findall(r"^W.*", server.log, re.MULTILINE)
-    assert len(warnings) == 1, warnings
-    assert "'speed'" in warnings[0]
+    assert len(warnings) == 2, warnings
+    assert set(re.findall(r"parameter '(\w+)'", " ".join(warnings))) == {
+        "speed",
+        "map_external_data",
+    }
+
+
+def test_a_model_gets_the_threads_that_it_asks_for(serve):
+    def threads(count):
+        asked = parameters(intra_op_thread_count=count) + "instance_group { count: 1 }"
+        running = serve(DENSE.model(more=asked))
+        DENSE.check(running)
+        return len(os.listdir(f"/proc/{running.process.pid}/task"))
+
+    assert threads(41) - threads(1) in range(35, 46)  # a loader's thread may still be ending
+
+
+@pytest.mark.gpu
+def test_a_gpu_instance_runs_on_the_cuda_provider(serve):
+    model = DENSE.model(max_batch_size=8, more=gpu.ON_GPU)
+    running = serve(model, flags=["--require-gpu"], variables=gpu.variables())
+    (group,) = running.get(f"/v2/models/{model.name}/config").json()["instance_group"]
+    assert group["kind"] == "KIND_GPU"
+    assert gpu.IS_REAL or re.search(r"engine double: cuda.* device_id=0", running.log)
+    for rows in (slice(0, 3), slice(1, 2)):
+        DENSE.check(running, rows=rows)
