@@ -6,10 +6,12 @@ import subprocess
 
 import numpy as np
 import pytest
+from PIL import Image
 from tritonclient.utils import np_to_triton_dtype
 
-from harness import environment, hugectr, models, pymodels
+from harness import environment, hugectr, models, netdefs, pictures, pymodels, tensorflow
 from harness.hugectr_networks import pooled, table
+from harness.models import Model, Tensor
 from harness.server import check_sanitizers
 from harness.waiting import PATIENCE_S
 
@@ -111,7 +113,7 @@ def test_a_program_builds_by_cmake(tmp_path, moved):
         assert_runs_on(built / "robot", prefix)
 
 
-def run_host(folder, requests, sigchld="default", **streams):
+def run_host(folder, requests, sigchld="default", variables=(), **streams):
     """Runs tests/unit/api/host.c on folder/models. A request is a model and its arrays."""
     words = []
     for model, arrays in requests.items():
@@ -124,7 +126,7 @@ def run_host(folder, requests, sigchld="default", **streams):
     done = subprocess.run(
         [str(word) for word in (program, "models", sigchld, *words)],
         cwd=folder,
-        env=environment.variables(),
+        env=environment.variables() | dict(variables),
         text=True,
         timeout=PATIENCE_S,
         check=False,
@@ -168,6 +170,31 @@ def test_servers_come_and_go_and_leave_the_signals_and_standard_output_alone(tmp
         assert (answers(tmp_path, model, np.int32) == np.arange(16) * 3).all()
     for scores in answers(tmp_path, "large", np.float32):
         hugectr.assert_scores(scores, export.scores(samples).ravel())
+
+
+def test_caffe2_and_image_models_leave_the_signals_alone(tmp_path):
+    net = netdefs.load()["fc_plain"]
+    tensors = [Tensor("INPUT", "UINT8", (-1,))], [Tensor("OUTPUT", "UINT8", (2, 2, 3))]
+    config = models.config_text("image_preprocess", 1, *tensors)
+    red = Image.new("RGB", (8, 8), (200, 20, 10))
+    files = {kind: pictures.saved(red, kind) for kind in ("JPEG", "PNG")}
+    decoders = [Model(kind, config, {"1/.keep": b""}) for kind in files]
+    models.repository(tmp_path / "models", net.model(), *decoders)
+    images = {kind: {"INPUT": np.frombuffer(file, np.uint8)[None]} for kind, file in files.items()}
+    run_host(tmp_path, {net.name: net.inputs} | images)
+    assert abs(answers(tmp_path, net.name, np.float32) - net.outputs["y"].ravel()).max() < 1e-4
+    for kind in files:
+        assert abs(answers(tmp_path, kind, np.uint8).reshape(-1, 3) - [200, 20, 10]).max() <= 3
+
+
+def test_tensorflow_leaves_the_signals_alone(tmp_path):
+    variables = tensorflow.variables()
+    sides = ([Tensor(f"{side}{i}", "FP32", (16,)) for i in (0, 1)] for side in ("INPUT", "OUTPUT"))
+    config = models.config_text("tensorflow", 8, *sides) + 'platform: "tensorflow_savedmodel"'
+    models.repository(tmp_path / "models", tensorflow.saved_model(config=config))
+    arrays = {name: array.astype(np.float32) for name, array in add_sub_arrays().items()}
+    run_host(tmp_path, {"add_sub": arrays}, variables=variables)
+    assert (answers(tmp_path, "add_sub", np.float32) == np.arange(16) * 3).all()
 
 
 def test_a_log_that_nobody_reads_does_not_end_the_program(tmp_path):
