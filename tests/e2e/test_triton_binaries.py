@@ -180,7 +180,7 @@ def test_their_python_api_embeds_the_library(tmp_path):
         pytest.skip("Python 3.12 from conda-forge is not to be had")
     wheel = ["--python-version=3.12", "--platform=manylinux_2_39_x86_64", "--only-binary=:all:"]
     target = ["--no-deps", "--target", tmp_path / "packages"]
-    pypi._pip(sys.executable, "install", *wheel, *target, "tritonserver==2.73.0")
+    pypi.pip(sys.executable, "install", *wheel, *target, "tritonserver==2.73.0")
     folder = models.repository(tmp_path / "models", models.add_sub())
     paths = {"PYTHONPATH": f"{tmp_path}/packages", "LD_LIBRARY_PATH": f"{OURS.parent}:{conda}/lib"}
     done = subprocess.run(
