@@ -4,6 +4,7 @@
 #define WHELK_OPTIONAL
 #include "whelk/whelk.h"
 
+#include "base/file.h"
 #include "kit/entry/entry.h"
 #include "tensorflow/pools.h"
 #include "tensorflow/runner.h"
@@ -91,6 +92,18 @@ static wk_error *settle_gpus(const wk_tf_options *options, wk_hosted_model *mode
     return err;
 }
 
+/* The engine loads such a model, and fails each run. It is no error, as an init op may set them. */
+static void warn_of_lost_variables(const wk_tf_options *options)
+{
+    char *index = wk_strf("%s/variables/variables.index", options->path);
+    if (index && wk_path_is_absent(index))
+        WK_HOST_LOG(WARN,
+                    "model '%s' uses variables, but there is no '%s'; copy the SavedModel's whole "
+                    "folder, or requests will fail",
+                    options->model, index);
+    free(index);
+}
+
 static wk_error *load_model(model_state *state, const wk_tf_settings *settings,
                             wk_hosted_model *model, wk_buf *source)
 {
@@ -103,9 +116,11 @@ static wk_error *load_model(model_state *state, const wk_tf_settings *settings,
     WK_TRY(add_session(state, WK_TF_CPU, source));
     WK_TRY(wk_tf_contract_init(&state->contract, model, options, &state->sessions->session,
                                wk_buf_str(source)));
+    wk_tf_habits habits = state->contract.habits;
+    if (habits.uses_variables && !options->is_graphdef && !options->init_ops)
+        warn_of_lost_variables(options);
 
     /* Nobody can tell whether a session with no state is shared, and it saves a copy of weights. */
-    wk_tf_habits habits = state->contract.habits;
     if (!options->share_count)
         options->share_count = habits.keeps_state || options->own_threads ? 1 : INT_MAX;
     bool is_foreseeable = !habits.keeps_state && !habits.takes_any_time &&

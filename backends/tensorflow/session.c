@@ -137,8 +137,10 @@ static wk_error *load_saved_model(const loader *self, wk_tf_session *session, wk
     const char *tags[MAX_TAGS];
     int count = 0;
     char *rest = words;
-    for (; rest; count++)
+    for (; rest; count++) {
+        rest += strspn(rest, " ");
         tags[count] = strsep(&rest, count + 1 < MAX_TAGS ? "," : "");
+    }
 
     wk_tf_buffer *meta = wk_tf.NewBuffer();
     session->graph = wk_tf.NewGraph();
@@ -193,6 +195,8 @@ static wk_error *explain(wk_error *err, const wk_tf_options *options)
     wk_error *unread = file ? wk_file_read(file, LFS_POINTER_MAX_BYTES, &content) : NULL;
     if (wk_str_starts(wk_buf_str(&content), WK_STR("version https://git-lfs")))
         err = wk_error_append(err, ". The file is a Git LFS pointer: run `git lfs pull`");
+    else if (strstr(err->message, "Invalid GraphDef"))
+        err = wk_error_append(err, ". Expected a binary one, not text or a saved_model.pb");
     else if (strstr(err->message, "matching supplied tags"))
         err = wk_error_append(err, ". The parameter TF_GRAPH_TAG chooses the tags");
     else if (strstr(err->message, "Op type not registered"))

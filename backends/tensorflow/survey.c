@@ -28,11 +28,14 @@ enum {
     LIST_FUNCTIONS = 9
 };
 enum {
-    OP_IS_STATEFUL = 17
+    OP_INPUTS = 2,
+    OP_IS_STATEFUL = 17,
+    INPUT_IS_REFERENCE = 16
 };
 
-/* The engine marks an operation as stateful if it must not be folded away. These only read, or
- * only call functions. Any other that is so marked is taken to keep state. */
+/* The engine marks an operation as stateful if it must not be folded away, and TensorFlow 1
+ * changes its variables, tables and queues through inputs by reference. These only read, pass on or
+ * call functions. Any other of either kind is taken to keep state. */
 static const char *const harmless[] = {
     "VarHandleOp",
     "Variable",
@@ -40,6 +43,8 @@ static const char *const harmless[] = {
     "ReadVariableOp",
     "ResourceGather*",
     "VariableShape",
+    "IsVariableInitialized",
+    "Ref*",
     "HashTable*",
     "MutableHashTable*",
     "MutableDenseHashTable*",
@@ -56,10 +61,9 @@ static const char *const harmless[] = {
     "TensorArray*",
     NULL,
 };
-/* TensorFlow 1 changes a variable through operations that are not so marked. */
-static const char *const writers[] = {
-    "Assign*", "Scatter[!N]*", "ScatterNd?*", "StridedSliceAssign",
-    "Apply*",  "SparseApply*", "CountUpTo",   NULL};
+/* These are of neither kind, and overwrite their input, which may be a caller's memory. */
+static const char *const writers[] = {"Inplace*", NULL};
+static const char *const variables[] = {"VarHandleOp", "Variable", "VariableV2", NULL};
 static const char *const unsteady[] = {
     "*While",
     "*If",
@@ -130,8 +134,10 @@ static bool is_stateful(const surveyor *self, const char *op)
 {
     wk_tf_buffer *definition = wk_tf.NewBuffer();
     wk_tf.GraphGetOpDef(self->session->graph, op, definition, self->status);
-    bool stateful = wk_tf.GetCode(self->status) != WK_TF_OK ||
-                    wk_tf_number((wk_str){definition->data, definition->length}, OP_IS_STATEFUL);
+    wk_str rest = {definition->data, definition->length};
+    bool stateful = wk_tf.GetCode(self->status) != WK_TF_OK || wk_tf_number(rest, OP_IS_STATEFUL);
+    for (wk_str input; !stateful && wk_tf_next(&rest, OP_INPUTS, &input);)
+        stateful = wk_tf_number(input, INPUT_IS_REFERENCE);
     wk_tf.DeleteBuffer(definition);
     return stateful;
 }
@@ -143,6 +149,8 @@ static void look_at_operation(surveyor *self, wk_str name)
         self->habits.keeps_state = true;
     if (!op || matches(unsteady, op))
         self->habits.takes_any_time = true;
+    if (op && matches(variables, op))
+        self->habits.uses_variables = true;
     free(op);
 }
 
@@ -194,6 +202,7 @@ static void list_parts(surveyor *self, wk_str graph)
 wk_error *wk_tf_survey(const wk_tf_session *session, wk_str graph_def, const char *const *outputs,
                        size_t count, wk_tf_habits *out)
 {
+    static const wk_tf_habits unknown = {.keeps_state = true, .takes_any_time = true};
     surveyor self = {.session = session};
     list_parts(&self, graph_def);
     self.parts = calloc(self.count + 1, sizeof *self.parts);
@@ -205,7 +214,7 @@ wk_error *wk_tf_survey(const wk_tf_session *session, wk_str graph_def, const cha
         self.status = wk_tf.NewStatus();
         for (size_t i = 0; i < count; i++)
             if (!reach(&self, false, wk_tf_node_of(wk_str_of(outputs[i]))))
-                self.habits = (wk_tf_habits){true, true}; /* nothing is known of it */
+                self.habits = unknown;
         while (self.pending_count)
             look_at(&self, &self.parts[self.pending[--self.pending_count]]);
         wk_tf.DeleteStatus(self.status);

@@ -10,6 +10,7 @@ typedef struct {
     /* It branches, loops, decodes, compiles or waits, so a run says nothing of the next one's time.
      */
     bool takes_any_time;
+    bool uses_variables;
 } wk_tf_habits;
 
 WK_NODISCARD wk_error *wk_tf_survey(const wk_tf_session *session, wk_str graph_def,

@@ -118,6 +118,11 @@ def with_file(model, path, content):
     return model
 
 
+def without_variables(model):
+    del model.files["1/model.savedmodel/variables/variables.index"]
+    return model
+
+
 def custom(name, library):
     more = f'model_operations {{ op_library_filename: "{library}" }}'
     return nodes(name, ints("x", dims=(-1,)), ints("y", dims=(-1,)), more, "custom.graphdef")
@@ -149,8 +154,10 @@ GOOD = [
         "dynamic_batching { max_queue_delay_microseconds: 3600000000 }",
     ),
     zoo("complex"),
+    without_variables(zoo("serving_default", name="lost")),
+    without_variables(zoo("pick", name="needs_none")),
     saved_model("old", "old.savedmodel"),
-    saved_model("old_doubled", "old.savedmodel", TF_GRAPH_TAG="serve,doubled"),
+    saved_model("old_doubled", "old.savedmodel", TF_GRAPH_TAG="serve, doubled"),
     saved_model("rows_given", config='input { name: "INPUT0" dims: [-1, 16] }'),
     saved_model("folded", config='output { name: "OUTPUT1" dims: [4, 4] reshape { shape: 16 } }'),
     nodes(
@@ -202,6 +209,7 @@ MISTAKES = [
     (nodes("node", ints("INPUT0"), ints("OUTPUT_0")), "'OUTPUT_0'.*did you mean 'OUTPUT0'"),
     (nodes("index", ints("INPUT0"), ints("halves:2")), "unexpected inference output 'halves:2'"),
     (with_file(nodes("cut", ints("a"), ints("b")), "1/model.graphdef", b"\n\x7fab"), "Invalid Gr"),
+    (with_file(nodes("text", ints("a"), ints("b")), "1/model.graphdef", "node {}"), "a binary one"),
     (with_file(nodes("empty", ints("a"), ints("b")), "1/model.graphdef", ""), "empty network"),
     (custom("no_library", "libnone.so"), "op_library_filename 'libnone.so'"),
 ]
@@ -300,6 +308,11 @@ def test_without_the_usual_signature_another_is_named(load):
 @pytest.mark.parametrize(("model", "message"), MISTAKES, ids=[model.name for model, _ in MISTAKES])
 def test_a_mistake_is_named(running, model, message):
     assert re.search(message, running.post(f"/v2/repository/models/{model.name}/load").error, re.S)
+
+
+def test_variables_that_were_left_behind_are_reported_at_load(load):
+    log = load("lost", "needs_none", "score").log
+    assert re.findall(r"model '(\w+)' uses variables, but there is no", log) == ["lost"]
 
 
 def test_settings_with_no_effect_are_reported(load):

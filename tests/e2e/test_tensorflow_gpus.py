@@ -53,7 +53,40 @@ NODES = models.config_text(
     + [Tensor("halves:1", "INT32", (8,))],
     SECOND,
 )
+
+
+def field(number, *parts):
+    data = b"".join(part.encode() if isinstance(part, str) else part for part in parts)
+    assert len(data) < 128
+    return bytes([number << 3 | 2, len(data)]) + data
+
+
+def node(name, op, inputs="", int64_attributes=""):
+    types = (field(5, field(1, key), field(2, b"\x30\x09")) for key in int64_attributes.split())
+    return field(1, field(1, name), field(2, op), *(field(3, i) for i in inputs.split()), *types)
+
+
+def with_graph(name, *nodes):
+    tensors = [Tensor("x", "INT64", (1,))], [Tensor("y", "INT64", (1,))]
+    model = graphdef(name, "", models.config_text("tensorflow", 0, *tensors, on("kind: KIND_CPU")))
+    model.files["1/model.graphdef"] = node("x", "Placeholder", "", "dtype") + b"".join(nodes)
+    return model
+
+
+# TensorFlow does not mark these as stateful: the first has its table by reference.
+WRITERS = [
+    with_graph(
+        "inserts",
+        node("table", "MutableHashTable", "", "key_dtype value_dtype"),
+        node("insert", "LookupTableInsert", "table x x", "Tin Tout"),
+        node("y", "Identity", "x ^insert", "T"),
+    ),
+    with_graph(
+        "overwrites", node("rows", "Shape", "x", "T"), node("y", "InplaceAdd", "x rows x", "T")
+    ),
+]
 MODELS = [
+    *WRITERS,
     saved_model("add_sub", config=on("kind: KIND_GPU gpus: 0") + TUNED, TF_NUM_INTER_THREADS=3),
     saved_model("score", "zoo.savedmodel", SECOND),
     saved_model("old", "old.savedmodel", SECOND, TF_USE_PER_SESSION_THREADS=1),
@@ -94,8 +127,8 @@ def test_variables_and_tables_are_restored_on_any_gpu(running, model):
 
 
 def test_nodes_go_to_the_instances_gpu_unless_they_ask_for_the_cpu(running):
-    def places(node):
-        return set(re.findall(rf"node {node} is on '(.*?)'", running.log))
+    def places(name):
+        return set(re.findall(rf"node {name} is on '(.*?)'", running.log))
 
     assert places("OUTPUT0") == {"", "/device:GPU:1"}  # the file says GPU 0; first on the CPU
     assert places("serving_default_word") == places("prices") == {"/device:GPU:1"}
@@ -109,6 +142,12 @@ def test_a_model_gets_the_inter_op_threads_that_it_asks_for(running):
 def test_only_a_model_that_is_steady_may_run_on_a_loop(running):
     assert "model 'score' keeps no state, and runs on any thread" in running.log
     assert "model 'add_sub' keeps no state, and runs on its instances' threads" in running.log
+
+
+def test_a_change_that_tensorflow_does_not_mark_counts_as_state(running):
+    for model in WRITERS:
+        assert f"model '{model.name}' keeps its own state" in running.log
+    assert "model 'old' keeps no state" in running.log  # it reads a variable by reference
 
 
 def test_onnx_runtime_works_after_it(running):
