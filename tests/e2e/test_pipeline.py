@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 import tritonclient.utils.shared_memory as shm
 
-from harness import autoencoders, models, shared
+from harness import autoencoders, forests, models, shared
 from harness.autoencoders import FOLDER, check, config
 from harness.models import Tensor, node, onnx_model
 from harness.waiting import PATIENCE_S
@@ -168,6 +168,24 @@ def test_a_row_gets_the_maximum_of_its_run_however_it_is_cut(server, memory):
     plain = MultiInferenceMessage.of(numbered(5), INPUT0=tokens, seq_ids=ids(*runs) + 70)
     with TritonInferenceStage(config("FIL"), "identity_int32", server.grpc_url, 0, memory) as stage:
         assert stage.process(plain).probs.tolist() == best.tolist()  # negative ones too
+
+
+def test_a_table_of_tokens_is_one_call(whelk):
+    table = {"input_ids": [[0, 3], [-2, 5]], "input_mask": [[1, 0], [1, 1]]}
+    scored = pipeline.score(table, "text", whelk.grpc_url, mode="NLP")
+    np.testing.assert_allclose(scored["score_0"], [0.5, 0.11920292])
+    np.testing.assert_allclose(scored["score_1"], [0.5, 0.99330715])
+
+
+def test_a_forest_on_the_fil_backend(serve):
+    file = next(file for file in forests.files().values() if "own" in forests.answers(file))
+    known, model = forests.answers(file), forests.with_every_output(file)
+    url = serve(model, flags=[shared.FLAG], variables=forests.variables()).grpc_url
+    for memory in (False, True):
+        table = {f"x{number}": column for number, column in enumerate(known["rows"].T)}
+        scored = pipeline.score(table, model.name, url, use_shared_memory=memory)
+        scores = np.column_stack([scored[name] for name in scored if name not in table])
+        np.testing.assert_allclose(scores, known["own"], rtol=1e-5, atol=2e-6)
 
 
 def test_an_autoencoders_run_is_judged_by_its_worst_row(whelk):

@@ -4,6 +4,8 @@ import csv
 import io
 import json
 import pickle
+import re
+import unicodedata
 
 import numpy as np
 import pytest
@@ -13,6 +15,7 @@ from whelk.pipeline import AutoEncoder, InputError, PipelineError, export, read_
 from whelk.pipeline.conversion import convert
 from whelk.pipeline.features import Binary, Numeric
 
+DAY = re.compile(r"(\d{4})-(\d\d)-(\d\d)")
 FEATURES = AutoEncoder.load(autoencoders.FOLDER)
 with (autoencoders.DATA / "events.csv").open(encoding="utf-8", newline="") as clean:
     ROWS = list(csv.DictReader(clean))
@@ -27,6 +30,7 @@ def saved(cell=lambda name, text: text, before="", after="", encoding="utf-8", *
 
 
 def german(name, text):
+    text = DAY.sub(r"\3.\2.\1", text)
     if name == "bytes":
         text = f"{int(text):_}"
     if name in FEATURES.number_columns:
@@ -50,6 +54,7 @@ FORMS = {
     "big-endian": saved(before="\ufeff", encoding="utf-16-be"),
     "TRUE": saved(lambda name, text: text.upper() if name == "encrypted" else text),
     "1 for true": saved(lambda _, text: {"True": "1", "False": "0"}.get(text, text)),
+    "decomposed": saved(lambda _, text: unicodedata.normalize("NFD", text)),
     "all quoted": saved(quoting=csv.QUOTE_ALL),
     "#N/A": saved(lambda _, text: text or "#N/A"),
     "titles and empty rows": saved(before="sep=;\nLog, March\n;;\n", after=";;\n\n", delimiter=";"),
@@ -66,6 +71,14 @@ def inputs(tables):
 def test_a_file_as_a_spreadsheet_saves_it_gives_the_same_input(form):
     tables = list(autoencoders.read(io.BytesIO(FORMS[form]), rows=64))
     assert [len(table["at"]) for table in tables] == [64, 64, 22]
+    np.testing.assert_array_equal(inputs(tables), inputs([autoencoders.events()]))
+
+
+def test_a_day_that_could_be_a_month_needs_its_format():
+    content = saved(lambda _, text: DAY.sub(r"\2/\3/\1", text))
+    with pytest.raises(InputError, match=r"column 'at', row 0: .*time_formats"):
+        inputs(autoencoders.read(io.BytesIO(content)))
+    tables = autoencoders.read(io.BytesIO(content), time_formats={"at": "%m/%d/%Y %H:%M:%S"})
     np.testing.assert_array_equal(inputs(tables), inputs([autoencoders.events()]))
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -50,7 +50,8 @@ class Decimals:
                     (self._mark,) = readings
                     return
 
-    def read(self, cells: Sequence[str]) -> Array:
+    def read(self, column: Array) -> Array:
+        cells = column.tolist()
         joined = "".join(cells)
         is_plain = "." not in joined or self._mark == "."
         if is_plain and "_" not in joined:

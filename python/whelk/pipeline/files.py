@@ -5,13 +5,14 @@ from __future__ import annotations
 import codecs
 import contextlib
 import csv
+import functools
 import io
 import itertools
 import json
 import os
 import re
-from collections.abc import Generator, Iterable, Iterator, Sequence
-from typing import IO, Any, TypeVar
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
+from typing import IO, Any, Callable, TypeVar
 
 import numpy as np
 
@@ -21,6 +22,7 @@ from whelk.pipeline.errors import InputError
 from whelk.pipeline.tables import Array
 
 T = TypeVar("T")
+Readers = Mapping[str, Callable[[Array], Array]]
 
 _DELIMITERS = ",;\t|"
 _LINES_BEFORE_HEADER = 30
@@ -32,6 +34,18 @@ def _chunks(items: Iterator[T], size: int) -> Iterator[list[T]]:
 
 def _objects(cells: Sequence[Any]) -> Array:
     return np.fromiter(cells, object, len(cells))
+
+
+def _typed(
+    table: dict[str, Array], readers: Readers, lines: Sequence[tuple[int, object]], name: str
+) -> dict[str, Array]:
+    for title, read in readers.items():
+        try:
+            table[title] = read(table[title])
+        except values.BadCell as error:
+            place = f"{name}, line {lines[error.row][0]}, column {title!r}"
+            raise InputError(f"{place}: {error}") from None
+    return table
 
 
 def _header(line: str, delimiter: str, columns: Sequence[str]) -> list[str]:
@@ -89,6 +103,7 @@ def _read_csv(
     name: str,
     columns: Sequence[str],
     numbers: Sequence[str],
+    times: Readers,
     rows: int,
     decimal: str | None,
 ) -> Iterator[dict[str, Array]]:
@@ -99,14 +114,8 @@ def _read_csv(
     for chunk in _chunks(records, rows):
         cells = {title: c for title, c in zip(header, zip(*(row for _, row in chunk))) if title}
         decimals.learn(cell for title in numbers for cell in cells[title])
-        table = {}
-        for title, column in cells.items():
-            try:
-                table[title] = decimals.read(column) if title in numbers else _objects(column)
-            except values.BadCell as error:
-                place = f"{name}, line {chunk[error.row][0]}, column {title!r}"
-                raise InputError(f"{place}: {error}") from None
-        yield table
+        table = {title: _objects(column) for title, column in cells.items()}
+        yield _typed(table, {**dict.fromkeys(numbers, decimals.read), **times}, chunk, name)
 
 
 def _event(number: int, line: str, name: str) -> dict[str, Any]:
@@ -125,6 +134,7 @@ def _read_json(
     name: str,
     columns: Sequence[str],
     numbers: Sequence[str],
+    times: Readers,
     rows: int,
 ) -> Iterator[dict[str, Array]]:
     """A key that an event lacks is a missing value. One that the first table lacks is a mistake."""
@@ -136,13 +146,13 @@ def _read_json(
             tables.require(present, columns, name)
             titles = present
         table = {key: _objects([e.get(key) for e in events]) for key in {**titles, **present}}
-        for title in numbers:
-            try:
-                table[title] = values.numbers(table[title])
-            except values.BadCell as error:
-                place = f"{name}, line {chunk[error.row][0]}, column {title!r}"
-                raise InputError(f"{place}: {error}") from None
-        yield table
+        yield _typed(table, {**dict.fromkeys(numbers, values.numbers), **times}, chunk, name)
+
+
+def _let_go(wrapper: io.BufferedReader | io.TextIOWrapper) -> None:
+    """Or it would close the caller's file, which the caller may also have closed by now."""
+    with contextlib.suppress(ValueError):
+        wrapper.detach()
 
 
 def read_events(
@@ -152,30 +162,34 @@ def read_events(
     rows: int = 4096,
     decimal: str | None = None,
     encoding: str | None = None,
+    time_formats: Mapping[str, str] | None = None,
 ) -> Generator[dict[str, Array], None, None]:
     """Yields tables of up to `rows` rows, as dicts of columns. A file that begins with { is JSON.
 
-    source    A path, or a buffered binary file such as sys.stdin.buffer.
-    columns   Those that must be there. They also find a header that is not the first line.
-    numbers   Those that become float64. The others stay as they are written.
-    decimal   "." or ",", for a CSV file whose numbers do not show which it uses.
-    encoding  For a file that is not in UTF-8 and has no byte order mark.
+    source        A path, such as /dev/stdin for a pipe, or a binary file.
+    columns       Those that must be there. They also find a header that is not the first line.
+    numbers       Those that become float64. The others stay as they are written.
+    decimal       "." or ",", for a CSV file whose numbers do not show which it uses.
+    encoding      For a file that is not in UTF-8 and has no byte order mark.
+    time_formats  strptime's format for each column of times such as 3/5/2024.
     """
     if rows < 1 or decimal not in (None, ".", ","):
         raise InputError(f"expected rows >= 1 and decimal '.' or ',', got {rows} and {decimal!r}")
-    columns = list(dict.fromkeys([*columns, *numbers]))
+    forms = (time_formats or {}).items()
+    times = {title: functools.partial(values.times, form=form) for title, form in forms}
+    columns = list(dict.fromkeys([*columns, *numbers, *times]))
     with contextlib.ExitStack() as stack:
         file: Any = source
         if isinstance(source, (str, os.PathLike)):
             file = stack.enter_context(open(source, "rb"))
         elif not hasattr(source, "peek"):
             file = io.BufferedReader(file)
-            stack.callback(file.detach)
+            stack.callback(_let_go, file)
         name = str(getattr(file, "name", "the file"))
         if file.peek(2)[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
             encoding = encoding or "utf-16"
         text = io.TextIOWrapper(file, encoding or "utf-8-sig", newline="")
-        stack.callback(text.detach)
+        stack.callback(_let_go, text)
         try:
             lines = itertools.dropwhile(lambda pair: not pair[1].strip(), enumerate(text, 1))
             for first in itertools.islice(lines, 1):
@@ -183,9 +197,9 @@ def read_events(
                     raise UnicodeError("it has zero bytes")
                 whole = itertools.chain([first], lines)
                 if first[1].lstrip().startswith("{"):
-                    yield from _read_json(whole, name, columns, numbers, rows)
+                    yield from _read_json(whole, name, columns, numbers, times, rows)
                 else:
-                    yield from _read_csv(whole, name, columns, numbers, rows, decimal)
+                    yield from _read_csv(whole, name, columns, numbers, times, rows, decimal)
         except UnicodeError as error:
             raise InputError(
                 f"{name} is not text in {encoding or 'UTF-8'} ({getattr(error, 'reason', error)}). "

@@ -6,6 +6,7 @@ import contextlib
 import datetime
 import itertools
 import math
+import unicodedata
 from collections.abc import Sequence
 from typing import Any, Callable
 
@@ -19,6 +20,9 @@ _TRUTHS = {
     **dict.fromkeys(["true", "wahr", "vrai", "verdadero", "vero", "waar", "yes", "y", "t"], True),
     **dict.fromkeys(["false", "falsch", "faux", "falso", "onwaar", "no", "n", "f"], False),
 }
+# Beside ISO 8601, the forms in which the day cannot be taken for the month.
+_DAYS = ("%d.%m.%Y", "%Y/%m/%d", "%Y-%m-%d", "%d %b %Y", "%d-%b-%Y")
+_CLOCKS = (" %H:%M:%S", " %H:%M", " %H:%M:%S.%f", "")
 
 
 class BadCell(Exception):
@@ -53,9 +57,18 @@ def numbers(values: Array) -> Array:
     return np.array(_each(values, float, "a number"), np.float64)
 
 
+def _parse_time(text: str) -> datetime.datetime:
+    with contextlib.suppress(ValueError):
+        return datetime.datetime.fromisoformat(text.replace("Z", "+00:00"))
+    for day, clock in itertools.product(_DAYS, _CLOCKS):
+        with contextlib.suppress(ValueError):
+            return datetime.datetime.strptime(text, day + clock)
+    raise ValueError
+
+
 def _time(value: object) -> np.datetime64:
     if isinstance(value, str):
-        value = datetime.datetime.fromisoformat(value.strip().replace("Z", "+00:00"))
+        value = _parse_time(value.strip())
     if isinstance(value, datetime.datetime) and value.tzinfo:
         value = value.astimezone(datetime.timezone.utc).replace(tzinfo=None)
     if isinstance(value, np.datetime64):
@@ -65,11 +78,16 @@ def _time(value: object) -> np.datetime64:
     return np.datetime64(value, "us")
 
 
-def times(values: Array) -> Array:
-    """datetime64[us], with NaT for what is missing. A time with a zone becomes UTC."""
+def times(values: Array, form: str = "") -> Array:
+    """datetime64[us], with NaT for what is missing. `form` is strptime's. A zone becomes UTC."""
+    if form:
+        read = datetime.datetime.strptime
+        cells = _each(values, lambda text: _time(read(text.strip(), form)), f"a time as {form!r}")
+        return np.array(cells, "M8[us]")
     if values.dtype.kind == "M":
         return values.astype("M8[us]")
-    return np.array(_each(values, _time, "a time such as 2024-03-01 17:30:00"), "M8[us]")
+    expected = "a time such as 2024-03-01 17:30:00 (read_events has time_formats for others)"
+    return np.array(_each(values, _time, expected), "M8[us]")
 
 
 def _meaning(text: str) -> bool | int | float | None:
@@ -84,11 +102,15 @@ def _meaning(text: str) -> bool | int | float | None:
     return None
 
 
+def _spelling(text: str) -> str:
+    return text.lower() if text.lower() in ("true", "false") else unicodedata.normalize("NFC", text)
+
+
 class Codes:
     """Finds each value's place among categories.
 
     A file loses types, so the text "22" is the category 22, and the number 22 the category "22".
-    Text matches text exactly, except that "true" and "false" may be in any case.
+    Text matches text exactly, but for Unicode's composition and the case of "true" and "false".
     """
 
     UNKNOWN = -1
@@ -98,7 +120,7 @@ class Codes:
         texts = {text: code for text, code in self._exact.items() if isinstance(text, str)}
         self._meant = {_meaning(text): code for text, code in reversed(list(texts.items()))}
         self._meant.pop(None, None)
-        self._truths = {t.lower(): c for t, c in texts.items() if t.lower() in ("true", "false")}
+        self._spellings = {_spelling(text): code for text, code in texts.items()}
         self._has_others = len(texts) < len(self._exact)
 
     def __call__(self, values: Array) -> Array:
@@ -118,4 +140,4 @@ class Codes:
             return self._meant.get(value, self.UNKNOWN)
         if self._has_others and _meaning(value) in self._exact:
             return self._exact[_meaning(value)]
-        return self._truths.get(value.lower(), self.UNKNOWN)
+        return self._spellings.get(_spelling(value), self.UNKNOWN)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import abc
+import contextlib
 import logging
 import threading
 import warnings
@@ -32,6 +33,7 @@ Finish = Callable[["dict[str, Array]"], ResponseMemory]
 
 _log = logging.getLogger("whelk.pipeline")
 _ROWS_WITHOUT_LIMIT = 1024
+_NOT_RUNNING = "the worker has stopped, or has not started: call init()"
 
 
 class _Outcome(Future):  # type: ignore[type-arg]
@@ -44,8 +46,9 @@ class _Outcome(Future):  # type: ignore[type-arg]
 
     def exception(self, timeout: float | None = None) -> BaseException | None:
         error = super().exception(timeout)
-        if error in self._unseen:
-            self._unseen.remove(error)
+        if error:
+            with contextlib.suppress(ValueError):
+                self._unseen.remove(error)
         return error
 
     def result(self, timeout: float | None = None) -> Any:
@@ -260,7 +263,9 @@ class TritonInferenceWorker(abc.ABC):
         abandoned: threading.Event,
         unseen: list[BaseException],
     ) -> Future[ResponseMemory]:
-        if self._model and not 0 < batch.count <= self.batch_size:
+        if not self._running:
+            raise PipelineError(_NOT_RUNNING)
+        if not 0 < batch.count <= self.batch_size:
             raise InputError(
                 f"a mini-batch has 1 to {self.batch_size} rows, and this one has {batch.count}. "
                 "TritonInferenceStage takes messages of any size"
@@ -293,7 +298,7 @@ class TritonInferenceWorker(abc.ABC):
         try:
             with self._lock:
                 if not self._running:
-                    raise PipelineError("the worker has stopped: call init() to use it again")
+                    raise PipelineError(_NOT_RUNNING)
                 model, threads = self._running
                 threads.submit(run, model, model.prepare(inputs, [*self._outputs.values()], gpu))
         except BaseException:
