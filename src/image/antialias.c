@@ -12,6 +12,7 @@ typedef float lanes
 
 /* Rows that are summed in one pass; and pixels summed side by side, so that no addition waits. */
 #define GROUP 4
+_Static_assert(GROUP - 1 <= WK_SPARE_COLUMNS, "the last group may be short");
 
 static double reach_of(const wk_axis *axis)
 {
@@ -24,25 +25,27 @@ static size_t taps_of(const wk_axis *axis)
     return (size_t)(2 * reach_of(axis)) + 1;
 }
 
-static float *plan_axis(const wk_axis *axis, wk_window *windows)
+/* The weights of `group` windows at a time are interleaved. Those that fill the last group are 0.
+ */
+static float *plan_axis(const wk_axis *axis, size_t group, wk_window *windows)
 {
     double step = axis->covered / (double)axis->scaled;
     double reach = reach_of(axis);
     size_t taps = taps_of(axis);
-    float *all = calloc(axis->count, taps * sizeof *all);
+    float *all = calloc(axis->count + group, taps * sizeof *all);
     for (uint32_t i = 0; all && i < axis->count; i++) {
-        float *weights = all + i * taps;
+        float *weights = all + (i - i % group) * taps + i % group;
         double centre = ((double)(axis->first + i) + 0.5) * step;
         uint32_t first = (uint32_t)fmax(centre - reach + 0.5, 0);
         uint32_t end = (uint32_t)fmin(centre + reach + 0.5, axis->size);
         uint32_t count = (uint32_t)WK_MIN((size_t)(end - first), taps);
         double sum = 0;
         for (uint32_t k = 0; k < count; k++) {
-            weights[k] = (float)fmax(1 - fabs(first + k + 0.5 - centre) / reach, 0);
-            sum += weights[k];
+            weights[k * group] = (float)fmax(1 - fabs(first + k + 0.5 - centre) / reach, 0);
+            sum += weights[k * group];
         }
         for (uint32_t k = 0; k < count; k++)
-            weights[k] = (float)(weights[k] / sum);
+            weights[k * group] = (float)(weights[k * group] / sum);
         windows[i] = (wk_window){first, count};
     }
     return all;
@@ -51,8 +54,8 @@ static float *plan_axis(const wk_axis *axis, wk_window *windows)
 bool wk_antialias_plan(wk_resizer *resizer)
 {
     const wk_axis *across = &resizer->across;
-    resizer->column_weights = plan_axis(across, resizer->columns);
-    resizer->row_weights = plan_axis(&resizer->down, resizer->rows);
+    resizer->column_weights = plan_axis(across, GROUP, resizer->columns);
+    resizer->row_weights = plan_axis(&resizer->down, 1, resizer->rows);
     /* The lanes of each column of the result, then a blend of source rows with zeros after it. */
     size_t floats = (across->size + taps_of(across)) * resizer->channels + WK_PIXEL_SIZE +
                     ((size_t)across->count + GROUP) * WK_PIXEL_SIZE;
@@ -99,28 +102,42 @@ WK_KERNEL void blend_rows(const wk_resizer *resizer, uint32_t y, float *restrict
         add_rows(resizer, window.first + k, weights + k, GROUP, false, out);
 }
 
-WK_KERNEL void blend_columns(const wk_resizer *resizer, const float *row, lanes *out)
+WK_KERNEL void sum_windows(const wk_resizer *resizer, const float *row, size_t channels,
+                           size_t taps, lanes *out)
 {
-    size_t channels = resizer->channels;
-    size_t width = resizer->across.count;
-    size_t taps = taps_of(&resizer->across);
-    for (size_t x = 0; x < width; x += GROUP) {
+    const wk_window *columns = resizer->columns;
+    const float *weights = resizer->column_weights;
+    for (size_t x = 0, width = resizer->across.count; x < width; x += GROUP) {
         const float *in[GROUP];
-        const float *weights[GROUP];
         lanes sums[GROUP];
         for (size_t g = 0; g < GROUP; g++) {
-            size_t column = WK_MIN(x + g, width - 1);
-            in[g] = row + resizer->columns[column].first * channels;
-            weights[g] = (const float *)resizer->column_weights + column * taps;
+            in[g] = row + columns[x + g].first * channels;
             sums[g] = (lanes){0.5F, 0.5F, 0.5F, 0.5F};
         }
-        for (size_t k = 0; k < taps; k++) {
+        for (size_t k = 0; k < taps; k++, weights += GROUP) {
             for (size_t g = 0; g < GROUP; g++)
-                sums[g] += weights[g][k] * *(const lanes *)(in[g] + k * channels);
+                sums[g] += weights[g] * *(const lanes *)(in[g] + k * channels);
         }
         for (size_t g = 0; g < GROUP; g++)
             out[x + g] = sums[g];
     }
+}
+
+/* Short windows are the usual ones, and are worth unrolling. */
+WK_KERNEL void blend_columns(const wk_resizer *resizer, const float *row, size_t channels,
+                             lanes *out)
+{
+    size_t taps = taps_of(&resizer->across);
+    if (taps == 3)
+        sum_windows(resizer, row, channels, 3, out);
+    else if (taps == 4)
+        sum_windows(resizer, row, channels, 4, out);
+    else if (taps == 5)
+        sum_windows(resizer, row, channels, 5, out);
+    else if (taps == 6)
+        sum_windows(resizer, row, channels, 6, out);
+    else
+        sum_windows(resizer, row, channels, taps, out);
 }
 
 WK_KERNEL void blend(const wk_resizer *resizer, uint32_t y, uint8_t *restrict out)
@@ -129,7 +146,10 @@ WK_KERNEL void blend(const wk_resizer *resizer, uint32_t y, uint8_t *restrict ou
     float *sums = resizer->scratch;
     float *row = sums + size + (size_t)GROUP * WK_PIXEL_SIZE;
     blend_rows(resizer, y, row);
-    blend_columns(resizer, row, (lanes *)sums);
+    if (resizer->channels == 1)
+        blend_columns(resizer, row, 1, (lanes *)sums);
+    else
+        blend_columns(resizer, row, 3, (lanes *)sums);
     for (size_t i = 0; i < size; i++)
         out[i] = (uint8_t)WK_MIN((int)sums[i], 255);
 }

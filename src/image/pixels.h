@@ -56,12 +56,15 @@ typedef struct {
     uint32_t count;
 } wk_window;
 
+/* Empty windows after those of the columns, for a filter that takes several at a time. */
+#define WK_SPARE_COLUMNS 3
+
 /* Starts zeroed, and is finished also after a failure. */
 typedef struct {
     wk_axis across;
     wk_axis down;
     unsigned orientation;
-    uint32_t channels; /* 1 for a grey JPEG, whatever the tensor has */
+    uint32_t channels; /* 1 for a grey file, whatever the tensor has */
     wk_image_filter filter;
     bool is_wide;    /* see vector.h */
     uint8_t *pixels; /* the result: down.count rows of across.count */

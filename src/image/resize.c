@@ -53,7 +53,8 @@ wk_error *wk_resizer_start(wk_resizer *resizer, const wk_picture *picture,
     resizer->channels = spec->channels;
     resizer->filter = spec->filter;
     resizer->is_wide = wk_cpu_is_wide();
-    resizer->columns = calloc(resizer->across.count, sizeof *resizer->columns);
+    resizer->columns =
+        calloc((size_t)resizer->across.count + WK_SPARE_COLUMNS, sizeof *resizer->columns);
     resizer->rows = calloc(resizer->down.count, sizeof *resizer->rows);
     resizer->pixels = malloc((size_t)resizer->across.count * resizer->down.count * WK_PIXEL_SIZE);
     if (!resizer->columns || !resizer->rows || !resizer->pixels ||

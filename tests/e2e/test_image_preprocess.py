@@ -189,6 +189,46 @@ def test_every_kind_of_file(server, variant):
     np.testing.assert_allclose(convert(server, "smooth", content)[0], smooth, atol=1)
 
 
+def filtered_noise(width, height, colour_type, levels):
+    """The compressed rows of a PNG, each under some filter. Few levels make Paeth's ties."""
+    samples_per_pixel = {0: 1, 2: 3, 4: 2, 6: 4}[colour_type]
+    rng = np.random.default_rng(3)
+    rows = rng.integers(0, levels, (height, 1 + width * samples_per_pixel)) - levels // 2
+    rows[:, 0] = rng.choice([0, 1, 2, 3, 4, 4, 4], height)
+    return zlib.compress(rows.astype(np.uint8).tobytes(), 1)
+
+
+def png_of(width, height, colour_type, *chunks):
+    empty = png(width, height, 8, colour_type, [])
+    return empty[:33] + b"".join(chunks) + empty[-12:]
+
+
+@pytest.mark.parametrize("colour_type", [0, 2, 4, 6])
+@pytest.mark.parametrize("levels", [5, 256])
+def test_every_png_filter_is_undone_exactly(server, colour_type, levels):
+    for size in [(W, H), (1, 9), (300, 250)]:
+        data = filtered_noise(*size, colour_type, levels)
+        pieces = [data[:1], b"", data[1:-2], data[-2:]]
+        content = png_of(*size, colour_type, *(chunk(b"IDAT", piece) for piece in pieces))
+        (tensor,) = convert(server, "plain", content)
+        assert_blended(tensor, linear(samples(content)))
+        # An empty IDAT after the stream's end is irregular, and so is read by libpng.
+        irregular = content[:-12] + chunk(b"IDAT", b"") + content[-12:]
+        np.testing.assert_array_equal(convert(server, "plain", irregular)[0], tensor)
+
+
+def test_damage_behind_right_checksums_is_refused(server):
+    rows = bytes(1 + W) * H
+    whole = zlib.compress(rows)
+    for chunks in [
+        [chunk(b"IDAT", zlib.compress(rows[:-1]))],
+        [chunk(b"IDAT", zlib.compress(b"\5" + rows[1:]))],
+        [chunk(b"IDAT", whole[:5]), chunk(b"tEXt", b"a\0b"), chunk(b"IDAT", whole[5:])],
+        [chunk(b"IDAT", whole), chunk(b"IHDR", b"")],
+    ]:
+        assert "PNG file is damaged" in failure(server, "plain", png_of(W, H, 0, *chunks))
+
+
 def centre(pixels):
     top, left = (round((have - want) / 2) for have, want in zip(pixels.shape, (H, W), strict=False))
     return pixels[top : top + H, left : left + W]
