@@ -83,6 +83,31 @@ static wk_error *add_path(wk_settings *settings, const char *path, bool as_trito
     return wk_api(WHELK_ServerOptionsAddModelFile(settings->options, path));
 }
 
+/* Triton 1.12 turns a service off for a port of -1. Passes over such a flag, and keeps the -1. */
+static bool take_closed_port(wk_settings *settings, char ***arguments)
+{
+    const struct {
+        wk_str flag;
+        wk_endpoint_settings *endpoint;
+    } ports[] = {{WK_STR("--http-port"), &settings->http},
+                 {WK_STR("--grpc-port"), &settings->grpc},
+                 {WK_STR("--metrics-port"), &settings->metrics}};
+    char **at = *arguments;
+    bool is_joined = strchr(at[0], '=') != NULL;
+    wk_str value = wk_str_of(at[0]);
+    wk_str flag = wk_str_cut(&value, '=');
+    if (!is_joined && at[1])
+        value = wk_str_of(at[1]);
+    for (size_t i = 0; i < WK_COUNT_OF(ports); i++) {
+        if (wk_str_eq(flag, ports[i].flag) && wk_str_eq(value, WK_STR("-1"))) {
+            ports[i].endpoint->port = -1;
+            *arguments += is_joined ? 1 : 2;
+            return true;
+        }
+    }
+    return false;
+}
+
 static wk_error *read_arguments(wk_settings *settings, char **arguments, bool as_triton, bool as_v1)
 {
     bool flags_ended = false;
@@ -94,7 +119,7 @@ static wk_error *read_arguments(wk_settings *settings, char **arguments, bool as
             arguments++;
         } else if (strcmp(*arguments, "-h") == 0) {
             settings->help = true;
-        } else {
+        } else if (!as_v1 || !take_closed_port(settings, &arguments)) {
             const wk_flag *flag;
             wk_flag_value value;
             WK_TRY(wk_flag_next(table_of(as_v1), &arguments, &flag, &value));
@@ -111,7 +136,7 @@ static wk_error *check_apart(const char *name, const wk_endpoint_settings *endpo
     bool overlap = strcmp(endpoint->address, other->address) == 0 ||
                    strcmp(endpoint->address, "0.0.0.0") == 0 ||
                    strcmp(other->address, "0.0.0.0") == 0;
-    if (!endpoint->allow || !other->allow || !endpoint->port || endpoint->port != other->port ||
+    if (!endpoint->allow || !other->allow || endpoint->port <= 0 || endpoint->port != other->port ||
         !overlap)
         return NULL;
     return wk_errorf(WK_INVALID_ARG,
@@ -176,6 +201,9 @@ static wk_error *complete(wk_settings *settings, bool as_triton)
     WK_TRY(check_apart("HTTP", &settings->http, "metrics", &settings->metrics));
     WK_TRY(check_apart("GRPC", &settings->grpc, "metrics", &settings->metrics));
     WK_TRY(place_health(settings));
+    settings->http.allow &= settings->http.port >= 0;
+    settings->grpc.allow &= settings->grpc.port >= 0;
+    settings->metrics.allow &= settings->metrics.port >= 0;
     if (!settings->disable_auto_complete)
         return NULL;
     return wk_api(TRITONSERVER_ServerOptionsSetStrictModelConfig(settings->options, true));

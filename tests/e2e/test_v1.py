@@ -506,6 +506,15 @@ def test_bad_routes(server, method, path, expected):
     assert v1.outcome(reply)[1]
 
 
+def test_a_nul_in_a_models_name_is_named(server):
+    for reply in (
+        server.get("/api/status/add_sub%00"),
+        v1.call(server, "Status", {1: "add_sub\0"}),
+        v1.infer(server, "add_sub%00", "batch_size: 1"),
+    ):
+        assert "holds a NUL character after 'add_sub'" in v1.outcome(reply)[1]
+
+
 def test_a_compressed_body_is_refused(server):
     reply = v1.infer(server, "versioned", ONE + "}", bytes(4), headers={"Content-Encoding": "gzip"})
     assert v1.outcome(reply)[0] == "UNSUPPORTED"

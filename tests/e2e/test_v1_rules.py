@@ -291,6 +291,18 @@ def test_trtserver_refuses(tmp_path, flags, words):
     assert words in ended.stderr
 
 
+def test_a_port_of_minus_one_is_not_opened(serve):
+    flags = ["--http-port=-1", "--metrics-port", "-1", "--http-health-port=0"]
+    server = serve(models.copier(), program="trtserver", flags=flags, services=["grpc"])
+    port = int(server.wait_for_log(r"Started HTTP Health Service at \S+:(\d+)\D")[1])
+    assert wire.request(port, "GET", "/api/health/live").status == 200
+    assert v1.outcome(v1.call(server, "Status", {})) == ("SUCCESS", "")
+    server.stop()
+    assert "Started HTTPService" not in server.log
+    assert "Started Metrics" not in server.log
+    assert "0 to 65535" in run("tritonserver", "--grpc-port=-1").stderr
+
+
 def test_trtserver_needs_configs(serve):
     assert "config.pbtxt" in serve.failing(models.add_sub(config=None), program="trtserver").log
 

@@ -180,6 +180,8 @@ wk_error *wk_v1_server_status(const wk_v1_control *control, wk_arena *arena, wk_
 {
     const wk_frontend *frontend = control->errand.frontend;
     wk_str wanted = control->errand.arguments.query.model;
+    const char *name;
+    WK_TRY(wk_argument_text(arena, "model name", wanted, &name));
     builder b = {.control = control, .arena = arena};
     json_t *rows = NULL;
     WK_TRY(ask_for_rows(&b, WK_OP_REPOSITORY_INDEX, !control->shows_repository, &rows));
@@ -187,8 +189,7 @@ wk_error *wk_v1_server_status(const wk_v1_control *control, wk_arena *arena, wk_
     size_t count = add_models(&b, status, rows, wanted);
     json_decref(rows);
     if (wanted.len && !count)
-        return wk_errorf(WK_INVALID_ARG, "no status available for unknown model '%.*s'",
-                         WK_STR_ARG(wanted));
+        return wk_errorf(WK_INVALID_ARG, "no status available for unknown model '%s'", name);
 
     put_text(&b, status, "id", frontend->v1->id);
     put_text(&b, status, "version", frontend->v1->version);
