@@ -166,10 +166,9 @@ static bool inflate_into(reader *r, uint8_t *out, size_t size)
 }
 
 /* The stream ends with the last row, and only chunks that a decoder may skip come before IEND. */
-static bool ends_well(reader *r)
+static bool ends_well(reader *r, uint8_t *spare)
 {
-    uint8_t extra;
-    if (!inflate_into(r, &extra, 1) || !r->zlib.avail_out || r->zlib.avail_in)
+    if (!inflate_into(r, spare, 1) || !r->zlib.avail_out || r->zlib.avail_in)
         return false;
     const char *name;
     for (wk_str data; take_chunk(r, &name, &data);) {
@@ -202,7 +201,7 @@ static bool read_rows(reader *r, const row_store *rows, uint32_t stored, wk_resi
             wk_png_offer_row(row, y, stored, rows->drops_alpha, out);
         }
     }
-    return ends_well(r);
+    return ends_well(r, rows->batch);
 }
 
 wk_error *wk_png_read_plain(wk_str chunks, uint32_t stored, bool drops_alpha, wk_resizer *out,
