@@ -1,5 +1,6 @@
 """The fil backend beside XGBoost, LightGBM, scikit-learn and Treelite, on newly made forests."""
 
+import os
 import random
 import shutil
 import subprocess
@@ -8,9 +9,12 @@ import tarfile
 import numpy as np
 import pytest
 
+import bench.forests
+from bench.rig import Rig
 from harness import environment, forests
 from harness.models import Model
 from scripts import pypi
+from scripts.shell import SetupError
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(900)]
 
@@ -78,3 +82,16 @@ def test_a_file_with_changed_bytes_loads_or_is_refused(serve):
             assert width > 1000 or len(forests.predict(server, model.name, rows)) == len(rows)
             loaded += 1
     assert 0 < loaded < len(served)
+
+
+def test_the_benchmark_holds_each_side_to_xgboosts_answers(tmp_path, monkeypatch):
+    monkeypatch.setattr(os, "sched_setaffinity", lambda *_: None)
+    rig = Rig(environment.BUILD, None, None, None, 0, 0, 0.01, tmp_path)
+    trials = list(bench.forests.Prediction(1000).trials(rig))
+    assert all(trial.run().value > 0 for trial in trials)
+    file = bench.forests.trained(tmp_path) / "rows.npz"
+    known = dict(np.load(file))
+    known["answers"][-1] += 0.01
+    np.savez(file, **known)
+    with pytest.raises(SetupError, match="wrong answer from whelk"):
+        trials[0].run()
