@@ -93,22 +93,25 @@ static wk_error *bind_calls(const wk_library *library)
 
 /* The engine writes to standard error by itself. Its warnings repeat the error of each failed run,
  * which would let any caller flood the log. Other loads may be reading the environment, whose list
- * setenv could free, so a new list takes its place. */
+ * setenv could free, so a new list takes its place. Its last entry keeps the limit from Python
+ * workers, whose log would otherwise depend on the order of loads. */
 static wk_error *quieten(void)
 {
     static char errors_only[] = LOG_VARIABLE "=2";
+    static char not_inherited[] = "WHELK_NOT_INHERITED=" LOG_VARIABLE;
     static char **list; /* kept for good */
     if (TRITONSERVER_LogIsEnabled(TRITONSERVER_LOG_VERBOSE) || getenv(LOG_VARIABLE))
         return NULL;
     size_t count = 0;
     while (environ && environ[count])
         count++;
-    list = calloc(count + 2, sizeof *list);
+    list = calloc(count + 3, sizeof *list);
     if (!list)
         return wk_error_no_memory();
     for (size_t i = 0; i < count; i++)
         list[i] = environ[i];
     list[count] = errors_only;
+    list[count + 1] = not_inherited;
     __atomic_store_n(&environ, list, __ATOMIC_RELEASE);
     return NULL;
 }

@@ -6,12 +6,17 @@ import signal
 import numpy as np
 import pytest
 
-from harness import environment, models, sequences, tensorflow, wire
+from harness import environment, models, pymodels, sequences, tensorflow, wire
 from harness.models import Model, Tensor
 from harness.tensorflow import check, compile_c, graphdef, saved_model
 
 ANSWERS = tensorflow.answers()
 ONE_INSTANCE = "instance_group { count: 1 }"
+SEES_LOG_LEVEL = """
+    def execute(self, requests):
+        names = {"TF_CPP_MIN_LOG_LEVEL", "WHELK_NOT_INHERITED"} & set(os.environ)
+        return [answer(OUT=np.int32([len(names)])) for _ in requests]
+"""
 OPERATION = """
 #include <tensorflow/c/tf_tensor.h>
 
@@ -225,6 +230,7 @@ def running(serve_module, tmp_path_factory):
     return serve_module(
         models.add_sub("onnx"),
         with_file(custom("custom", library.name), library.name, library),
+        pymodels.model("python", SEES_LOG_LEVEL),
         *GOOD,
         *(model for model, _ in MISTAKES),
         flags=["--model-control-mode=explicit", "--load-model=onnx"],
@@ -387,6 +393,10 @@ def test_a_failed_run_tells_its_caller_and_not_the_log(load):
     assert (reply.status, "7 is not in [0, 3)" in reply.error) == (400, True)
     assert ask(server, "pick", i=int32([[0]])) == {"y": [10]}
     assert server.log == before
+
+
+def test_a_python_model_does_not_inherit_the_engines_log_level(load):
+    assert ask(load("add_sub", "python"), "python", IN=int32([1])) == {"OUT": [0]}
 
 
 # Sessions

@@ -3,6 +3,8 @@
 
 #include <unistd.h>
 
+#define NOT_INHERITED "WHELK_NOT_INHERITED"
+
 void wk_py_variables_fini(wk_py_variables *variables)
 {
     for (size_t i = 0; i < variables->count; i++)
@@ -51,6 +53,11 @@ void wk_py_variables_inherit(wk_py_variables *variables)
 {
     for (char **entry = environ; entry && *entry; entry++)
         adopt(variables, strdup(*entry));
+    /* It names a variable that a backend has set for its own engine. */
+    const char *name = wk_py_variables_get(variables, NOT_INHERITED);
+    if (*name)
+        wk_py_variables_unset(variables, name);
+    wk_py_variables_unset(variables, NOT_INHERITED);
 }
 
 void wk_py_variables_set(wk_py_variables *variables, const char *name, const char *value)
