@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from bench import generators, in_process, measures, merlin, walkthrough
+from bench import generators, in_process, measures, merlin, pipeline, walkthrough
 from bench.measures import ENGINE, NGINX, TRITON, Cost, Measure, Throughput
 
 
@@ -126,6 +126,10 @@ WORKLOADS = {
         "perf_client's load on add_sub, 64 connections",
         generators.Drive("add_sub", connections=64),
         {generators.WRK: 0.8},
+    ),
+    "pipeline": Workload("A million events through the stage", pipeline.Events(), {}),
+    "pipeline-memory": Workload(
+        "A million events through the stage, growth of memory", pipeline.Growth(), {}, limit=8
     ),
     "start": Workload(
         "Start to ready", Cost(("mlp",), measures.start_ms, "ms", starts=5), {TRITON: 1 / 2}

@@ -66,6 +66,7 @@ TARGETS = {
     "run": Target("Serve a ResNet-50 and classify a photo with it", partial(example, "quickstart")),
     "embeddings": Target("Serve sentence embeddings and search", partial(example, "embeddings")),
     "movielens": Target("Train a film recommender and serve it", partial(example, "movielens")),
+    "anomalies": Target("Stream events through an autoencoder", partial(example, "anomalies")),
     "walkthrough": Target(
         "Make the models of Triton 1.12's walk-through; ARGS=DIR", partial(example, "walkthrough")
     ),
