@@ -20,6 +20,24 @@ C_FOLDERS = ("agents", "backends", "bench", "examples", "include", "src", "tests
 # nearly all of its time. With this budget the whole of CI fits in its limit.
 QUICK_ANALYSIS = ("-Xclang", "-analyzer-config", "-Xclang", "max-nodes=40000")
 
+# What a sanitizer's --quick leaves out. These spend their time in real Triton, in Python or in
+# set-up, and other files run the same C.
+LITTLE_C = (
+    "anomalies",
+    "bench",
+    "embeddings",
+    "movielens",
+    "nvtabular_loading",
+    "oracle_*",
+    "package",
+    "perf_analyzer",
+    "pipeline_*",
+    "python_default",
+    "pytorch_mistakes",
+    "quickstart",
+    "setup",
+)
+
 
 def _pytorch() -> dict[str, str]:
     """Tells the tests of an environment with PyTorch: the build without MKL, a 200 MB download."""
@@ -43,6 +61,9 @@ def _pytest(
 
 def test(variant: build.Variant, arguments: Sequence[str]) -> None:
     """Runs the unit tests, then pytest; or pytest alone, when there are arguments for it."""
+    left_out = []
+    if variant.sanitize and list(arguments) == ["--quick"]:
+        arguments, left_out = [], [f"--ignore-glob=*/test_{name}.py" for name in LITTLE_C]
     if variant.sanitize:
         build.build(tests=True)  # Real Triton cannot load a sanitized backend, and gets this one.
     folder = build.build(variant, tests=True)
@@ -53,7 +74,7 @@ def test(variant: build.Variant, arguments: Sequence[str]) -> None:
         engines.tensorflow()  # a longer download than one test has time for
     # A file's tests share servers, so they stay together. Much of their time is spent waiting.
     workers = [] if arguments else [f"--numprocesses={jobs() + 1}", "--dist=loadfile"]
-    _pytest(variant, ["-m", "not slow", *workers, *arguments])
+    _pytest(variant, ["-m", "not slow", *workers, *left_out, *arguments])
 
 
 def test_slow(arguments: Sequence[str]) -> None:

@@ -76,6 +76,7 @@ def test_an_error_cancels_no_step_of_a_sequence(serve, gate):
     server = serve(gate.model("left"), gate.model("right"), fork())
     occupant = occupy(server, gate, "left")
     caller = gate.send(server, "fork", "a", sequence_id=3)
+    server.wait_for_pending("left", 1)  # or that step might never be sent
     gate.next().fail()
     assert caller.receive().status == 500
     occupant.answer()
