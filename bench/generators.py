@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import csv
+import functools
 import re
 import shutil
+import statistics
 import subprocess
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -14,12 +16,15 @@ from typing import NamedTuple
 
 from bench import calls
 from bench.measures import WHELK, Figure, Trial
-from bench.rig import Rig, Server
+from bench.rig import WARMUP_SHARE, Rig, Server
 from scripts import process
 from scripts.peers.triton import LOOPBACK, Triton
 from scripts.shell import SetupError, say
 
 WRK = "wrk"
+OURS, THEIRS = "perf_client", "perf_analyzer"
+# Each is as often early as late, so a drift in the machine's speed hits both alike.
+TURNS = (OURS, THEIRS, THEIRS, OURS)
 # Both clients take these. Any three windows count as stable, and are reported as one.
 THREE_WINDOWS = ("--stability-percentage=999", "--max-trials=3", "--input-data=zero")
 
@@ -53,9 +58,17 @@ def _read(
     return Reading(float(row["Inferences/Second"]), float(row["p50 latency"]))
 
 
+def apart(first: Sequence[float], second: Sequence[float]) -> float:
+    """In percent, by the figure in which they differ most."""
+    return 100 * max(abs(a / b - 1) for a, b in zip(first, second))
+
+
 @dataclass(frozen=True)
 class Agreement:
-    """How far perf_client is from NVIDIA's perf_analyzer, in throughput or in median latency."""
+    """How far perf_client is from NVIDIA's perf_analyzer, in throughput or in median latency.
+
+    They take turns on one warm server. How far each is from itself shows the machine's noise.
+    """
 
     model: str
     concurrency: int
@@ -63,14 +76,23 @@ class Agreement:
     more_is_better = False
 
     def _compare(self, rig: Rig, analyzer: Sequence[str]) -> Figure:
+        clients = {OURS: _perf_client(rig), THEIRS: analyzer}
+        readings: dict[str, list[Reading]] = {name: [] for name in clients}
         with rig.whelk(self.model) as server:
-            ours, theirs = (
-                _read(rig, client, server, self.model, self.concurrency, rig.seconds)
-                for client in (_perf_client(rig), analyzer)
+            read = functools.partial(
+                _read, rig, server=server, model=self.model, concurrency=self.concurrency
             )
-        for name, reading in (("perf_client", ours), ("perf_analyzer", theirs)):
-            print(f"         {name}: {reading.throughput:g}/s, p50 {reading.p50_us:g} us")
-        return Figure(100 * max(abs(a / b - 1) for a, b in zip(ours, theirs)))
+            read(clients[OURS], seconds=rig.seconds * WARMUP_SHARE)
+            for name in TURNS:
+                readings[name].append(read(clients[name], seconds=rig.seconds / 2))
+        means = {}
+        for name, both in readings.items():
+            mean = means[name] = Reading(*map(statistics.fmean, zip(*both)))
+            print(
+                f"         {name}: {mean.throughput:g}/s, p50 {mean.p50_us:g} us, "
+                f"{apart(*both):.1f}% from itself"
+            )
+        return Figure(apart(means[OURS], means[THEIRS]))
 
     def trials(self, rig: Rig) -> Iterator[Trial]:
         libraries = Path(tempfile.mkdtemp(dir=rig.scratch)) / "libraries"
