@@ -19,6 +19,20 @@ static bool is_plain(const char *path)
     return stat(path, &status) != 0 || S_ISREG(status.st_mode);
 }
 
+/* Whether the name is free, or holds a page that an earlier run left. */
+static bool is_ours(const char *path)
+{
+    if (!wk_path_exists(path))
+        return true;
+    char start[256] = "";
+    FILE *file = is_plain(path) ? fopen(path, "re") : NULL;
+    if (!file)
+        return false;
+    size_t size = fread(start, 1, sizeof start - 1, file);
+    (void)fclose(file);
+    return size == 0 || strstr(start, WK_PERF_PAGE_MARK);
+}
+
 wk_error *wk_perf_files_name_page(const char *csv_path, wk_arena *arena, const char **out)
 {
     *out = NULL;
@@ -28,7 +42,15 @@ wk_error *wk_perf_files_name_page(const char *csv_path, wk_arena *arena, const c
     if (wk_str_ends(stem, WK_STR(".csv")))
         stem.len -= strlen(".csv");
     *out = wk_arena_textf(arena, "%.*s.html", (int)stem.len, stem.ptr);
-    return *out ? NULL : wk_error_no_memory();
+    if (!*out)
+        return wk_error_no_memory();
+    if (!is_ours(*out)) {
+        wk_terminal_note("'%s' is not a report, so it is kept and there will be no charts; name a "
+                         "file for them with --html",
+                         *out);
+        *out = NULL;
+    }
+    return NULL;
 }
 
 static wk_error *cannot_write(const char *path, int reason)

@@ -67,7 +67,7 @@ const wk_flag wk_perf_flags[OPTION_COUNT] = {
                        .help = "The length of random strings."},
     [STRING_DATA] = {"string-data", WK_FLAG_TEXT, .help = "Send this in place of random strings."},
     [SHARED_MEMORY] = {"shared-memory", WK_FLAG_CHOICE, "none|system|cuda", "none",
-                       .help = "Pass tensors in shared memory. cuda is not supported."},
+                       .help = "Pass tensors in shared memory; cuda is on GPU 0."},
     [OUTPUT_ROOM] = {"output-shared-memory-size", WK_FLAG_INTEGER, "BYTES", "102400", .min = 1,
                      .help = "Room there for each output whose size is not fixed."},
 

@@ -118,13 +118,10 @@ static wk_error *read_data(const wk_command_line *line, wk_arena *arena, wk_perf
     }
     if (random + out->zero_data + (out->data_path_count > 0) > 1)
         return refuse("--input-data: choose one of random, zero, and files");
-    if (line->values[SHARED_MEMORY].number == 2)
-        return refuse("--shared-memory cuda is not supported, since this client has no GPU code; "
-                      "use --shared-memory system");
     out->batch_size = (uint32_t)line->values[BATCH_SIZE].number;
     out->string_length = (uint32_t)line->values[STRING_LENGTH].number;
     out->string_data = line->values[STRING_DATA].text;
-    out->shared_memory = line->values[SHARED_MEMORY].number;
+    out->shared_memory = (wk_perf_memory)line->values[SHARED_MEMORY].number;
     out->output_room = (uint64_t)line->values[OUTPUT_ROOM].number;
     return NULL;
 }

@@ -133,14 +133,13 @@ wk_error *wk_client_model_statistics(wk_client *client, wk_model_name model, wk_
     return err;
 }
 
-wk_error *wk_client_register_region(wk_client *client, const char *name, const char *key,
-                                    uint64_t size)
+static wk_error *tell_region(wk_client *client, const wk_client_region *region, bool registers)
 {
     pending_query pending = {.transfer.done = on_query_done};
     wk_buf text = {0};
     wk_arena arena = {0};
     wk_error *err =
-        client->dialect->write_region(name, key, size, &text, &arena, &pending.transfer);
+        client->dialect->write_region(region, registers, &text, &arena, &pending.transfer);
     if (!err)
         err = exchange(client, &pending);
     if (!err)
@@ -151,9 +150,14 @@ wk_error *wk_client_register_region(wk_client *client, const char *name, const c
     return err;
 }
 
-wk_error *wk_client_unregister_region(wk_client *client, const char *name)
+wk_error *wk_client_register_region(wk_client *client, const wk_client_region *region)
 {
-    return wk_client_register_region(client, name, NULL, 0);
+    return tell_region(client, region, true);
+}
+
+wk_error *wk_client_unregister_region(wk_client *client, const wk_client_region *region)
+{
+    return tell_region(client, region, false);
 }
 
 static bool size_fits_shape(const wk_client_tensor *tensor)

@@ -52,10 +52,17 @@ WK_NODISCARD wk_error *wk_client_model_statistics(wk_client *client, wk_model_na
                                                   wk_arena *arena,
                                                   const Inference__ModelStatisticsResponse **out);
 
-/* Thread: not the loop's; both block. key names an object of shm_open. */
-WK_NODISCARD wk_error *wk_client_register_region(wk_client *client, const char *name,
-                                                 const char *key, uint64_t size);
-WK_NODISCARD wk_error *wk_client_unregister_region(wk_client *client, const char *name);
+typedef struct {
+    const char *name;
+    uint64_t size;
+    const char *key;    /* of an object of shm_open; NULL for memory on a GPU */
+    wk_str cuda_handle; /* the IPC handle of that memory, which is on GPU 0 */
+} wk_client_region;
+
+/* Thread: not the loop's; both block. */
+WK_NODISCARD wk_error *wk_client_register_region(wk_client *client, const wk_client_region *region);
+WK_NODISCARD wk_error *wk_client_unregister_region(wk_client *client,
+                                                   const wk_client_region *region);
 
 /* Thread: not the loop's; blocks. For HTTP only: a GET, or with a body a POST. Adds the reply to
  * out. *status is 0 if none came; any but 200 is an error too. */

@@ -20,8 +20,8 @@ typedef struct {
     wk_error *(*read_query)(wk_query query, const wk_transfer *transfer, wk_arena *arena,
                             ProtobufCMessage **out);
 
-    /* The same for registering a region of shared memory, or without a key for unregistering it. */
-    wk_error *(*write_region)(const char *name, const char *key, uint64_t size, wk_buf *text,
+    /* The same for registering a region of shared memory, or for unregistering it. */
+    wk_error *(*write_region)(const wk_client_region *region, bool registers, wk_buf *text,
                               wk_arena *arena, wk_transfer *transfer);
 
     /* The server's refusal, if a reply that came whole holds one. */

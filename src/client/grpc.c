@@ -26,6 +26,7 @@ enum {
     STREAM_RESPONSE = 2,
     REGION_NAME = 1,
     REGION_KEY = 2,
+    REGION_CUDA_HANDLE = 2,
     REGION_SIZE = 4,
 };
 
@@ -74,15 +75,22 @@ static wk_error *write_query(wk_query query, wk_model_name model, wk_buf *text, 
     return set_message(queries[query].path, text, arena, transfer);
 }
 
-static wk_error *write_region(const char *name, const char *key, uint64_t size, wk_buf *text,
+static wk_error *write_region(const wk_client_region *region, bool registers, wk_buf *text,
                               wk_arena *arena, wk_transfer *transfer)
 {
-    add_text(text, REGION_NAME, name);
-    if (!key)
-        return set_message(SERVICE "SystemSharedMemoryUnregister", text, arena, transfer);
-    add_text(text, REGION_KEY, key);
-    wk_proto_add_varint(text, REGION_SIZE, size);
-    return set_message(SERVICE "SystemSharedMemoryRegister", text, arena, transfer);
+    static const char *const paths[2][2] = {
+        {SERVICE "CudaSharedMemoryUnregister", SERVICE "CudaSharedMemoryRegister"},
+        {SERVICE "SystemSharedMemoryUnregister", SERVICE "SystemSharedMemoryRegister"},
+    };
+    add_text(text, REGION_NAME, region->name);
+    if (registers) {
+        if (region->key)
+            add_text(text, REGION_KEY, region->key);
+        else
+            wk_proto_add_bytes(text, REGION_CUDA_HANDLE, region->cuda_handle);
+        wk_proto_add_varint(text, REGION_SIZE, region->size);
+    }
+    return set_message(paths[region->key != NULL][registers], text, arena, transfer);
 }
 
 static void *allocate(void *arena, size_t size)

@@ -95,18 +95,43 @@ static wk_error *read_query(wk_query query, const wk_transfer *transfer, wk_aren
     return wk_error_wrap(err, "the server's reply is not valid");
 }
 
-static wk_error *write_region(const char *name, const char *key, uint64_t size, wk_buf *text,
+static void add_base64(wk_buf *out, wk_str bytes)
+{
+    static const char digits[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+    for (size_t at = 0; at < bytes.len; at += 3) {
+        uint32_t bits = 0;
+        for (size_t i = at; i < at + 3; i++)
+            bits = bits << 8 | (i < bytes.len ? (uint8_t)bytes.ptr[i] : 0U);
+        char group[] = "====";
+        for (size_t i = 0; i < 4 && at + i <= bytes.len; i++)
+            group[i] = digits[bits >> (18 - 6 * i) & 63];
+        wk_buf_add_text(out, group);
+    }
+}
+
+static void add_region(wk_buf *out, const wk_client_region *region)
+{
+    if (region->key) {
+        wk_buf_add_text(out, "{\"key\":");
+        wk_buf_add_json_string(out, wk_str_of(region->key));
+        wk_buf_add_text(out, ",\"offset\":0");
+    } else {
+        wk_buf_add_text(out, "{\"raw_handle\":{\"b64\":\"");
+        add_base64(out, region->cuda_handle);
+        wk_buf_add_text(out, "\"},\"device_id\":0");
+    }
+    wk_buf_addf(out, ",\"byte_size\":%" PRIu64 "}", region->size);
+}
+
+static wk_error *write_region(const wk_client_region *region, bool registers, wk_buf *text,
                               wk_arena *arena, wk_transfer *transfer)
 {
-    wk_buf_add_text(text, "/v2/systemsharedmemory/region/");
-    add_segment(text, name);
-    wk_buf_add_text(text, key ? "/register" : "/unregister");
+    wk_buf_addf(text, "/v2/%ssharedmemory/region/", region->key ? "system" : "cuda");
+    add_segment(text, region->name);
+    wk_buf_add_text(text, registers ? "/register" : "/unregister");
     size_t path_end = text->len;
-    if (key) {
-        wk_buf_add_text(text, "{\"key\":");
-        wk_buf_add_json_string(text, wk_str_of(key));
-        wk_buf_addf(text, ",\"offset\":0,\"byte_size\":%" PRIu64 "}", size);
-    }
+    if (registers)
+        add_region(text, region);
     if (text->failed)
         return wk_error_no_memory();
     wk_str body = {text->ptr + path_end, text->len - path_end};

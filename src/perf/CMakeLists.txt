@@ -1,1 +1,1 @@
-whelk_library(whelk_perf LINKS whelk_client m)
+whelk_library(whelk_perf LINKS whelk_client whelk_gpu m)

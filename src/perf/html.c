@@ -7,8 +7,8 @@
 #include <inttypes.h>
 
 static const char head[] =
-    "<!DOCTYPE html>\n<html lang=\"en\">\n<head>\n<meta charset=\"utf-8\">\n"
-    "<meta name=\"generator\" content=\"whelk perf, report format 1\">\n"
+    "<!DOCTYPE html>\n<html lang=\"en\">\n<head>\n<meta charset=\"utf-8\">\n" WK_PERF_PAGE_MARK
+    ", report format 1\">\n"
     "<meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n"
     "<meta http-equiv=\"Content-Security-Policy\" "
     "content=\"default-src 'none'; style-src 'unsafe-inline'\">\n";
@@ -291,8 +291,12 @@ static void add_settings(const wk_perf_report *report, wk_buf *out)
     for (const wk_perf_shape *s = settings->shapes; s < settings->shapes + settings->shape_count;
          s++)
         SETTING(out, "Shape", "%s %s", s->name, wk_shape_text(s->dims, s->rank).text);
-    SETTING(out, "Tensors travel", "%s",
-            settings->shared_memory ? "in system shared memory" : "in the messages");
+    static const char *const ways[] = {
+        [WK_PERF_MESSAGES] = "the messages",
+        [WK_PERF_SYSTEM_MEMORY] = "system shared memory",
+        [WK_PERF_CUDA_MEMORY] = "CUDA shared memory",
+    };
+    SETTING(out, "Tensors travel", "in %s", ways[settings->shared_memory]);
     for (size_t i = 0; i < settings->client.header_count; i++)
         SETTING(out, "Header", "%.*s", WK_STR_ARG(settings->client.headers[i].name));
     wk_buf_add_text(out, "</dl>\n</section>\n");

@@ -11,6 +11,7 @@
 #include "perf/schedule.h"
 
 #include <math.h>
+#include <unistd.h>
 
 #define LENGTH_SPREAD 0.2 /* of sequences, each way */
 
@@ -63,6 +64,7 @@ struct wk_load {
     const wk_perf_settings *settings;
     const wk_perf_model *model;
     const wk_perf_requests *requests;
+    uint64_t first_id; /* random, so that clients of one model keep to their own sequences */
     wk_loops *loops;
     unsigned count;
     worker workers[];
@@ -108,7 +110,7 @@ static void open_sequence(lane *l)
                     ? (uint64_t)llround(requests->sequence_length * (1 + spread))
                     : l->stream->count;
 
-    uint64_t id = number % INT32_MAX + 1; /* a model may take it as an INT32 */
+    uint64_t id = (w->load->first_id + number) % INT32_MAX + 1; /* a model may take an INT32 */
     l->parameters[0] = (wk_parameter){WK_STR("sequence_id"), WK_PARAMETER_UINT, .as_uint = id};
     if (w->load->model->has_text_ids) {
         l->parameters[0].type = WK_PARAMETER_STRING;
@@ -385,6 +387,8 @@ wk_error *wk_load_new(const wk_perf_settings *settings, const wk_perf_model *mod
     load->settings = settings;
     load->model = model;
     load->requests = requests;
+    uint64_t seed = wk_unix_ns() ^ (uint64_t)getpid() << 40;
+    load->first_id = wk_random_next(&seed) % (INT32_MAX / 2);
     wk_error *err = wk_loops_new(settings->threads, NULL, &load->loops);
     while (!err && load->count < settings->threads) {
         worker *w = &load->workers[load->count];

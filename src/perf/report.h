@@ -4,6 +4,9 @@
 
 #include "perf/sweep.h"
 
+/* Near the start of every page, whatever its format. */
+#define WK_PERF_PAGE_MARK "<meta name=\"generator\" content=\"whelk perf"
+
 typedef struct {
     const wk_perf_settings *settings;
     const wk_perf_model *model;

@@ -2,15 +2,6 @@
  * slot for the outputs of each request in flight. Beyond the limits below, requests share slots. */
 #include "perf/requests.h"
 
-#include "base/clock.h"
-
-#include <errno.h>
-#include <fcntl.h>
-#include <inttypes.h>
-#include <stdio.h>
-#include <sys/mman.h>
-#include <unistd.h>
-
 #define DEFAULT_SEQUENCE_LENGTH 20
 #define MAX_SLOTS ((uint64_t)1024)
 #define MAX_SLOT_BYTES ((uint64_t)16 << 20) /* all together; a container's /dev/shm has 64 MB */
@@ -121,7 +112,7 @@ static wk_error *find_streams(wk_perf_requests *requests, const wk_perf_data *da
 
 static wk_client_span take_span(const wk_perf_requests *requests, uint64_t size, uint64_t *end)
 {
-    wk_client_span span = {size ? requests->region : NULL, *end, size};
+    wk_client_span span = {size ? requests->region.name : NULL, *end, size};
     *end += wk_align_up(size, SPAN_ALIGNMENT);
     return span;
 }
@@ -167,51 +158,17 @@ static wk_error *lay_out(wk_perf_requests *requests, const wk_perf_data *data, u
     return NULL;
 }
 
-/* Returns an errno value. The pages are claimed first, so that a full /dev/shm is no SIGBUS. */
-static int fill_region(const wk_perf_requests *requests, int fd, uint64_t size)
-{
-    int reason = posix_fallocate(fd, 0, (off_t)size);
-    if (reason)
-        return reason;
-    char *bytes = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-    if (bytes == MAP_FAILED)
-        return errno;
-    for (wk_inference *item = requests->items; item < requests->items + requests->count; item++)
-        for (size_t i = 0; i < item->input_count; i++)
-            if (item->input_spans[i].size)
-                memcpy(bytes + item->input_spans[i].offset, item->inputs[i].data.ptr,
-                       item->input_spans[i].size);
-    munmap(bytes, size);
-    return 0;
-}
-
 static wk_error *share(wk_perf_requests *requests, wk_client *client, const wk_perf_data *data)
 {
-    (void)snprintf(requests->region, sizeof requests->region, "perf_client_%d_%" PRIx64,
-                   (int)getpid(), wk_unix_ns());
+    wk_perf_region *region = &requests->region;
     uint64_t size = 0;
     WK_TRY(lay_out(requests, data, &size));
-    size = WK_MAX(size, SPAN_ALIGNMENT);
-    char key[sizeof requests->region + 1];
-    (void)snprintf(key, sizeof key, "/%s", requests->region);
-    int fd = shm_open(key, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    int reason = fd < 0 ? errno : fill_region(requests, fd, size);
-    wk_error *err;
-    if (reason)
-        err = wk_errorf(WK_UNAVAILABLE,
-                        "cannot make %" PRIu64 " bytes of shared memory in /dev/shm: %s", size,
-                        strerror(reason));
-    else
-        err = wk_error_wrap(wk_client_register_region(client, requests->region, key, size),
-                            "the server, which must run as this user and share this /dev/shm, "
-                            "did not take the shared memory");
-    requests->registered = !err;
-    if (fd >= 0) {
-        /* The server has it open by now, so even a client that is killed leaves no file. */
-        close(fd);
-        shm_unlink(key);
-    }
-    return err;
+    WK_TRY(
+        wk_perf_region_open(region, data->settings->shared_memory, WK_MAX(size, SPAN_ALIGNMENT)));
+    for (wk_inference *item = requests->items; item < requests->items + requests->count; item++)
+        for (size_t i = 0; i < item->input_count; i++)
+            WK_TRY(wk_perf_region_write(region, item->input_spans[i].offset, item->inputs[i].data));
+    return wk_perf_region_register(region, client);
 }
 
 wk_error *wk_perf_requests_init(wk_perf_requests *requests, wk_client *client,
@@ -220,7 +177,7 @@ wk_error *wk_perf_requests_init(wk_perf_requests *requests, wk_client *client,
     WK_TRY(make_batches(requests, data));
     if (model->has_sequences)
         WK_TRY(find_streams(requests, data));
-    if (data->settings->shared_memory)
+    if (data->settings->shared_memory != WK_PERF_MESSAGES)
         WK_TRY(share(requests, client, data));
     for (size_t i = 0; !model->has_sequences && i < requests->count; i++)
         WK_TRY(wk_client_encode(client, &requests->items[i]));
@@ -231,10 +188,7 @@ wk_error *wk_perf_requests_fini(wk_perf_requests *requests, wk_client *client)
 {
     for (size_t i = 0; i < requests->count; i++)
         wk_inference_fini(&requests->items[i]);
-    wk_error *err = NULL;
-    if (requests->registered)
-        err = wk_error_wrap(wk_client_unregister_region(client, requests->region),
-                            "cannot unregister the shared memory '%s'", requests->region);
+    wk_error *err = wk_perf_region_close(&requests->region, client);
     *requests = (wk_perf_requests){0};
     return err;
 }

@@ -4,6 +4,7 @@
 
 #include "perf/data.h"
 #include "perf/model.h"
+#include "perf/region.h"
 
 typedef struct {
     size_t first; /* request */
@@ -20,8 +21,7 @@ typedef struct {
     bool uses_output_room;
     size_t slot_count; /* an item's wanted_spans has this many sets; 0 without shared memory */
 
-    char region[64];
-    bool registered;
+    wk_perf_region region;
 } wk_perf_requests;
 
 /* Borrows the data's arena. After a failure too, wk_perf_requests_fini cleans up. */

@@ -12,6 +12,13 @@ typedef enum {
     WK_PERF_INTERVALS,   /* one level, which is the mean rate of the intervals */
 } wk_perf_mode;
 
+/* Where tensors travel, in the order of --shared-memory's choices. */
+typedef enum {
+    WK_PERF_MESSAGES,
+    WK_PERF_SYSTEM_MEMORY,
+    WK_PERF_CUDA_MEMORY,
+} wk_perf_memory;
+
 typedef struct {
     const char *name;
     const int64_t *dims;
@@ -54,7 +61,7 @@ typedef struct {
     size_t shape_count;
     uint32_t string_length;
     const char *string_data; /* may be NULL */
-    bool shared_memory;
+    wk_perf_memory shared_memory;
     uint64_t output_room; /* there, for each output whose size is not known */
 
     /* The report */

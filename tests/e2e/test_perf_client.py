@@ -18,7 +18,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from harness import canned, ensembles, environment, models, pymodels, sequences
+from harness import canned, ensembles, environment, gpu, models, pymodels, sequences
 from harness.models import Tensor
 from harness.server import check_sanitizers, run
 from harness.waiting import PATIENCE_S
@@ -284,6 +284,19 @@ def test_the_page_can_be_left_out(server, tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == ["perf.csv"]
 
 
+def test_only_an_earlier_report_is_replaced_unasked(server, tmp_path):
+    page = tmp_path / "index.html"
+    page.write_text("mine")
+    assert (
+        "'index.html' is not a report"
+        in perf(server, "add_sub", "-f", "index.csv", cwd=tmp_path).stderr
+    )
+    assert page.read_text() == "mine"
+    perf(server, "add_sub", "--html", page)
+    perf(server, "batched", "-f", "index.csv", cwd=tmp_path)
+    assert "<h1>batched</h1>" in page.read_text()
+
+
 def test_a_terminal_shows_progress(server):
     ours, theirs = pty.openpty()
     with running(server, "slow", "-p", "60000", stderr=theirs), open(ours, "rb", 0) as terminal:
@@ -393,6 +406,12 @@ def test_every_sequence_starts_and_ends(sent):
     assert sum(len(sequence) < 16 for sequence in told) <= 5  # those that a level's end cut short
 
 
+def test_each_run_has_sequence_ids_of_its_own(sent):
+    first, second = ({seen["id"] for seen in sent("story", "--shape=IN:1")} for _ in range(2))
+    assert first.isdisjoint(second)
+    assert all(0 < number < 2**31 for number in first | second)
+
+
 def test_streams_of_data_are_sequences(sent, tmp_path):
     streams = [[1, 2, 3], [4, 5], [6]]
     path = data_file(tmp_path, *([{"IN": [n]} for n in stream] for stream in streams))
@@ -485,6 +504,20 @@ def test_room_for_outputs_in_shared_memory(either):
     assert regions(either) == []
 
 
+def test_cuda_shared_memory(serve, tmp_path):
+    record, driver = tmp_path / "record", gpu.variables(cuda_engine=False)
+    model = pymodels.model("recorder", RECORDER, batch=4, config=gpu.ON_CPU)
+    served = serve(model, flags=["--allow-client-shm=true"], variables=driver | {"RECORD": record})
+    path = data_file(tmp_path, {"IN": [1, 2]}, {"IN": [3, 4]})
+    flags = ["--shared-memory=cuda", "--shape=IN:2", "--input-data", path]
+    for way in WAYS.values():
+        record.write_text("")
+        perf(served, "recorder", *way, *flags, env=environment.variables() | driver)
+        seen = [json.loads(line)["IN"] for line in record.read_text().splitlines()]
+        assert seen[:3] == [[[1, 2]], [[3, 4]], [[1, 2]]]
+        assert served.get("/v2/cudasharedmemory/status").json() == []
+
+
 # What goes wrong
 
 
@@ -500,7 +533,7 @@ def test_room_for_outputs_in_shared_memory(either):
         ("stream", "", "is decoupled"),
         ("summer", "-b 2", "-b must be 1"),
         ("add_sub", "-b 9", "max_batch_size is 8"),
-        ("add_sub", "--shared-memory cuda", "use --shared-memory system"),
+        ("add_sub", "--shared-memory cuda", "--shared-memory cuda: there is no GPU"),
         ("add_sub", "--streaming", "add -i grpc"),
         ("add_sub", "--concurrency-range 1:0", "latency threshold"),
         ("add_sub", "--concurrency-range 1:4:0", "expected START[:END[:STEP]]"),
