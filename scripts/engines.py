@@ -36,7 +36,7 @@ def _unpack(wanted: str, folder: Path, destination: Callable[[str], str | None],
     with tempfile.TemporaryDirectory(dir=folder) as download:
         # The C library is the same in the wheel of every Python, so ours does not matter.
         any_python = ["--python-version=3.12", "--only-binary=:all:", "--no-deps"]
-        pypi._pip(sys.executable, "download", *any_python, "--dest", download, wanted)
+        pypi.pip(sys.executable, "download", *any_python, "--dest", download, wanted)
         with zipfile.ZipFile(next(Path(download).glob("*.whl"))) as wheel:
             for member in wheel.namelist():
                 if ".." not in PurePosixPath(member).parts and (name := destination(member)):
