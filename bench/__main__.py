@@ -95,6 +95,8 @@ def caption(options: argparse.Namespace) -> list[str]:
     ]
     if any(row.startswith("perf-") for row in options.rows or USUAL):
         lines.append("In the rows of perf_client, only each reply's status is checked.")
+    if any(row.startswith("forest-") for row in options.rows or USUAL):
+        lines.append("A forest's answers are checked before and after the timed calls.")
     if onnxruntime.__version__ != engine:
         lines.append(f"The bare engine is another version, {onnxruntime.__version__}.")
     return lines

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from bench import generators, in_process, measures, merlin, pipeline, walkthrough
+from bench import forests, generators, in_process, measures, merlin, pipeline, walkthrough
 from bench.measures import ENGINE, NGINX, TRITON, Cost, Measure, Throughput
 
 
@@ -130,6 +130,11 @@ WORKLOADS = {
     "pipeline": Workload("A million events through the stage", pipeline.Events(), {}),
     "pipeline-memory": Workload(
         "A million events through the stage, growth of memory", pipeline.Growth(), {}, limit=8
+    "forest-1": Workload(
+        "XGBoost forest in process, 1 row", forests.Prediction(1), {forests.XGBOOST: 1}
+    ),
+    "forest-1000": Workload(
+        "XGBoost forest in process, 1,000 rows", forests.Prediction(1000), {forests.XGBOOST: 1}
     ),
     "start": Workload(
         "Start to ready", Cost(("mlp",), measures.start_ms, "ms", starts=5), {TRITON: 1 / 2}

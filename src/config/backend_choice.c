@@ -36,6 +36,11 @@ static const model_format formats[] = {
     {"pytorch", "torch_aoti", "model.pt2", FILE_ONLY, true},
     {"caffe2", "caffe2_netdef", "model.netdef", FILE_ONLY, false},
     {WK_PYTHON_BACKEND, "", WK_PYTHON_FILE, FILE_OR_FOLDER, false},
+    {"fil", "", "xgboost.json", FILE_ONLY, true},
+    {"fil", "", "xgboost.ubj", FILE_ONLY, true},
+    {"fil", "", "xgboost.model", FILE_ONLY, true},
+    {"fil", "", "model.txt", FILE_ONLY, true},
+    {"fil", "", "checkpoint.tl", FILE_ONLY, true},
 };
 
 static bool same(const char *a, const char *b)
@@ -196,9 +201,9 @@ wk_error *wk_config_choose_backend(wk_config *config, const char *model_name,
     if (!*model->platform)
         WK_TRY(wk_config_put_text(config, model, "platform", format->platform));
     WK_TRY(choose_runtime(config, format, version_folder));
-    /* A backend in Python chooses among the model's files itself. */
-    bool is_left_open =
-        same(model->runtime, WK_PYTHON_FILE) && !same(format->backend, WK_PYTHON_BACKEND);
+    /* A backend in Python chooses among the model's files itself, and so does fil. */
+    bool is_left_open = same(format->backend, "fil") || (same(model->runtime, WK_PYTHON_FILE) &&
+                                                         !same(format->backend, WK_PYTHON_BACKEND));
     if (*model->default_model_filename || is_left_open)
         return NULL;
     return wk_config_set_model_file(config, format->file);

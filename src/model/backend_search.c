@@ -18,7 +18,6 @@ static const struct {
     {"tensorrt", "whelk cannot run a TensorRT plan, which is code for one kind of GPU. Serve the "
                  "ONNX model that the plan was built from"},
     {"openvino", "whelk has no OpenVINO backend. Serve the ONNX model that it was converted from"},
-    {"fil", "whelk has no FIL backend. Convert the forest with onnxmltools"},
 };
 
 wk_error *wk_plugins_settle_folder(wk_options *options, const char **member, const char *name)

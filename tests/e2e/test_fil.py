@@ -40,7 +40,7 @@ MODELS = [
     checkpoint("margins", MARGINS, [2], **PROBABILITIES),
     checkpoint("best_margin", MARGINS, is_classifier="true"),
     checkpoint("equal", forests.stump(), is_classifier="true", threshold="1"),
-    Model("bare", 'backend: "fil"', {"1/model.txt": FILES["lightgbm_classes"]}),
+    Model("bare", None, {"1/model.txt": FILES["lightgbm_classes"]}),
     Model("misnamed", config([3], model_type="xgboost"), {"1/xgboost.model": CLASSES}),
     Model(
         "named",
@@ -153,6 +153,12 @@ def test_a_config_is_completed_from_the_file(server):
     assert [tensor["dims"] for tensor in completed["input"] + completed["output"]] == [[6], [3]]
     rows, own = known(FILES["lightgbm_classes"])
     assert_close(predict(server, "bare", rows[:4]), own[:4])
+
+
+def test_one_file_is_served_by_its_name(serve):
+    server = serve(flags=[CLASSES], variables=forests.variables())
+    rows, own = known(CLASSES)
+    assert_close(predict(server, CLASSES.stem, rows[:4]), own[:4])
 
 
 def test_what_has_no_effect_is_reported(server):
