@@ -130,6 +130,7 @@ WORKLOADS = {
     "pipeline": Workload("A million events through the stage", pipeline.Events(), {}),
     "pipeline-memory": Workload(
         "A million events through the stage, growth of memory", pipeline.Growth(), {}, limit=8
+    ),
     "forest-1": Workload(
         "XGBoost forest in process, 1 row", forests.Prediction(1), {forests.XGBOOST: 1}
     ),
