@@ -62,7 +62,7 @@ def make(folder, *arguments):
 
     def fill():
         for more in (wanted, ["--no-deps", DFENCODER]):
-            pypi._pip(python, "install", "--quiet", "--no-compile", "--target", packages, *more)
+            pypi.pip(python, "install", "--quiet", "--no-compile", "--target", packages, *more)
 
     provide(packages, " ".join([str(python), DFENCODER, *wanted]), fill)
     places = os.pathsep.join(map(str, (packages, environment.ROOT / "python")))
