@@ -35,7 +35,8 @@ static inline size_t wk_port_max_rank(const wk_port *port)
 typedef struct {
     /* Both arrays follow the signature. A placed output is written where it is, and the run must
      * fail if its shape turns out otherwise. For the others the engine fills in shape and data, or
-     * clears `present` if there is no value. */
+     * clears `present` if there is no value. An engine on a GPU may point a placed output at memory
+     * of its own, on the same side, and must if `data` is NULL. */
     wk_error *(*run)(void *engine, const wk_tensor *inputs, wk_tensor *outputs);
 
     /* Follows each run, failed or not, once its outputs are no longer needed. */
@@ -55,7 +56,7 @@ WK_NODISCARD wk_error *wk_batch_new(TRITONBACKEND_ModelInstance *instance,
                                     void *engine, wk_batch **out);
 
 /* For an engine on this GPU: tensors that are there stay there. An input may then be on either
- * side. So may a placed output, and for the others on_gpu says where the engine is to leave them.
+ * side, and an output's on_gpu says where the engine is to leave it.
  * In Triton all stay on the host. */
 WK_NODISCARD wk_error *wk_batch_use_gpu(wk_batch *batch, int gpu);
 

@@ -3,6 +3,10 @@
 
 #include "kit/batch.h"
 
+/* TensorRT asks for this, and kernels load whole vectors. One that faults ends the process's use of
+ * that GPU. */
+#define WK_GPU_ALIGNMENT 256
+
 /* Where memory is. Zeroed, it is the host's. */
 typedef struct {
     TRITONSERVER_MemoryType type;
@@ -92,9 +96,11 @@ static inline void *wk_store_reserve(wk_batch *batch, wk_store *store, size_t si
 static inline bool wk_suits_in_place(const wk_batch *batch, const wk_port *port, const void *data,
                                      wk_place place, size_t size)
 {
-    bool is_near = wk_is_gpu(place) ? wk_is_gpu(batch->home) && place.id == batch->home.id
-                                    : size > WK_IN_PLACE_BYTES;
-    return is_near && (port->element_size == 0 || (uintptr_t)data % port->element_size == 0);
+    if (wk_is_gpu(place))
+        return wk_is_gpu(batch->home) && place.id == batch->home.id &&
+               (uintptr_t)data % WK_GPU_ALIGNMENT == 0;
+    return size > WK_IN_PLACE_BYTES &&
+           (port->element_size == 0 || (uintptr_t)data % port->element_size == 0);
 }
 
 /* device.c: the half of wk_copy that involves a GPU. */

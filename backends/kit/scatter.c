@@ -71,7 +71,10 @@ wk_error *wk_plan_outputs(wk_batch *batch, const wk_run *run, bool place)
                               &store->reply_place, &store->reply));
         bool is_in_place = adds_early && wk_suits_in_place(batch, port, store->reply,
                                                            store->reply_place, tensor->size);
-        tensor->on_gpu = is_in_place && wk_is_gpu(store->reply_place);
+        if (tensor->on_gpu) {
+            tensor->data = is_in_place && wk_is_gpu(store->reply_place) ? store->reply : NULL;
+            continue;
+        }
         tensor->data = is_in_place ? store->reply : wk_store_reserve(batch, store, tensor->size);
         if (!tensor->data)
             return wk_error_no_memory();
@@ -270,7 +273,7 @@ void wk_scatter(wk_batch *batch, const wk_run *run)
             continue;
         if (store->reply)
             run->members->err = wk_copy(store->reply, store->reply_place, tensor->data,
-                                        (wk_place){0}, tensor->size);
+                                        tensor->on_gpu ? batch->home : (wk_place){0}, tensor->size);
         else if (run->count > 1 || port->ragged)
             divide_output(batch, run, i);
         else

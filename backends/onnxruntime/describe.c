@@ -108,3 +108,36 @@ wk_error *wk_ort_session_describe(const wk_ort_session *session, wk_graph *graph
     wk_graph_sort(&graph->outputs);
     return NULL;
 }
+
+static wk_error *find_memory(const wk_ort_session *session, const char *output,
+                             const OrtMemoryInfo **memories, size_t count, const char **kind)
+{
+    const wk_ort_engine *engine = session->engine;
+    WK_TRY(WK_ORT(engine, SessionGetMemoryInfoForOutputs(session->handle, memories, count)));
+    for (size_t i = 0; i < count; i++) {
+        char *name = NULL;
+        WK_TRY(WK_ORT(engine, SessionGetOutputName(session->handle, i, engine->allocator, &name)));
+        bool is_it = strcmp(name, output) == 0;
+        WK_TRY(WK_ORT(engine, AllocatorFree(engine->allocator, name)));
+        if (is_it && memories[i])
+            return WK_ORT(engine, MemoryInfoGetName(memories[i], kind));
+    }
+    return NULL;
+}
+
+wk_error *wk_ort_session_makes_on_gpu(const wk_ort_session *session, const char *output, bool *out)
+{
+    *out = false;
+    if (!session->engine->api.SessionGetMemoryInfoForOutputs)
+        return NULL;
+    size_t count = 0;
+    WK_TRY(WK_ORT(session->engine, SessionGetOutputCount(session->handle, &count)));
+    const OrtMemoryInfo **memories = (const OrtMemoryInfo **)calloc(count + 1, sizeof(void *));
+    if (!memories)
+        return wk_error_no_memory();
+    const char *kind = "";
+    wk_error_free(find_memory(session, output, memories, count, &kind)); /* it only costs a copy */
+    free((void *)memories);
+    *out = strcmp(kind, WK_ORT_GPU_MEMORY) == 0;
+    return NULL;
+}

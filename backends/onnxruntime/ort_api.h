@@ -123,6 +123,7 @@ typedef struct {
     X(65, OrtStatus *, GetTensorTypeAndShape, (const OrtValue *, OrtTensorTypeAndShapeInfo **)) \
     X(68, OrtStatus *, CreateMemoryInfo, (const char *, int, int, int, OrtMemoryInfo **)) \
     X(69, OrtStatus *, CreateCpuMemoryInfo, (int, int, OrtMemoryInfo **)) \
+    X(71, OrtStatus *, MemoryInfoGetName, (const OrtMemoryInfo *, const char **)) \
     X(76, OrtStatus *, AllocatorFree, (OrtAllocator *, void *)) \
     X(78, OrtStatus *, GetAllocatorWithDefaultOptions, (OrtAllocator **)) \
     X(92, void, ReleaseEnv, (OrtEnv *)) \
@@ -181,6 +182,8 @@ typedef struct {
 #define WK_ORT_NEWER_CALLS(X) \
     X(279, OrtStatus *, AddExternalInitializersFromFilesInMemory, \
       (OrtSessionOptions *, const char *const *, char *const *, const size_t *, size_t)) \
+    X(381, OrtStatus *, SessionGetMemoryInfoForOutputs, \
+      (const OrtSession *, const OrtMemoryInfo **, size_t)) \
     X(390, bool, TensorTypeAndShape_HasShape, (const OrtTensorTypeAndShapeInfo *)) \
     X(414, OrtStatus *, GetTensorElementTypeAndShapeDataReference, \
       (const OrtValue *, wk_ort_enum *, const int64_t **, size_t *))

@@ -116,6 +116,12 @@ static wk_error *put_for_cuda(option_list *list, const char *key, const char *va
     return put(list, key, value);
 }
 
+/* A captured graph keeps the addresses and shapes of one run, and would ignore later requests. */
+static bool captures_graph(const char *key)
+{
+    return strcmp(key, "enable_cuda_graph") == 0 || strcmp(key, "trt_cuda_graph_enable") == 0;
+}
+
 /* The instance group chooses the GPU, whatever the parameters say. */
 static wk_error *read_accelerator(const json_t *accelerator, int gpu,
                                   wk_error *(*put_one)(option_list *, const char *, const char *),
@@ -130,7 +136,8 @@ static wk_error *read_accelerator(const json_t *accelerator, int gpu,
                              "an accelerator cannot set '%s': the instance group chooses the GPU, "
                              "and the engine its stream",
                              key);
-        WK_TRY(put_one(list, key, json_is_string(value) ? json_string_value(value) : ""));
+        if (!captures_graph(key))
+            WK_TRY(put_one(list, key, json_is_string(value) ? json_string_value(value) : ""));
     }
     return put(list, "device_id", wk_arena_textf(&list->arena, "%d", gpu));
 }
@@ -207,6 +214,22 @@ wk_error *wk_ort_add_providers(const wk_ort_engine *engine, const wk_hosted_mode
     return wk_error_wrap(add_cuda(engine, model, gpu, options), "the CUDA provider");
 }
 
+static void warn_of_graphs(const wk_hosted_model *model, const json_t *accelerator)
+{
+    json_t *parameters = json_object_get(accelerator, "parameters");
+    const char *key;
+    json_t *value;
+    json_object_foreach (parameters, key, value) {
+        bool is_on = true;
+        if (captures_graph(key) && json_is_string(value) &&
+            (!wk_str_to_bool(wk_str_of(json_string_value(value)), &is_on) || is_on))
+            WK_HOST_LOG(WARN,
+                        "model '%s': '%s' has no effect; a CUDA graph needs every run's tensors at "
+                        "the same addresses",
+                        model->name, key);
+    }
+}
+
 static void warn_of_each(const wk_hosted_model *model, const char *kind, bool has_providers)
 {
     const json_t *list = accelerators_of(model, kind);
@@ -216,6 +239,8 @@ static void warn_of_each(const wk_hosted_model *model, const char *kind, bool ha
             WK_HOST_LOG(WARN, "model '%s': %s '%s' has no effect; %s", model->name, kind, name,
                         has_providers ? "expected tensorrt or cuda"
                                       : "ONNX Runtime's CPU kernels are used");
+        else
+            warn_of_graphs(model, json_array_get(list, i));
     }
 }
 

@@ -11,6 +11,7 @@ typedef struct {
     OrtValue *view; /* over `data` with `shape`; kept between runs */
     const void *data;
     bool on_gpu;
+    bool is_made_on_gpu; /* of an output */
     int64_t *shape;
     size_t rank;
     OrtValue *owned; /* holds the engine's memory; lasts one run */
@@ -144,6 +145,28 @@ static wk_error *read_output(const wk_ort_engine *engine, const wk_port *port, p
     return WK_ORT(engine, GetTensorMutableData(state->owned, &tensor->data));
 }
 
+/* The engine checks the shape of a given output only if a node writes straight to it. One that it
+ * copies from another device gets as many bytes as were made, whatever room it has. */
+static bool is_given(const wk_ort_runner *runner, const port_state *state, const wk_tensor *output)
+{
+    return output->placed &&
+           (!runner->binding || (output->on_gpu && output->data && state->is_made_on_gpu));
+}
+
+/* For a placed output that the engine was not given. */
+static wk_error *read_foreseen(const wk_ort_engine *engine, const wk_port *port, port_state *state,
+                               wk_tensor *tensor)
+{
+    wk_tensor foreseen = *tensor;
+    WK_TRY(read_output(engine, port, state, tensor));
+    if (tensor->rank == foreseen.rank &&
+        memcmp(tensor->shape, foreseen.shape, foreseen.rank * sizeof *foreseen.shape) == 0)
+        return NULL;
+    return wk_errorf(WK_INTERNAL, "output '%s' has the shape %s; expected %s", port->name,
+                     wk_shape_text(tensor->shape, tensor->rank).text,
+                     wk_shape_text(foreseen.shape, foreseen.rank).text);
+}
+
 static wk_error *list_inputs(wk_ort_runner *runner, const wk_tensor *inputs, size_t *count)
 {
     for (size_t i = 0; i < runner->signature->input_count; i++) {
@@ -174,7 +197,7 @@ static wk_error *list_outputs(wk_ort_runner *runner, const wk_tensor *outputs, s
         size_t at = (*count)++;
         runner->names[at] = signature->outputs[i].name;
         runner->values[at] = NULL;
-        if (outputs[i].placed)
+        if (is_given(runner, &states[i], &outputs[i]))
             WK_TRY(view_of(runner, &signature->outputs[i], &outputs[i], &states[i],
                            &runner->values[at]));
         else
@@ -193,16 +216,18 @@ static wk_error *collect_outputs(wk_ort_runner *runner, OrtValue **values, wk_te
         if (!outputs[i].present)
             continue;
         OrtValue *value = *values++;
-        if (outputs[i].placed)
+        if (is_given(runner, &states[i], &outputs[i]))
             continue;
         states[i].owned = value;
-        if (!err)
+        if (!err && outputs[i].placed)
+            err = read_foreseen(runner->engine, &signature->outputs[i], &states[i], &outputs[i]);
+        else if (!err)
             err = read_output(runner->engine, &signature->outputs[i], &states[i], &outputs[i]);
     }
     return err;
 }
 
-/* The engine gives a new value also for each output that was placed. */
+/* The engine gives a new value also for each output that it was given. */
 static wk_error *take_bound_outputs(wk_ort_runner *runner, OrtValue **values)
 {
     const wk_ort_engine *engine = runner->engine;
@@ -228,7 +253,7 @@ static wk_error *run_bound(wk_ort_runner *runner, const wk_tensor *outputs, size
     for (size_t at = 0; at < fed; at++)
         WK_TRY(WK_ORT(engine, BindInput(binding, runner->names[at], runner->values[at])));
     for (size_t i = 0, at = fed; i < runner->signature->output_count; at += outputs[i++].present) {
-        if (outputs[i].present && outputs[i].placed)
+        if (outputs[i].present && runner->values[at])
             WK_TRY(WK_ORT(engine, BindOutput(binding, runner->names[at], runner->values[at])));
         else if (outputs[i].present)
             WK_TRY(WK_ORT(engine, BindOutputToDevice(binding, runner->names[at],
@@ -306,6 +331,16 @@ static bool allocate_ports(wk_ort_runner *runner)
     return true;
 }
 
+static wk_error *prepare_binding(wk_ort_runner *runner)
+{
+    const wk_signature *signature = runner->signature;
+    port_state *states = runner->ports + signature->input_count;
+    for (size_t i = 0; i < signature->output_count; i++)
+        WK_TRY(wk_ort_session_makes_on_gpu(runner->session, signature->outputs[i].name,
+                                           &states[i].is_made_on_gpu));
+    return WK_ORT(runner->engine, CreateIoBinding(runner->session->handle, &runner->binding));
+}
+
 wk_error *wk_ort_runner_new(const wk_ort_session *session, const wk_signature *signature,
                             wk_ort_runner **out)
 {
@@ -316,7 +351,7 @@ wk_error *wk_ort_runner_new(const wk_ort_session *session, const wk_signature *s
         (wk_ort_runner){.engine = session->engine, .session = session, .signature = signature};
     wk_error *err = allocate_ports(runner) ? NULL : wk_error_no_memory();
     if (!err && session->is_on_gpu)
-        err = WK_ORT(runner->engine, CreateIoBinding(session->handle, &runner->binding));
+        err = prepare_binding(runner);
     if (err)
         wk_ort_runner_free(runner);
     else

@@ -146,8 +146,9 @@ static wk_error *set_options(wk_ort_session *session, const wk_hosted_model *mod
     const wk_ort_engine *engine = session->engine;
     if (session->is_on_gpu) {
         WK_TRY(wk_ort_add_providers(engine, model, session->gpu, options));
-        WK_TRY(WK_ORT(engine, CreateMemoryInfo("Cuda", WK_ORT_DEVICE_ALLOCATOR, session->gpu,
-                                               WK_ORT_DEFAULT_MEMORY, &session->gpu_memory)));
+        WK_TRY(WK_ORT(engine,
+                      CreateMemoryInfo(WK_ORT_GPU_MEMORY, WK_ORT_DEVICE_ALLOCATOR, session->gpu,
+                                       WK_ORT_DEFAULT_MEMORY, &session->gpu_memory)));
     }
     WK_TRY(WK_ORT(engine, SetSessionLogId(options, model->name)));
     WK_TRY(WK_ORT(engine, SetSessionGraphOptimizationLevel(options, optimization_of(model))));

@@ -5,6 +5,8 @@
 #include "kit/graph.h"
 #include "onnxruntime/engine.h"
 
+#define WK_ORT_GPU_MEMORY "Cuda"
+
 typedef struct {
     const wk_ort_engine *engine;
     bool is_on_gpu; /* these two are set before it is loaded, or left zero */
@@ -33,6 +35,10 @@ WK_NODISCARD wk_error *wk_ort_session_init_from(wk_ort_session *session,
                                                 bool is_light);
 
 void wk_ort_session_fini(wk_ort_session *session);
+
+/* Whether a node on the GPU makes this output. False if the engine does not say. */
+WK_NODISCARD wk_error *wk_ort_session_makes_on_gpu(const wk_ort_session *session,
+                                                   const char *output, bool *out);
 
 /* *graph starts zeroed. The caller ends its arena, also after a failure. */
 WK_NODISCARD wk_error *wk_ort_session_describe(const wk_ort_session *session, wk_graph *graph);

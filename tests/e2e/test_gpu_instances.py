@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from harness import clients, gpu, models, pymodels
+from harness import clients, gpu, models, pymodels, sequences
 from harness.gpu import ON_CPU, ON_GPU, needs_double
 from harness.models import Tensor, node
 from harness.pymodels import parameter
@@ -154,6 +154,35 @@ def test_outputs_of_unknown_shape_and_strings_on_a_gpu(serve):
     assert infer(server, "text", {"INPUT0": words})["OUTPUT0"].tolist() == words.tolist()
 
 
+def test_sequences_and_warm_up_on_a_gpu(serve):
+    zeros = "data_type: TYPE_INT32 dims: 1 zero_data: true"
+    warm_up = (
+        f'model_warmup {{ name: "w" batch_size: 1 inputs {{ key: "x" value {{ {zeros} }} }} }}'
+    )
+    served = sequences.summer("sum", config=warm_up), sequences.witness("witness")
+    for model in served:
+        model.config = model.config.replace("KIND_CPU", "KIND_GPU")
+    server = serve(*served, variables=gpu.variables())
+    assert placed(server, "sum") == [("KIND_GPU", 1, [0])]
+    with sequences.Steps(server, "sum") as step:
+        found = [step(1, "start", 5), step(2, "start", 30), step(1, "", 2), step(2, "end", 1)]
+    assert [each["y"] for each in found] == [[5], [30], [7], [31]]
+    with sequences.Steps(server, "witness") as step:
+        seen = step(9, "start", 4)
+    assert [seen[name] for name in ("start", "end", "id", "x_sum")] == [[7], [0.5], [9], [4]]
+
+
+def test_a_model_that_outgrows_its_declared_shape_on_a_gpu(serve):
+    """It declares two rows, and gives one for each element that is not 0."""
+    nodes = [node("NonZero", "IN", "where"), node("Transpose", "where", "OUT")]
+    ports = [Tensor("IN", "FP32", (4096,))], [Tensor("OUT", "INT64", (2, 1))]
+    server = serve(models.onnx_model("m", nodes, *ports, config=ON_GPU), variables=gpu.variables())
+    for count in 2, 4096, 1:
+        found = infer(server, "m", {"IN": np.float32(np.arange(4096) < count)})
+        assert found["OUT"].tolist() == [[index] for index in range(count)]
+    server.wait_for_log("gave an output whose shape is not the declared one")
+
+
 @needs_double
 def test_the_providers_get_the_configs_options(serve):
     tensorrt = accelerator(
@@ -161,6 +190,7 @@ def test_the_providers_get_the_configs_options(serve):
         precision_mode="FP16",
         max_workspace_size_bytes=1 << 30,
         trt_engine_cache_enable="True",
+        trt_cuda_graph_enable="false",
     )
     cuda = parameter("cudnn_conv_algo_search", 1) + parameter("gpu_mem_limit", 4096)
     model = models.add_sub(config=group("gpus: 1") + tensorrt + cuda)
@@ -175,6 +205,15 @@ def test_the_providers_get_the_configs_options(serve):
     expected = {"device_id": "1", "cudnn_conv_algo_search": "HEURISTIC", "gpu_mem_limit": "4096"}
     assert options_in(server.log, "cuda") == expected
     assert "has no effect" not in server.log
+
+
+def test_a_cuda_graph_is_not_captured(serve):
+    model = models.add_sub(config=ON_GPU + accelerator("cuda", enable_cuda_graph=1))
+    server = serve(model, variables=gpu.variables())
+    for seed in range(5):
+        check_adds(server, seed=seed)
+    assert "'enable_cuda_graph' has no effect" in server.log
+    assert gpu.IS_REAL or options_in(server.log, "cuda") == {"device_id": "0"}
 
 
 def test_a_wrong_accelerator_is_named(serve):

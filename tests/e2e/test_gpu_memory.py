@@ -17,6 +17,12 @@ INPUTS, OUTPUTS = (
 )
 # Three callers always run together.
 IN_THREES = "dynamic_batching { preferred_batch_size: 3 max_queue_delay_microseconds: 60000000 }"
+CALLS_THE_GPU = """
+def execute(self, requests):
+    target = {"model_name": "on_gpu", "requested_output_names": ["OUTPUT0", "OUTPUT1"]}
+    calls = [pb_utils.InferenceRequest(inputs=each.inputs(), **target) for each in requests]
+    return [pb_utils.InferenceResponse(call.exec().output_tensors()) for call in calls]
+"""
 
 
 def onnx(name, config):
@@ -47,6 +53,7 @@ MODELS = {
     "on_cpu": ("CPU", add_sub),
     "on_gpu": ("GPU0", add_sub),
     "python": ("CPU", add_sub),
+    "caller": ("CPU", add_sub),
     "identity": ("CPU", lambda a, b: (a, b)),
     "gpu_cpu": ("CPU", twice),
     "cpu_gpu": ("GPU0", twice),
@@ -71,6 +78,7 @@ def embedder(tmp_path_factory):
         *onnx_models(),
         onnx("cached", ON_CPU + "response_cache { enable: true }"),
         pymodels.model("python", pymodels.ADD_SUB, inputs=INPUTS, outputs=OUTPUTS, batch=8),
+        pymodels.model("caller", CALLS_THE_GPU, inputs=INPUTS, outputs=OUTPUTS, batch=8),
         models.copier("identity", "FP32", (16,), pairs=2, max_batch_size=8),
     ]
     with Embedder(tmp_path_factory.mktemp("gpu"), served, gpu.variables(gpus=2)) as running:
@@ -146,7 +154,7 @@ def test_a_cached_answer_follows_the_rule_and_gpu_inputs_pass_the_cache(embedder
             "on_gpu",
             {"choice": "CPU_PINNED"},
             "made in GPU 0, proposed GPU 0 (the allocator has no query callback), "
-            "chosen CPU_PINNED, copied",
+            "chosen CPU_PINNED, " + ("mapped and not copied" if gpu.IS_INTEGRATED else "copied"),
         ),
         (
             "cpu_gpu",
@@ -168,6 +176,7 @@ def test_the_verbose_log_follows_each_output(embedder, model, options, line):
         ("on_cpu", "CPU_PINNED", 1, 0),
         ("on_cpu", "GPU0", 1, 4),
         ("on_gpu", "GPU0", 1, 0),
+        ("on_gpu", "CPU", 1, 2),  # the engine copies the inputs itself
         ("gpu_gpu", "GPU0", 1, 2),  # only into the caller's buffers
         ("gpu_batch", "GPU0", 3, 4),
         ("gpu_batch", "CPU", 3, 2 / 3),  # each output is fetched once for all three

@@ -12,10 +12,11 @@ from tritonclient.utils import InferenceServerException, serialize_byte_tensor
 
 from harness import gpu, models
 from harness.gpu import ON_CPU, ON_GPU, Buffer, needs_double
+from harness.models import Tensor, node
 from harness.shared import Objects
 from harness.waiting import wait_until
 
-pytestmark = pytest.mark.gpu
+pytestmark = [pytest.mark.gpu, gpu.needs_ipc]
 
 MODULES = {"http": tritonclient.http, "grpc": tritonclient.grpc}
 SHARING = ["--allow-client-shm=true"]
@@ -29,6 +30,9 @@ def server(serve_module):
         for place, group in (("cpu", ON_CPU), ("gpu", ON_GPU))
     ]
     served.append(models.identity("BYTES", name="text", config=ON_GPU))
+    ports = ([Tensor(name, "FP32", (16,))] for name in ("IN", "HOST_OUT"))
+    nodes = [node("Neg", "IN", "HOST_OUT")]
+    served.append(models.onnx_model("on_host", nodes, *ports, config=ON_GPU))
     return serve_module(*served, flags=SHARING, variables=gpu.variables())
 
 
@@ -103,6 +107,19 @@ def test_strings_and_misaligned_numbers(server, protocol, memory):
     memory.write(a.tobytes(), 1)
     infer(server, protocol, "FP32_gpu", "FP32", [1, 16], [("gpu", 64, 1)] * 2, [("gpu", 64, 131)])
     assert memory.read()[131:195] == (a + a).tobytes()
+
+
+def test_an_output_that_the_engine_makes_on_the_host(server, protocol, memory):
+    a, _ = operands(memory)
+    module = MODULES[protocol]
+    given, wanted = module.InferInput("IN", [16], "FP32"), module.InferRequestedOutput("HOST_OUT")
+    given.set_shared_memory("gpu", 64, 0)
+    with Buffer(64) as other:
+        register(getattr(server, protocol), "other", other)
+        wanted.set_shared_memory("other", 64)
+        getattr(server, protocol).infer("on_host", [given], outputs=[wanted])
+        assert other.read() == (-a).tobytes()
+        getattr(server, protocol).unregister_cuda_shared_memory("other")
 
 
 def test_each_kind_lists_and_unregisters_its_own(server, memory):

@@ -20,7 +20,18 @@ IS_REAL = os.environ.get("WHELK_TEST_GPU") == "real"
 FOLDER = environment.BUILD / "test-gpu"
 DRIVER = "libcuda.so.1" if IS_REAL else FOLDER / "libgpu_double.so"
 ROUNDS = 3
+CU_DEVICE_ATTRIBUTE_INTEGRATED = 18
 
+
+def _is_integrated():
+    driver, value = ctypes.CDLL(DRIVER), ctypes.c_int()
+    assert driver.cuInit(0) == 0, "NVIDIA's driver finds no GPU"
+    assert driver.cuDeviceGetAttribute(ctypes.byref(value), CU_DEVICE_ATTRIBUTE_INTEGRATED, 0) == 0
+    return bool(value.value)
+
+
+IS_INTEGRATED = IS_REAL and _is_integrated()
+needs_ipc = pytest.mark.skipif(IS_INTEGRATED, reason="an integrated GPU has no CUDA IPC")
 needs_double = pytest.mark.skipif(IS_REAL, reason="it steers the driver's double, or counts on it")
 ON_CPU = "instance_group { kind: KIND_CPU }"
 ON_GPU = "instance_group { kind: KIND_GPU gpus: 0 }"
@@ -28,7 +39,8 @@ ON_GPU = "instance_group { kind: KIND_GPU gpus: 0 }"
 
 def variables(gpus=1, integrated=False, cuda_engine=True):
     """Changes to a server's environment. Without cuda_engine, ONNX Runtime is the CPU's."""
-    changes = {"CUDA_VISIBLE_DEVICES": os.environ.get("CUDA_VISIBLE_DEVICES", "0")}
+    first = os.environ.get("CUDA_VISIBLE_DEVICES", "0").split(",")[0]
+    changes = {"CUDA_VISIBLE_DEVICES": first}
     cpu_engine = str(environment.engine_library())
     if IS_REAL:
         engine = os.environ["WHELK_TEST_GPU_ENGINE"] if cuda_engine else cpu_engine

@@ -1,6 +1,7 @@
 /* engine_double.c: a stand-in for onnxruntime-gpu, around the real CPU engine that DOUBLE_ENGINE
  * names. It adds the CUDA and TensorRT providers, which print their options, and runs a binding
- * with the driver's double: a tensor that is said to be on a GPU must be on the session's. */
+ * with the driver's double: a tensor that is said to be on a GPU must be on the session's, and
+ * aligned. Every output is made on the GPU, unless its name starts with HOST_. */
 #include "double.h"
 
 #include <onnxruntime_c_api.h>
@@ -44,6 +45,7 @@ static const OrtApi *real;
 static OrtApi ours;
 static const OrtApiBase *real_base;
 static OrtMemoryInfo *host;
+static OrtMemoryInfo *any_gpu;
 
 /* The GPU of options and of sessions, and the memory of the values that were made here. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -216,6 +218,8 @@ static OrtStatus *for_host(OrtValue *given, int gpu, OrtValue **out)
     int said;
     TRY(describe(given, &found));
     TRY(real->MemoryInfoGetId(memory, &said));
+    if ((uintptr_t)found.data % 256)
+        return refuse("misaligned address");
     void *bytes = said == gpu ? double_reach(gpu, found.data, found.size) : NULL;
     return bytes ? wrap(&found, host, bytes, out) : refuse("a tensor is not on the session's GPU");
 }
@@ -280,8 +284,33 @@ static OrtStatus *bind_input(OrtIoBinding *self, const char *name, const OrtValu
     return add_slot(self->inputs, &self->input_count, (slot){name, (OrtValue *)value, false, NULL});
 }
 
+static bool is_made_on_gpu(const char *name)
+{
+    return strncmp(name, "HOST_", 5) != 0;
+}
+
+static OrtStatus *locate_outputs(const OrtSession *session, const OrtMemoryInfo **out, size_t count)
+{
+    OrtAllocator *allocator;
+    TRY(real->GetAllocatorWithDefaultOptions(&allocator));
+    for (size_t i = 0; i < count; i++) {
+        char *name;
+        TRY(real->SessionGetOutputName(session, i, allocator, &name));
+        out[i] = is_made_on_gpu(name) ? any_gpu : host;
+        allocator->Free(allocator, name);
+    }
+    return NULL;
+}
+
+/* The real one would copy from the other device, and not look whether the value has room. */
 static OrtStatus *bind_output(OrtIoBinding *self, const char *name, const OrtValue *value)
 {
+    const OrtMemoryInfo *memory;
+    bool on_gpu;
+    TRY(real->GetTensorMemoryInfo(value, &memory));
+    TRY(is_on_gpu(memory, &on_gpu));
+    if (on_gpu != is_made_on_gpu(name))
+        abort();
     return add_slot(self->outputs, &self->output_count,
                     (slot){name, (OrtValue *)value, false, NULL});
 }
@@ -363,7 +392,8 @@ static const OrtApi *get_api(uint32_t version)
     if (real)
         return &ours;
     if (version != ORT_API_VERSION || !(real = real_base->GetApi(version)) ||
-        real->CreateCpuMemoryInfo(OrtDeviceAllocator, OrtMemTypeDefault, &host))
+        real->CreateCpuMemoryInfo(OrtDeviceAllocator, OrtMemTypeDefault, &host) ||
+        real->CreateMemoryInfo("Cuda", OrtDeviceAllocator, 0, OrtMemTypeDefault, &any_gpu))
         abort();
     ours = *real;
     REPLACE(CreateCUDAProviderOptions, create_provider);
@@ -381,6 +411,7 @@ static const OrtApi *get_api(uint32_t version)
     ours.ReleaseSession = release_session;
     ours.ReleaseValue = release_value;
     ours.CreateIoBinding = create_binding;
+    ours.SessionGetMemoryInfoForOutputs = locate_outputs;
     ours.BindInput = bind_input;
     ours.BindOutput = bind_output;
     ours.BindOutputToDevice = bind_to_device;
