@@ -70,9 +70,8 @@ static wk_error *fill(const wk_ctr_model *model, TRITONBACKEND_Response *respons
     WK_TRY_HOST(TRITONBACKEND_ResponseOutput(response, &output, model->contract.output,
                                              TRITONSERVER_TYPE_FP32, &count, 1));
     WK_TRY_HOST(TRITONBACKEND_OutputBuffer(output, &room, size, &memory, &device));
-    if (memory == TRITONSERVER_MEMORY_GPU)
-        return wk_errorf(WK_UNSUPPORTED, "output '%s' must be in the CPU's memory",
-                         model->contract.output);
+    if (size && (!room || memory == TRITONSERVER_MEMORY_GPU))
+        return wk_errorf(WK_UNSUPPORTED, "output '%s' got no CPU memory", model->contract.output);
     if (size && scores)
         memcpy(room, scores, size);
     WK_TRY_HOST(TRITONBACKEND_ResponseSetIntParameter(response, "NumSample", (int64_t)samples));

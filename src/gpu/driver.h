@@ -6,10 +6,6 @@
 /* Filled in once wk_gpu_count has returned more than 0. */
 extern wk_cuda_api wk_cuda;
 
-/* Makes the GPU's context the thread's, until wk_gpu_leave restores the one that it had. */
-WK_NODISCARD wk_error *wk_gpu_enter(int64_t id);
-void wk_gpu_leave(void);
-
 /* NULL for success. Otherwise "cannot WHAT on GPU ID", and the driver's words. */
 WK_NODISCARD wk_error *wk_gpu_result(wk_cu_enum result, int64_t id, const char *what);
 

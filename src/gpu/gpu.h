@@ -30,6 +30,11 @@ const wk_gpu *wk_gpu_get(int64_t id);
 /* Says why, if there is none of this number. Every call below checks it too. */
 WK_NODISCARD wk_error *wk_gpu_check(int64_t id);
 
+/* Makes the GPU's context the thread's, until wk_gpu_leave restores the one that it had. The calls
+ * below do this for themselves. */
+WK_NODISCARD wk_error *wk_gpu_enter(int64_t id);
+void wk_gpu_leave(void);
+
 WK_NODISCARD wk_error *wk_gpu_allocate(int64_t id, size_t size, void **out);
 void wk_gpu_free(int64_t id, void *data);
 

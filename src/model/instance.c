@@ -171,13 +171,50 @@ static int niceness_of(const Inference__ModelOptimizationPolicy *policy)
     return 5;
 }
 
+static _Thread_local const wk_model *owner; /* of the thread, if it is an instance's */
+
+static bool is_owner(wk_model *model, void *context)
+{
+    (void)context;
+    return model == owner;
+}
+
 wk_error *wk_instance_adopt_thread(const wk_instance *instance)
 {
+    owner = instance->model;
     errno = 0;
     if (nice(niceness_of(wk_model_config(instance->model)->optimization)) == -1 && errno)
         WK_LOG_WARNING("instance '%s' keeps the server's priority: %s", instance->name,
                        strerror(errno));
     return wk_host_policy_apply(&instance->host_policy);
+}
+
+bool wk_thread_belongs_to(wk_model *model)
+{
+    return owner && wk_model_visit_parts(model, is_owner, NULL);
+}
+
+static wk_error *execute(wk_instance *instance, wk_request **requests, uint32_t count)
+{
+    return wk_error_in(
+        instance->model->backend->execute(instance, (TRITONBACKEND_Request **)requests, count));
+}
+
+/* An engine makes its GPU the thread's current one, and leaves it so. If the thread may be a
+ * program's, the engine gets a context of its own to replace. */
+static wk_error *execute_on_gpu(wk_instance *instance, wk_request **requests, uint32_t count)
+{
+    const wk_model *model = instance->model;
+    if (model->allows_any_thread)
+        WK_TRY(wk_gpu_enter(instance->device));
+    if (model->gpu_locks)
+        pthread_mutex_lock(&model->gpu_locks[instance->device]);
+    wk_error *err = execute(instance, requests, count);
+    if (model->gpu_locks)
+        pthread_mutex_unlock(&model->gpu_locks[instance->device]);
+    if (model->allows_any_thread)
+        wk_gpu_leave();
+    return err;
 }
 
 void wk_instance_execute(wk_instance *instance, wk_request **requests, uint32_t count)
@@ -194,13 +231,9 @@ void wk_instance_execute(wk_instance *instance, wk_request **requests, uint32_t 
         atomic_store_explicit(&instance->is_warming, false, memory_order_relaxed);
     uint64_t before = atomic_load_explicit(&instance->execution, memory_order_relaxed);
     atomic_store_explicit(&instance->execution, before + 1, memory_order_relaxed);
-    bool takes_turns = model->gpu_locks && instance->kind == TRITONSERVER_INSTANCEGROUPKIND_GPU;
-    if (takes_turns)
-        pthread_mutex_lock(&model->gpu_locks[instance->device]);
-    wk_error *err =
-        wk_error_in(model->backend->execute(instance, (TRITONBACKEND_Request **)requests, count));
-    if (takes_turns)
-        pthread_mutex_unlock(&model->gpu_locks[instance->device]);
+    wk_error *err = instance->kind == TRITONSERVER_INSTANCEGROUPKIND_GPU
+                        ? execute_on_gpu(instance, requests, count)
+                        : execute(instance, requests, count);
     atomic_store_explicit(&instance->execution, before + 2, memory_order_relaxed);
     if (!err)
         return;

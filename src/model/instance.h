@@ -53,5 +53,9 @@ static inline bool wk_instance_is_pinned(const wk_instance *instance)
 /* Prepares the calling thread to be the instance's own: its host policy and its priority. */
 WK_NODISCARD wk_error *wk_instance_adopt_thread(const wk_instance *instance);
 
+/* Whether the calling thread is the own one of an instance of this model, or of one of its steps.
+ */
+bool wk_thread_belongs_to(wk_model *model);
+
 /* Takes the requests, but not their array. The model may lose its last reference in this call. */
 void wk_instance_execute(wk_instance *instance, wk_request **requests, uint32_t count);

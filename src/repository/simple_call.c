@@ -2,6 +2,7 @@
  * caller's own buffers, submitted in a turn that runs it whatever it costs. */
 #include "repository/simple_call.h"
 
+#include "model/instance.h"
 #include "model/request.h"
 #include "sched/turn.h"
 
@@ -119,6 +120,8 @@ static wk_error *describe(wk_request *request, const WHELK_Input *inputs, size_t
     for (WHELK_Output *at = self->outputs; at < self->outputs + self->output_count; at++) {
         if (!at->name)
             return wk_errorf(WK_INVALID_ARG, "an output needs a name");
+        if (find_output(self, at->name) != at)
+            return wk_errorf(WK_INVALID_ARG, "output '%s' is listed twice", at->name);
         if (!at->data && at->memory_type != TRITONSERVER_MEMORY_CPU)
             return wk_errorf(WK_INVALID_ARG, "output '%s' needs a buffer of yours to be in %s",
                              at->name, wk_memory_type_name(at->memory_type));
@@ -136,7 +139,7 @@ static wk_error *describe(wk_request *request, const WHELK_Input *inputs, size_t
 
 static wk_error *run(wk_server *server, wk_request *request, call *self)
 {
-    if (wk_turn_is_open())
+    if (wk_turn_is_open() || (wk_thread_belongs_to(request->model) && !wk_acting_model(server)))
         return wk_errorf(WK_UNSUPPORTED,
                          "WHELK_Infer would wait for ever here: it cannot be called from a "
                          "request's callback, or between WHELK_TurnBegin and WHELK_TurnEnd");

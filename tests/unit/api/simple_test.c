@@ -90,6 +90,8 @@ static void mistakes_are_named(void **state)
         infer(server, 1, &(WHELK_Output){.name = "y", .memory_type = TRITONSERVER_MEMORY_GPU}),
         WK_INVALID_ARG, "needs a buffer of yours to be in GPU");
     assert_api_error(WHELK_Infer(server, "m", -1, NULL, 0, NULL, 0), WK_INVALID_ARG, "['x']");
+    assert_api_error(WHELK_Infer(server, "m", -1, NULL, 0, (WHELK_Output[]){small, small}, 2),
+                     WK_INVALID_ARG, "output 'y' is listed twice");
     assert_api_error(WHELK_Infer(server, "n", -1, NULL, 0, NULL, 0), WK_NOT_FOUND, "'n'");
     WHELK_TurnBegin();
     assert_api_error(infer(server, 1, &small), WK_UNSUPPORTED, "would wait for ever");
@@ -99,6 +101,28 @@ static void mistakes_are_named(void **state)
 
     server = embed_start("model_transaction_policy { decoupled: true }");
     assert_api_error(infer(server, 1, &small), WK_UNSUPPORTED, "is decoupled");
+    must(TRITONSERVER_ServerDelete(server));
+}
+
+static TRITONSERVER_Error *refusal;
+
+static bool infer_in_callback(call *self)
+{
+    refusal = infer(self->server, 1, &(WHELK_Output){.name = "y"});
+    return false;
+}
+
+static void a_callback_on_the_models_own_thread_is_refused(void **state)
+{
+    (void)state;
+    probe.allows_any_thread = false;
+    TRITONSERVER_Server *server = embed_start("");
+    call outer;
+    must(call_init(&outer, server, 7));
+    outer.on_release = infer_in_callback;
+    must(call_submit(&outer));
+    call_finish(&outer);
+    assert_api_error(refusal, WK_UNSUPPORTED, "would wait for ever");
     must(TRITONSERVER_ServerDelete(server));
 }
 
@@ -134,6 +158,7 @@ int main(void)
         cmocka_unit_test_setup(otherwise_the_caller_waits, probe_reset),
         cmocka_unit_test_setup(an_output_without_a_buffer_gets_one_to_keep, probe_reset),
         cmocka_unit_test_setup(mistakes_are_named, probe_reset),
+        cmocka_unit_test_setup(a_callback_on_the_models_own_thread_is_refused, probe_reset),
         cmocka_unit_test_setup(threads_get_their_own_answers, probe_reset),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

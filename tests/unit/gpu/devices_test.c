@@ -129,6 +129,40 @@ static void its_inputs_stay_on_the_gpu(void **state)
     must(TRITONSERVER_ServerDelete(server));
 }
 
+/* What cudaSetDevice(1) does, which an engine calls at each run. */
+static bool select_the_second(call *self)
+{
+    (void)self;
+    struct CUctx_st *context;
+    (void)cuCtxPopCurrent_v2(&context);
+    if (cuDevicePrimaryCtxRetain(&context, 1) || cuCtxPushCurrent_v2(context))
+        abort();
+    return false;
+}
+
+static void a_thread_that_runs_a_model_keeps_its_own_gpu(void **state)
+{
+    (void)state;
+    TRITONSERVER_Server *server = embed_start("instance_group { gpus: 1 }");
+    struct CUctx_st *own, *found;
+    assert_int_equal(cuDevicePrimaryCtxRetain(&own, 0), 0);
+    assert_int_equal(cuCtxPushCurrent_v2(own), 0);
+    int runs = 0;
+    do {
+        assert_true(++runs < 100000); /* until it is known to be cheap */
+        call one;
+        must(call_init(&one, server, 7));
+        one.on_release = select_the_second;
+        WHELK_TurnBegin();
+        must(call_submit(&one));
+        WHELK_TurnEnd();
+        call_finish(&one);
+    } while (!pthread_equal(probe.thread, pthread_self()));
+    assert_int_equal(cuCtxPopCurrent_v2(&found), 0);
+    assert_ptr_equal(found, own);
+    must(TRITONSERVER_ServerDelete(server));
+}
+
 static void resources_are_counted_for_each_gpu(void **state)
 {
     (void)state;
@@ -157,6 +191,7 @@ int main(void)
         cmocka_unit_test_setup(the_manager_hands_out_the_pools, reset),
         cmocka_unit_test_setup(a_load_stops_at_the_gpus_limit, reset),
         cmocka_unit_test_setup(its_inputs_stay_on_the_gpu, reset),
+        cmocka_unit_test_setup(a_thread_that_runs_a_model_keeps_its_own_gpu, reset),
         cmocka_unit_test_setup(resources_are_counted_for_each_gpu, reset),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
