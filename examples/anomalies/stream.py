@@ -35,6 +35,7 @@ def scored_tables(options: argparse.Namespace, url: str) -> Iterator[Table]:
     size = options.events.stat().st_size or None
     with options.events.open("rb") as file, stage:
         form = {"decimal": options.decimal, "encoding": options.encoding}
+        form["time_formats"] = dict(given.partition("=")[::2] for given in options.time_format)
         events = pipeline.read_events(file, features.columns, features.number_columns, **form)
         with tqdm(desc="Scoring", total=size, unit="B", unit_scale=True) as bar:
             for table in stage.score_all(events):
@@ -93,6 +94,13 @@ def main() -> int:
     parser.add_argument("--top", type=int, default=10, help="how many rows to show")
     parser.add_argument("--decimal", choices=".,", help="where the file's numbers do not show it")
     parser.add_argument("--encoding", help="of a file that is not UTF-8 and has no mark")
+    parser.add_argument(
+        "--time-format",
+        action="append",
+        default=[],
+        metavar="COLUMN=FORMAT",
+        help="strptime's, for times such as 3/5/2024",
+    )
     parser.add_argument("--shared-memory", action="store_true", help="pass the tensors in it")
     parser.add_argument("--url", help="the gRPC port of a server that has the model already")
     parser.add_argument("--program", help="another whelk than the installed one")

@@ -14,6 +14,7 @@ from harness import autoencoders
 from whelk.pipeline import AutoEncoder, InputError, PipelineError, export, read_events
 from whelk.pipeline.conversion import convert
 from whelk.pipeline.features import Binary, Numeric
+from whelk.pipeline.values import Codes
 
 DAY = re.compile(r"(\d{4})-(\d\d)-(\d\d)")
 FEATURES = AutoEncoder.load(autoencoders.FOLDER)
@@ -55,6 +56,7 @@ FORMS = {
     "TRUE": saved(lambda name, text: text.upper() if name == "encrypted" else text),
     "1 for true": saved(lambda _, text: {"True": "1", "False": "0"}.get(text, text)),
     "decomposed": saved(lambda _, text: unicodedata.normalize("NFD", text)),
+    "padded": saved(lambda _, text: f" {text} "),
     "all quoted": saved(quoting=csv.QUOTE_ALL),
     "#N/A": saved(lambda _, text: text or "#N/A"),
     "titles and empty rows": saved(before="sep=;\nLog, March\n;;\n", after=";;\n\n", delimiter=";"),
@@ -80,6 +82,11 @@ def test_a_day_that_could_be_a_month_needs_its_format():
         inputs(autoencoders.read(io.BytesIO(content)))
     tables = autoencoders.read(io.BytesIO(content), time_formats={"at": "%m/%d/%Y %H:%M:%S"})
     np.testing.assert_array_equal(inputs(tables), inputs([autoencoders.events()]))
+
+
+def test_a_category_survives_the_loss_of_its_spaces_and_leading_zeros():
+    (table,) = read_events(io.BytesIO(b"c\n Private\n501\n7\n007\n0501\nprivate\n"))
+    assert list(Codes([" Private", "00501", "007", "7"])(table["c"])) == [0, 1, 3, 2, -1, -1]
 
 
 def read(content, **options):

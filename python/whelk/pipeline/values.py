@@ -103,6 +103,7 @@ def _meaning(text: str) -> bool | int | float | None:
 
 
 def _spelling(text: str) -> str:
+    text = text.strip()
     return text.lower() if text.lower() in ("true", "false") else unicodedata.normalize("NFC", text)
 
 
@@ -110,7 +111,8 @@ class Codes:
     """Finds each value's place among categories.
 
     A file loses types, so the text "22" is the category 22, and the number 22 the category "22".
-    Text matches text exactly, but for Unicode's composition and the case of "true" and "false".
+    Failing an exact match, text matches text but for spaces around it, Unicode's composition, the
+    case of "true" and "false", and the leading zeros that a spreadsheet drops from "007".
     """
 
     UNKNOWN = -1
@@ -120,7 +122,9 @@ class Codes:
         texts = {text: code for text, code in self._exact.items() if isinstance(text, str)}
         self._meant = {_meaning(text): code for text, code in reversed(list(texts.items()))}
         self._meant.pop(None, None)
-        self._spellings = {_spelling(text): code for text, code in texts.items()}
+        spellings = {_spelling(text): code for text, code in reversed(list(texts.items()))}
+        digits = {text.lstrip("0") or "0": c for text, c in spellings.items() if text.isdigit()}
+        self._spellings = {**digits, **spellings}
         self._has_others = len(texts) < len(self._exact)
 
     def __call__(self, values: Array) -> Array:
