@@ -124,12 +124,37 @@ def test_the_worker_as_morpheus_drives_it(server, memory):
         batch = message.get_slice(start, min(start + 8, 30))
         worker.process(batch, lambda out, at=start: np.copyto(response.probs[at:][:8], out.probs))
         batch.input[...] = np.nan  # process() has taken its copy
-    with pytest.raises(InputError, match="1 to 8 rows, and this one has 30"):
-        worker.process(message, print)
+    # Morpheus sends a run that is longer than model_max_batch_size whole.
+    assert worker.process(MultiInferenceMessage.of(response.get_meta()), id).result().count == 30
+    with pytest.raises(InputError, match="1 to 64 rows, and this one has 150"):
+        worker.process(MultiInferenceMessage.of(events), print)
     worker.stop()
     expected = autoencoders.answers()["reconstruct_loss"][20:50]
     np.testing.assert_allclose(response.probs[:, 0], expected, atol=1e-5, rtol=0)
     assert not regions(server)
+
+
+@pytest.mark.parametrize("kind", ["dict", "DataFrame"])
+def test_a_later_stage_writes_the_scores_into_the_table(whelk, kind):
+    table = {"row": np.arange(4)}
+    if kind == "DataFrame":
+        table = pytest.importorskip("pandas", reason="not installed").DataFrame(table, [7, 7, 2, 1])
+    memory = pipeline.InferenceMemoryFIL(3, np.zeros((3, 3), np.float32), ids(0, 1, 2))
+    memory.input__0 = np.float32([[1, 0, 0], [2, 0, 0], [3, 0, 0]])
+    with pytest.raises(InputError, match="expected 3 rows"):
+        memory.input__0 = np.zeros((2, 3))
+    message = pipeline.MultiInferenceFILMessage(pipeline.MessageMeta(table), 1, 3, memory, 0, 3)
+    with TritonInferenceStage(config("FIL"), "forest", whelk.grpc_url) as stage:
+        response = stage.process(message)
+    for part in (response.get_slice(0, 1), response.get_slice(1, 3)):
+        part.set_meta("score", part.probs[:, 0].tolist())
+        part.set_meta(["is_high"], part.probs > 1)
+    part.set_meta("row", 0.5)
+    np.testing.assert_array_equal(table["score"], [np.nan, 1, 2, 3])
+    assert list(table["is_high"]) == [None, False, True, True]
+    assert response.get_meta_list("row") == [1, 0.5, 0.5]
+    with pytest.raises(InputError, match=r"expected the shape \[2\], got \[3\]"):
+        part.set_meta("score", [1, 2, 3])
 
 
 def test_the_workers_have_morpheus_signature_and_defaults():

@@ -1,15 +1,20 @@
 """whelk.pipeline with a server that is slow, fails, stalls, dies or comes back."""
 
+import contextlib
 import itertools
 import os
+import queue
 import signal
+import subprocess
+import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-from harness import models, shared
+from harness import environment, models, shared
 from harness.autoencoders import config
 from harness.waiting import PATIENCE_S, wait_until
 from whelk import pipeline
@@ -164,3 +169,87 @@ def test_a_server_without_shared_memory_names_its_flag(serve):
     stage = stage_of(server, "identity_int32", memory=True, retries=0)
     with stage, pytest.raises(InferenceError, match="allow-client-shm"):
         stage.process(message(1))
+
+
+def test_a_generator_loses_nothing_to_a_consumer_that_leaves_or_to_an_error(serve):
+    model = models.identity("INT32", (1,), max_batch_size=2)
+    server, got = serve(model), []
+    rows = ([0.5] if n == 30 else [n, n + 1, n + 2] for n in range(0, 90, 3))
+    source = ({"INPUT0": values} for values in rows)
+
+    def take(stage, count=None):
+        for table in itertools.islice(stage.score_all(source), count):
+            got.extend(table["score"])
+
+    with stage_of(server, model.name) as stage:
+        take(stage, 2)
+        take(stage, 1)
+        with pytest.raises(pipeline.InputError, match="float64 to int32"):
+            take(stage)
+    with stage_of(server, model.name, retries=0) as stage:
+        server.process.kill()
+        server.wait()
+        with pytest.raises(InferenceError, match="UNAVAILABLE"):
+            take(stage)
+    with stage_of(serve(model), model.name) as stage:
+        take(stage)
+    assert got == [*range(30), *range(33, 90)]
+
+
+def test_a_stream_that_was_left_keeps_what_its_idle_source_gives_later(serve):
+    server, arrivals = serve(models.identity("INT32", (1,), max_batch_size=2)), queue.Queue()
+    is_idle = threading.Event()
+
+    def live():
+        yield message(1)
+        is_idle.set()
+        yield arrivals.get()
+        raise OSError("the source broke")
+
+    source = live()
+    with stage_of(server, "identity_int32") as stage:
+        with contextlib.closing(stage.run(source)) as responses:
+            assert scores([next(responses)]) == [1]
+            assert is_idle.wait(PATIENCE_S)
+        arrivals.put(message(2))
+        responses = stage.run(source)
+        assert scores([next(responses)]) == [2]
+        with pytest.raises(OSError, match="the source broke"):
+            next(responses)
+        assert not list(stage.run(source))
+
+
+def test_requests_that_always_fail_do_not_fill_the_shared_memory(serve):
+    server = serve(models.lookup(max_batch_size=4), flags=[shared.FLAG])
+    with stage_of(server, "lookup", memory=True, retries=0) as stage:
+        for _ in range(30):
+            with pytest.raises(InferenceError, match="out of data bounds"):
+                stage.process(message(9))
+        assert len(server.grpc.get_system_shared_memory_status().regions) < 15
+
+
+LEAVES_AN_IDLE_PIPE = """
+import sys
+from whelk import pipeline
+c = pipeline.Config(pipeline.PipelineModes.FIL, None, None)
+stage = pipeline.TritonInferenceStage(c, "identity_int32", sys.argv[1], True, True).start()
+with sys.stdin.buffer as pipe:
+    pipe.readline()  # the rest is now in its buffer
+    print(next(stage.score_all(pipeline.read_events(pipe, numbers=["x"], rows=1)))["score"])
+"""
+
+
+def test_a_program_that_leaves_an_idle_pipe_and_never_stops_ends_cleanly(serve):
+    server = serve(models.identity("INT32", (1,), max_batch_size=2), flags=[shared.FLAG])
+    reader, writer = os.pipe()
+    with open(reader, "rb") as stdin, open(writer, "wb", 0) as pipe:
+        pipe.write(b"a title\nx\n7\n")
+        printed = subprocess.check_output(
+            [sys.executable, "-c", LEAVES_AN_IDLE_PIPE, server.grpc_url],
+            stdin=stdin,
+            env=os.environ | {"PYTHONPATH": str(environment.ROOT / "python")},
+            timeout=PATIENCE_S,
+        )
+        assert os.get_blocking(reader)
+    assert printed == b"[7.]\n"
+    assert not server.grpc.get_system_shared_memory_status().regions

@@ -16,7 +16,7 @@ from typing import IO, Any, Callable, TypeVar
 
 import numpy as np
 
-from whelk.pipeline import tables, values
+from whelk.pipeline import pipes, tables, values
 from whelk.pipeline.decimals import Decimals
 from whelk.pipeline.errors import InputError
 from whelk.pipeline.tables import Array
@@ -182,6 +182,8 @@ def read_events(
         file: Any = source
         if isinstance(source, (str, os.PathLike)):
             file = stack.enter_context(open(source, "rb"))
+        elif pipes.is_buffered_pipe(source):
+            file = io.BufferedReader(pipes.Unbuffered(file))
         elif not hasattr(source, "peek"):
             file = io.BufferedReader(file)
             stack.callback(_let_go, file)

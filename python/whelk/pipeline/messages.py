@@ -33,14 +33,17 @@ class TensorMemory:
         self.count = count
         self.tensors: dict[str, Any] = {}
         for name, given in {**(tensors or {}), **named}.items():
-            if not cuda.is_on_gpu(given):
-                tensor: Any = np.asarray(given)
-            else:
-                tensor = given if hasattr(given, "__getitem__") else cuda.DeviceArray.of(given)
-            if tuple(tensor.shape[:1]) != (count,):
-                shape = list(tensor.shape)
-                raise InputError(f"tensor {name!r}: expected {count} rows, got the shape {shape}")
-            self.tensors[name] = tensor
+            self.set_tensor(name, given)
+
+    def set_tensor(self, name: str, given: Any) -> None:
+        if not cuda.is_on_gpu(given):
+            tensor: Any = np.asarray(given)
+        else:
+            tensor = given if hasattr(given, "__getitem__") else cuda.DeviceArray.of(given)
+        if tuple(tensor.shape[:1]) != (self.count,):
+            shape = list(tensor.shape)
+            raise InputError(f"tensor {name!r}: expected {self.count} rows, got the shape {shape}")
+        self.tensors[name] = tensor
 
     def get_tensor(self, name: str) -> Any:
         if name not in self.tensors:
@@ -52,6 +55,12 @@ class TensorMemory:
             return self.__dict__["tensors"][name]
         except KeyError:
             raise AttributeError(f"there is no tensor or attribute {name!r}") from None
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in self.__dict__.get("tensors", ()):
+            self.set_tensor(name, value)
+        else:
+            super().__setattr__(name, value)
 
 
 class InferenceMemory(TensorMemory):
@@ -113,6 +122,31 @@ class MultiMessage:
             return rows[columns]
         tables.require(rows, columns)
         return {c: rows[c] for c in columns} if isinstance(rows, dict) else rows[list(columns)]
+
+    def get_meta_list(self, col_name: str) -> list[Any]:
+        values: list[Any] = tables.column({col_name: self.get_meta(col_name)}, col_name).tolist()
+        return values
+
+    def set_meta(self, columns: str | Sequence[str] | None, value: Any) -> None:
+        """Writes this message's rows of the table, in place. A new column's others are missing.
+
+        `value` is one for all rows or one for each, in order; for several columns, a matrix.
+        """
+        table, shape = self.meta.df, [self.mess_count]
+        names = (
+            [columns] if isinstance(columns, str) else [*(table if columns is None else columns)]
+        )
+        given = cuda.on_host(value)
+        if not isinstance(columns, str) or given.ndim == 2:
+            shape.append(len(names))
+        try:
+            matrix = np.broadcast_to(given, shape).reshape(self.mess_count, len(names))
+        except ValueError:
+            raise InputError(
+                f"set_meta: expected the shape {shape}, got {[*given.shape]}"
+            ) from None
+        for name, values in zip(names, matrix.T):
+            tables.set_rows(table, name, self.mess_offset, values)
 
     def get_tensor(self, name: str) -> Any:
         return self.memory.get_tensor(name)[self.offset : self.offset + self.count]
@@ -183,8 +217,27 @@ class MultiInferenceMessage(MultiMessage):
         )
 
 
+class MultiInferenceNLPMessage(MultiInferenceMessage):
+    """Its memory is an InferenceMemoryNLP."""
+
+
+class MultiInferenceFILMessage(MultiInferenceMessage):
+    """Its memory is an InferenceMemoryFIL."""
+
+
 class MultiResponseMessage(MultiMessage):
     """It has one tensor row for each table row."""
+
+    def get_slice(self, start: int, stop: int) -> MultiResponseMessage:
+        count = stop - start
+        _check_range("tensor", start, count, self.count)
+        return replace(
+            self,
+            mess_offset=self.mess_offset + start,
+            mess_count=count,
+            offset=self.offset + start,
+            count=count,
+        )
 
     @property
     def outputs(self) -> dict[str, Any]:

@@ -26,6 +26,14 @@ from whelk.pipeline.errors import PipelineError
 from whelk.pipeline.tables import Array
 
 _log = logging.getLogger("whelk.pipeline")
+_MOST_RETIRED = 8
+
+
+def finally_call(
+    owner: object, action: Callable[..., None], *arguments: object
+) -> Callable[[], object]:
+    """The action runs once: when the result is called, the owner is dropped or the process ends."""
+    return weakref.finalize(owner, _in_process, os.getpid(), action, *arguments)
 
 
 def _in_process(owner: int, action: Callable[..., None], *arguments: object) -> None:
@@ -43,7 +51,7 @@ class Region(abc.ABC):
         self.is_registered = False
 
     def _on_free(self, action: Callable[..., None], *arguments: object) -> None:
-        self._free = weakref.finalize(self, _in_process, os.getpid(), action, *arguments)
+        self._free = finally_call(self, action, *arguments)
 
     def free(self) -> None:
         self._free()
@@ -161,6 +169,8 @@ class RegionPool:
                 if error.status() != "StatusCode.ALREADY_EXISTS":  # nobody else has this name
                     raise
             region.is_registered = True
+            if len(self._retired) > _MOST_RETIRED:  # the server answers, but no request succeeds
+                self.free_retired()
 
     def give_back(self, region: Region) -> None:
         with self._lock:

@@ -8,7 +8,7 @@ import os
 import threading
 from collections.abc import Generator, Iterable, Mapping, Sequence
 from concurrent.futures import Future
-from typing import Any, NamedTuple
+from typing import Any, Callable, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -22,9 +22,12 @@ from whelk.pipeline.messages import (
     ResponseMemoryProbs,
 )
 from whelk.pipeline.queues import Closed, ProducerConsumerQueue
+from whelk.pipeline.readahead import ReadAhead
 from whelk.pipeline.tables import Array, Table
 from whelk.pipeline.worker import TritonInferenceWorker
 from whelk.pipeline.workers import TritonInferenceAE, TritonInferenceFIL, TritonInferenceNLP
+
+T = TypeVar("T")
 
 _WORKERS: dict[PipelineModes, type[TritonInferenceWorker]] = {
     PipelineModes.NLP: TritonInferenceNLP,
@@ -98,15 +101,40 @@ class TritonInferenceStage:
         """Yields a response for each message, in order. An error is raised in its message's turn.
 
         Another thread reads `messages`, a few mini-batches ahead at most, so a response does not
-        wait for a slow source's next message.
+        wait for a slow source's next message. If `messages` is a generator, what was read and not
+        delivered comes first in the next stream of it.
         """
+        return self._stream(messages, lambda message: message, lambda response: response)
+
+    def score(self, table: Table) -> Table:
+        """A DataFrame, or a dict of columns, with the scores as further columns."""
+        (scored,) = self.score_all([table])
+        return scored
+
+    def score_all(self, source: Iterable[Table]) -> Generator[Table, None, None]:
+        """score() for a stream of tables, in the manner of run()."""
+        return self._stream(source, self.workers[0].message_of, self._scored)
+
+    def _scored(self, response: MultiResponseProbsMessage) -> Table:
+        table, columns = response.meta.df, self.workers[0].columns_of(response)
+        taken = [name for name in columns if name in table]
+        if taken:
+            raise InputError(f"the scores would replace the table's columns {taken}")
+        return tables.with_columns(table, columns)
+
+    def _stream(
+        self,
+        source: Iterable[Any],
+        message_of: Callable[[Any], MultiInferenceMessage],
+        result_of: Callable[[MultiResponseProbsMessage], T],
+    ) -> Generator[T, None, None]:
         parts: ProducerConsumerQueue[_Part | BaseException]
         parts = ProducerConsumerQueue(self._most_waiting)
-        abandoned = threading.Event()
-        arguments = (messages, parts, abandoned)
-        threading.Thread(None, self._feed, "whelk.pipeline", arguments, daemon=True).start()
+        items, abandoned = ReadAhead(source), threading.Event()
+        arguments = (map(message_of, items), parts, abandoned)
         results: list[ResponseMemory] = []
         try:
+            threading.Thread(None, self._feed, "whelk.pipeline", arguments, daemon=True).start()
             while True:
                 try:
                     part = parts.get()
@@ -117,27 +145,17 @@ class TritonInferenceStage:
                 if part.result:
                     results.append(part.result.result())
                 if part.is_last:
-                    yield self._merge(part.message, part.table_rows, results)
+                    result = result_of(self._merge(part.message, part.table_rows, results))
                     results = []
+                    items.delivered()
+                    yield result
+        except BaseException as error:
+            items.failed(error)
+            raise
         finally:
+            items.close()
             abandoned.set()
             parts.close()
-
-    def score(self, table: Table) -> Table:
-        """A DataFrame, or a dict of columns, with the scores as further columns."""
-        (scored,) = self.score_all([table])
-        return scored
-
-    def score_all(self, source: Iterable[Table]) -> Generator[Table, None, None]:
-        """score() for a stream of tables, in the manner of run()."""
-        worker = self.workers[0]
-        with contextlib.closing(self.run(map(worker.message_of, source))) as responses:
-            for response in responses:
-                table, columns = response.meta.df, worker.columns_of(response)
-                taken = [name for name in columns if name in table]
-                if taken:
-                    raise InputError(f"the scores would replace the table's columns {taken}")
-                yield tables.with_columns(table, columns)
 
     def _feed(
         self,

@@ -60,3 +60,19 @@ def column(table: Table, name: Any) -> Array:
 def with_columns(table: Table, columns: Mapping[str, Array]) -> Table:
     """A table of the same kind. The given one is not changed."""
     return {**table, **columns} if isinstance(table, Mapping) else table.assign(**columns)
+
+
+def set_rows(table: Table, name: Any, start: int, values: Array) -> None:
+    """Replaces the column with one that has these values from `start`, in a type that holds all."""
+    count = row_count(table)
+    if len(values) == count:
+        table[name] = values.copy()
+        return
+    if name in table:
+        whole = column(table, name)
+    else:
+        whole = np.full(count, np.nan if values.dtype.kind == "f" else None)
+    is_alike = whole.dtype.kind == values.dtype.kind
+    whole = whole.astype(np.result_type(whole, values) if is_alike else object)
+    whole[start : start + len(values)] = values
+    table[name] = whole

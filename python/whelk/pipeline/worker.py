@@ -25,6 +25,7 @@ from whelk.pipeline.messages import (
     ResponseMemoryProbs,
 )
 from whelk.pipeline.queues import ProducerConsumerQueue
+from whelk.pipeline.regions import finally_call
 from whelk.pipeline.remote import Description, Port, RemoteModel, Request
 from whelk.pipeline.tables import Array, Table
 
@@ -86,7 +87,8 @@ class TritonInferenceWorker(abc.ABC):
         self._own_names = list(inout_mapping or {})
         self._description: Description | None = None
         self._outputs: dict[str, Port] = {}  # those asked for, by the pipeline's names
-        self.batch_size = 0  # the most tensor rows of a mini-batch, once init() has run
+        self.batch_size = 0  # the tensor rows of a stage's mini-batch, once init() has run
+        self._row_limit = 0  # the model's own, if it has one
         self._slots = threading.Semaphore(c.max_in_flight)
         self._lock = threading.Lock()  # nothing is submitted once _running is None
         self._running: tuple[RemoteModel, ThreadPoolExecutor] | None = None
@@ -114,6 +116,7 @@ class TritonInferenceWorker(abc.ABC):
         try:
             self._description = model.describe()
             self._check_model()
+            self._row_limit = self._find_row_limit()
             self.batch_size = self._choose_batch_size()
             self._outputs = self._choose_outputs(
                 {self._mapped(port): port for port in self._model.outputs}
@@ -121,6 +124,8 @@ class TritonInferenceWorker(abc.ABC):
         except BaseException:
             model.close()
             raise
+        # Without this, the server would keep the regions of a worker that was never stopped.
+        self._close = finally_call(self, model.close)
         self._running = model, ThreadPoolExecutor(self._c.max_in_flight, "whelk.pipeline")
 
     def process(self, batch: MultiInferenceMessage, cb: Callback) -> Future[ResponseMemory]:
@@ -146,14 +151,14 @@ class TritonInferenceWorker(abc.ABC):
         with self._lock:
             running, self._running = self._running, None
         if running:
-            model, threads = running
+            (model, threads), close = running, self._close
             try:
                 if wait:
                     threads.shutdown()
             finally:
                 model.interrupt()
                 threads.shutdown()
-                model.close()
+                close()
         self._raise_unseen()
 
     @abc.abstractmethod
@@ -212,8 +217,8 @@ class TritonInferenceWorker(abc.ABC):
                 f"takes {width} values a row in {first.name!r}, but feature_length is {length}"
             )
 
-    def _choose_batch_size(self) -> int:
-        limit, wanted = self._model.max_batch_size, self._c.model_max_batch_size
+    def _find_row_limit(self) -> int:
+        limit = self._model.max_batch_size
         for port in () if limit else self._model.inputs:
             if port.shape[:1] == (1,):
                 limit = 1
@@ -222,6 +227,10 @@ class TritonInferenceWorker(abc.ABC):
                     f"has no dimension for rows: its max_batch_size is 0, and the shape of "
                     f"{port.name!r} is {list(port.shape)}"
                 )
+        return limit
+
+    def _choose_batch_size(self) -> int:
+        limit, wanted = self._row_limit, self._c.model_max_batch_size
         if wanted and limit and wanted != limit:
             sizes = f"takes at most {limit} rows at once, and model_max_batch_size is {wanted}"
             if wanted > limit:
@@ -265,9 +274,10 @@ class TritonInferenceWorker(abc.ABC):
     ) -> Future[ResponseMemory]:
         if not self._running:
             raise PipelineError(_NOT_RUNNING)
-        if not 0 < batch.count <= self.batch_size:
+        if not 0 < batch.count <= (self._row_limit or batch.count):
+            rows = f"1 to {self._row_limit} rows" if self._row_limit else "at least 1 row"
             raise InputError(
-                f"a mini-batch has 1 to {self.batch_size} rows, and this one has {batch.count}. "
+                f"a mini-batch has {rows}, and this one has {batch.count}. "
                 "TritonInferenceStage takes messages of any size"
             )
         tensors, finish = self._begin(batch)
