@@ -202,6 +202,7 @@ const wk_backend_table wk_this_backend = {
     .execute = execute,
     .loads_instances_at_once = true,
     .uses_gpus = true,
+    .prefers_cpu = true, /* nobody can tell whether a model.py would use one */
 };
 
 TRITONSERVER_Error *TRITONBACKEND_ModelInstanceReady(TRITONBACKEND_ModelInstance *instance)

@@ -81,8 +81,11 @@ static wk_error *place(wk_config *config, instance_group *group, const wk_placem
     bool lists_gpus = group->n_gpus > 0;
     bool asks = group->kind == KIND_GPU || lists_gpus;
     const char *field = group->kind == KIND_GPU ? "kind" : "gpus";
-    WK_TRY(lists_gpus ? keep_usable_gpus(config, group, placement)
-                      : add_gpus(config, group, placement));
+    bool prefers_cpu = placement->preferred_count && placement->preferred->kind == KIND_CPU;
+    if (lists_gpus)
+        WK_TRY(keep_usable_gpus(config, group, placement));
+    else if (asks || !prefers_cpu)
+        WK_TRY(add_gpus(config, group, placement));
     if (asks && !group->n_gpus && placement->require_gpu)
         return wk_config_fault(config, group, field,
                                "instance group %s of model %s has kind KIND_GPU but no GPUs are "

@@ -70,13 +70,14 @@ PLACES = {
 @needs_double
 def test_groups_are_placed_as_in_triton(serve):
     served = [models.add_sub(name, config=config) for name, (config, _) in PLACES.items()]
-    served += [pymodels.model("python", SAYS_ITS_DEVICE), models.copier()]
+    served += [pymodels.model("python", SAYS_ITS_DEVICE, config=group("kind: KIND_GPU"))]
+    served += [pymodels.model("python_unasked", config=group("count: 1")), models.copier()]
     server = serve(*served, variables=gpu.variables(gpus=2))
     with ThreadPoolExecutor(4) as pool:
         for name, (_, expected) in PLACES.items():
             assert placed(server, name) == expected, name
             list(pool.map(check_adds, [server] * 8, [name] * 8, range(8)))
-    assert placed(server, "copier") == [("KIND_CPU", 1, [])]
+    assert placed(server, "copier") == placed(server, "python_unasked") == [("KIND_CPU", 1, [])]
     server.wait_for_log("python on GPU 0")
     server.wait_for_log("python on GPU 1")
     assert "model 'partly' asks for GPU 5, which this machine lacks" in server.log

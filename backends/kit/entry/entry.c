@@ -89,6 +89,12 @@ TRITONSERVER_Error *TRITONBACKEND_GetBackendAttribute(TRITONBACKEND_Backend *bac
                                                       TRITONBACKEND_BackendAttribute *attributes)
 {
     (void)backend;
+    TRITONSERVER_Error *error = NULL;
+    if (wk_this_backend.prefers_cpu)
+        error = TRITONBACKEND_BackendAttributeAddPreferredInstanceGroup(
+            attributes, TRITONSERVER_INSTANCEGROUPKIND_CPU, 0, NULL, 0);
+    if (error)
+        return error;
     return TRITONBACKEND_BackendAttributeSetParallelModelInstanceLoading(
         attributes, wk_this_backend.loads_instances_at_once);
 }

@@ -28,6 +28,7 @@ typedef struct {
     /* Its instances may be on a GPU, unless a model says wk_hosted_model_decline_gpus. Whatever it
      * is, tensors that it asks for in CPU memory come in memory that the host can use. */
     bool uses_gpus;
+    bool prefers_cpu; /* only a config that asks for a GPU gets one */
 } wk_backend_table;
 
 /* Defined by each backend that links whelk_entry. */

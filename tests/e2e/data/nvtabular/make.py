@@ -274,6 +274,10 @@ def make_case(folder, graph):
     shutil.copytree("workflow", folder / "workflow")
     if os.path.exists("films.parquet"):
         shutil.copy("films.parquet", folder / "workflow")
+        # The pickle names this temporary folder. A name of the same length keeps it valid.
+        saved, here = folder / "workflow" / "workflow.pkl", os.getcwd().encode()
+        neutral = b"/elsewhere/saved".ljust(len(here), b"_")[: len(here)]
+        saved.write_bytes(saved.read_bytes().replace(here, neutral))
     write_expected(folder / "expected.json", inputs, outputs)
 
 
