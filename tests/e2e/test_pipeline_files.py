@@ -1,11 +1,13 @@
 """whelk.pipeline without a server: files of events, autoencoder.json, and conversions."""
 
 import csv
+import gc
 import io
 import json
 import pickle
 import re
 import unicodedata
+import weakref
 
 import numpy as np
 import pytest
@@ -14,6 +16,7 @@ from harness import autoencoders
 from whelk.pipeline import AutoEncoder, InputError, PipelineError, export, read_events
 from whelk.pipeline.conversion import convert
 from whelk.pipeline.features import Binary, Numeric
+from whelk.pipeline.readahead import ReadAhead
 from whelk.pipeline.values import Codes
 
 DAY = re.compile(r"(\d{4})-(\d\d)-(\d\d)")
@@ -181,3 +184,14 @@ def test_an_integer_is_converted_exactly_if_its_value_survives(source):
             else:
                 with pytest.raises(InputError, match=f"would change {value}"):
                     convert(given, target, False, "x")
+
+
+def test_what_was_read_ahead_does_not_keep_its_source_alive():
+    source = (1 / n for n in (1, 0))
+    is_alive, items = weakref.ref(source), ReadAhead(source)
+    with pytest.raises(ZeroDivisionError):
+        list(items)
+    items.close()
+    del source, items
+    gc.collect()
+    assert not is_alive()

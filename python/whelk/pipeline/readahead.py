@@ -63,8 +63,7 @@ class ReadAhead:
                 except StopIteration:
                     return False
                 except BaseException as error:
-                    trace = error.__traceback__  # its first frame, this one, refers to the source
-                    item = _Raised(error.with_traceback(trace.tb_next if trace else None))
+                    item = _Raised(error)
                 with self._backlog.lock:
                     self._backlog.items.append(item)
         return True
@@ -83,5 +82,6 @@ class ReadAhead:
     def close(self) -> None:
         with self._backlog.lock:
             self._is_closed = True
+            self._source = iter(())  # a kept error's traceback refers to this object
             self._backlog.items.extendleft(reversed(self._undelivered))
             self._undelivered.clear()
