@@ -5,6 +5,7 @@
 #include "config/internal.h"
 
 #define MAX_FILES_NAMED 5
+#define FOREST_BACKEND "fil"
 
 /* Triton 1 loaded a model of this platform from a library of the model's own. */
 #define CUSTOM_PLATFORM "custom"
@@ -36,11 +37,11 @@ static const model_format formats[] = {
     {"pytorch", "torch_aoti", "model.pt2", FILE_ONLY, true},
     {"caffe2", "caffe2_netdef", "model.netdef", FILE_ONLY, false},
     {WK_PYTHON_BACKEND, "", WK_PYTHON_FILE, FILE_OR_FOLDER, false},
-    {"fil", "", "xgboost.json", FILE_ONLY, true},
-    {"fil", "", "xgboost.ubj", FILE_ONLY, true},
-    {"fil", "", "xgboost.model", FILE_ONLY, true},
-    {"fil", "", "model.txt", FILE_ONLY, true},
-    {"fil", "", "checkpoint.tl", FILE_ONLY, true},
+    {FOREST_BACKEND, "", "xgboost.json", FILE_ONLY, true},
+    {FOREST_BACKEND, "", "xgboost.ubj", FILE_ONLY, true},
+    {FOREST_BACKEND, "", "xgboost.model", FILE_ONLY, true},
+    {FOREST_BACKEND, "", "model.txt", FILE_ONLY, true},
+    {FOREST_BACKEND, "", "checkpoint.tl", FILE_ONLY, true},
 };
 
 static bool same(const char *a, const char *b)
@@ -53,6 +54,13 @@ static bool has_steps(const Inference__ModelConfig *model)
 {
     return model->scheduling_choice_case ==
            INFERENCE__MODEL_CONFIG__SCHEDULING_CHOICE_ENSEMBLE_SCHEDULING;
+}
+
+/* Of a model named NAME.BACKEND; otherwise NULL. */
+static const char *backend_in_name(const Inference__ModelConfig *model)
+{
+    const char *dot = strchr(model->name, '.');
+    return dot && dot[1] ? dot + 1 : NULL;
 }
 
 static wk_error *folder_holds(const char *folder, const model_format *format, bool *out)
@@ -90,6 +98,16 @@ static wk_error *has_evidence(const Inference__ModelConfig *model, const char *f
     return folder_holds(folder, format, out);
 }
 
+/* Other models keep files such as model.txt too, so these count only if nothing else is said. */
+static bool may_be_forest(const Inference__ModelConfig *model)
+{
+    if (*model->backend)
+        return same(model->backend, FOREST_BACKEND);
+    const char *named = backend_in_name(model);
+    return !*model->platform && !has_steps(model) &&
+           (*model->default_model_filename || !named || same(named, FOREST_BACKEND));
+}
+
 static wk_error *find_format(const Inference__ModelConfig *model, const char *folder,
                              const model_format **out)
 {
@@ -97,6 +115,8 @@ static wk_error *find_format(const Inference__ModelConfig *model, const char *fo
     for (size_t i = 0; i < WK_COUNT_OF(formats); i++) {
         const model_format *format = &formats[i];
         if (*model->backend && !same(model->backend, format->backend))
+            continue;
+        if (same(format->backend, FOREST_BACKEND) && !may_be_forest(model))
             continue;
         bool evident = false;
         WK_TRY(has_evidence(model, folder, format, &evident));
@@ -146,13 +166,13 @@ static wk_error *no_backend(const wk_config *config, const char *folder)
 static wk_error *choose_by_name(wk_config *config, const char *folder)
 {
     Inference__ModelConfig *model = config->model;
-    const char *dot = strchr(model->name, '.');
-    if (!dot || !dot[1])
+    const char *backend = backend_in_name(model);
+    if (!backend)
         /* Without a version, the model's file may yet tell. A check reports only that lack. */
         return !folder && wk_problems_are_collected() ? NULL
                                                       : wk_problem(no_backend(config, folder));
-    WK_TRY(wk_config_put_text(config, model, "backend", dot + 1));
-    char *file = wk_strf("model%s", dot);
+    WK_TRY(wk_config_put_text(config, model, "backend", backend));
+    char *file = wk_strf("model.%s", backend);
     wk_error *err = file ? wk_config_set_model_file(config, file) : wk_error_no_memory();
     free(file);
     return err;
@@ -202,8 +222,9 @@ wk_error *wk_config_choose_backend(wk_config *config, const char *model_name,
         WK_TRY(wk_config_put_text(config, model, "platform", format->platform));
     WK_TRY(choose_runtime(config, format, version_folder));
     /* A backend in Python chooses among the model's files itself, and so does fil. */
-    bool is_left_open = same(format->backend, "fil") || (same(model->runtime, WK_PYTHON_FILE) &&
-                                                         !same(format->backend, WK_PYTHON_BACKEND));
+    bool is_left_open =
+        same(format->backend, FOREST_BACKEND) ||
+        (same(model->runtime, WK_PYTHON_FILE) && !same(format->backend, WK_PYTHON_BACKEND));
     if (*model->default_model_filename || is_left_open)
         return NULL;
     return wk_config_set_model_file(config, format->file);

@@ -62,6 +62,39 @@ static void chooses_the_backend(void **state)
     }
 }
 
+static void takes_a_model_for_a_forest_last(void **state)
+{
+    (void)state;
+    static const struct {
+        const char *name, *text, *other_file, *backend;
+    } examples[] = {
+        {"m", "", "other", "fil"},
+        {"m.fil", "", "other", "fil"},
+        {"m.v2", "default_model_filename: 'm.v2.ubj'", "other", "fil"},
+        {"m", "", "model.py", "python"},
+        {"m", "", "model.onnx", "onnxruntime"},
+        {"m", "backend: 'python'", "other", "python"},
+        {"m", "default_model_filename: 'main.py'", "other", "python"},
+        {"m.custom", "", "other", "custom"},
+        {"m", "platform: 'ensemble' default_model_filename: 'model.txt'", "other", ""},
+        {"m", "ensemble_scheduling {}", "other", ""},
+    };
+    static const char *const files[] = {"xgboost.json", "xgboost.ubj", "xgboost.model", "model.txt",
+                                        "checkpoint.tl"};
+    for (size_t i = 0; i < WK_COUNT_OF(examples) * WK_COUNT_OF(files); i++) {
+        size_t row = i / WK_COUNT_OF(files);
+        char *folder = folder_with(files[i % WK_COUNT_OF(files)]);
+        char *other = wk_strf("%s/%s", strrchr(folder, '/') + 1, examples[row].other_file);
+        scratch_write(other, "");
+        wk_config *config = parsed(examples[row].text);
+        assert_ok(wk_config_choose_backend(config, examples[row].name, folder));
+        assert_string_equal(wk_config_message(config)->backend, examples[row].backend);
+        wk_config_free(config);
+        free(other);
+        free(folder);
+    }
+}
+
 static void says_why_there_is_no_backend(void **state)
 {
     (void)state;
@@ -186,6 +219,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(chooses_the_backend),
+        cmocka_unit_test(takes_a_model_for_a_forest_last),
         cmocka_unit_test(says_why_there_is_no_backend),
         cmocka_unit_test(applies_defaults),
         cmocka_unit_test(follows_preferred_groups),
