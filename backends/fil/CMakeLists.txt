@@ -4,6 +4,11 @@ whelk_backend(fil LINKS whelk_entry m)
 file(GLOB reader_sources CONFIGURE_DEPENDS reader/*.c)
 add_executable(forest_reader ${reader_sources})
 target_link_libraries(forest_reader PRIVATE whelk_kit m)
+# Treelite throws exceptions, and ASan can pass one on only to a runtime that was there at the start.
+if(WHELK_SANITIZE MATCHES address)
+  target_link_libraries(forest_reader PRIVATE
+    -Wl,--push-state,--no-as-needed,-l:libstdc++.so.6,--pop-state)
+endif()
 set_target_properties(forest_reader PROPERTIES
   RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/backends/fil
   INSTALL_RPATH $ORIGIN/../../lib)

@@ -32,7 +32,8 @@ enum {
     WK_COLUMN_NEGATED = 1,
     WK_COLUMN_ZERO_IS_MISSING = 2,
     WK_COLUMN_CATEGORY = 4, /* alone. The key is the category + 1, or UINT32_MAX if there is none */
-    WK_COLUMN_KINDS = 5,
+    WK_COLUMN_CATEGORY_TOWARD_ZERO = 5, /* the same, but category 0 begins just above -1 */
+    WK_COLUMN_KINDS = 6,
 };
 
 typedef struct {

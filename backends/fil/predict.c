@@ -21,8 +21,9 @@ typedef int32_t signed_vector __attribute__((vector_size(16)));
 
 INLINE uint32_t key_in(wk_column column, float value)
 {
-    if (column.kind == WK_COLUMN_CATEGORY) {
-        if (value >= 0 && value <= (float)WK_MAX_CATEGORY)
+    if (column.kind >= WK_COLUMN_CATEGORY) {
+        bool is_high_enough = column.kind == WK_COLUMN_CATEGORY ? value >= 0 : value > -1;
+        if (is_high_enough && value <= (float)WK_MAX_CATEGORY)
             return (uint32_t)value + 1;
         return isnan(value) ? WK_KEY_MISSING : UINT32_MAX;
     }

@@ -6,13 +6,12 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <signal.h>
 #include <spawn.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
-
-#define MAX_TEXT 2048
 
 /* Its number is above those that the reader is given. */
 static int new_file(void)
@@ -26,9 +25,9 @@ static int new_file(void)
 }
 
 /* One line, since it may quote the model's file and goes to the log. */
-static const char *read_text(int file, char text[MAX_TEXT])
+static const char *read_text(int file, off_t start, char text[WK_READER_MAX_TEXT])
 {
-    ssize_t size = pread(file, text, MAX_TEXT - 1, 0);
+    ssize_t size = pread(file, text, WK_READER_MAX_TEXT - 1, start);
     while (size > 0 && text[size - 1] == '\n')
         size--;
     text[WK_MAX(size, 0)] = '\0';
@@ -39,7 +38,24 @@ static const char *read_text(int file, char text[MAX_TEXT])
     return text;
 }
 
-/* *status stays 0 in a program that ignores SIGCHLD. */
+/* Returns an errno. In a group of its own, the reader outlives a Ctrl-C that its parent handles. */
+static int spawn(const char *const *arguments, const posix_spawn_file_actions_t *actions,
+                 pid_t *pid)
+{
+    posix_spawnattr_t attributes;
+    int failure = posix_spawnattr_init(&attributes);
+    if (failure)
+        return failure;
+    sigset_t none;
+    sigemptyset(&none);
+    posix_spawnattr_setsigmask(&attributes, &none);
+    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETPGROUP);
+    failure = posix_spawn(pid, *arguments, actions, &attributes, (char *const *)arguments, environ);
+    posix_spawnattr_destroy(&attributes);
+    return failure;
+}
+
+/* *status stays 0 in a program that ignores SIGCHLD, or that waits for every child itself. */
 static wk_error *run(const char *const *arguments, int result, int printed, int *status)
 {
     posix_spawn_file_actions_t actions;
@@ -52,7 +68,10 @@ static wk_error *run(const char *const *arguments, int result, int printed, int 
     if (!failure)
         failure = posix_spawn_file_actions_adddup2(&actions, result, WK_READER_RESULT_FD);
     if (!failure)
-        failure = posix_spawn(&pid, *arguments, &actions, NULL, (char *const *)arguments, environ);
+        failure =
+            posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+    if (!failure)
+        failure = spawn(arguments, &actions, &pid);
     posix_spawn_file_actions_destroy(&actions);
     if (failure)
         return wk_errorf(WK_UNAVAILABLE, "cannot run '%s', which is part of the fil backend: %s",
@@ -86,9 +105,8 @@ static wk_error *take_forest(wk_forest *forest, int file)
     if (is_whole && posix_memalign(&forest->memory, WK_PART_ALIGNMENT, size))
         return wk_error_no_memory();
     if (!is_whole || !read_all(file, forest->memory, size))
-        return wk_errorf(
-            WK_INTERNAL, WK_READER_PROGRAM
-            " gave no forest; the file is damaged, or that program is another release's");
+        return wk_errorf(WK_INTERNAL, WK_READER_PROGRAM
+                         " gave no forest; it could not start, or is another release's");
     const char *memory = forest->memory;
     forest->nodes = (const void *)(memory + starts[WK_PART_NODES]);
     forest->trees = (const void *)(memory + starts[WK_PART_TREES]);
@@ -104,33 +122,39 @@ static wk_error *take_forest(wk_forest *forest, int file)
     return NULL;
 }
 
+static wk_error *take_result(wk_forest *forest, int file)
+{
+    wk_reader_failure failure;
+    size_t start = offsetof(wk_reader_failure, message);
+    if (!read_all(file, (char *)&failure, start) || failure.mark != WK_READER_FAILED)
+        return take_forest(forest, file);
+    return wk_errorf(failure.code <= WK_CANCELLED ? (wk_code)failure.code : WK_INTERNAL, "%s",
+                     read_text(file, (off_t)start, failure.message));
+}
+
 static wk_error *read_with(wk_forest *forest, const char *model, const char *const *arguments,
                            int result, int printed)
 {
-    char text[MAX_TEXT];
     int status = 0;
     WK_TRY(run(arguments, result, printed, &status));
-    int code = WIFEXITED(status) ? WEXITSTATUS(status) - WK_READER_FAILED : -1;
-    read_text(printed, text);
-    if (code >= 0 && code <= WK_CANCELLED) {
-        char message[MAX_TEXT];
-        /* Treelite prints why it refuses one of XGBoost's files, and returns only where. */
-        return wk_errorf((wk_code)code, "%s%s%s%s", text, *text ? "; " : "",
-                         read_text(result, message),
-                         strstr(text, "is not recognized")
-                             ? "; to ignore unknown fields, set xgboost_allow_unknown_field"
-                             : "");
-    }
+    wk_error *err = take_result(forest, result);
+    if (!err && status)
+        err = wk_errorf(WK_INTERNAL, WK_READER_PROGRAM " failed after it gave the forest");
     if (WIFSIGNALED(status))
-        return wk_errorf(WK_INVALID_ARG,
-                         "Treelite ended with signal %d (%s), so the file is probably damaged%s%s",
-                         WTERMSIG(status), strsignal(WTERMSIG(status)), *text ? ": " : "", text);
-    if (status)
-        return wk_errorf(WK_INTERNAL, WK_READER_PROGRAM " ended with status %d: %s",
-                         WEXITSTATUS(status), text);
-    if (*text)
+        err =
+            wk_error_append(err, " (signal %d, %s)", WTERMSIG(status), strsignal(WTERMSIG(status)));
+    char text[WK_READER_MAX_TEXT];
+    if (!*read_text(printed, 0, text))
+        return err;
+    if (!err) {
         WK_HOST_LOG(WARN, "model '%s': %s", model, text);
-    return take_forest(forest, result);
+        return NULL;
+    }
+    /* Treelite prints why it refuses one of XGBoost's files, and returns only where. */
+    return wk_error_append(err, "; %s%s", text,
+                           strstr(text, "is not recognized")
+                               ? "; to ignore unknown fields, set xgboost_allow_unknown_field"
+                               : "");
 }
 
 wk_error *wk_forest_read(wk_forest *forest, const char *model,

@@ -21,10 +21,17 @@ enum {
     WK_READER_ARGUMENT_COUNT,
 };
 
-/* It writes a forest here. Or it writes a message, and exits with WK_READER_FAILED + a wk_code.
- * Whatever it prints is a warning. */
+/* It writes a forest here, or a wk_reader_failure. An embedding program may take the exit status
+ * for itself, so this file tells the whole outcome. Whatever the reader prints is a warning. */
 #define WK_READER_RESULT_FD 3
-#define WK_READER_FAILED 100
+#define WK_READER_FAILED UINT32_MAX
+#define WK_READER_MAX_TEXT 2048
+
+typedef struct {
+    uint32_t mark; /* WK_READER_FAILED, where a forest has its version */
+    uint32_t code;
+    char message[WK_READER_MAX_TEXT]; /* the file may end after its terminator */
+} wk_reader_failure;
 
 typedef enum {
     WK_XGBOOST_BINARY,

@@ -1,11 +1,17 @@
 """The fil backend, on the real Treelite, against the answers of each forest's own library."""
 
+import fcntl
+import os
+import select
+import subprocess
+
 import numpy as np
 import pytest
 
 from harness import environment, forests, models
 from harness.forests import FEATURES, config, model, predict
 from harness.models import Model
+from harness.waiting import PATIENCE_S
 from scripts import engines
 
 FILES = forests.files()
@@ -196,3 +202,19 @@ def test_an_installed_treelite_is_found_beside_the_backend(serve, tmp_path):
     engines.install_treelite(tmp_path / "prefix")
     assert server.post(load).status == 200
     forests.check(server, FILES[MODELS[0].name])
+
+
+def test_the_reader_keeps_no_descriptor_of_the_program_that_started_it(tmp_path):
+    os.mkfifo(tmp_path / "library")  # the reader stays in the call that opens it
+    ours, theirs = os.pipe()
+    inherited = fcntl.fcntl(theirs, fcntl.F_DUPFD_CLOEXEC, 10)
+    command = [environment.BUILD / "backends/fil/forest_reader", BINARY, "", "", ""]
+    with subprocess.Popen([*command, tmp_path / "library", ""], pass_fds=[inherited]) as reader:
+        try:
+            os.close(theirs)
+            os.close(inherited)
+            assert select.select([ours], [], [], PATIENCE_S)[0]
+            assert reader.poll() is None
+        finally:
+            reader.kill()
+            os.close(ours)

@@ -76,7 +76,10 @@ def test_a_file_with_changed_bytes_loads_or_is_refused(serve):
     server = serve(*served, flags=["--model-control-mode=explicit"], variables=forests.variables())
     loaded = 0
     for model in served:
-        if server.post(f"/v2/repository/models/{model.name}/load").status == 200:
+        reply = server.post(f"/v2/repository/models/{model.name}/load")
+        if reply.status != 200:  # only Treelite may crash, and not our own program
+            assert "forest_reader" not in reply.json()["error"]
+        else:
             width = server.get(f"/v2/models/{model.name}").json()["inputs"][0]["shape"][1]
             rows = np.resize(np.float32([np.nan, 3, -1, 0.2, 31]), (4, min(width, 1000)))
             assert width > 1000 or len(forests.predict(server, model.name, rows)) == len(rows)

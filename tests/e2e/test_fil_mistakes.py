@@ -1,6 +1,7 @@
 """A damaged forest or a wrong config is a load error that names its cause, and harms no server."""
 
 import re
+import sys
 
 import numpy as np
 import pytest
@@ -13,8 +14,6 @@ FILES = forests.files()
 BINARY, CLASSES = FILES["xgboost_binary"].read_bytes(), FILES["xgboost_classes"].read_bytes()
 LIGHTGBM, LEGACY = FILES["lightgbm_binary"].read_bytes(), FILES["legacy_binary"].read_bytes()
 CATEGORICAL = {"node_type": [2, 0, 0], "category_list": [1]}
-# A sanitizer ends the reader before Treelite or the kernel can.
-OR_SANITIZER = "|Sanitizer|damaged" if environment.SANITIZE else ""
 
 
 def with_first(key, value, text=LIGHTGBM):
@@ -56,8 +55,8 @@ DAMAGED = {
     "empty": (b"", "it is empty"),
     "pointer": (b"version https://git-lfs.github.com/spec/v1\n", "Git LFS pointer"),
     # Treelite itself loops on the first, and crashes on the second.
-    "lightgbm_cycle": (with_first(b"right_child=", 0), "more memory than" + OR_SANITIZER),
-    "lightgbm_child": (with_first(b"left_child=", 2**31 - 1), "probably damaged" + OR_SANITIZER),
+    "lightgbm_cycle": (with_first(b"right_child=", 0), "more memory than"),
+    "lightgbm_child": (with_first(b"left_child=", 2**31 - 1), "Treelite ended while reading"),
 }
 MISCONFIGURED = {
     "features": (BINARY, config(inputs=[7]), r"takes 6 features.* the dims \[7\]"),
@@ -76,15 +75,27 @@ MISCONFIGURED = {
 CASES = {name: (file, config(), words) for name, (file, words) in DAMAGED.items()} | MISCONFIGURED
 
 
-@pytest.fixture(scope="module")
-def server(serve_module):
+# So that a sanitizer's report fails every other case.
+ENDED_BY_A_SANITIZER = ("lightgbm_cycle", "lightgbm_child") if environment.SANITIZE else ()
+IGNORING_CHILDREN = (
+    "import os, signal, sys; signal.signal(signal.SIGCHLD, signal.SIG_IGN); "
+    "os.execv(sys.argv[1], sys.argv[1:])"
+)
+
+
+def start(serve, **options):
     served = [
         Model(name, text, {"1/xgboost.model": file}) for name, (file, text, _) in CASES.items()
     ]
     served.append(Model("sound", config(), {"1/checkpoint.tl": stump()}))
     served.append(Model("absent", config(model_type="lightgbm"), {"1/forest.bin": LIGHTGBM}))
     flags = ["--model-control-mode=explicit", "--load-model=sound"]
-    return serve_module(*served, flags=flags, variables=forests.variables())
+    return serve(*served, flags=flags, variables=forests.variables(), **options)
+
+
+@pytest.fixture(scope="module")
+def server(serve_module):
+    return start(serve_module)
 
 
 def load_error(server, name):
@@ -95,7 +106,17 @@ def load_error(server, name):
 
 @pytest.mark.parametrize("name", CASES)
 def test_the_error_names_the_cause(server, name):
+    if name in ENDED_BY_A_SANITIZER:
+        pytest.skip("the fault is Treelite's, and a sanitizer would report it as the reader's")
     assert re.search(CASES[name][2], load_error(server, name))
+    assert forests.predict(server, "sound", np.float32([[0] * 6, [1] * 6])).tolist() == [1, 2]
+
+
+def test_the_cause_is_named_in_a_program_that_ignores_its_children(serve):
+    server = start(serve, wrapper=[sys.executable, "-c", IGNORING_CHILDREN])
+    for name in ("far_feature", "unknown_field", "lightgbm_child"):
+        if name not in ENDED_BY_A_SANITIZER:
+            assert re.search(CASES[name][2], load_error(server, name))
     assert forests.predict(server, "sound", np.float32([[0] * 6, [1] * 6])).tolist() == [1, 2]
 
 

@@ -90,7 +90,7 @@ static wk_error *add_tree(wk_builder *builder, const header *source, size_t inde
         .stride = class < 0 ? 1 : head->max_classes,
         .count = (target < 0 ? head->target_count : 1) * (class < 0 ? head->max_classes : 1),
     };
-    if (builder->lightgbm_text.len)
+    if (builder->is_lightgbm)
         WK_TRY(wk_lgb_next_tree(&builder->lightgbm_text, &builder->lightgbm_tree));
     WK_TRY(wk_builder_add_nodes(builder, index, &tree));
     head->max_depth = WK_MAX(head->max_depth, tree.depth);

@@ -4,10 +4,11 @@
 #include "fil/reader/lightgbm.h"
 #include "fil/reader/treelite.h"
 
-/* Zeroed, but for the first three members. */
+/* Zeroed, but for the first four members. */
 typedef struct {
     void *model;
-    wk_str lightgbm_text; /* the trees that are yet to come; empty for other formats */
+    bool is_lightgbm;
+    wk_str lightgbm_text; /* the trees that are yet to come */
     bool wants_shares;
 
     wk_forest_head head;

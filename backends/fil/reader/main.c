@@ -17,6 +17,23 @@
 
 #define SIGNATURE_BYTES 12
 
+/* An embedding program's pipe or socket would otherwise stay open after it has closed it. */
+static void close_inherited_files(void)
+{
+    wk_listing files;
+    wk_error *err = wk_folder_list("/proc/self/fd", &files);
+    if (err) {
+        wk_error_free(err);
+        return;
+    }
+    for (size_t i = 0; i < files.count; i++) {
+        int file = (int)strtol(files.names[i], NULL, 10);
+        if (file > WK_READER_RESULT_FD)
+            close(file);
+    }
+    wk_listing_fini(&files);
+}
+
 static void lower_limit(int resource, rlim_t value)
 {
     struct rlimit limit;
@@ -67,6 +84,27 @@ static wk_forest_format choose_format(wk_str file, const char *model_type)
     return found;
 }
 
+static wk_error *write_at(size_t offset, const void *bytes, size_t size)
+{
+    for (size_t done = 0; done < size;) {
+        ssize_t count = pwrite(WK_READER_RESULT_FD, (const char *)bytes + done, size - done,
+                               (off_t)(offset + done));
+        if (count <= 0)
+            return wk_errorf(WK_UNAVAILABLE, "cannot pass on the forest: %s", strerror(errno));
+        done += (size_t)count;
+    }
+    return NULL;
+}
+
+/* Also called before a step, with what it means if the program ends there. */
+static void write_failure(wk_code code, const char *message)
+{
+    wk_reader_failure failure = {.mark = WK_READER_FAILED, .code = code};
+    snprintf(failure.message, sizeof failure.message, "%s", message);
+    size_t size = offsetof(wk_reader_failure, message) + strlen(failure.message) + 1;
+    wk_error_free(write_at(0, &failure, size));
+}
+
 static wk_error *build(wk_builder *builder, char **arguments, wk_buf *file)
 {
     WK_TRY(wk_tl_open(arguments[WK_READER_LIBRARY], arguments[WK_READER_FOLDER],
@@ -79,26 +117,17 @@ static wk_error *build(wk_builder *builder, char **arguments, wk_buf *file)
         return wk_errorf(WK_INVALID_ARG, "it is a Git LFS pointer; fetch it with `git lfs pull`");
     limit_resources(contents.len);
     wk_forest_format format = choose_format(contents, arguments[WK_READER_MODEL_TYPE]);
-    if (format == WK_LIGHTGBM) {
+    builder->is_lightgbm = format == WK_LIGHTGBM;
+    if (builder->is_lightgbm) {
         WK_TRY(wk_lgb_check_end(contents));
         builder->lightgbm_text = contents;
     }
+    write_failure(WK_INVALID_ARG, "Treelite ended while reading it, so it is probably damaged");
     WK_TRY(wk_tl_load(format, arguments[WK_READER_FILE], contents,
                       *arguments[WK_READER_ALLOWS_UNKNOWN], &builder->model));
+    write_failure(WK_INTERNAL, WK_READER_PROGRAM " ended after Treelite had read it");
     builder->wants_shares = *arguments[WK_READER_WANTS_SHARES];
     return wk_builder_build(builder);
-}
-
-static wk_error *write_at(size_t offset, const void *bytes, size_t size)
-{
-    for (size_t done = 0; done < size;) {
-        ssize_t count = pwrite(WK_READER_RESULT_FD, (const char *)bytes + done, size - done,
-                               (off_t)(offset + done));
-        if (count <= 0)
-            return wk_errorf(WK_UNAVAILABLE, "cannot pass on the forest: %s", strerror(errno));
-        done += (size_t)count;
-    }
-    return NULL;
 }
 
 /* The head goes last, so that a forest which has one is whole. */
@@ -121,14 +150,15 @@ int main(int count, char **arguments)
         return EXIT_FAILURE;
     }
     prctl(PR_SET_PDEATHSIG, SIGKILL);
+    close_inherited_files();
     wk_builder builder = {0};
     wk_buf file = {0};
     wk_error *err = build(&builder, arguments, &file);
     if (!err)
         err = write_forest(&builder);
     if (err) {
-        wk_error_free(write_at(0, err->message, strlen(err->message) + 1));
-        _exit(WK_READER_FAILED + (int)err->code); /* a damaged file may have damaged the heap */
+        write_failure(err->code, err->message);
+        _exit(EXIT_FAILURE); /* a damaged file may have damaged the heap */
     }
     wk_builder_fini(&builder);
     wk_buf_fini(&file);

@@ -160,7 +160,7 @@ static wk_error *read_categories(const layout *state, size_t id, test *out)
         if (WK_TL_AT(uint32_t, source->category_list, i) <= WK_MAX_CATEGORY)
             keys[count++] = WK_TL_AT(uint32_t, source->category_list, i) + 1;
     qsort(keys, count, sizeof *keys, by_key);
-    out->kind = WK_COLUMN_CATEGORY;
+    out->kind = state->builder->is_lightgbm ? WK_COLUMN_CATEGORY_TOWARD_ZERO : WK_COLUMN_CATEGORY;
     wk_error *err =
         add_set(state, keys, count, !WK_TL_AT(uint8_t, source->category_list_right_child, id), out);
     free(keys);

@@ -133,6 +133,8 @@ class Maker:
             path = self.folder / f"{name}.txt"
             booster.save_model(path)
             rows = self.probes()
+            if "zero_as_missing" in options:  # and categories that Treelite rounds another way
+                rows[4:24, 4:], rows[24:34, 4:], rows[34:44, 4:] = -0.5, -1, 1.9
             answers = {"own": booster.predict(rows, num_threads=1)}
             if "boosting" not in options:  # whose contributions LightGBM does not average
                 answers["shap"] = booster.predict(rows[:SHAP_ROWS], pred_contrib=True)
