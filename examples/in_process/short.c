@@ -11,6 +11,7 @@ static void check(TRITONSERVER_Error *error)
     if (!error)
         return;
     fprintf(stderr, "error: %s\n", TRITONSERVER_ErrorMessage(error));
+    TRITONSERVER_ErrorDelete(error);
     exit(EXIT_FAILURE);
 }
 
