@@ -75,9 +75,6 @@ def pip(python: str | Path, *arguments: str | Path) -> None:
     run([python, folder / "pip", *arguments], plain)
 
 
-_pip = pip  # as scripts/engines.py calls it
-
-
 def environment(name: str) -> Path:
     """The interpreter of an environment, which is set up on first use."""
     folder = DEPS / "python" / name

@@ -95,7 +95,7 @@ wk_error *wk_ort_executor_init(wk_ort_executor *executor, wk_ort_sessions *sessi
     WK_TRY(wk_ort_runner_new(session, graph_signature, &executor->runner));
     WK_TRY(wk_batch_new(instance, signature, &wk_ort_runner_calls, executor->runner,
                         &executor->batch));
-    return session->is_on_gpu ? wk_batch_use_gpu(executor->batch, session->gpu) : NULL;
+    return session && session->is_on_gpu ? wk_batch_use_gpu(executor->batch, session->gpu) : NULL;
 }
 
 void wk_ort_executor_fini(void *executor)

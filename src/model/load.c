@@ -104,7 +104,7 @@ static wk_error *honour_execution_policy(wk_model *model)
         wk_model_config(model)->scheduling_choice_case ==
             INFERENCE__MODEL_CONFIG__SCHEDULING_CHOICE_SEQUENCE_BATCHING)
         return NULL;
-    model->gpu_locks = wk_arena_array(&model->arena, WK_MAX_GPUS, sizeof *model->gpu_locks);
+    model->gpu_locks = wk_arena_array(&model->arena, WK_MAX_GPUS, sizeof(pthread_mutex_t));
     for (size_t i = 0; model->gpu_locks && i < WK_MAX_GPUS; i++)
         pthread_mutex_init(&model->gpu_locks[i], NULL);
     return model->gpu_locks ? NULL : wk_error_no_memory();

@@ -161,10 +161,10 @@ static wk_error *allocate(wk_output *output, wk_memory proposed)
 
 static wk_error *choose(wk_output *output, wk_memory made, bool asks, choice *out)
 {
+    *out = (choice){.made = made, .proposed = made, .by = "the backend's choice"};
     if (output->is_allocated)
         return wk_errorf(WK_ALREADY_EXISTS, "allocated buffer for output '%s' already exists",
                          output->port->name);
-    *out = (choice){.made = made, .proposed = made, .by = "the backend's choice"};
     if (asks)
         ask_preference(output, out);
     return allocate(output, out->proposed);

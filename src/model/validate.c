@@ -196,6 +196,7 @@ static wk_error *check_strings(const wk_request *request, const wk_input *input,
                           "model '%s', expecting %llu",
                           (ull)count + 1, name, model, (ull)expected);
         for (unsigned byte = 0; byte < sizeof length; byte++, offset++) {
+            /* NOLINTNEXTLINE(*UndefinedBinaryOperatorResult): the buffers add up to byte_size */
             while (offset >= buffer->memory.size)
                 offset -= buffer++->memory.size;
             length |= (uint32_t)((const uint8_t *)buffer->data)[offset] << 8 * byte;

@@ -246,7 +246,8 @@ static wk_error *plan_file(const wk_location *location, wk_plan *plan)
     if (!*wk_config_message(plan->config)->backend)
         return wk_errorf(WK_INVALID_ARG,
                          "cannot tell what kind of model '%s' is: expected a name that ends in "
-                         ".onnx, or the folder of a model repository",
+                         ".onnx, or the folder of a model repository; a SavedModel's folder and a "
+                         "forest's file will do too",
                          location->path);
     return NULL;
 }

@@ -177,7 +177,7 @@ static wk_error *attach(region *r)
     return wk_error_wrap(err, "failed to register shared memory region '%s'", r->name.ptr);
 }
 
-static wk_error *region_new(wk_shm *shm, wk_shm_kind kind, wk_str name, wk_str key, region **out)
+static wk_error *check_request(const wk_shm *shm, wk_shm_kind kind, wk_str name, wk_str key)
 {
     if (!shm->allows_clients)
         return wk_errorf(WK_UNSUPPORTED, "Client shared memory is disabled. Start the server with "
@@ -187,11 +187,15 @@ static wk_error *region_new(wk_shm *shm, wk_shm_kind kind, wk_str name, wk_str k
                          "'region name' is necessary to register %s shared memory region",
                          kind_name(kind));
     WK_TRY(check_text("name", name));
-    WK_TRY(check_text("key", key));
+    return check_text("key", key);
+}
 
-    region *r = *out = wk_zalloc(sizeof *r + name.len + 1 + key.len + 1);
+/* NULL without memory. */
+static region *region_new(wk_shm *shm, wk_str name, wk_str key)
+{
+    region *r = wk_zalloc(sizeof *r + name.len + 1 + key.len + 1);
     if (!r)
-        return wk_error_no_memory();
+        return NULL;
     *r = (region){.shm = shm,
                   .object.file = -1,
                   .name = {r->text, name.len},
@@ -199,7 +203,7 @@ static wk_error *region_new(wk_shm *shm, wk_shm_kind kind, wk_str name, wk_str k
     memcpy(r->text, name.ptr, name.len);
     if (key.len)
         memcpy(r->text + name.len + 1, key.ptr, key.len);
-    return NULL;
+    return r;
 }
 
 /* Takes the region, and the error of attaching it. */
@@ -217,8 +221,10 @@ static wk_error *admit(region *r, wk_error *err)
 
 wk_error *wk_shm_register(wk_shm *shm, wk_str name, wk_str key, uint64_t offset, uint64_t byte_size)
 {
-    region *r = NULL;
-    WK_TRY(region_new(shm, WK_SHM_SYSTEM, name, key, &r));
+    WK_TRY(check_request(shm, WK_SHM_SYSTEM, name, key));
+    region *r = region_new(shm, name, key);
+    if (!r)
+        return wk_error_no_memory();
     r->offset = offset;
     r->byte_size = byte_size;
     return admit(r, attach(r));
@@ -232,8 +238,10 @@ wk_error *wk_shm_register_cuda(wk_shm *shm, wk_str name, wk_str handle, int64_t 
                          "failed to register CUDA shared memory region: '%.*s', GPUs not supported "
                          "here: %s. Use system shared memory",
                          WK_STR_ARG(name), wk_gpu_absence());
-    region *r = NULL;
-    WK_TRY(region_new(shm, WK_SHM_CUDA, name, WK_STR(""), &r));
+    WK_TRY(check_request(shm, WK_SHM_CUDA, name, WK_STR("")));
+    region *r = region_new(shm, name, WK_STR(""));
+    if (!r)
+        return wk_error_no_memory();
     r->byte_size = byte_size;
     wk_error *err = wk_import_new(handle, gpu, byte_size, &r->import);
     return admit(

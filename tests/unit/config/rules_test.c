@@ -44,8 +44,7 @@ static void refuses_bad_identity(void **state)
     static const example examples[] = {
         {MODEL "^name: 'n'", "unexpected directory name 'm' for model 'n'"},
         {"^platform: 'onnxruntime'", "type 'onnxruntime' for m; did you mean 'onnxruntime_onnx'?"},
-        {"^platform: 'mxnet'",
-         "unexpected platform type 'mxnet' for m; name the model's backend"},
+        {"^platform: 'mxnet'", "unexpected platform type 'mxnet' for m; name the model's backend"},
         {"^default_model_filename: 'net.bin'", "unexpected platform type ''"},
         {"backend: 'onnxruntime' ^platform: 'tensorrt_plan'", "got:tensorrt_plan, onnxruntime"},
         {"^backend: 'tensorflow'", "such as 'tensorflow_savedmodel'"},
