@@ -4,6 +4,7 @@
 #include "image/pixels.h"
 #include "image/vector.h"
 
+#include <float.h>
 #include <math.h>
 
 /* One pixel's samples, and whatever follows them. */
@@ -13,6 +14,9 @@ typedef float lanes
 /* Rows that are summed in one pass; and pixels summed side by side, so that no addition waits. */
 #define GROUP 4
 _Static_assert(GROUP - 1 <= WK_SPARE_COLUMNS, "the last group may be short");
+
+/* Rows are blended in whole steps of samples, which the ring's stride has room for. */
+#define STEP ((size_t)32)
 
 static double reach_of(const wk_axis *axis)
 {
@@ -56,31 +60,38 @@ bool wk_antialias_plan(wk_resizer *resizer)
     const wk_axis *across = &resizer->across;
     resizer->column_weights = plan_axis(across, GROUP, resizer->columns);
     resizer->row_weights = plan_axis(&resizer->down, 1, resizer->rows);
-    /* The lanes of each column of the result, then a blend of source rows with zeros after it. */
-    size_t floats = (across->size + taps_of(across)) * resizer->channels + WK_PIXEL_SIZE +
+    /* The lanes of each column of the result, then a blend of source rows with room after it. */
+    size_t floats = (across->size + taps_of(across)) * resizer->channels + STEP +
                     ((size_t)across->count + GROUP) * WK_PIXEL_SIZE;
     resizer->scratch = calloc(floats, sizeof(float));
     return resizer->column_weights && resizer->row_weights && resizer->scratch;
 }
 
-/* Inlined for each count, which keeps a sum in a register across that many rows. */
+/* Inlined for each count, which keeps a sum in a register across that many rows.
+ * That sum has 16 bits, 8 of them a fraction, so a vector holds twice as many as of floats. It is
+ * the mean of these rows alone: however many passes a window takes, the error stays 1/100 level. */
 WK_KERNEL void add_rows(const wk_resizer *resizer, uint32_t first, const float *weights,
                         uint32_t count, bool starts, float *restrict out)
 {
     wk_window last = resizer->columns[resizer->across.count - 1];
-    size_t start = (size_t)resizer->columns[0].first * resizer->channels;
-    size_t end = (size_t)(last.first + last.count) * resizer->channels;
+    size_t start = (size_t)resizer->columns[0].first * resizer->channels / STEP * STEP;
+    size_t end = wk_align_up((size_t)(last.first + last.count) * resizer->channels, STEP);
     const uint8_t *rows[GROUP];
-    float factors[GROUP];
+    uint16_t factors[GROUP];
+    float share = FLT_MIN;
+    for (uint32_t k = 0; k < count; k++)
+        share += weights[k];
     for (uint32_t k = 0; k < count; k++) {
         rows[k] = wk_resizer_row(resizer, first + k);
-        factors[k] = weights[k];
+        factors[k] = (uint16_t)(weights[k] / share * UINT16_MAX +
+                                0.5F); /* NOLINT(*-roundings): not negative */
+        ;
     }
     for (size_t i = start; i < end; i++) {
-        float sum = starts ? 0 : out[i];
+        uint16_t sum = (uint16_t)(count / 2); /* each product is rounded down */
         for (uint32_t k = 0; k < count; k++)
-            sum += factors[k] * (float)rows[k][i];
-        out[i] = sum;
+            sum += (uint16_t)((uint32_t)(uint16_t)(rows[k][i] << 8) * factors[k] >> 16);
+        out[i] = starts ? (float)sum * (share / 256) : out[i] + (float)sum * (share / 256);
     }
 }
 
