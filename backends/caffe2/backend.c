@@ -1,17 +1,11 @@
 /* backend.c: the entry points of the caffe2 backend, which runs NetDef models on ONNX Runtime.
  * The backend has the engine, a model has the sessions, and an instance has only scratch memory. */
-#define WHELK_OPTIONAL
 #include "whelk/whelk.h"
 
 #include "caffe2/model.h"
 #include "kit/entry/entry.h"
 #include "onnxruntime/executor.h"
 #include "onnxruntime/opener.h"
-
-typedef struct {
-    wk_ort_opener opener;
-    json_t *settings;
-} backend_state;
 
 const char *WHELKBACKEND_SharesEngineWith(void)
 {
@@ -30,29 +24,19 @@ static const wk_setting setting_table[] = {
     {.is_own = is_borrowed},
 };
 
-static wk_error *init_backend(void *memory, TRITONBACKEND_Backend *handle)
+static wk_error *init_backend(void *state, TRITONBACKEND_Backend *handle)
 {
-    backend_state *state = memory;
-    wk_ort_opener_init(&state->opener);
-    return wk_settings_of_backend(handle, setting_table, state, &state->settings);
-}
-
-static void fini_backend(void *memory)
-{
-    backend_state *state = memory;
-    wk_ort_opener_fini(&state->opener);
-    json_decref(state->settings);
+    return wk_ort_opener_init(state, handle, setting_table);
 }
 
 static wk_error *init_model(void *state, void *backend, wk_hosted_model *model)
 {
-    backend_state *shared = backend;
+    wk_ort_opener *opener = backend;
     const wk_ort_engine *engine = NULL;
-    WK_TRY(wk_ort_opener_get(&shared->opener, model, &engine));
+    WK_TRY(wk_ort_opener_get(opener, model, &engine));
     WK_TRY(wk_c2_model_init(state, model, engine));
     /* No supported operator loops or branches, so past runs tell how long the next one takes. */
-    return WHELK_ModelAllowAnyThread ? wk_from_host(WHELK_ModelAllowAnyThread(model->handle))
-                                     : NULL;
+    return wk_hosted_model_allow_any_thread(model);
 }
 
 static void fini_model(void *state)
@@ -68,9 +52,9 @@ static wk_error *init_instance(void *executor, void *shared, TRITONBACKEND_Model
 }
 
 const wk_backend_table wk_this_backend = {
-    .backend_size = sizeof(backend_state),
+    .backend_size = sizeof(wk_ort_opener),
     .init_backend = init_backend,
-    .fini_backend = fini_backend,
+    .fini_backend = wk_ort_opener_fini,
     .model_size = sizeof(wk_c2_model),
     .init_model = init_model,
     .fini_model = fini_model,

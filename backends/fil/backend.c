@@ -1,8 +1,5 @@
 /* backend.c: the entry points of the fil backend, which serves forests of decision trees.
  * A model has the forest, and an instance has only scratch memory. */
-#define WHELK_OPTIONAL
-#include "whelk/whelk.h"
-
 #include "base/buf.h"
 #include "fil/model.h"
 #include "fil/predict.h"
@@ -50,10 +47,8 @@ static wk_error *init_model(void *memory, void *settings, wk_hosted_model *hoste
 {
     wk_fil_model *model = memory;
     WK_TRY(wk_fil_model_init(model, settings, hosted));
-    if (!WHELK_ModelAllowAnyThread)
-        return NULL;
-    WK_TRY_HOST(WHELK_ModelSetEngine(hosted->handle, model->forest.head.engine));
-    return wk_from_host(WHELK_ModelAllowAnyThread(hosted->handle));
+    WK_TRY(wk_hosted_model_set_engine(hosted, model->forest.head.engine));
+    return wk_hosted_model_allow_any_thread(hosted);
 }
 
 static void fini_model(void *model)

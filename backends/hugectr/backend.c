@@ -1,16 +1,10 @@
 /* backend.c: the entry points of the hugectr backend, which serves HugeCTR's exports on a CPU.
  * A model has the tables and the dense network, and an instance has only scratch memory. */
-#define WHELK_OPTIONAL
 #include "whelk/whelk.h"
 
 #include "hugectr/execute.h"
 #include "kit/entry/entry.h"
 #include "onnxruntime/opener.h"
-
-typedef struct {
-    wk_ort_opener opener;
-    json_t *settings;
-} backend_state;
 
 typedef wk_ctr_model model_state;
 
@@ -35,26 +29,17 @@ static const wk_setting setting_table[] = {
     {.is_own = is_own_setting},
 };
 
-static wk_error *init_backend(void *memory, TRITONBACKEND_Backend *handle)
+static wk_error *init_backend(void *state, TRITONBACKEND_Backend *handle)
 {
-    backend_state *state = memory;
-    wk_ort_opener_init(&state->opener);
-    return wk_settings_of_backend(handle, setting_table, state, &state->settings);
-}
-
-static void fini_backend(void *memory)
-{
-    backend_state *state = memory;
-    wk_ort_opener_fini(&state->opener);
-    json_decref(state->settings);
+    return wk_ort_opener_init(state, handle, setting_table);
 }
 
 static wk_error *init_model(void *state, void *backend, wk_hosted_model *model)
 {
-    backend_state *shared = backend;
+    wk_ort_opener *opener = backend;
     const wk_ort_engine *engine = NULL;
-    WK_TRY(wk_ort_opener_get(&shared->opener, model, &engine));
-    return wk_ctr_model_init(state, model, engine, json_object_get(shared->settings, "cmdline"));
+    WK_TRY(wk_ort_opener_get(opener, model, &engine));
+    return wk_ctr_model_init(state, model, engine, json_object_get(opener->settings, "cmdline"));
 }
 
 static void fini_model(void *state)
@@ -83,9 +68,9 @@ static wk_error *execute(void *memory, TRITONBACKEND_Request **requests, size_t 
 }
 
 const wk_backend_table wk_this_backend = {
-    .backend_size = sizeof(backend_state),
+    .backend_size = sizeof(wk_ort_opener),
     .init_backend = init_backend,
-    .fini_backend = fini_backend,
+    .fini_backend = wk_ort_opener_fini,
     .model_size = sizeof(model_state),
     .init_model = init_model,
     .fini_model = fini_model,

@@ -1,7 +1,4 @@
 /* model.c: the tables come last, so that a mistake in a small file is told at once. */
-#define WHELK_OPTIONAL
-#include "whelk/whelk.h"
-
 #include "hugectr/model.h"
 
 #include "hugectr/translate.h"
@@ -53,9 +50,7 @@ static wk_error *load_tables(wk_ctr_model *model, const wk_hosted_model *hosted,
                         model->contract.has_long_keys ? "" : ", in the 32 bits of " WK_CTR_KEYS);
     }
     /* A look-up in a mapped table may wait for the disk, which no event loop should. */
-    if (!WHELK_ModelAllowAnyThread || maps)
-        return NULL;
-    return wk_from_host(WHELK_ModelAllowAnyThread(hosted->handle));
+    return maps ? NULL : wk_hosted_model_allow_any_thread(hosted);
 }
 
 wk_error *wk_ctr_model_init(wk_ctr_model *model, wk_hosted_model *hosted,

@@ -15,19 +15,19 @@ static bool is_exposed(const wk_graph_tensor *tensor)
     return tensor->type != WK_TYPE_INVALID && !tensor->has_default;
 }
 
-static bool lists(const json_t *entries, const char *key, const char *name)
+json_t *wk_complete_find(const json_t *entries, const char *key, const char *name)
 {
     for (size_t i = 0; i < json_array_size(entries); i++)
         if (strcmp(wk_json_text(json_array_get(entries, i), key), name) == 0)
-            return true;
-    return false;
+            return json_array_get(entries, i);
+    return NULL;
 }
 
-static bool comes_from_server(const json_t *config, const char *input)
+bool wk_complete_is_sequence_input(const json_t *config, const char *input)
 {
     const json_t *sequences = json_object_get(config, "sequence_batching");
-    return lists(json_object_get(sequences, "control_input"), "name", input) ||
-           lists(json_object_get(sequences, "state"), "input_name", input);
+    return wk_complete_find(json_object_get(sequences, "control_input"), "name", input) ||
+           wk_complete_find(json_object_get(sequences, "state"), "input_name", input);
 }
 
 static const wk_graph_tensor *find_unbatched(const wk_graph_side *side, int64_t max_batch_size)
@@ -40,21 +40,10 @@ static const wk_graph_tensor *find_unbatched(const wk_graph_side *side, int64_t 
     return NULL;
 }
 
-static wk_error *complete_batching(const wk_graph *graph, wk_hosted_model *model, int default_size)
+wk_error *wk_complete_batching(wk_hosted_model *model, int default_size)
 {
     json_t *config = model->config;
     int64_t size = wk_json_number(config, "max_batch_size");
-    const wk_graph_tensor *unbatched = find_unbatched(&graph->inputs, size);
-    if (!unbatched)
-        unbatched = find_unbatched(&graph->outputs, size);
-    if (unbatched && size != 0)
-        return wk_errorf(WK_INVALID_ARG,
-                         "model does not support batching while non-zero max_batch_size is "
-                         "specified: tensor '%s' has shape %s, which does not start with -1",
-                         unbatched->name, wk_shape_text(unbatched->dims, unbatched->rank).text);
-    if (unbatched)
-        return NULL;
-
     if (size == 0 && default_size > 0) {
         size = default_size;
         WK_HOST_LOG(INFO,
@@ -71,12 +60,24 @@ static wk_error *complete_batching(const wk_graph *graph, wk_hosted_model *model
     return NULL;
 }
 
-/* dims cannot be empty: one value per row is [1] with an empty reshape, and a scalar is [1]. */
-static json_t *describe(const wk_graph_tensor *tensor, bool batches, bool is_input)
+static wk_error *complete_batching(const wk_graph *graph, wk_hosted_model *model, int default_size)
 {
-    json_t *entry = json_pack("{s:s, s:s+, s:[]}", "name", tensor->name, "data_type", "TYPE_",
-                              wk_type_config_name(tensor->type), "dims");
-    json_t *dims = json_object_get(entry, "dims");
+    int64_t size = wk_json_number(model->config, "max_batch_size");
+    const wk_graph_tensor *unbatched = find_unbatched(&graph->inputs, size);
+    if (!unbatched)
+        unbatched = find_unbatched(&graph->outputs, size);
+    if (unbatched && size != 0)
+        return wk_errorf(WK_INVALID_ARG,
+                         "model does not support batching while non-zero max_batch_size is "
+                         "specified: tensor '%s' has shape %s, which does not start with -1",
+                         unbatched->name, wk_shape_text(unbatched->dims, unbatched->rank).text);
+    return unbatched ? NULL : wk_complete_batching(model, default_size);
+}
+
+/* dims cannot be empty: one value per row is [1] with an empty reshape, and a scalar is [1]. */
+wk_error *wk_complete_dims(json_t *entry, const wk_graph_tensor *tensor, bool batches)
+{
+    json_t *dims = json_array();
     int failed = 0;
     for (size_t i = batches; i < tensor->rank; i++)
         failed |= json_array_append_new(dims, json_integer(tensor->dims[i]));
@@ -85,12 +86,19 @@ static json_t *describe(const wk_graph_tensor *tensor, bool batches, bool is_inp
         if (batches)
             failed |= json_object_set_new(entry, "reshape", json_pack("{s:[]}", "shape"));
     }
-    if (is_input && tensor->optional)
-        failed |= json_object_set_new(entry, "optional", json_true());
-    if (!failed)
-        return entry;
-    json_decref(entry);
-    return NULL;
+    failed |= json_object_set_new(entry, "dims", dims);
+    return failed ? wk_error_no_memory() : NULL;
+}
+
+static wk_error *describe(json_t *entries, const wk_graph_tensor *tensor, bool batches,
+                          bool is_input)
+{
+    json_t *entry = json_pack("{s:s, s:s+}", "name", tensor->name, "data_type", "TYPE_",
+                              wk_type_config_name(tensor->type));
+    if (json_array_append_new(entries, entry) ||
+        (is_input && tensor->optional && json_object_set_new(entry, "optional", json_true())))
+        return wk_error_no_memory();
+    return wk_complete_dims(entry, tensor, batches);
 }
 
 static wk_error *complete_side(const wk_graph_side *side, wk_hosted_model *model, bool is_input)
@@ -103,7 +111,8 @@ static wk_error *complete_side(const wk_graph_side *side, wk_hosted_model *model
 
     for (size_t i = 0; i < side->count; i++) {
         const wk_graph_tensor *tensor = &side->tensors[i];
-        if (tensor->has_default || (is_input && comes_from_server(model->config, tensor->name)))
+        if (tensor->has_default ||
+            (is_input && wk_complete_is_sequence_input(model->config, tensor->name)))
             continue;
         if (tensor->type == WK_TYPE_INVALID) {
             if (is_input && !tensor->optional)
@@ -121,8 +130,7 @@ static wk_error *complete_side(const wk_graph_side *side, wk_hosted_model *model
         if (!wk_utf8_valid(wk_str_of(tensor->name)))
             return wk_errorf(WK_INVALID_ARG, "the name of %s '%s' is not UTF-8", role,
                              tensor->name);
-        if (json_array_append_new(entries, describe(tensor, batches, is_input)))
-            return wk_error_no_memory();
+        WK_TRY(describe(entries, tensor, batches, is_input));
     }
     if (!is_input && json_array_size(entries) == 0)
         return wk_errorf(WK_UNSUPPORTED, "none of its outputs is a tensor that can be served");

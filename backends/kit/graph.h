@@ -40,6 +40,23 @@ bool wk_graph_tensor_batches(const wk_graph_tensor *tensor, int64_t max_batch_si
 WK_NODISCARD wk_error *wk_graph_complete(const wk_graph *graph, wk_hosted_model *model,
                                          int default_max_batch_size);
 
+/* ---- Steps of that, for a backend with rules of its own for completing a config. ---- */
+
+/* The entry of a config's list whose `key` is `name`, or NULL. */
+json_t *wk_complete_find(const json_t *entries, const char *key, const char *name);
+
+/* Whether the sequence batcher makes this input, as a control or a state. */
+bool wk_complete_is_sequence_input(const json_t *config, const char *input);
+
+/* Sets a max_batch_size of 0 to default_size, if that is positive. Batches of more than one get
+ * the dynamic batcher, unless the config has a batcher. */
+WK_NODISCARD wk_error *wk_complete_batching(wk_hosted_model *model, int default_size);
+
+/* Gives an input's or output's entry the tensor's dims. */
+WK_NODISCARD wk_error *wk_complete_dims(json_t *entry, const wk_graph_tensor *tensor, bool batches);
+
+/* ---- Checking. ---- */
+
 /* Fails unless the graph can serve the signature, with a line for each mismatch. Adds to the ports
  * what the graph tells. */
 WK_NODISCARD wk_error *wk_graph_check(const wk_graph *graph, wk_signature *signature);

@@ -89,6 +89,17 @@ wk_error *wk_hosted_model_decline_gpus(wk_hosted_model *model, const char *reaso
     return had_gpus ? wk_hosted_model_read_config(model) : NULL;
 }
 
+wk_error *wk_hosted_model_set_engine(const wk_hosted_model *model, const char *engine)
+{
+    return WHELK_ModelSetEngine ? wk_from_host(WHELK_ModelSetEngine(model->handle, engine)) : NULL;
+}
+
+wk_error *wk_hosted_model_allow_any_thread(const wk_hosted_model *model)
+{
+    return WHELK_ModelAllowAnyThread ? wk_from_host(WHELK_ModelAllowAnyThread(model->handle))
+                                     : NULL;
+}
+
 wk_error *wk_hosted_model_file(const wk_hosted_model *model, const char *usual_name, char **path)
 {
     const char *name = wk_json_text(model->config, "default_model_filename");

@@ -31,6 +31,10 @@ uint64_t wk_hosted_model_gpus(const wk_hosted_model *model);
  * there it only warns. */
 WK_NODISCARD wk_error *wk_hosted_model_decline_gpus(wk_hosted_model *model, const char *reason);
 
+/* WHELK_ModelSetEngine and WHELK_ModelAllowAnyThread, or nothing in Triton, which lacks them. */
+WK_NODISCARD wk_error *wk_hosted_model_set_engine(const wk_hosted_model *model, const char *engine);
+WK_NODISCARD wk_error *wk_hosted_model_allow_any_thread(const wk_hosted_model *model);
+
 /* The path of default_model_filename, or else of usual_name, in the version's folder. If that is
  * a folder, the path of usual_name inside it. The caller frees *path. */
 WK_NODISCARD wk_error *wk_hosted_model_file(const wk_hosted_model *model, const char *usual_name,

@@ -1,8 +1,5 @@
 /* backend.c: the entry points of the NVTabular backend. A model has the plan, and an instance only
  * scratch memory. A load that fails as unsupported makes whelk turn to the Python backend. */
-#define WHELK_OPTIONAL
-#include "whelk/whelk.h"
-
 #include "kit/entry/entry.h"
 #include "kit/settings.h"
 #include "nvtabular/cache.h"
@@ -76,10 +73,8 @@ static wk_error *init_model(void *memory, void *shared, wk_hosted_model *model)
         const char *note = json_string_value(json_array_get(state->plan.notes, i));
         WK_HOST_LOG(WARN, "model '%s': %s", model->name, note ? note : "");
     }
-    if (WHELK_ModelSetEngine)
-        WK_TRY_HOST(WHELK_ModelSetEngine(model->handle, "compiled NVTabular workflow"));
-    return WHELK_ModelAllowAnyThread ? wk_from_host(WHELK_ModelAllowAnyThread(model->handle))
-                                     : NULL;
+    WK_TRY(wk_hosted_model_set_engine(model, "compiled NVTabular workflow"));
+    return wk_hosted_model_allow_any_thread(model);
 }
 
 static void fini_model(void *memory)

@@ -1,8 +1,5 @@
 /* backend.c: the entry points of the ONNX Runtime backend.
  * The backend has the engine, a model has the sessions, and an instance has only scratch memory. */
-#define WHELK_OPTIONAL
-#include "whelk/whelk.h"
-
 #include "kit/entry/entry.h"
 #include "onnxruntime/executor.h"
 #include "onnxruntime/opener.h"
@@ -11,7 +8,6 @@
 
 typedef struct {
     wk_ort_opener opener;
-    json_t *settings;
     int default_max_batch_size;
 } backend_state;
 
@@ -30,18 +26,9 @@ static const wk_setting setting_table[] = {
     {0},
 };
 
-static wk_error *init_backend(void *memory, TRITONBACKEND_Backend *handle)
+static wk_error *init_backend(void *state, TRITONBACKEND_Backend *handle)
 {
-    backend_state *state = memory;
-    wk_ort_opener_init(&state->opener);
-    return wk_settings_of_backend(handle, setting_table, state, &state->settings);
-}
-
-static void fini_backend(void *memory)
-{
-    backend_state *state = memory;
-    wk_ort_opener_fini(&state->opener);
-    json_decref(state->settings);
+    return wk_ort_opener_init(state, handle, setting_table);
 }
 
 static wk_error *load_session(wk_ort_session *session, const wk_hosted_model *model)
@@ -63,9 +50,7 @@ static wk_error *load_model(model_state *state, backend_state *shared, wk_hosted
     WK_TRY(wk_signature_init(&state->signature, model->name, model->config));
     WK_TRY(wk_graph_check(graph, &state->signature));
     /* Past runs say nothing of the next one of a model that loops, and it could stall a caller. */
-    if (!WHELK_ModelAllowAnyThread || !first->runs_straight)
-        return NULL;
-    return wk_from_host(WHELK_ModelAllowAnyThread(model->handle));
+    return first->runs_straight ? wk_hosted_model_allow_any_thread(model) : NULL;
 }
 
 static wk_error *init_model(void *state, void *shared, wk_hosted_model *model)
@@ -93,7 +78,7 @@ static wk_error *init_instance(void *executor, void *shared, TRITONBACKEND_Model
 const wk_backend_table wk_this_backend = {
     .backend_size = sizeof(backend_state),
     .init_backend = init_backend,
-    .fini_backend = fini_backend,
+    .fini_backend = wk_ort_opener_fini,
     .model_size = sizeof(model_state),
     .init_model = init_model,
     .fini_model = fini_model,

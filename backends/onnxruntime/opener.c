@@ -1,21 +1,22 @@
 /* opener.c: see opener.h. */
-#define WHELK_OPTIONAL
-#include "whelk/whelk.h"
-
 #include "onnxruntime/opener.h"
 
 #include "base/file.h"
 
-void wk_ort_opener_init(wk_ort_opener *opener)
+wk_error *wk_ort_opener_init(wk_ort_opener *opener, TRITONBACKEND_Backend *handle,
+                             const wk_setting *table)
 {
     *opener = (wk_ort_opener){.config.sharing = WK_ORT_SHARE_BY_DEFAULT};
     pthread_mutex_init(&opener->lock, NULL);
+    return wk_settings_of_backend(handle, table, opener, &opener->settings);
 }
 
-void wk_ort_opener_fini(wk_ort_opener *opener)
+void wk_ort_opener_fini(void *state)
 {
+    wk_ort_opener *opener = state;
     wk_ort_engine_close(opener->engine);
     pthread_mutex_destroy(&opener->lock);
+    json_decref(opener->settings);
 }
 
 /* The engine's library lies with the onnxruntime backend, which is beside any other. */
@@ -44,7 +45,5 @@ wk_error *wk_ort_opener_get(wk_ort_opener *opener, const wk_hosted_model *model,
     wk_error *err = opener->engine ? NULL : open_engine(opener, model->handle);
     *out = opener->engine;
     pthread_mutex_unlock(&opener->lock);
-    if (err || !WHELK_ModelSetEngine)
-        return err;
-    return wk_from_host(WHELK_ModelSetEngine(model->handle, (*out)->name));
+    return err ? err : wk_hosted_model_set_engine(model, (*out)->name);
 }

@@ -8,6 +8,7 @@
 
 typedef struct {
     wk_ort_engine_config config;
+    json_t *settings; /* all of the backend's, as the server gave them */
     pthread_mutex_t lock;
     wk_ort_engine *engine; /* lock; NULL until a load has opened it */
 } wk_ort_opener;
@@ -30,10 +31,12 @@ typedef struct {
      .min = -1, .max = WK_ORT_MAX_THREADS}
 /* clang-format on */
 
-void wk_ort_opener_init(wk_ort_opener *opener);
+/* Reads the backend's settings by `table`, whose values start with this opener. */
+WK_NODISCARD wk_error *wk_ort_opener_init(wk_ort_opener *opener, TRITONBACKEND_Backend *handle,
+                                          const wk_setting *table);
 
-/* After the engine's last session. */
-void wk_ort_opener_fini(wk_ort_opener *opener);
+/* A fini_backend, for a state that starts with an opener. After the engine's last session. */
+void wk_ort_opener_fini(void *state);
 
 /* *out is borrowed from the opener. Also tells the server that this engine runs the model. Each
  * load tries again, so an engine that was missing can be installed without a restart. */

@@ -1,8 +1,5 @@
 /* backend.c: the entry points of the Python backend, and of every backend that is a model.py.
  * A model has the program, and each instance a worker that runs it. */
-#define WHELK_OPTIONAL
-#include "whelk/whelk.h"
-
 #include "base/file.h"
 #include "kit/entry/entry.h"
 #include "python/execute.h"
@@ -136,8 +133,7 @@ static wk_error *init_model(void *memory, void *backend, wk_hosted_model *model)
     WK_TRY(wk_py_worker_new(&state->program, &worker));
     state->spare = worker;
     WK_TRY(wk_py_worker_import(worker));
-    if (WHELK_ModelSetEngine)
-        WK_TRY_HOST(WHELK_ModelSetEngine(model->handle, worker->engine));
+    WK_TRY(wk_hosted_model_set_engine(model, worker->engine));
     if (completes) {
         WK_TRY(wk_py_worker_complete_config(worker));
         WK_TRY(wk_hosted_model_read_config(model));

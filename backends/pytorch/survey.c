@@ -1,13 +1,11 @@
 /* survey.c: the question is the worker's auto_complete_config(). whelk_torch/backend.py answers it
  * with {"engine", "no_gpu", "input", "output"}, where a tensor is {"name", "type", "shape"}, so
  * that the kit completes the config as it does for other engines. */
-#define WHELK_OPTIONAL
 #include "pytorch/survey.h"
 
 #include "config/json_tree.h"
 #include "kit/graph.h"
 #include "python/host/record.h"
-#include "whelk/whelk.h"
 
 /* The caller owns *out. */
 static wk_error *ask(wk_py_worker *worker, json_t **out)
@@ -67,8 +65,8 @@ wk_error *wk_torch_survey(wk_py_worker *worker, wk_hosted_model *model, int defa
 {
     json_t *survey = NULL;
     wk_error *err = ask(worker, &survey);
-    if (!err && WHELK_ModelSetEngine)
-        err = wk_from_host(WHELK_ModelSetEngine(model->handle, wk_json_text(survey, "engine")));
+    if (!err)
+        err = wk_hosted_model_set_engine(model, wk_json_text(survey, "engine"));
     if (!err && json_object_get(survey, "no_gpu"))
         err = wk_hosted_model_decline_gpus(model, wk_json_text(survey, "no_gpu"));
     if (!err && json_object_get(survey, "input"))

@@ -1,9 +1,6 @@
 /* backend.c: the entry points of the TensorFlow backend.
  * A model has the sessions, which its instances on one device may share. The first is loaded on the
  * CPU with the model, since its config is checked before any instance exists. */
-#define WHELK_OPTIONAL
-#include "whelk/whelk.h"
-
 #include "base/file.h"
 #include "kit/entry/entry.h"
 #include "tensorflow/pools.h"
@@ -129,9 +126,7 @@ static wk_error *load_model(model_state *state, const wk_tf_settings *settings,
     WK_HOST_LOG(VERBOSE, "model '%s' keeps %s state, and runs on %s", model->name,
                 habits.keeps_state ? "its own" : "no",
                 is_foreseeable ? "any thread" : "its instances' threads");
-    if (!WHELK_ModelAllowAnyThread || !is_foreseeable)
-        return NULL;
-    return wk_from_host(WHELK_ModelAllowAnyThread(model->handle));
+    return is_foreseeable ? wk_hosted_model_allow_any_thread(model) : NULL;
 }
 
 static wk_error *init_model(void *memory, void *settings, wk_hosted_model *model)

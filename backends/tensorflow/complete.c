@@ -2,14 +2,6 @@
  * that has both inputs and outputs. */
 #include "tensorflow/complete.h"
 
-static json_t *find(const json_t *entries, const char *key, const char *name)
-{
-    for (size_t i = 0; i < json_array_size(entries); i++)
-        if (strcmp(wk_json_text(json_array_get(entries, i), key), name) == 0)
-            return json_array_get(entries, i);
-    return NULL;
-}
-
 static bool comes_from_server(const json_t *config, const char *input)
 {
     const json_t *made = json_object_get(config, "batch_input");
@@ -19,9 +11,7 @@ static bool comes_from_server(const json_t *config, const char *input)
             if (strcmp(json_string_value(json_array_get(names, j)), input) == 0)
                 return true;
     }
-    const json_t *sequences = json_object_get(config, "sequence_batching");
-    return find(json_object_get(sequences, "control_input"), "name", input) ||
-           find(json_object_get(sequences, "state"), "input_name", input);
+    return wk_complete_is_sequence_input(config, input);
 }
 
 /* What the signature and the config's dims say of batching. */
@@ -34,7 +24,7 @@ static void weigh(const wk_graph_side *side, const json_t *entries, evidence *ou
 {
     for (size_t i = 0; i < side->count; i++) {
         const wk_graph_tensor *tensor = &side->tensors[i];
-        const json_t *entry = find(entries, "name", tensor->name);
+        const json_t *entry = wk_complete_find(entries, "name", tensor->name);
         const json_t *reshape = json_object_get(entry, "reshape");
         bool has_dims = reshape || json_array_size(json_object_get(entry, "dims"));
         size_t rank = json_array_size(reshape ? json_object_get(reshape, "shape")
@@ -57,24 +47,10 @@ static wk_error *complete_batching(const wk_graph *graph, wk_hosted_model *model
     evidence found = {0};
     weigh(&graph->inputs, json_object_get(config, "input"), &found);
     weigh(&graph->outputs, json_object_get(config, "output"), &found);
-    int64_t size = wk_json_number(config, "max_batch_size");
-    if (size == 0 && default_size > 0 && found.speaks_for && !found.speaks_against) {
-        size = default_size;
-        WK_HOST_LOG(INFO,
-                    "model '%s' takes batches of up to %d; set max_batch_size in its config, or "
-                    "--backend-config=default-max-batch-size=N, for larger ones",
-                    model->name, default_size);
-        if (json_object_set_new(config, "max_batch_size", json_integer(size)))
-            return wk_error_no_memory();
-    }
-    if (size > 1 && !json_object_get(config, "sequence_batching") &&
-        !json_object_get(config, "dynamic_batching") &&
-        json_object_set_new(config, "dynamic_batching", json_object()))
-        return wk_error_no_memory();
-    return NULL;
+    return wk_complete_batching(model,
+                                found.speaks_for && !found.speaks_against ? default_size : 0);
 }
 
-/* dims cannot be empty: one value per row is [1] with an empty reshape, and a scalar is [1]. */
 static wk_error *fill_in(json_t *entry, const wk_graph_tensor *tensor, bool batches)
 {
     const char *type = wk_json_text(entry, "data_type");
@@ -89,16 +65,7 @@ static wk_error *fill_in(json_t *entry, const wk_graph_tensor *tensor, bool batc
                          "the signature gives no shape for tensor '%s'; give its dims in "
                          "config.pbtxt",
                          tensor->name);
-    json_t *dims = json_array();
-    for (size_t i = batches; i < tensor->rank; i++)
-        failed |= json_array_append_new(dims, json_integer(tensor->dims[i]));
-    if (tensor->rank <= batches) {
-        failed |= json_array_append_new(dims, json_integer(1));
-        if (batches)
-            failed |= json_object_set_new(entry, "reshape", json_pack("{s:[]}", "shape"));
-    }
-    failed |= json_object_set_new(entry, "dims", dims);
-    return failed ? wk_error_no_memory() : NULL;
+    return failed ? wk_error_no_memory() : wk_complete_dims(entry, tensor, batches);
 }
 
 /* Every input is added, and outputs only if the config lists none. */
@@ -112,7 +79,7 @@ static wk_error *complete_side(const wk_graph_side *side, wk_hosted_model *model
     bool adds = is_input || json_array_size(entries) == 0;
     for (size_t i = 0; i < side->count; i++) {
         const wk_graph_tensor *tensor = &side->tensors[i];
-        json_t *entry = find(entries, "name", tensor->name);
+        json_t *entry = wk_complete_find(entries, "name", tensor->name);
         if (!entry && (!adds || (is_input && comes_from_server(config, tensor->name))))
             continue;
         if (tensor->type == WK_TYPE_INVALID) {

@@ -1,7 +1,4 @@
 /* engine.c: opens TensorFlow and binds the calls of tf_api.h. */
-#define WHELK_OPTIONAL
-#include "whelk/whelk.h"
-
 #include "tensorflow/engine.h"
 
 #include "base/file.h"
@@ -142,9 +139,7 @@ wk_error *wk_tf_open(const char *library, const wk_hosted_model *model)
     pthread_mutex_lock(&lock);
     wk_error *err = *engine_name ? NULL : open_engine(library, model->handle);
     pthread_mutex_unlock(&lock);
-    if (err || !WHELK_ModelSetEngine)
-        return err;
-    return wk_from_host(WHELK_ModelSetEngine(model->handle, engine_name));
+    return err ? err : wk_hosted_model_set_engine(model, engine_name);
 }
 
 /* A relative name is looked for in the model's folder first, and then by the system's loader. */
