@@ -141,15 +141,6 @@ static wk_error *find_file(const wk_hosted_model *hosted, const char *model_type
                                 "and checkpoint.tl");
 }
 
-static bool asks_for_shap(const json_t *config)
-{
-    const json_t *outputs = json_object_get(config, "output");
-    for (size_t i = 0; i < json_array_size(outputs); i++)
-        if (strcmp(wk_json_text(json_array_get(outputs, i), "name"), WK_FIL_SHAP_OUTPUT) == 0)
-            return true;
-    return false;
-}
-
 static wk_error *read_forest(wk_fil_model *model, const wk_fil_settings *settings,
                              const wk_hosted_model *hosted, const parameters *given)
 {
@@ -178,7 +169,8 @@ wk_error *wk_fil_model_init(wk_fil_model *model, const wk_fil_settings *settings
 {
     parameters given;
     WK_TRY(read_parameters(model, hosted, &given));
-    model->explains = asks_for_shap(hosted->config);
+    model->explains =
+        wk_json_find(json_object_get(hosted->config, "output"), "name", WK_FIL_SHAP_OUTPUT) != NULL;
     WK_TRY(read_forest(model, settings, hosted, &given));
 
     wk_forest_head *head = &model->forest.head;

@@ -15,19 +15,11 @@ static bool is_exposed(const wk_graph_tensor *tensor)
     return tensor->type != WK_TYPE_INVALID && !tensor->has_default;
 }
 
-json_t *wk_complete_find(const json_t *entries, const char *key, const char *name)
-{
-    for (size_t i = 0; i < json_array_size(entries); i++)
-        if (strcmp(wk_json_text(json_array_get(entries, i), key), name) == 0)
-            return json_array_get(entries, i);
-    return NULL;
-}
-
 bool wk_complete_is_sequence_input(const json_t *config, const char *input)
 {
     const json_t *sequences = json_object_get(config, "sequence_batching");
-    return wk_complete_find(json_object_get(sequences, "control_input"), "name", input) ||
-           wk_complete_find(json_object_get(sequences, "state"), "input_name", input);
+    return wk_json_find(json_object_get(sequences, "control_input"), "name", input) ||
+           wk_json_find(json_object_get(sequences, "state"), "input_name", input);
 }
 
 static const wk_graph_tensor *find_unbatched(const wk_graph_side *side, int64_t max_batch_size)

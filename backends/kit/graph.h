@@ -42,9 +42,6 @@ WK_NODISCARD wk_error *wk_graph_complete(const wk_graph *graph, wk_hosted_model 
 
 /* ---- Steps of that, for a backend with rules of its own for completing a config. ---- */
 
-/* The entry of a config's list whose `key` is `name`, or NULL. */
-json_t *wk_complete_find(const json_t *entries, const char *key, const char *name);
-
 /* Whether the sequence batcher makes this input, as a control or a state. */
 bool wk_complete_is_sequence_input(const json_t *config, const char *input);
 

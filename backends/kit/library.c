@@ -142,3 +142,15 @@ wk_error *wk_library_open(const wk_library_spec *spec, const char *configured,
                                spec->installer, spec->backend);
     return out->path ? NULL : wk_error_no_memory();
 }
+
+const char *wk_library_bind(const wk_library *library, const wk_library_call *calls, size_t count,
+                            void *table)
+{
+    for (size_t i = 0; i < count; i++) {
+        void *call = dlsym(library->handle, calls[i].name);
+        if (!call)
+            return calls[i].name;
+        memcpy((char *)table + calls[i].offset, &call, sizeof call);
+    }
+    return NULL;
+}

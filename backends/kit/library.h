@@ -18,6 +18,15 @@ typedef struct {
     char *path;   /* the caller frees it */
 } wk_library;
 
+typedef struct {
+    const char *name;
+    size_t offset; /* of its pointer in a table of calls */
+} wk_library_call;
+
+/* Puts each function into the table. Returns the name of the first that is missing, or NULL. */
+const char *wk_library_bind(const wk_library *library, const wk_library_call *calls, size_t count,
+                            void *table);
+
 /* A path in `configured` (which may be NULL), or else in the variable, is the only one tried.
  * Otherwise the first library that opens wins: in the backend's folder, in lib/ of the install
  * that holds that folder, beside that install if it is pip's, in the active Python environments,

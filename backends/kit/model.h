@@ -4,6 +4,7 @@
 #include "kit/host.h"
 
 #include <jansson.h>
+#include <string.h>
 
 typedef struct {
     TRITONBACKEND_Model *handle;
@@ -53,4 +54,13 @@ static inline const char *wk_json_text(const json_t *object, const char *key)
 static inline int64_t wk_json_number(const json_t *object, const char *key)
 {
     return json_integer_value(json_object_get(object, key));
+}
+
+/* The first object of a list whose `key` is `text`, or NULL. Accepts a NULL list. */
+static inline json_t *wk_json_find(const json_t *list, const char *key, const char *text)
+{
+    for (size_t i = 0; i < json_array_size(list); i++)
+        if (strcmp(wk_json_text(json_array_get(list, i), key), text) == 0)
+            return json_array_get(list, i);
+    return NULL;
 }

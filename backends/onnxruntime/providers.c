@@ -75,11 +75,7 @@ static const json_t *accelerators_of(const wk_hosted_model *model, const char *k
 
 static const json_t *find_accelerator(const wk_hosted_model *model, const char *name)
 {
-    const json_t *list = accelerators_of(model, "gpu_execution_accelerator");
-    for (size_t i = 0; i < json_array_size(list); i++)
-        if (strcmp(wk_json_text(json_array_get(list, i), "name"), name) == 0)
-            return json_array_get(list, i);
-    return NULL;
+    return wk_json_find(accelerators_of(model, "gpu_execution_accelerator"), "name", name);
 }
 
 static const char *translate(const synonym *table, size_t count, const char *word)

@@ -3,6 +3,7 @@
 #include "onnxruntime/writer.h"
 
 #include "base/proto_wire.h"
+#include "onnxruntime/ort_api.h"
 
 #include <stdio.h>
 
@@ -62,12 +63,9 @@ enum {
     DIM_SYMBOL = 2
 };
 
-static const uint8_t element_types[WK_TYPE_COUNT] = {
-    [WK_TYPE_FP32] = 1,    [WK_TYPE_UINT8] = 2, [WK_TYPE_INT8] = 3,  [WK_TYPE_UINT16] = 4,
-    [WK_TYPE_INT16] = 5,   [WK_TYPE_INT32] = 6, [WK_TYPE_INT64] = 7, [WK_TYPE_BYTES] = 8,
-    [WK_TYPE_BOOL] = 9,    [WK_TYPE_FP16] = 10, [WK_TYPE_FP64] = 11, [WK_TYPE_UINT32] = 12,
-    [WK_TYPE_UINT64] = 13, [WK_TYPE_BF16] = 16,
-};
+/* The engine's numbers are ONNX's. Calling engine.c for them would make a writer need a server. */
+#define ELEMENT_TYPE_ROW(ours, theirs, value) [WK_TYPE_##ours] = (value),
+static const uint8_t element_types[WK_TYPE_COUNT] = {WK_ORT_ELEMENT_TYPES(ELEMENT_TYPE_ROW)};
 
 void wk_onnx_writer_fini(wk_onnx_writer *writer)
 {

@@ -24,7 +24,7 @@ static void weigh(const wk_graph_side *side, const json_t *entries, evidence *ou
 {
     for (size_t i = 0; i < side->count; i++) {
         const wk_graph_tensor *tensor = &side->tensors[i];
-        const json_t *entry = wk_complete_find(entries, "name", tensor->name);
+        const json_t *entry = wk_json_find(entries, "name", tensor->name);
         const json_t *reshape = json_object_get(entry, "reshape");
         bool has_dims = reshape || json_array_size(json_object_get(entry, "dims"));
         size_t rank = json_array_size(reshape ? json_object_get(reshape, "shape")
@@ -79,7 +79,7 @@ static wk_error *complete_side(const wk_graph_side *side, wk_hosted_model *model
     bool adds = is_input || json_array_size(entries) == 0;
     for (size_t i = 0; i < side->count; i++) {
         const wk_graph_tensor *tensor = &side->tensors[i];
-        json_t *entry = wk_complete_find(entries, "name", tensor->name);
+        json_t *entry = wk_json_find(entries, "name", tensor->name);
         if (!entry && (!adds || (is_input && comes_from_server(config, tensor->name))))
             continue;
         if (tensor->type == WK_TYPE_INVALID) {

@@ -31,7 +31,7 @@ static wk_error *choose_signature(const wk_tf_options *options, wk_str meta, wk_
         return NULL;
     wk_buf names = {0};
     wk_str first = {0}; /* by name, since a map has no order */
-    for (wk_str entry; wk_tf_next(&meta, WK_TF_SAVED_SIGNATURES, &entry);) {
+    for (wk_str entry; wk_proto_take_bytes(&meta, WK_TF_SAVED_SIGNATURES, &entry);) {
         wk_str key = wk_tf_field(entry, WK_TF_MAP_KEY);
         if (wk_str_eq(key, WK_STR(WK_TF_INIT_SIGNATURE)) ||
             wk_str_eq(key, WK_STR("__saved_model_train_op")))
@@ -79,7 +79,7 @@ static wk_error *describe_entry(describer *self, wk_str entry, wk_graph_tensor *
         wk_arena_array(&self->graph.arena, wk_tf_count(shape, SHAPE_DIMS), sizeof *tensor->dims);
     if (!tensor->name || !tensor->dims)
         return wk_error_no_memory();
-    for (wk_str dim; !tensor->any_rank && wk_tf_next(&shape, SHAPE_DIMS, &dim);)
+    for (wk_str dim; !tensor->any_rank && wk_proto_take_bytes(&shape, SHAPE_DIMS, &dim);)
         tensor->dims[tensor->rank++] = WK_MAX((int64_t)wk_tf_number(dim, DIM_SIZE), (int64_t)-1);
     set_type(tensor, wk_tf_number(info, INFO_TYPE));
     if (!wk_tf_field(info, WK_TF_INFO_NAME).len) {
@@ -96,7 +96,7 @@ static wk_error *describe_side(describer *self, uint32_t number, wk_graph_side *
         wk_arena_array(&self->graph.arena, wk_tf_count(rest, number), sizeof *side->tensors);
     if (!side->tensors)
         return wk_error_no_memory();
-    for (wk_str entry; wk_tf_next(&rest, number, &entry);) {
+    for (wk_str entry; wk_proto_take_bytes(&rest, number, &entry);) {
         wk_graph_tensor *tensor = &side->tensors[side->count++];
         WK_TRY(describe_entry(self, entry, tensor));
         wk_str name = wk_tf_field(wk_tf_field(entry, WK_TF_MAP_VALUE), WK_TF_INFO_NAME);

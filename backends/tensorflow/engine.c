@@ -4,7 +4,6 @@
 #include "base/file.h"
 #include "kit/library.h"
 
-#include <dlfcn.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <unistd.h>
@@ -72,20 +71,14 @@ static wk_error *find(const char *configured, const char *folder, wk_library *ou
 static wk_error *bind_calls(const wk_library *library)
 {
 #define CALL_ROW(result, name, parameters) {"TF_" #name, offsetof(wk_tf_api, name)},
-    static const struct {
-        const char *name;
-        size_t offset;
-    } calls[] = {WK_TF_CALLS(CALL_ROW)};
-    for (size_t i = 0; i < WK_COUNT_OF(calls); i++) {
-        void *call = dlsym(library->handle, calls[i].name);
-        if (!call)
-            return wk_errorf(WK_UNAVAILABLE,
-                             "'%s' is not a recent TensorFlow 2: it has no %s. Install one with "
-                             "`" INSTALLER "`",
-                             library->path, calls[i].name);
-        memcpy((char *)&wk_tf + calls[i].offset, &call, sizeof call);
-    }
-    return NULL;
+    static const wk_library_call calls[] = {WK_TF_CALLS(CALL_ROW)};
+    const char *missing = wk_library_bind(library, calls, WK_COUNT_OF(calls), &wk_tf);
+    if (!missing)
+        return NULL;
+    return wk_errorf(WK_UNAVAILABLE,
+                     "'%s' is not a recent TensorFlow 2: it has no %s. Install one with "
+                     "`" INSTALLER "`",
+                     library->path, missing);
 }
 
 /* The engine writes to standard error by itself. Its warnings repeat the error of each failed run,

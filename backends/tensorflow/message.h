@@ -25,24 +25,10 @@ enum {
 
 #define WK_TF_INIT_SIGNATURE "__saved_model_init_op"
 
-/* Takes the next text or message of this number off the front. */
-static inline bool wk_tf_next(wk_str *rest, uint32_t number, wk_str *out)
-{
-    wk_proto_reader reader = {.rest = *rest};
-    for (wk_proto_field field; wk_proto_next(&reader, &field);) {
-        if (field.tag == WK_PROTO_BYTES(number)) {
-            *rest = reader.rest;
-            *out = field.bytes;
-            return true;
-        }
-    }
-    return false;
-}
-
 static inline wk_str wk_tf_field(wk_str message, uint32_t number)
 {
     wk_str found = WK_STR("");
-    wk_tf_next(&message, number, &found);
+    wk_proto_take_bytes(&message, number, &found);
     return found;
 }
 
@@ -58,7 +44,7 @@ static inline uint64_t wk_tf_number(wk_str message, uint32_t number)
 static inline size_t wk_tf_count(wk_str message, uint32_t number)
 {
     size_t count = 0;
-    for (wk_str item; wk_tf_next(&message, number, &item);)
+    for (wk_str item; wk_proto_take_bytes(&message, number, &item);)
         count++;
     return count;
 }
@@ -66,7 +52,7 @@ static inline size_t wk_tf_count(wk_str message, uint32_t number)
 /* The value of a key in the map of this number. */
 static inline wk_str wk_tf_look_up(wk_str message, uint32_t number, const char *key)
 {
-    for (wk_str entry; wk_tf_next(&message, number, &entry);)
+    for (wk_str entry; wk_proto_take_bytes(&message, number, &entry);)
         if (wk_str_eq(wk_tf_field(entry, WK_TF_MAP_KEY), wk_str_of(key)))
             return wk_tf_field(entry, WK_TF_MAP_VALUE);
     return WK_STR("");

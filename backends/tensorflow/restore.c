@@ -89,10 +89,10 @@ static wk_str init_node(wk_str meta)
 
 static wk_error *restore(feeds *self, wk_str meta, wk_str old_assets)
 {
-    for (wk_str rest = meta, asset; wk_tf_next(&rest, SAVED_ASSETS, &asset);)
+    for (wk_str rest = meta, asset; wk_proto_take_bytes(&rest, SAVED_ASSETS, &asset);)
         WK_TRY(feed_asset(self, asset));
     if (self->count == 0)
-        for (wk_str any; wk_tf_next(&old_assets, LIST_ITEM, &any);)
+        for (wk_str any; wk_proto_take_bytes(&old_assets, LIST_ITEM, &any);)
             WK_TRY(feed_asset(self, wk_tf_field(any, ANY_VALUE)));
     size_t assets = self->count;
 

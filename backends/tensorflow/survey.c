@@ -136,7 +136,7 @@ static bool is_stateful(const surveyor *self, const char *op)
     wk_tf.GraphGetOpDef(self->session->graph, op, definition, self->status);
     wk_str rest = {definition->data, definition->length};
     bool stateful = wk_tf.GetCode(self->status) != WK_TF_OK || wk_tf_number(rest, OP_IS_STATEFUL);
-    for (wk_str input; !stateful && wk_tf_next(&rest, OP_INPUTS, &input);)
+    for (wk_str input; !stateful && wk_proto_take_bytes(&rest, OP_INPUTS, &input);)
         stateful = wk_tf_number(input, INPUT_IS_REFERENCE);
     wk_tf.DeleteBuffer(definition);
     return stateful;
@@ -161,11 +161,11 @@ static void look_at_node(surveyor *self, wk_str node)
         look_at_operation(self, op);
     if (wk_tf_number(wk_tf_look_up(node, NODE_ATTRIBUTES, "_XlaMustCompile"), VALUE_BOOL))
         self->habits.takes_any_time = true;
-    for (wk_str entry; wk_tf_next(&node, NODE_ATTRIBUTES, &entry);) {
+    for (wk_str entry; wk_proto_take_bytes(&node, NODE_ATTRIBUTES, &entry);) {
         wk_str value = wk_tf_field(entry, WK_TF_MAP_VALUE);
         reach(self, true, wk_tf_field(wk_tf_field(value, VALUE_FUNCTION), NAME));
         for (wk_str list = wk_tf_field(value, VALUE_LIST), item;
-             wk_tf_next(&list, LIST_FUNCTIONS, &item);)
+             wk_proto_take_bytes(&list, LIST_FUNCTIONS, &item);)
             reach(self, true, wk_tf_field(item, NAME));
     }
 }
@@ -174,12 +174,12 @@ static void look_at(surveyor *self, const part *reached)
 {
     wk_str rest = reached->message;
     if (reached->is_function) {
-        for (wk_str node; wk_tf_next(&rest, FUNCTION_NODES, &node);)
+        for (wk_str node; wk_proto_take_bytes(&rest, FUNCTION_NODES, &node);)
             look_at_node(self, node);
         return;
     }
     look_at_node(self, rest);
-    for (wk_str input; wk_tf_next(&rest, NODE_INPUTS, &input);)
+    for (wk_str input; wk_proto_take_bytes(&rest, NODE_INPUTS, &input);)
         reach(self, false, wk_tf_node_of(input));
 }
 
@@ -187,11 +187,13 @@ static void look_at(surveyor *self, const part *reached)
 static void list_parts(surveyor *self, wk_str graph)
 {
     self->count = 0;
-    for (wk_str rest = graph, node; wk_tf_next(&rest, WK_TF_GRAPH_NODES, &node); self->count++)
+    for (wk_str rest = graph, node; wk_proto_take_bytes(&rest, WK_TF_GRAPH_NODES, &node);
+         self->count++)
         if (self->parts)
             self->parts[self->count] = (part){.name = wk_tf_field(node, NAME), .message = node};
-    for (wk_str library; wk_tf_next(&graph, GRAPH_LIBRARY, &library);)
-        for (wk_str function; wk_tf_next(&library, LIBRARY_FUNCTIONS, &function); self->count++)
+    for (wk_str library; wk_proto_take_bytes(&graph, GRAPH_LIBRARY, &library);)
+        for (wk_str function; wk_proto_take_bytes(&library, LIBRARY_FUNCTIONS, &function);
+             self->count++)
             if (self->parts)
                 self->parts[self->count] =
                     (part){.is_function = true,

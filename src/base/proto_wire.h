@@ -65,6 +65,21 @@ static inline bool wk_proto_next(wk_proto_reader *reader, wk_proto_field *field)
     return true;
 }
 
+/* Takes the next text or message of this number off the front. False if there is none before the
+ * end, or before a break. */
+static inline bool wk_proto_take_bytes(wk_str *rest, uint32_t number, wk_str *out)
+{
+    wk_proto_reader reader = {.rest = *rest};
+    for (wk_proto_field field; wk_proto_next(&reader, &field);) {
+        if (field.tag == WK_PROTO_BYTES(number)) {
+            *rest = reader.rest;
+            *out = field.bytes;
+            return true;
+        }
+    }
+    return false;
+}
+
 /* ---- Writing into memory that is known to have room. Each returns the new end. ---- */
 
 static inline size_t wk_proto_varint_size(uint64_t value)

@@ -22,20 +22,14 @@ static call_table treelite;
 static wk_error *bind_calls(const wk_library *library)
 {
 #define CALL_ROW(result, name, parameters) {"Treelite" #name, offsetof(call_table, name)},
-    static const struct {
-        const char *name;
-        size_t offset;
-    } calls[] = {WK_TL_CALLS(CALL_ROW)};
-    for (size_t i = 0; i < WK_COUNT_OF(calls); i++) {
-        void *call = dlsym(library->handle, calls[i].name);
-        if (!call)
-            return wk_errorf(WK_UNAVAILABLE,
-                             "'%s' is not Treelite 4.3 or later: it has no %s. Install one with "
-                             "`" INSTALLER " --upgrade`",
-                             library->path, calls[i].name);
-        memcpy((char *)&treelite + calls[i].offset, &call, sizeof call);
-    }
-    return NULL;
+    static const wk_library_call calls[] = {WK_TL_CALLS(CALL_ROW)};
+    const char *missing = wk_library_bind(library, calls, WK_COUNT_OF(calls), &treelite);
+    if (!missing)
+        return NULL;
+    return wk_errorf(WK_UNAVAILABLE,
+                     "'%s' is not Treelite 4.3 or later: it has no %s. Install one with "
+                     "`" INSTALLER " --upgrade`",
+                     library->path, missing);
 }
 
 /* Its messages start with "[TIME] FILE:LINE: ". */

@@ -98,24 +98,11 @@ static wk_error *find_size(const WHELK_ModelInfo *model, const WHELK_TensorInfo 
                      info->name, model->name, *size, input->batch_byte_size);
 }
 
-static bool next_field(wk_v1_data *data, wk_str *out)
-{
-    wk_proto_reader reader = {.rest = data->rest};
-    for (wk_proto_field field; wk_proto_next(&reader, &field);) {
-        if (field.tag == WK_PROTO_BYTES(data->field)) {
-            *out = field.bytes;
-            data->rest = reader.rest;
-            return true;
-        }
-    }
-    return false;
-}
-
 static wk_error *take_data(const WHELK_ModelInfo *model, const char *name, wk_v1_data *data,
                            uint64_t size, wk_str *out)
 {
     if (data->field) {
-        if (!next_field(data, out))
+        if (!wk_proto_take_bytes(&data->rest, data->field, out))
             return wk_errorf(WK_INVALID_ARG,
                              "expected tensor data for input '%s' for model '%s': raw_input needs "
                              "an entry for each input that is not in shared memory",
@@ -171,7 +158,7 @@ static wk_error *add_inputs(wk_call *call, const wk_v1_header *header, wk_v1_dat
     for (const wk_v1_tensor *input = header->inputs.first; input; input = input->next)
         WK_TRY(add_input(call, input, place++, header->batch_size, &data));
     wk_str extra = data.field ? WK_STR("") : data.rest;
-    while (data.field && !extra.len && next_field(&data, &extra))
+    while (data.field && !extra.len && wk_proto_take_bytes(&data.rest, data.field, &extra))
         continue;
     if (!extra.len)
         return NULL;
