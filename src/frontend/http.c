@@ -90,18 +90,26 @@ static void answer(const wk_frontend *frontend, wk_exchange *exchange, wk_operat
 
 /* ---- The events of an exchange ---- */
 
-/* Replies, unless the request has the secret that its operation needs. */
-static bool is_allowed(const wk_frontend *frontend, wk_exchange *exchange, wk_operation operation)
+wk_error *wk_http_check_secret(const wk_frontend *frontend, const wk_exchange *exchange,
+                               wk_operation operation)
 {
     const wk_restriction *restriction =
         wk_operation_restriction(frontend->http_restrictions, operation);
     if (!restriction ||
         wk_restriction_accepts(restriction, wk_exchange_header(exchange, restriction->key)))
+        return NULL;
+    return wk_errorf(WK_UNAVAILABLE, "This API is restricted, expecting header '%.*s'",
+                     WK_STR_ARG(restriction->key));
+}
+
+/* Replies, unless the request has the secret that its operation needs. */
+static bool is_allowed(const wk_frontend *frontend, wk_exchange *exchange, wk_operation operation)
+{
+    wk_error *err = wk_http_check_secret(frontend, exchange, operation);
+    if (!err)
         return true;
-    const char *message =
-        wk_arena_textf(&exchange->arena, "This API is restricted, expecting header '%.*s'",
-                       WK_STR_ARG(restriction->key));
-    wk_exchange_reply_error(exchange, 403, wk_str_of(message ? message : "This API is restricted"));
+    wk_exchange_reply_error(exchange, 403, wk_str_of(err->message));
+    wk_error_free(err);
     return false;
 }
 

@@ -38,5 +38,11 @@ WK_NODISCARD wk_error *wk_http_open_call(const wk_frontend *frontend, wk_exchang
 WK_NODISCARD wk_error *wk_http_submit(const wk_frontend *frontend, const wk_exchange *exchange,
                                       wk_call *call, wk_result_callback *callback, void *owner);
 
+/* ---- For every route ---- */
+
+/* Refuses the operation unless the exchange has the secret that it needs. The status is 403. */
+WK_NODISCARD wk_error *wk_http_check_secret(const wk_frontend *frontend,
+                                            const wk_exchange *exchange, wk_operation operation);
+
 /* Takes err, and replies with its status and message. */
 void wk_http_fail(wk_exchange *exchange, wk_error *err);

@@ -3,6 +3,7 @@
 
 #include "base/clock.h"
 #include "base/percent.h"
+#include "frontend/http_infer.h"
 #include "frontend/http_route.h"
 
 /* In the exchange's arena. The reply that is owed keeps the exchange, also if the caller goes. */
@@ -75,13 +76,7 @@ static wk_v1_answer_form answer_form(const wk_exchange *exchange, wk_v1_action a
 static wk_error *check_secret(const wk_frontend *frontend, const void *exchange,
                               wk_operation operation)
 {
-    const wk_restriction *restriction =
-        wk_operation_restriction(frontend->http_restrictions, operation);
-    if (!restriction ||
-        wk_restriction_accepts(restriction, wk_exchange_header(exchange, restriction->key)))
-        return NULL;
-    return wk_errorf(WK_UNAVAILABLE, "This API is restricted, expecting header '%.*s'",
-                     WK_STR_ARG(restriction->key));
+    return wk_http_check_secret(frontend, exchange, operation);
 }
 
 /* Sets *status if the failure has one of its own. */
