@@ -2,6 +2,7 @@
 #pragma once
 
 #include "model/document.h"
+#include "model/options.h"
 
 /* Returns from an exported function if the expression gives an error. */
 #define API_TRY(expression)                                                                        \
@@ -27,6 +28,14 @@ static inline TRITONSERVER_Error *wk_api_document(wk_error *err, wk_buf *text, w
         return wk_error_out(wk_document_new(text, out));
     wk_buf_fini(text);
     return wk_error_out(err);
+}
+
+/* For an option that has no effect. The server warns when it starts and its log is set up. */
+static inline TRITONSERVER_Error *wk_api_note_unused(wk_options *options, bool is_set,
+                                                     const char *what, const char *why)
+{
+    wk_setting note = {.kind = WK_SETTING_UNUSED, .key = what, .value = why};
+    return is_set ? wk_error_out(wk_options_add(options, note)) : NULL;
 }
 
 static inline wk_error *wk_api_check_config_version(uint32_t version)

@@ -10,13 +10,6 @@ static TRITONSERVER_Error *needs_gpu(wk_options *options, bool is_set, const cha
     return is_set ? wk_error_out(wk_options_add(options, note)) : NULL;
 }
 
-static TRITONSERVER_Error *unused(wk_options *options, bool is_set, const char *what,
-                                  const char *why)
-{
-    wk_setting note = {.kind = WK_SETTING_UNUSED, .key = what, .value = why};
-    return is_set ? wk_error_out(wk_options_add(options, note)) : NULL;
-}
-
 static wk_error *check_number(int gpu)
 {
     if (gpu >= 0 && gpu < WK_MAX_GPUS)
@@ -62,8 +55,8 @@ TRITONSERVER_Error *TRITONSERVER_ServerOptionsSetCudaVirtualAddressSize(
     TRITONSERVER_ServerOptions *options, int gpu_device, size_t cuda_virtual_address_size)
 {
     (void)gpu_device, (void)cuda_virtual_address_size;
-    return unused(options, true, "the CUDA virtual address size",
-                  "a sequence's state is kept in the host's memory");
+    return wk_api_note_unused(options, true, "the CUDA virtual address size",
+                              "a sequence's state is kept in the host's memory");
 }
 
 TRITONSERVER_Error *
@@ -78,8 +71,8 @@ TRITONSERVER_Error *
 TRITONSERVER_ServerOptionsSetEnablePeerAccess(TRITONSERVER_ServerOptions *options,
                                               bool enable_peer_access)
 {
-    return unused(options, enable_peer_access, "peer access",
-                  "the driver chooses the route of a copy between GPUs");
+    return wk_api_note_unused(options, enable_peer_access, "peer access",
+                              "the driver chooses the route of a copy between GPUs");
 }
 
 TRITONSERVER_Error *TRITONSERVER_ServerOptionsSetGpuMetrics(TRITONSERVER_ServerOptions *options,

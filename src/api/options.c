@@ -9,13 +9,6 @@ static TRITONSERVER_Error *add(wk_options *options, wk_setting_kind kind, const 
     return wk_error_out(wk_options_add(options, (wk_setting){kind, group, key, value}));
 }
 
-/* The server warns of it when it starts, by which time the log is set up. */
-static TRITONSERVER_Error *unused(wk_options *options, bool is_set, const char *what,
-                                  const char *why)
-{
-    return is_set ? add(options, WK_SETTING_UNUSED, NULL, what, why) : NULL;
-}
-
 TRITONSERVER_Error *TRITONSERVER_ServerOptionsNew(TRITONSERVER_ServerOptions **options)
 {
     return wk_error_out(wk_options_new(options));
@@ -200,8 +193,8 @@ TRITONSERVER_Error *
 TRITONSERVER_ServerOptionsSetBufferManagerThreadCount(TRITONSERVER_ServerOptions *options,
                                                       unsigned int thread_count)
 {
-    return unused(options, thread_count > 0, "the buffer manager thread count",
-                  "an instance copies its own tensors");
+    return wk_api_note_unused(options, thread_count > 0, "the buffer manager thread count",
+                              "an instance copies its own tensors");
 }
 
 TRITONSERVER_Error *TRITONSERVER_ServerOptionsSetMetrics(TRITONSERVER_ServerOptions *options,
@@ -234,8 +227,9 @@ TRITONSERVER_Error *TRITONSERVER_ServerOptionsSetMetricsConfig(TRITONSERVER_Serv
     if (!name || !*name)
         return add(options, WK_SETTING_METRICS, NULL, setting, value);
     char *what = wk_strf("the metrics setting %s,%s=%s", name, setting, value);
-    TRITONSERVER_Error *err = what ? unused(options, true, what, "those settings have no groups")
-                                   : wk_error_out(wk_error_no_memory());
+    TRITONSERVER_Error *err =
+        what ? wk_api_note_unused(options, true, what, "those settings have no groups")
+             : wk_error_out(wk_error_no_memory());
     free(what);
     return err;
 }

@@ -5,11 +5,6 @@
 
 #include <limits.h>
 
-static wk_error *malformed(const char *form, const wk_flag_value *value)
-{
-    return wk_errorf(WK_INVALID_ARG, "expected %s, got '%s'", form, value->text);
-}
-
 /* Reads GPU:REST. */
 static bool read_gpu(const wk_flag_value *value, int *gpu, wk_str *rest)
 {
@@ -32,7 +27,7 @@ wk_error *wk_apply_cuda_pool(TRITONSERVER_ServerOptions *options, const wk_flag_
     wk_str rest;
     uint64_t size;
     if (!read_gpu(value, &gpu, &rest) || !wk_str_to_u64(rest, &size))
-        return malformed(WK_CUDA_POOL_FORM, value);
+        return wk_malformed_value(WK_CUDA_POOL_FORM, value);
     return wk_api(TRITONSERVER_ServerOptionsSetCudaMemoryPoolByteSize(options, gpu, size));
 }
 
@@ -42,7 +37,7 @@ wk_error *wk_apply_gpu_limit(TRITONSERVER_ServerOptions *options, const wk_flag_
     wk_str rest;
     double share;
     if (!read_gpu(value, &gpu, &rest) || !wk_number_read_real(rest.len ? rest.ptr : "none", &share))
-        return malformed(WK_GPU_LIMIT_FORM, value);
+        return wk_malformed_value(WK_GPU_LIMIT_FORM, value);
     return wk_api(TRITONSERVER_ServerOptionsSetModelLoadDeviceLimit(
         options, TRITONSERVER_INSTANCEGROUPKIND_GPU, gpu, share));
 }
@@ -51,6 +46,6 @@ wk_error *wk_apply_min_capability(TRITONSERVER_ServerOptions *options, const wk_
 {
     double least;
     if (!wk_number_read_real(value->text, &least))
-        return malformed("a number such as 7.5", value);
+        return wk_malformed_value("a number such as 7.5", value);
     return wk_api(TRITONSERVER_ServerOptionsSetMinSupportedComputeCapability(options, least));
 }

@@ -6,11 +6,6 @@
 
 #include <limits.h>
 
-static wk_error *malformed(const char *form, const wk_flag_value *value)
-{
-    return wk_errorf(WK_INVALID_ARG, "expected %s, got '%s'", form, value->text);
-}
-
 typedef struct {
     char *text; /* holds the rest, for the caller to free */
     const char *name;
@@ -29,7 +24,7 @@ static wk_error *read_pair(const wk_flag_value *value, const char *form, pair *o
     bool may_name = strchr(form, ',');
     bool must_name = may_name && form[0] != '[';
     if (!equals || equals == key || !equals[1] || comma == text || (comma ? !may_name : must_name))
-        return malformed(form, value);
+        return wk_malformed_value(form, value);
 
     char *copy = strdup(text);
     if (!copy)
@@ -79,7 +74,7 @@ wk_error *wk_apply_rate_resource(TRITONSERVER_ServerOptions *options, const wk_f
     int64_t device = -1;
     if (!name.len || !wk_str_to_u64(wk_str_cut(&rest, ':'), &count) ||
         (rest.len && !wk_str_to_i64(rest, &device)) || device < -1 || device > INT_MAX)
-        return malformed(WK_RESOURCE_FORM, value);
+        return wk_malformed_value(WK_RESOURCE_FORM, value);
     char *copy = strndup(name.ptr, name.len);
     if (!copy)
         return wk_error_no_memory();
@@ -124,7 +119,7 @@ wk_error *wk_apply_metrics_interval(TRITONSERVER_ServerOptions *options, const w
     uint64_t dropped;
     if (!wk_str_to_u64(wk_str_cut(&fraction, '.'), &interval_ms) ||
         (fraction.len && !wk_str_to_u64(fraction, &dropped)))
-        return malformed("a number of milliseconds", value);
+        return wk_malformed_value("a number of milliseconds", value);
     return wk_api(TRITONSERVER_ServerOptionsSetMetricsInterval(options, interval_ms));
 }
 
@@ -174,7 +169,7 @@ wk_error *wk_apply_gpu_fraction(TRITONSERVER_ServerOptions *options, const wk_fl
 {
     double fraction;
     if (!wk_number_read_real(value->text, &fraction) || !(fraction >= 0 && fraction <= 1))
-        return malformed("a number from 0 to 1", value);
+        return wk_malformed_value("a number from 0 to 1", value);
     return wk_api(TRITONSERVER_ServerOptionsSetBackendConfig(options, "tensorflow",
                                                              "gpu-memory-fraction", value->text));
 }

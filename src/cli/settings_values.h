@@ -12,6 +12,11 @@
 #define WK_GPU_LIMIT_FORM "GPU:SHARE"
 #define WK_TRACE_CONFIG_FORM "[MODE,]KEY=VALUE"
 
+static inline wk_error *wk_malformed_value(const char *form, const wk_flag_value *value)
+{
+    return wk_errorf(WK_INVALID_ARG, "expected %s, got '%s'", form, value->text);
+}
+
 /* For the library's options. */
 typedef wk_error *wk_option_applier(TRITONSERVER_ServerOptions *options,
                                     const wk_flag_value *value);

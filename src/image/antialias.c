@@ -85,7 +85,6 @@ WK_KERNEL void add_rows(const wk_resizer *resizer, uint32_t first, const float *
         rows[k] = wk_resizer_row(resizer, first + k);
         factors[k] = (uint16_t)(weights[k] / share * UINT16_MAX +
                                 0.5F); /* NOLINT(*-roundings): not negative */
-        ;
     }
     for (size_t i = start; i < end; i++) {
         uint16_t sum = (uint16_t)(count / 2); /* each product is rounded down */

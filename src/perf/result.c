@@ -82,8 +82,6 @@ wk_perf_times wk_perf_times_of(const wk_perf_model *model, const wk_perf_result 
         .miss_ns = (uint64_t)means[WK_STAT_MISS_NS],
     };
     times.compute_ns = times.input_ns + times.infer_ns + times.output_ns;
-    times.overhead_ns =
-        less(times.total_ns, times.queue_ns + times.compute_ns + times.hit_ns + times.miss_ns);
     return times;
 }
 

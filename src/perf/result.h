@@ -54,7 +54,6 @@ bool wk_perf_result_is_late(const wk_perf_result *result);
 /* Where a request's time went in one part. An ensemble's is the sum over its steps. */
 typedef struct {
     uint64_t total_ns;
-    uint64_t overhead_ns; /* what the others leave of the total */
     uint64_t queue_ns;
     uint64_t input_ns;
     uint64_t infer_ns;
