@@ -11,5 +11,6 @@ dependencies:
   - libpng=1.6
   - libuv=1.52
   - ninja=1.13
+  - openssl=3.6
   - protobuf-c=1.5
   - zlib=1.3
