@@ -1,7 +1,11 @@
 # The load generator. It shares no protocol code with the server that it measures.
-add_executable(bench_load load/grpc.c load/http.c load/main.c)
+add_executable(bench_load load/connection.c load/grpc.c load/http.c load/main.c load/run.c)
 target_link_libraries(bench_load PRIVATE whelk_base)
 set_target_properties(bench_load PROPERTIES OUTPUT_NAME load)
+
+add_executable(bench_sink sink/main.c)
+target_link_libraries(bench_sink PRIVATE whelk_base)
+set_target_properties(bench_sink PROPERTIES OUTPUT_NAME sink)
 
 add_executable(bench_caller caller/engine.c caller/main.c caller/server.c)
 target_include_directories(bench_caller PRIVATE ${PROJECT_SOURCE_DIR}/backends)

@@ -8,24 +8,32 @@ import os
 import re
 import statistics
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
+from types import MappingProxyType
 from typing import NamedTuple, Protocol
 
 from bench import calls, models
 from bench.models import Sample, Tensors
-from bench.rig import WARMUP_SHARE, Rig, Server
+from bench.rig import WARMUP_SHARE, Load, Rig, Server
 from scripts import process
 
-WHELK, TRITON, NGINX, ENGINE = "whelk", "Triton", "nginx", "engine"
+WHELK, TRITON, MLSERVER = "whelk", "Triton", "MLServer"
+NGINX, ENGINE, KERNEL = "nginx", "engine", "kernel"  # no rivals: each does a part of the work
 Start = Callable[..., AbstractContextManager[Server]]
 
 
 class Figure(NamedTuple):
     value: float
     server_busy: float | None = None  # set where the load is meant to saturate the server
+    generator_busy: float | None = None
+    details: Mapping[str, float] = MappingProxyType({})  # each name has its unit
+
+
+def saturated(load: Load) -> Figure:
+    return Figure(load.calls_per_second, load.server_busy, load.generator_busy)
 
 
 class Trial(NamedTuple):
@@ -78,13 +86,19 @@ def bare_engine(rig: Rig, model: models.Model) -> Figure:
         )
 
 
+def whelks_exchange(rig: Rig, model: str, encoding: str) -> calls.Exchange:
+    with rig.whelk(model) as server:
+        return calls.ENCODINGS[encoding](server.ports, rig.model(model)).exchanges[0]
+
+
 @dataclass(frozen=True)
 class Throughput:
     model: str
     encoding: str  # one of calls.ENCODINGS
     connections: int
     streams: int = 1
-    also: tuple[str, ...] = ()  # NGINX, ENGINE
+    also: tuple[str, ...] = ()  # NGINX, ENGINE, KERNEL
+    may_batch: bool = True
     caller_stays_awake: bool = False
     unit = "requests/s"
     more_is_better = True
@@ -96,30 +110,37 @@ class Throughput:
     def _traffic(self, rig: Rig, server: Server) -> calls.Traffic:
         return calls.ENCODINGS[self.encoding](server.ports, rig.model(self.model))
 
-    def _load(self, rig: Rig, server: Server, traffic: calls.Traffic) -> Figure:
-        rig = replace(rig, load_stays_awake=self.caller_stays_awake)
-        load = rig.load(server, traffic, (self.connections, self.streams))
-        return Figure(load.calls_per_second, load.server_busy if self._is_concurrent else None)
+    def _load(
+        self, rig: Rig, server: Server, traffic: calls.Traffic, shape: tuple[int, int]
+    ) -> Figure:
+        flags = ["--awake"] if self.caller_stays_awake else []
+        load = rig.load(server, traffic, shape, *flags)
+        return saturated(load) if self._is_concurrent else Figure(load.calls_per_second)
 
     def _served(self, rig: Rig, start: Start) -> Figure:
         with start(self.model) as server:
-            return self._load(rig, server, self._traffic(rig, server))
+            return self._load(
+                rig, server, self._traffic(rig, server), (self.connections, self.streams)
+            )
 
-    def _fixed_reply(self, rig: Rig) -> Figure:
-        with rig.whelk(self.model) as server:
-            exchange = self._traffic(rig, server).exchanges[0]
-        with rig.nginx(exchange.reply) as server:
-            return self._load(rig, server, calls.Traffic("http", [exchange]))
+    def _fixed_reply(self, rig: Rig, start: Start, exchange: calls.Exchange) -> Figure:
+        shape = (self.connections * self.streams, 1)
+        with start(exchange.reply) as server:
+            return self._load(rig, server, calls.Traffic("http", [exchange]), shape)
 
     def trials(self, rig: Rig) -> Iterator[Trial]:
         for side, start in ((WHELK, rig.whelk), (TRITON, rig.triton)):
-            for batching in (False, True) if self._is_concurrent else (False,):
+            for batching in (False, True) if self._is_concurrent and self.may_batch else (False,):
                 run = functools.partial(
                     self._served, rig, functools.partial(start, batching=batching)
                 )
                 yield Trial(side, run, "batching" if batching else "")
+        over_http = "json" if self.encoding == "json" else "binary"
+        exchange = functools.cache(lambda: whelks_exchange(rig, self.model, over_http))
         if NGINX in self.also and rig.nginx_program:
-            yield Trial(NGINX, lambda: self._fixed_reply(rig))
+            yield Trial(NGINX, lambda: self._fixed_reply(rig, rig.nginx, exchange()))
+        if KERNEL in self.also:
+            yield Trial(KERNEL, lambda: self._fixed_reply(rig, rig.sink, exchange()))
         if ENGINE in self.also:
             yield Trial(ENGINE, lambda: bare_engine(rig, rig.model(self.model)))
 

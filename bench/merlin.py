@@ -14,7 +14,7 @@ import tritonclient.http
 from tritonclient.utils import InferenceServerException
 
 from bench import calls, recommender
-from bench.measures import TRITON, WHELK, Figure, Trial, resident_mb
+from bench.measures import TRITON, WHELK, Figure, Trial, resident_mb, saturated
 from bench.models import Model
 from bench.rig import BATCHING, TRITON_ENGINE_THREADS, TRITON_INSTANCES, Rig, Server
 from examples.movielens.export import MODELS
@@ -66,8 +66,7 @@ class Throughput:
     def _load(self, rig: Rig, server: Server, model: Model) -> Figure:
         rig.check_engine(server)
         traffic = calls.ENCODINGS["binary"](server.ports, model)
-        load = rig.load(server, traffic, (self.connections, 1))
-        return Figure(load.calls_per_second, load.server_busy)
+        return saturated(rig.load(server, traffic, (self.connections, 1)))
 
     def _whelk(self, rig: Rig, settings: str) -> Figure:
         with unloaded(rig, 1, rig.scratch / "plans", settings) as server:

@@ -110,6 +110,12 @@ def mlp() -> onnx.ModelProto:
     return graph.model([batch_of("features", [64])], [batch_of("score", [1])])
 
 
+def image() -> onnx.ModelProto:
+    graph = Graph()
+    graph.add("ReduceMean", "pixels", output="means", axes=[2, 3], keepdims=0)
+    return graph.model([batch_of("pixels", [3, 224, 224])], [batch_of("means", [3])])
+
+
 def slow(layers: int = 40) -> onnx.ModelProto:
     """Eight layers do a billion floating-point operations, on a small input."""
     graph = Graph()
@@ -127,13 +133,18 @@ def resnet50() -> onnx.ModelProto:
 
 class Recipe(NamedTuple):
     build: Callable[[], onnx.ModelProto]
-    inputs_below: int
+    inputs_below: int | None  # None for any floats, which have about 17 digits in JSON
+    rows: int = 1
+    tolerance: float = 1e-8
 
 
 RECIPES = {
     "add_sub": Recipe(add_sub, 100),
     "brisk": Recipe(functools.partial(slow, 2), 100),  # a few milliseconds
+    "image": Recipe(image, 256),
+    "image_floats": Recipe(image, None, tolerance=1e-6),
     "mlp": Recipe(mlp, 4),
+    "mlp_floats": Recipe(mlp, None, rows=MAX_BATCH, tolerance=1e-2),
     "resnet50": Recipe(resnet50, 2),
     "slow": Recipe(slow, 100),
 }
@@ -166,15 +177,17 @@ def load(name: str, folder: Path) -> Model:
     if name in CHAINS:
         return chain(name, load(CHAINS[name], folder))
     file = folder / f"{name}.onnx"
-    onnx.save(RECIPES[name].build(), file)
+    recipe = RECIPES[name]
+    onnx.save(recipe.build(), file)
     engine, random = session(file), np.random.default_rng(1)
     types = {"tensor(float)": np.float32, "tensor(int32)": np.int32}
     samples = []
     for _ in range(SAMPLES):
         inputs = {}
         for wanted in engine.get_inputs():
-            values = random.integers(RECIPES[name].inputs_below, size=[1, *wanted.shape[1:]])
+            shape, below = [recipe.rows, *wanted.shape[1:]], recipe.inputs_below
+            values = random.integers(below, size=shape) if below else random.normal(size=shape)
             inputs[wanted.name] = values.astype(types[wanted.type])
         names = [output.name for output in engine.get_outputs()]
         samples.append(Sample(inputs, dict(zip(names, engine.run(names, inputs)))))
-    return Model(name, file, samples)
+    return Model(name, file, samples, tolerance=recipe.tolerance)

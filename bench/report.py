@@ -94,6 +94,12 @@ def _caveats(result: Result) -> Iterator[str]:
                 f"{result.workload.title}: {side} had only {statistics.median(shares):.0%} of its "
                 "CPU, so the load generator or another program held it back."
             )
+        shares = [f.generator_busy for f in series.figures if f.generator_busy is not None]
+        if shares and statistics.median(shares) > SATURATED:
+            yield (
+                f"{result.workload.title}: against {side} the load generator used "
+                f"{statistics.median(shares):.0%} of its CPU, so that figure may be its limit."
+            )
 
 
 def table(results: Sequence[Result]) -> str:

@@ -6,6 +6,7 @@ import contextlib
 import filecmp
 import json
 import re
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -59,8 +60,14 @@ class Server(NamedTuple):
 
 class Load(NamedTuple):
     calls_per_second: float
+    p50_seconds: float
     p99_seconds: float
     server_busy: float  # the share of its CPU that the server used
+    generator_busy: float
+    # At a fixed rate:
+    lag_p99_seconds: float  # of a call's start behind its time
+    timely_per_second: float
+    refused_per_second: float
 
 
 @dataclass(frozen=True)
@@ -73,7 +80,6 @@ class Rig:
     load_cpu: int
     seconds: float
     scratch: Path
-    load_stays_awake: bool = False
     pyarrow_python: Path = Path(sys.executable)  # compiles workflows
 
     def model(self, name: str) -> models.Model:
@@ -165,11 +171,20 @@ class Rig:
         command = [str(self.nginx_program), "-p", str(folder), "-c", str(config), "-e", "stderr"]
         return self._serve(command, ports, "/")
 
+    def sink(self, reply: bytes) -> contextlib.AbstractContextManager[Server]:
+        """Only has the kernel copy each request, and answers with `reply`."""
+        file, ports = self._folder() / "reply", free_ports()
+        file.write_bytes(reply)
+        return self._serve([self.build / "bench" / "sink", str(ports.http), file], ports, "/")
+
     @contextlib.contextmanager
     def loading(
-        self, server: Server, traffic: Traffic, shape: tuple[int, int], seconds: float
+        self, server: Server, traffic: Traffic, shape: tuple[int, int], seconds: float, *flags: str
     ) -> Iterator[Callable[[], Load]]:
-        """Starts load of `shape`, connections by streams. Gives a function that awaits its end."""
+        """Starts load of `shape`, connections by streams. Gives a function that awaits its end.
+
+        The flags are those of bench/load.
+        """
         folder, files = self._folder(), []
         for index, exchange in enumerate(traffic.exchanges):
             for part, content in exchange._asdict().items():
@@ -177,8 +192,7 @@ class Rig:
                 files[-1].write_bytes(content)
         times_ms = [max(1, round(1000 * seconds * share)) for share in (WARMUP_SHARE, 1)]
         numbers = map(str, [getattr(server.ports, traffic.protocol), *shape, *times_ms])
-        awake = ["--awake"] if self.load_stays_awake else []
-        command = [self.build / "bench" / "load", *awake, traffic.protocol, *numbers, *files]
+        command = [self.build / "bench" / "load", *flags, traffic.protocol, *numbers, *files]
         started, used = time.perf_counter(), process.cpu_seconds(server.process)
 
         def finish() -> Load:
@@ -187,11 +201,24 @@ class Rig:
                 raise SetupError(f"under load: {problem.decode(errors='replace').strip()}")
             busy = (process.cpu_seconds(server.process) - used) / (time.perf_counter() - started)
             result = json.loads(output)
-            return Load(1e9 * result["calls"] / result["elapsed_ns"], result["p99_ns"] / 1e9, busy)
+            per_second = 1e9 / result["elapsed_ns"]
+            return Load(
+                calls_per_second=result["calls"] * per_second,
+                p50_seconds=result["p50_ns"] / 1e9,
+                p99_seconds=result["p99_ns"] / 1e9,
+                server_busy=busy,
+                generator_busy=result["busy"],
+                lag_p99_seconds=result["lag_p99_ns"] / 1e9,
+                timely_per_second=result["timely"] * per_second,
+                refused_per_second=result["refused"] * per_second,
+            )
 
         with process.child(list(map(str, command)), self.load_cpu, subprocess.PIPE) as generator:
             yield finish
+        shutil.rmtree(folder)
 
-    def load(self, server: Server, traffic: Traffic, shape: tuple[int, int] = (1, 1)) -> Load:
-        with self.loading(server, traffic, shape, self.seconds) as finish:
+    def load(
+        self, server: Server, traffic: Traffic, shape: tuple[int, int] = (1, 1), *flags: str
+    ) -> Load:
+        with self.loading(server, traffic, shape, self.seconds, *flags) as finish:
             return finish()

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from bench import forests, generators, in_process, measures, merlin, pipeline, walkthrough
-from bench.measures import ENGINE, NGINX, TRITON, Cost, Measure, Throughput
+from bench.measures import ENGINE, KERNEL, NGINX, TRITON, Cost, Measure, Throughput
 
 
 class Workload(NamedTuple):
@@ -39,15 +39,35 @@ WORKLOADS = {
     "json": Workload(
         "add_sub, JSON, 64 connections",
         Throughput("add_sub", "json", connections=64, also=(NGINX,)),
-        {TRITON: 6, NGINX: 0.75},
+        {TRITON: 6, NGINX: 0.85},
     ),
     "grpc": Workload(
         "add_sub, gRPC, 64 streams",
         Throughput("add_sub", "grpc", connections=8, streams=8),
-        {TRITON: 10},
+        {TRITON: 12},
     ),
     "mlp": Workload(
         "mlp, one row, 64 connections", Throughput("mlp", "binary", connections=64), {TRITON: 4}
+    ),
+    "mlp-json": Workload(
+        "mlp, 64 rows, JSON",
+        Throughput("mlp_floats", "json", connections=8, also=(ENGINE,), may_batch=False),
+        {TRITON: 3},
+    ),
+    "image-binary": Workload(
+        "image, 602 KB, binary HTTP",
+        Throughput("image", "binary", connections=8, also=(KERNEL,)),
+        {TRITON: 4},
+    ),
+    "image-grpc": Workload(
+        "image, 602 KB, gRPC",
+        Throughput("image", "grpc", connections=8, also=(KERNEL,)),
+        {TRITON: 2},
+    ),
+    "image-json": Workload(
+        "image, 3 MB of JSON",
+        Throughput("image_floats", "json", connections=8, also=(KERNEL,), may_batch=False),
+        {TRITON: 4},
     ),
     "ensemble": Workload(
         "Three-step ensemble, JSON, 64 connections",

@@ -19,13 +19,14 @@ enum {
 };
 enum {
     FRAME_HEAD = 9,
-    MAX_FRAME = 16384,
+    FIRST_MAX_FRAME = 16384,
     FIRST_WINDOW = 65535,
     OUR_WINDOW = 1 << 30
 };
 enum {
     SETTING_SIZE = 6,
-    INITIAL_WINDOW_SIZE = 4
+    INITIAL_WINDOW_SIZE = 4,
+    MAX_FRAME_SIZE
 };
 
 /* HPACK. The first request puts four fields in the server's table, and later ones refer to them,
@@ -52,12 +53,17 @@ static void write_number(char *bytes, size_t size, uint32_t number)
         bytes[i] = (char)number;
 }
 
-static void add_frame(connection *conn, int type, int flags, uint32_t stream, wk_str payload)
+static void add_head(connection *conn, int type, int flags, uint32_t stream, size_t size)
 {
     char head[FRAME_HEAD] = {[3] = (char)type, [4] = (char)flags};
-    write_number(head, 3, (uint32_t)payload.len);
+    write_number(head, 3, (uint32_t)size);
     write_number(head + 5, 4, stream);
     wk_buf_add(&conn->out, head, sizeof head);
+}
+
+static void add_frame(connection *conn, int type, int flags, uint32_t stream, wk_str payload)
+{
+    add_head(conn, type, flags, stream, payload.len);
     wk_buf_add_str(&conn->out, payload);
 }
 
@@ -71,6 +77,7 @@ static void grant(connection *conn, uint32_t bytes)
 static void greet(connection *conn)
 {
     conn->next_stream = 1;
+    conn->max_frame = FIRST_MAX_FRAME;
     conn->window = conn->stream_window = FIRST_WINDOW;
     char setting[SETTING_SIZE] = {0, INITIAL_WINDOW_SIZE};
     write_number(setting + 2, 4, OUR_WINDOW);
@@ -84,12 +91,14 @@ static void send_data(connection *conn, call *open)
 {
     const wk_buf *message = &open->exchange->request;
     while (open->sent < message->len && conn->window > 0 && open->window > 0) {
-        int64_t room = WK_MIN(WK_MIN(conn->window, open->window), MAX_FRAME);
-        wk_str part = {message->ptr + open->sent, WK_MIN(message->len - open->sent, (size_t)room)};
-        open->sent += part.len;
-        open->window -= (int64_t)part.len;
-        conn->window -= (int64_t)part.len;
-        add_frame(conn, DATA, open->sent == message->len ? END_STREAM : 0, open->stream, part);
+        int64_t room = WK_MIN(WK_MIN(conn->window, open->window), (int64_t)conn->max_frame);
+        size_t size = WK_MIN(message->len - open->sent, (size_t)room);
+        add_head(conn, DATA, open->sent + size == message->len ? END_STREAM : 0, open->stream,
+                 size);
+        connection_add_request(conn, open->exchange, open->sent, size);
+        open->sent += size;
+        open->window -= (int64_t)size;
+        conn->window -= (int64_t)size;
     }
 }
 
@@ -121,6 +130,8 @@ static call *find_call(connection *conn, uint32_t stream)
 static void apply_settings(connection *conn, wk_str settings)
 {
     for (size_t at = 0; at + SETTING_SIZE <= settings.len; at += SETTING_SIZE) {
+        if (read_number(settings.ptr + at, 2) == MAX_FRAME_SIZE)
+            conn->max_frame = read_number(settings.ptr + at + 2, 4);
         if (read_number(settings.ptr + at, 2) != INITIAL_WINDOW_SIZE)
             continue;
         int64_t change = read_number(settings.ptr + at + 2, 4) - conn->stream_window;

@@ -3,7 +3,7 @@
 
 static void send_request(connection *conn, call *started)
 {
-    wk_buf_add_str(&conn->out, wk_buf_str(&started->exchange->request));
+    connection_add_request(conn, started->exchange, 0, started->exchange->request.len);
 }
 
 static bool find_length(wk_str head, uint64_t *length)
@@ -30,9 +30,11 @@ static wk_error *receive_reply(connection *conn, wk_str bytes, size_t *used, cal
 
     wk_str body = {bytes.ptr + head.len, length};
     const exchange *asked = conn->calls[0].exchange;
-    if (!asked || !wk_str_starts(head, WK_STR("HTTP/1.1 200 ")) ||
-        !wk_str_eq(body, wk_buf_str(&asked->reply)))
+    bool is_refusal = conn->takes_refusals && wk_str_starts(head, WK_STR("HTTP/1.1 503 "));
+    if (!asked || !(is_refusal || (wk_str_starts(head, WK_STR("HTTP/1.1 200 ")) &&
+                                   wk_str_eq(body, wk_buf_str(&asked->reply)))))
         return wk_errorf(WK_INTERNAL, "wrong reply: %.*s%.*s", WK_STR_ARG(head), WK_STR_ARG(body));
+    conn->calls[0].was_refused = is_refusal;
     *used = head.len + body.len;
     *finished = &conn->calls[0];
     return NULL;
