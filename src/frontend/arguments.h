@@ -5,6 +5,7 @@
 #include "base/arena.h"
 #include "base/error.h"
 #include "frontend/parameter.h"
+#include "frontend/scope.h"
 
 #define WK_MAX_UPLOADS 4096 /* in one load */
 #define WK_MAX_SETTINGS 64  /* in one change */
@@ -24,6 +25,7 @@ typedef struct {
 /* Each operation reads those that it needs. */
 typedef struct {
     wk_query query;
+    wk_scope scope;  /* that of the caller's API key */
     bool ready_only; /* for the index */
 
     /* For a load, and an unload. */

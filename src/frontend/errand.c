@@ -23,14 +23,30 @@ static void finish(wk_task *task)
 {
     wk_errand *errand = WK_CONTAINER_OF(task, wk_errand, job.done);
     wk_buf answer = errand->answer;
+    wk_buf_fini(&errand->scope);
     errand->done(errand, errand->error, wk_buf_str(&answer));
     wk_buf_fini(&answer);
+}
+
+static wk_error *permit(wk_errand *errand)
+{
+    wk_scope scope;
+    errand->claim.model = &errand->arguments.query.model;
+    WK_TRY(wk_operation_permit(errand->frontend, errand->operation, errand->claim, &scope));
+    wk_buf_add_str(&errand->scope, scope.names);
+    errand->arguments.scope.names = wk_buf_str(&errand->scope);
+    return errand->scope.failed ? wk_error_no_memory() : NULL;
 }
 
 void wk_errand_start(wk_errand *errand, wk_loop *loop)
 {
     wk_job *job = &errand->job;
     *job = (wk_job){.run = run, .loop = loop, .done.run = finish};
+    errand->error = permit(errand);
+    if (errand->error) {
+        finish(&job->done);
+        return;
+    }
     if (wk_operation_is_check(errand->operation)) {
         bool must_wait;
         errand->error =

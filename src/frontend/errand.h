@@ -4,10 +4,11 @@
 
 #include "frontend/operations.h"
 
-/* Lives inside its owner, which zeroes it and sets the first six members. */
+/* Lives inside its owner, which zeroes it and sets the first seven members. */
 typedef struct wk_errand {
     const wk_frontend *frontend;
     wk_operation operation;
+    wk_claim claim; /* the errand fills in the model */
     wk_arguments arguments;
 
     /* Optional. Fills in the arguments after the query, on the thread of the operation. */
@@ -23,7 +24,8 @@ typedef struct wk_errand {
     wk_job job;
     wk_error *error;
     wk_buf answer;
+    wk_buf scope; /* a copy, since the keys may be reloaded while it runs */
 } wk_errand;
 
-/* Thread: the loop's. */
+/* Thread: the loop's. Checks the caller's API key first. */
 void wk_errand_start(wk_errand *errand, wk_loop *loop);

@@ -8,6 +8,7 @@
 
 struct wk_forward {
     regex_t regex;
+    bool withholds_keys;
 };
 
 /* The members of RE2's class \d, \s or \w, as they are written between brackets. */
@@ -151,6 +152,12 @@ wk_error *wk_forward_new(const char *pattern, wk_forward **out)
     return NULL;
 }
 
+void wk_forward_withhold_keys(wk_forward *forward)
+{
+    if (forward)
+        forward->withholds_keys = true;
+}
+
 void wk_forward_free(wk_forward *forward)
 {
     if (forward)
@@ -160,5 +167,7 @@ void wk_forward_free(wk_forward *forward)
 
 bool wk_forward_matches(const wk_forward *forward, const char *name)
 {
+    if (forward->withholds_keys && wk_str_eq_nocase(wk_str_of(name), WK_STR("authorization")))
+        return false;
     return regexec(&forward->regex, name, 0, NULL, 0) == 0;
 }

@@ -10,6 +10,9 @@ typedef struct wk_forward wk_forward;
 /* A NULL or empty pattern gives a NULL *out. What POSIX cannot express is WK_INVALID_ARG. */
 WK_NODISCARD wk_error *wk_forward_new(const char *pattern, wk_forward **out);
 
+/* From now on Authorization never matches. Accepts NULL. */
+void wk_forward_withhold_keys(wk_forward *forward);
+
 /* Accepts NULL. */
 void wk_forward_free(wk_forward *forward);
 

@@ -17,6 +17,10 @@ static wk_error *set_up(wk_frontend *frontend, const wk_frontend_config *config)
     WK_TRY(
         wk_error_wrap(wk_forward_new(config->grpc_header_forward_pattern, &frontend->grpc_forward),
                       "--grpc-header-forward-pattern"));
+    if (config->keys) {
+        wk_forward_withhold_keys(frontend->http_forward);
+        wk_forward_withhold_keys(frontend->grpc_forward);
+    }
     WK_TRY(wk_shm_new(config->allow_client_shm, &frontend->shm));
     WK_TRY(wk_v1_service_new(frontend->server, &frontend->v1));
     WK_TRY(wk_workers_new("whelk-control", loader_limits, &frontend->loaders));
@@ -35,6 +39,8 @@ wk_error *wk_frontend_new(TRITONSERVER_Server *server, const wk_frontend_config 
     frontend->server = server;
     frontend->http_restrictions = config->http_restrictions;
     frontend->grpc_restrictions = config->grpc_restrictions;
+    frontend->keys = config->keys;
+    frontend->refuses_uploads = config->refuses_uploads;
     frontend->tracer = config->tracer;
     frontend->http_max_input_size =
         config->http_max_input_size ? config->http_max_input_size : WK_DEFAULT_MAX_INPUT_SIZE;

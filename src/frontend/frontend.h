@@ -18,10 +18,12 @@ typedef struct {
     const char *http_header_forward_pattern; /* NULL or "" forwards nothing */
     const char *grpc_header_forward_pattern;
     bool allow_client_shm;
+    bool refuses_uploads; /* see upload.h */
 
     /* Borrowed until wk_frontend_free. Each may be NULL. */
     const wk_restrictions *http_restrictions;
     const wk_restrictions *grpc_restrictions;
+    const struct wk_keys *keys;
     wk_tracer *tracer;
 } wk_frontend_config;
 
@@ -33,6 +35,8 @@ typedef struct wk_frontend {
     wk_forward *grpc_forward;
     const wk_restrictions *http_restrictions; /* NULL if nothing is restricted */
     const wk_restrictions *grpc_restrictions;
+    const struct wk_keys *keys; /* NULL if no caller needs one */
+    bool refuses_uploads;
     wk_tracer *tracer; /* NULL if nothing can be traced */
     wk_shm *shm;
     struct wk_v1_service *v1;

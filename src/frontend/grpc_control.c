@@ -1,6 +1,7 @@
 /* grpc_control.c: the methods other than inference. Each is a shared operation, whose JSON becomes
  * the reply. */
 #include "base/clock.h"
+#include "frontend/access.h"
 #include "frontend/errand.h"
 #include "frontend/grpc_arguments.h"
 #include "frontend/grpc_methods.h"
@@ -109,14 +110,17 @@ static void start_errand(wk_grpc_call *rpc, wk_grpc_message message)
     }
     *call = (control_call){.errand = {.frontend = wk_grpc_frontend_of(rpc),
                                       .operation = method->operation,
+                                      .claim = wk_grpc_claim(rpc),
                                       .done = on_done},
                            .method = method,
                            .rpc = rpc,
                            .body = message.body};
     rpc->events = &events;
     rpc->user = call;
-    wk_error *err = wk_grpc_read_arguments(method->operation, message.data, &call->arena,
-                                           &call->errand.arguments);
+    wk_arguments *arguments = &call->errand.arguments;
+    wk_error *err =
+        wk_grpc_read_arguments(method->operation, message.data, &call->arena, arguments);
+    call->errand.claim.changes = arguments->trace_changes.len || arguments->log_change_count;
     if (err)
         on_done(&call->errand, err, WK_STR(""));
     else

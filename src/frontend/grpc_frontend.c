@@ -2,6 +2,7 @@
 #include "frontend/grpc_methods.h"
 
 #include "base/clock.h"
+#include "frontend/access.h"
 #include "frontend/request_log.h"
 #include "frontend/v1/grpc.h"
 
@@ -52,7 +53,10 @@ static const wk_grpc_method methods[] = {
 
 void wk_grpc_fail(wk_grpc_call *rpc, wk_error *err)
 {
-    wk_grpc_finish(rpc, (wk_grpc_status)wk_code_grpc_status(err->code), wk_str_of(err->message));
+    wk_grpc_status status = (wk_grpc_status)wk_code_grpc_status(err->code);
+    if (wk_error_is_denial(err))
+        status = err->code == WK_FORBIDDEN ? WK_GRPC_PERMISSION_DENIED : WK_GRPC_UNAUTHENTICATED;
+    wk_grpc_finish(rpc, status, wk_str_of(err->message));
     wk_error_free(err);
 }
 
@@ -94,6 +98,7 @@ wk_error *wk_grpc_check_secret(const wk_frontend *frontend, const wk_grpc_call *
 
 static wk_error *admit(const wk_frontend *frontend, const wk_grpc_call *rpc, wk_operation operation)
 {
+    WK_TRY(wk_grpc_permit(rpc, operation, NULL));
     WK_TRY(wk_grpc_check_secret(frontend, rpc, operation));
     return wk_operation_admit(frontend, operation);
 }

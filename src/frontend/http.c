@@ -3,6 +3,7 @@
 #include "frontend/http.h"
 
 #include "base/percent.h"
+#include "frontend/access.h"
 #include "frontend/errand.h"
 #include "frontend/http_arguments.h"
 #include "frontend/http_body.h"
@@ -77,11 +78,13 @@ static void answer(const wk_frontend *frontend, wk_exchange *exchange, wk_operat
     }
     *self = (http_errand){.errand = {.frontend = frontend,
                                      .operation = operation,
+                                     .claim = wk_http_claim(frontend, exchange),
                                      .arguments.query = *query,
                                      .read = read_arguments,
                                      .done = on_done},
                           .exchange = exchange,
                           .content_type = content_type};
+    self->errand.claim.changes = wk_http_changes_settings(exchange, operation);
     /* These two can take minutes, and callers who gave up would use up the connections. */
     if (operation != WK_OP_MODEL_LOAD && operation != WK_OP_MODEL_UNLOAD)
         wk_exchange_insist(exchange);
@@ -102,10 +105,18 @@ wk_error *wk_http_check_secret(const wk_frontend *frontend, const wk_exchange *e
                      WK_STR_ARG(restriction->key));
 }
 
-/* Replies, unless the request has the secret that its operation needs. */
-static bool is_allowed(const wk_frontend *frontend, wk_exchange *exchange, wk_operation operation)
+/* Replies, unless the request has the key and the secret that its operation needs. Decodes the
+ * model's name first. */
+static bool is_allowed(const wk_frontend *frontend, wk_exchange *exchange, wk_route *route)
 {
-    wk_error *err = wk_http_check_secret(frontend, exchange, operation);
+    wk_error *err = wk_percent_decode(&exchange->arena, &route->query.model)
+                        ? wk_http_permit(frontend, exchange, route->operation, route->query.model)
+                        : wk_error_no_memory();
+    if (err) {
+        wk_http_fail(exchange, err);
+        return false;
+    }
+    err = wk_http_check_secret(frontend, exchange, route->operation);
     if (!err)
         return true;
     wk_exchange_reply_error(exchange, 403, wk_str_of(err->message));
@@ -117,7 +128,7 @@ static wk_error *admit(const wk_frontend *frontend, wk_exchange *exchange, wk_ro
 {
     WK_TRY(wk_operation_admit(frontend, route->operation));
     request *state = wk_arena_alloc(&exchange->arena, sizeof *state);
-    if (!state || !wk_percent_decode(&exchange->arena, &route->query.model))
+    if (!state)
         return wk_error_no_memory();
     *state = (request){.route = *route};
     exchange->user = state;
@@ -147,7 +158,7 @@ static void on_head(void *frontend, wk_exchange *exchange)
         wk_exchange_reply_error(exchange, 404, WK_STR("Not Found"));
         return;
     }
-    if (!is_allowed(frontend, exchange, route.operation))
+    if (!is_allowed(frontend, exchange, &route))
         return;
     if (!(wk_method_from_name(exchange->method) & route.methods)) {
         wk_exchange_reply_error(exchange, 405, WK_STR("Method Not Allowed"));
@@ -207,8 +218,10 @@ const wk_http1_handler wk_health_handler = {
 
 static void on_metrics_head(void *frontend, wk_exchange *exchange)
 {
-    (void)frontend;
-    if (wk_method_from_name(exchange->method) != WK_METHOD_GET)
+    wk_error *err = wk_http_permit(frontend, exchange, WK_OP_METRICS, WK_STR(""));
+    if (err)
+        wk_http_fail(exchange, err);
+    else if (wk_method_from_name(exchange->method) != WK_METHOD_GET)
         wk_exchange_reply_error(exchange, 405, WK_STR("Method Not Allowed"));
     else
         exchange->max_body_size = 0;

@@ -4,6 +4,7 @@
 #include "frontend/log_settings.h"
 #include "frontend/model_control.h"
 #include "frontend/status.h"
+#include "frontend/upload.h"
 
 /* What an operation is given: its query in the form that the C API takes, and the rest. */
 typedef struct {
@@ -25,6 +26,20 @@ static wk_error *add_message(TRITONSERVER_Error *made, TRITONSERVER_Message **me
     if (!err)
         wk_buf_add_str(out, json);
     wk_api_ignore(TRITONSERVER_MessageDelete(*message));
+    return err;
+}
+
+/* The same for a message with a row for each model, in this member. */
+static wk_error *add_rows(const target *t, TRITONSERVER_Error *made, TRITONSERVER_Message **message,
+                          const char *member, wk_buf *out)
+{
+    if (!wk_scope_is_limited(t->arguments->scope))
+        return add_message(made, message, out);
+    wk_buf all = {0};
+    wk_error *err = add_message(made, message, &all);
+    if (!err)
+        err = wk_scope_filter_rows(t->arguments->scope, wk_buf_str(&all), member, out);
+    wk_buf_fini(&all);
     return err;
 }
 
@@ -88,9 +103,9 @@ static wk_error *model_config(const target *t, wk_buf *out)
 static wk_error *model_statistics(const target *t, wk_buf *out)
 {
     TRITONSERVER_Message *message = NULL;
-    return add_message(
-        TRITONSERVER_ServerModelStatistics(t->server, t->model, t->version, &message), &message,
-        out);
+    return add_rows(t,
+                    TRITONSERVER_ServerModelStatistics(t->server, t->model, t->version, &message),
+                    &message, "model_stats", out);
 }
 
 static wk_error *request_statistics(const target *t, wk_buf *out)
@@ -104,25 +119,35 @@ static wk_error *repository_index(const target *t, wk_buf *out)
 {
     uint32_t flags = t->arguments->ready_only ? TRITONSERVER_INDEX_FLAG_READY : 0;
     TRITONSERVER_Message *message = NULL;
-    return add_message(TRITONSERVER_ServerModelIndex(t->server, flags, &message), &message, out);
+    return add_rows(t, TRITONSERVER_ServerModelIndex(t->server, flags, &message), &message, NULL,
+                    out);
 }
 
 static wk_error *model_load(const target *t, wk_buf *out)
 {
     (void)out;
-    return wk_control_load(t->server, t->model, t->arguments, t->arena);
+    const wk_arguments *a = t->arguments;
+    if (wk_scope_is_limited(a->scope) && (a->config.ptr || a->upload_count))
+        return wk_errorf(WK_FORBIDDEN, "an API key that is limited to some models may send no "
+                                       "config or files, since those could call any other");
+    if (t->frontend->refuses_uploads)
+        WK_TRY(wk_upload_refuse(t->server, t->model, a, t->arena));
+    return wk_control_load(t->server, t->model, a, t->arena);
 }
 
 static wk_error *model_unload(const target *t, wk_buf *out)
 {
     (void)out;
+    if (wk_scope_is_limited(t->arguments->scope) && t->arguments->unload_dependents)
+        return wk_errorf(WK_FORBIDDEN,
+                         "an API key that is limited to some models may not unload dependents");
     return wk_control_unload(t->server, t->model, t->arguments);
 }
 
 static wk_error *server_status(const target *t, wk_buf *out)
 {
     TRITONSERVER_Message *message = NULL;
-    return add_message(WHELK_ServerStatus(t->server, &message), &message, out);
+    return add_rows(t, WHELK_ServerStatus(t->server, &message), &message, "models", out);
 }
 
 static wk_error *shared_memory_status(const target *t, wk_buf *out)
@@ -193,7 +218,9 @@ static wk_error *metrics(const target *t, wk_buf *out)
     wk_str text;
     wk_error *err = wk_api(TRITONSERVER_MetricsFormatted(snapshot, TRITONSERVER_METRIC_PROMETHEUS,
                                                          &text.ptr, &text.len));
-    if (!err)
+    if (!err && wk_scope_is_limited(t->arguments->scope))
+        wk_scope_filter_metrics(t->arguments->scope, text, out);
+    else if (!err)
         wk_buf_add_str(out, text);
     wk_api_ignore(TRITONSERVER_MetricsDelete(snapshot));
     return err;
@@ -225,6 +252,7 @@ static const struct {
     [WK_OP_MODEL_LOAD] = {WK_API_MODEL_REPOSITORY, ON_LOADER, "load", .run = model_load},
     [WK_OP_MODEL_UNLOAD] = {WK_API_MODEL_REPOSITORY, ON_LOADER, "unload", .run = model_unload},
     [WK_OP_SERVER_STATUS] = {WK_API_MODEL_REPOSITORY, ON_PROBER, .run = server_status},
+    [WK_OP_V1_STATUS] = {.group = WK_API_MODEL_CONFIG, .venue = ON_CLERK},
     [WK_OP_INFER] = {.group = WK_API_INFERENCE, .new_work = "inference"},
     [WK_OP_GENERATE] = {.group = WK_API_INFERENCE, .new_work = "inference"},
     [WK_OP_GENERATE_STREAM] = {.group = WK_API_INFERENCE, .new_work = "inference"},
@@ -249,6 +277,87 @@ const wk_restriction *wk_operation_restriction(const wk_restrictions *restrictio
     return restrictions ? wk_restrictions_find(restrictions, operations[operation].group) : NULL;
 }
 
+/* What an operation means for a key that is limited to some models. */
+typedef enum {
+    OF_SERVER,    /* refused, since it bears on every model */
+    OF_NO_MODEL,  /* allowed */
+    OF_ONE_MODEL, /* it must name one of them */
+    OF_MODELS,    /* the same; or it names none, and the answer has only those */
+} reach;
+
+#define ANY_ROLE (WK_ROLE_INFER | WK_ROLE_READ | WK_ROLE_MANAGE)
+
+/* What each operation asks of an API key. One that has no row is refused to all. */
+static const struct {
+    unsigned roles; /* any one of these */
+    reach reach;
+    bool is_open;
+} rules[WK_OP_COUNT] = {
+    [WK_OP_SERVER_LIVE] = {.is_open = true},
+    [WK_OP_SERVER_READY] = {.is_open = true},
+    [WK_OP_MODEL_READY] = {ANY_ROLE, .reach = OF_ONE_MODEL},
+    [WK_OP_SERVER_METADATA] = {ANY_ROLE, .reach = OF_NO_MODEL},
+    [WK_OP_MODEL_METADATA] = {ANY_ROLE, .reach = OF_ONE_MODEL},
+    [WK_OP_MODEL_CONFIG] = {ANY_ROLE, .reach = OF_ONE_MODEL},
+    [WK_OP_MODEL_STATISTICS] = {WK_ROLE_READ, .reach = OF_MODELS},
+    [WK_OP_REQUEST_STATISTICS] = {WK_ROLE_READ, .reach = OF_ONE_MODEL},
+    [WK_OP_REPOSITORY_INDEX] = {WK_ROLE_READ, .reach = OF_MODELS},
+    [WK_OP_MODEL_LOAD] = {WK_ROLE_MANAGE, .reach = OF_ONE_MODEL},
+    [WK_OP_MODEL_UNLOAD] = {WK_ROLE_MANAGE, .reach = OF_ONE_MODEL},
+    [WK_OP_SERVER_STATUS] = {WK_ROLE_READ, .reach = OF_MODELS},
+    [WK_OP_V1_STATUS] = {ANY_ROLE, .reach = OF_MODELS},
+    [WK_OP_INFER] = {WK_ROLE_INFER, .reach = OF_ONE_MODEL},
+    [WK_OP_GENERATE] = {WK_ROLE_INFER, .reach = OF_ONE_MODEL},
+    [WK_OP_GENERATE_STREAM] = {WK_ROLE_INFER, .reach = OF_ONE_MODEL},
+    [WK_OP_SHARED_MEMORY_STATUS] = {WK_ROLE_READ, .reach = OF_SERVER},
+    [WK_OP_SHARED_MEMORY_REGISTER] = {WK_ROLE_MANAGE, .reach = OF_SERVER},
+    [WK_OP_SHARED_MEMORY_UNREGISTER] = {WK_ROLE_MANAGE, .reach = OF_SERVER},
+    [WK_OP_CUDA_MEMORY_STATUS] = {WK_ROLE_READ, .reach = OF_SERVER},
+    [WK_OP_CUDA_MEMORY_REGISTER] = {WK_ROLE_MANAGE, .reach = OF_SERVER},
+    [WK_OP_CUDA_MEMORY_UNREGISTER] = {WK_ROLE_MANAGE, .reach = OF_SERVER},
+    [WK_OP_TRACE_SETTINGS] = {WK_ROLE_READ, .reach = OF_ONE_MODEL},
+    [WK_OP_LOG_SETTINGS] = {WK_ROLE_READ, .reach = OF_SERVER},
+    [WK_OP_METRICS] = {WK_ROLE_READ, .reach = OF_MODELS},
+};
+
+/* The answer is the same whether or not the model exists. */
+static wk_error *check_reach(reach kind, wk_scope scope, const wk_str *model)
+{
+    if (!wk_scope_is_limited(scope) || kind == OF_NO_MODEL)
+        return NULL;
+    if (kind == OF_SERVER || (kind == OF_ONE_MODEL && model && !model->len))
+        return wk_errorf(WK_FORBIDDEN, "the API key is limited to some models, and this request "
+                                       "is not for one of them");
+    if (!model || !model->len || wk_scope_has(scope, *model))
+        return NULL;
+    return wk_errorf(WK_FORBIDDEN, "the API key is not for the model '%.*s'", WK_STR_ARG(*model));
+}
+
+wk_error *wk_operation_permit(const wk_frontend *frontend, wk_operation operation, wk_claim claim,
+                              wk_scope *scope)
+{
+    if (scope)
+        *scope = (wk_scope){0};
+    if (!frontend->keys || rules[operation].is_open)
+        return NULL;
+    const wk_grant *grant;
+    WK_TRY(wk_keys_find(frontend->keys, claim.authorization, &grant));
+    unsigned roles = claim.changes ? WK_ROLE_MANAGE : rules[operation].roles;
+    if (!(grant->roles & roles))
+        return wk_errorf(WK_FORBIDDEN, "this request needs an API key with the role '%s'",
+                         roles & WK_ROLE_INFER  ? "infer"
+                         : roles & WK_ROLE_READ ? "read"
+                                                : "manage");
+    if (scope)
+        *scope = grant->scope;
+    return check_reach(rules[operation].reach, grant->scope, claim.model);
+}
+
+bool wk_operation_is_open(wk_operation operation)
+{
+    return rules[operation].is_open;
+}
+
 wk_error *wk_operation_admit(const wk_frontend *frontend, wk_operation operation)
 {
     const char *work = operations[operation].new_work;
@@ -270,6 +379,8 @@ wk_workers *wk_operation_workers(const wk_frontend *frontend, wk_operation opera
         job->is_long = operation == WK_OP_MODEL_LOAD;
         return frontend->loaders;
     case ON_CLERK:
+        if (operation == WK_OP_V1_STATUS) /* it reads the index, and so waits as that does */
+            operation = WK_OP_REPOSITORY_INDEX;
         job->key = wk_str_of(wk_api_group_name(operations[operation].group));
         return frontend->clerks;
     case ON_PROBER:

@@ -5,6 +5,7 @@
 #include "base/buf.h"
 #include "frontend/arguments.h"
 #include "frontend/frontend.h"
+#include "frontend/keys.h"
 
 typedef enum {
     WK_OP_SERVER_LIVE,
@@ -19,6 +20,7 @@ typedef enum {
     WK_OP_MODEL_LOAD,
     WK_OP_MODEL_UNLOAD,
     WK_OP_SERVER_STATUS,
+    WK_OP_V1_STATUS, /* made of several others */
     WK_OP_INFER,
     WK_OP_GENERATE,
     WK_OP_GENERATE_STREAM,
@@ -37,6 +39,23 @@ typedef enum {
 /* What a caller of the operation must show, or NULL. restrictions may be NULL. */
 const wk_restriction *wk_operation_restriction(const wk_restrictions *restrictions,
                                                wk_operation operation);
+
+/* Who asks, and for what, as far as that is known yet. */
+typedef struct {
+    wk_str authorization; /* the value of that header; its ptr is NULL if there is none */
+    const wk_str *model;  /* NULL until it is known */
+    bool changes;         /* it brings new trace or log settings */
+} wk_claim;
+
+/* Thread: a loop's. The one check of API keys, which gives WK_UNAUTHENTICATED or WK_FORBIDDEN. A
+ * protocol makes it when a request's head is in, so as to keep no body in vain; wk_errand_start and
+ * wk_call_permit make it again on the whole request. scope may be NULL, and *scope is borrowed
+ * until the loop's current callback returns. */
+WK_NODISCARD wk_error *wk_operation_permit(const wk_frontend *frontend, wk_operation operation,
+                                           wk_claim claim, wk_scope *scope);
+
+/* Whether the operation is one of the probes, for which no key is asked. */
+bool wk_operation_is_open(wk_operation operation);
 
 /* Every request passes here before any work is done for it; a stream does so for each message.
  * While the server drains it refuses loads and unloads, and inference unless a sequence is live:

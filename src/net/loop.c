@@ -458,6 +458,17 @@ void wk_loops_free(wk_loops *loops)
     free(loops);
 }
 
+static void do_nothing(void *unused)
+{
+    (void)unused;
+}
+
+void wk_loops_await_callbacks(wk_loops *loops)
+{
+    for (unsigned i = 0; i < loops->count; i++)
+        wk_loop_call(loops->at[i], do_nothing, NULL);
+}
+
 unsigned wk_loops_count(const wk_loops *loops)
 {
     return loops->count;

@@ -45,6 +45,10 @@ void wk_loops_stop(wk_loops *loops);
 /* Stops the loops if need be. Every wk_loop_post must have returned. Accepts NULL. */
 void wk_loops_free(wk_loops *loops);
 
+/* Returns once each loop has left the callback that it was in. What loops only borrow for one
+ * callback can thus be replaced and then freed, with no lock on their side. */
+void wk_loops_await_callbacks(wk_loops *loops);
+
 /* Thread: any. */
 unsigned wk_loops_count(const wk_loops *loops);
 wk_loop *wk_loops_at(const wk_loops *loops, unsigned index);

@@ -16,7 +16,7 @@ static const struct {
     wk_error *(*make)(const wk_v1_control *control, wk_arena *arena, wk_message **out);
 } actions[] = {
     [WK_V1_INFER] = {.operation = WK_OP_INFER},
-    [WK_V1_STATUS] = {WK_OP_MODEL_CONFIG, WK_V1_COUNT_STATUS, describe, wk_v1_server_status},
+    [WK_V1_STATUS] = {WK_OP_V1_STATUS, WK_V1_COUNT_STATUS, describe, wk_v1_server_status},
     [WK_V1_LIVE] = {WK_OP_SERVER_LIVE, .counter = WK_V1_COUNT_HEALTH},
     [WK_V1_READY] = {WK_OP_SERVER_READY, .counter = WK_V1_COUNT_HEALTH},
     [WK_V1_LOAD] = {WK_OP_MODEL_LOAD, .counter = WK_V1_COUNT_MODEL_CONTROL},
@@ -82,9 +82,16 @@ wk_operation wk_v1_operation(wk_v1_action action)
     return actions[action].operation;
 }
 
-static bool allows(const wk_frontend *frontend, wk_v1_gate gate, wk_operation operation)
+static wk_error *check(const wk_v1_control *control, wk_v1_gate gate, wk_operation operation)
 {
-    wk_error *err = gate.check(frontend, gate.caller, operation);
+    const wk_frontend *frontend = control->errand.frontend;
+    WK_TRY(wk_operation_permit(frontend, operation, control->errand.claim, NULL));
+    return gate.check(frontend, gate.caller, operation);
+}
+
+static bool allows(const wk_v1_control *control, wk_v1_gate gate, wk_operation operation)
+{
+    wk_error *err = check(control, gate, operation);
     bool is_allowed = !err;
     wk_error_free(err);
     return is_allowed;
@@ -94,24 +101,20 @@ static bool allows(const wk_frontend *frontend, wk_v1_gate gate, wk_operation op
  * call it, so it leaves out the two parts that they can do without, rather than refuse them. */
 wk_error *wk_v1_control_admit(wk_v1_control *control, wk_v1_gate gate)
 {
-    const wk_frontend *frontend = control->errand.frontend;
-    WK_TRY(gate.check(frontend, gate.caller, wk_v1_operation(control->action)));
+    WK_TRY(check(control, gate, wk_v1_operation(control->action)));
     if (control->action != WK_V1_STATUS)
         return NULL;
-    WK_TRY(gate.check(frontend, gate.caller, WK_OP_SERVER_METADATA));
+    WK_TRY(check(control, gate, WK_OP_SERVER_METADATA));
     if (!control->errand.arguments.query.model.len)
-        WK_TRY(gate.check(frontend, gate.caller, WK_OP_REPOSITORY_INDEX));
-    control->shows_statistics = allows(frontend, gate, WK_OP_REQUEST_STATISTICS);
-    control->shows_repository = allows(frontend, gate, WK_OP_REPOSITORY_INDEX);
+        WK_TRY(check(control, gate, WK_OP_REPOSITORY_INDEX));
+    control->shows_statistics = allows(control, gate, WK_OP_REQUEST_STATISTICS);
+    control->shows_repository = allows(control, gate, WK_OP_REPOSITORY_INDEX);
     return NULL;
 }
 
 void wk_v1_control_start(wk_v1_control *control, wk_loop *loop)
 {
-    /* A status reads the index, and so runs where that does. */
-    bool is_status = control->action == WK_V1_STATUS;
-    control->errand.operation =
-        is_status ? WK_OP_REPOSITORY_INDEX : wk_v1_operation(control->action);
+    control->errand.operation = wk_v1_operation(control->action);
     control->errand.run = actions[control->action].run;
     wk_errand_start(&control->errand, loop);
 }

@@ -36,7 +36,7 @@ typedef struct {
 } wk_v1_gate;
 
 /* Lives inside its owner, which zeroes it and sets action, form and the errand's frontend,
- * arguments and done. The answer of a health check is empty if it holds. */
+ * claim, arguments and done. The answer of a health check is empty if it holds. */
 typedef struct {
     wk_errand errand;
     wk_v1_action action;
@@ -50,7 +50,7 @@ typedef struct {
 /* The operation whose access rules the action has. A status has further ones. */
 wk_operation wk_v1_operation(wk_v1_action action);
 
-/* Checks the caller's secrets, once the action and the model are known. */
+/* Checks the caller's key and secrets, once the action and the model are known. */
 WK_NODISCARD wk_error *wk_v1_control_admit(wk_v1_control *control, wk_v1_gate gate);
 
 /* Thread: the loop's. As wk_errand_start. */

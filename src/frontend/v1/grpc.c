@@ -3,6 +3,7 @@
 
 #include "base/clock.h"
 #include "base/proto_wire.h"
+#include "frontend/access.h"
 #include "frontend/grpc_methods.h"
 #include "frontend/v1/control.h"
 #include "net/body.h"
@@ -143,6 +144,10 @@ typedef struct {
 /* Takes err. */
 static void fail(wk_grpc_call *rpc, wk_error *err)
 {
+    if (wk_error_is_denial(err)) {
+        wk_grpc_fail(rpc, err);
+        return;
+    }
     wk_v1_grpc_send_failure(rpc, err, NULL);
     wk_grpc_finish(rpc, WK_GRPC_OK, WK_STR(""));
 }
@@ -216,13 +221,14 @@ static void start_errand(wk_grpc_call *rpc, wk_grpc_message message)
         fail(rpc, wk_error_no_memory());
         return;
     }
-    *call = (control_call){
-        .control = {.errand = {.frontend = wk_grpc_frontend_of(rpc), .done = on_done},
-                    .action = called->action,
-                    .form = WK_V1_ANSWER_GRPC},
-        .rpc = rpc,
-        .body = message.body,
-        .start_ns = wk_now_ns()};
+    *call = (control_call){.control = {.errand = {.frontend = wk_grpc_frontend_of(rpc),
+                                                  .claim = wk_grpc_claim(rpc),
+                                                  .done = on_done},
+                                       .action = called->action,
+                                       .form = WK_V1_ANSWER_GRPC},
+                           .rpc = rpc,
+                           .body = message.body,
+                           .start_ns = wk_now_ns()};
     rpc->events = &events;
     rpc->user = call;
     wk_error *err = prepare(call, called, message.data);
@@ -257,7 +263,9 @@ bool wk_v1_grpc_open(wk_grpc_call *rpc)
         return false;
     const wk_grpc_frontend *grpc = rpc->context;
     wk_operation operation = wk_v1_operation(called->action);
-    wk_error *err = wk_grpc_check_secret(grpc->frontend, rpc, operation);
+    wk_error *err = wk_grpc_permit(rpc, operation, NULL);
+    if (!err)
+        err = wk_grpc_check_secret(grpc->frontend, rpc, operation);
     if (!err && called->open)
         err = wk_operation_admit(grpc->frontend, operation);
     if (err && called->open == wk_grpc_stream_open_v1) {

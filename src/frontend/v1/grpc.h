@@ -1,5 +1,5 @@
-/* grpc.h: Triton 1's API over gRPC. A failure travels in a response, and the call ends with OK.
- * Thread: the call's loop. */
+/* grpc.h: Triton 1's API over gRPC. A failure travels in a response, and the call ends with OK,
+ * unless its API key is refused. Thread: the call's loop. */
 #pragma once
 
 #include "frontend/v1/infer.h"

@@ -3,6 +3,7 @@
 
 #include "base/clock.h"
 #include "base/percent.h"
+#include "frontend/access.h"
 #include "frontend/http_infer.h"
 #include "frontend/http_route.h"
 
@@ -23,7 +24,10 @@ wk_error *wk_v1_status_header(const wk_v1_exchange *self, const wk_error *err, w
 
 void wk_v1_http_fail(const wk_v1_exchange *self, int status, wk_error *err, uint64_t id)
 {
-    wk_header headers[2] = {[1] = {WK_STR("NV-InferResponse"), WK_STR("")}};
+    wk_header headers[3] = {[1] = {WK_STR("NV-InferResponse"), WK_STR("")}};
+    size_t count = self->action == WK_V1_INFER ? 2 : 1;
+    if (wk_error_is_denial(err))
+        status = wk_denial_http_status(err);
     wk_error *unwritten = wk_v1_status_header(self, err, &headers[0]);
     if (unwritten)
         headers[0].value = WK_STR("code: UNAVAILABLE msg: \"out of memory\"");
@@ -33,10 +37,10 @@ void wk_v1_http_fail(const wk_v1_exchange *self, int status, wk_error *err, uint
     char text[sizeof "id: " + WK_DECIMAL_MAX] = "id: ";
     if (id)
         headers[1].value = (wk_str){text, (size_t)(wk_print_u64(text + strlen(text), id) - text)};
+    if (status == 401)
+        headers[count++] = WK_HTTP_CHALLENGE;
     wk_exchange_reply(self->exchange,
-                      &(wk_reply){.status = status,
-                                  .headers = headers,
-                                  .header_count = self->action == WK_V1_INFER ? 2 : 1});
+                      &(wk_reply){.status = status, .headers = headers, .header_count = count});
 }
 
 static void on_done(wk_errand *errand, wk_error *err, wk_str answer)
@@ -87,13 +91,15 @@ static wk_error *admit_control(const wk_v1_exchange *base, const wk_arguments *a
     control_exchange *self = wk_arena_alloc(&exchange->arena, sizeof *self);
     if (!self)
         return wk_error_no_memory();
-    *self = (control_exchange){.base = *base,
-                               .control = {.errand = {.frontend = base->frontend,
-                                                      .arguments = *arguments,
-                                                      .done = on_done},
-                                           .action = base->action,
-                                           .form = answer_form(exchange, base->action)},
-                               .start_ns = wk_now_ns()};
+    *self =
+        (control_exchange){.base = *base,
+                           .control = {.errand = {.frontend = base->frontend,
+                                                  .claim = wk_http_claim(base->frontend, exchange),
+                                                  .arguments = *arguments,
+                                                  .done = on_done},
+                                       .action = base->action,
+                                       .form = answer_form(exchange, base->action)},
+                           .start_ns = wk_now_ns()};
     wk_arguments *own = &self->control.errand.arguments;
     if (!wk_percent_decode(&exchange->arena, &own->query.place) ||
         !wk_percent_decode(&exchange->arena, &own->key))
@@ -115,6 +121,9 @@ static wk_error *admit(wk_v1_exchange *self, int *status)
         return wk_errorf(WK_INVALID_ARG, "the v1 API has no route '%.*s'",
                          WK_STR_ARG(exchange->path));
     wk_operation operation = wk_v1_operation(self->action);
+    if (!wk_percent_decode(&exchange->arena, &arguments.query.model))
+        return wk_error_no_memory();
+    WK_TRY(wk_http_permit(self->frontend, exchange, operation, arguments.query.model));
     wk_error *err = check_secret(self->frontend, exchange, operation);
     if (err) {
         *status = 403;
@@ -126,8 +135,6 @@ static wk_error *admit(wk_v1_exchange *self, int *status)
                          method == WK_METHOD_GET ? "GET" : "POST", WK_STR_ARG(exchange->method));
     }
     WK_TRY(wk_operation_admit(self->frontend, operation));
-    if (!wk_percent_decode(&exchange->arena, &arguments.query.model))
-        return wk_error_no_memory();
     return self->action == WK_V1_INFER ? wk_v1_http_infer_head(self, &arguments.query)
                                        : admit_control(self, &arguments, status);
 }

@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "bridge/library.h"
 #include "config/message_json.h"
+#include "frontend/keys.h"
 
 #include "grpc_service.pb-c.h"
 
@@ -63,6 +64,8 @@ static WK_COLD void put_failure(wk_v1_writer *w, const wk_error *err)
     };
     /* A backend may make an error with any number for a code. */
     size_t code = (unsigned)err->code < WK_COUNT_OF(codes) ? err->code : WK_UNKNOWN;
+    if (wk_error_is_denial(err))
+        code = WK_UNAVAILABLE; /* as for a missing secret: this API has no better one */
     wk_v1_put_word(w, WK_V1_KEY("code", 1), codes[code].number, wk_str_of(codes[code].name));
 
     wk_str message = wk_str_of(err->message);

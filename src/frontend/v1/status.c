@@ -66,8 +66,9 @@ static wk_error *ask_for_rows(const builder *b, wk_operation operation, bool rea
                               json_t **rows)
 {
     wk_buf json = {0};
-    wk_error *err = wk_operation_run(b->control->errand.frontend, operation,
-                                     &(wk_arguments){.ready_only = ready_only}, &json);
+    const wk_errand *errand = &b->control->errand;
+    wk_arguments arguments = {.scope = errand->arguments.scope, .ready_only = ready_only};
+    wk_error *err = wk_operation_run(errand->frontend, operation, &arguments, &json);
     if (!err)
         err = wk_json_parse(wk_buf_str(&json), rows);
     wk_buf_fini(&json);
@@ -198,7 +199,8 @@ wk_error *wk_v1_server_status(const wk_v1_control *control, wk_arena *arena, wk_
                wk_frontend_is_draining(frontend)
                    ? NVIDIA__INFERENCESERVER__SERVER_READY_STATE__SERVER_EXITING
                    : NVIDIA__INFERENCESERVER__SERVER_READY_STATE__SERVER_READY);
-    if (!wanted.len && control->shows_statistics)
+    if (!wanted.len && control->shows_statistics &&
+        !wk_scope_is_limited(control->errand.arguments.scope))
         add_counters(&b, status, frontend->v1);
     return b.failed ? wk_error_no_memory() : NULL;
 }
