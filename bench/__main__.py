@@ -9,11 +9,12 @@ import re
 import shutil
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 import onnxruntime
 
-from bench import chart, report
+from bench import chart, record, report
 from bench.rig import Rig
 from bench.workloads import USUAL, WORKLOADS, Workload
 from examples.quickstart import hub
@@ -22,6 +23,7 @@ from scripts.peers.triton import TritonMissingError
 from scripts.shell import ROOT, SetupError, say
 
 MAX_SECONDS = 300
+ROUNDS_FOR_ALL = 3  # after these, a setting that has clearly lost is not run again
 
 
 def parse_options() -> argparse.Namespace:
@@ -32,7 +34,15 @@ def parse_options() -> argparse.Namespace:
     add("--rounds", type=int, default=7, help="turns that each side gets (default: 7)")
     add("--seconds", type=float, default=1, help="the measured time of a turn (default: 1)")
     add("--triton-backends", type=Path, metavar="DIR", help="holds onnxruntime/ (default: whelk's)")
-    add("--output", type=Path, metavar="DIR", help="for the table and chart (default: build/bench)")
+    add("--output", type=Path, metavar="DIR", help="for the results (default: build/bench)")
+    add(
+        "--from",
+        dest="sources",
+        type=Path,
+        action="append",
+        metavar="FILE",
+        help="draws an earlier results.json, and measures nothing; a later file's row wins",
+    )
     add("--build", type=Path, metavar="DIR", default=ROOT / "build", help="set by make")
     add("--triton-env", type=Path, metavar="DIR", required=True, help="set by make")
     add("--pyarrow-python", type=Path, metavar="FILE", default=sys.executable, help="set by make")
@@ -43,6 +53,7 @@ def parse_options() -> argparse.Namespace:
             parser.error(f"there is no row '{row}'; the rows are {' '.join(WORKLOADS)}")
     if options.rounds < 1 or not 0 < options.seconds <= MAX_SECONDS:
         parser.error(f"--rounds must be positive, and --seconds above 0 and at most {MAX_SECONDS}")
+    options.output = options.output or options.build / "bench"
     return options
 
 
@@ -68,21 +79,23 @@ def choose_cpus() -> tuple[int, int]:
 
 def measure(workload: Workload, rig: Rig, rounds: int) -> report.Result:
     """Sides take turns, in an order that reverses each round, so drift hits them alike."""
-    turns = [
-        (trial, report.Series(trial.side, trial.setting, []))
-        for trial in workload.measure.trials(rig)
-    ]
-    for index in range(rounds):
-        for trial, series in turns[:: -1 if index % 2 else 1]:
-            series.figures.append(trial.run())
-        latest = (
-            f"{series.name}: {report.number(series.figures[-1].value)}" for _, series in turns
-        )
-        print(f"    {index + 1}/{rounds}  {'; '.join(latest)}", flush=True)
+    with rig.row:
+        turns = [
+            (trial, report.Series(trial.side, trial.setting, []))
+            for trial in workload.measure.trials(rig)
+        ]
+        for index in range(rounds):
+            if index == ROUNDS_FOR_ALL:
+                left = report.Result(workload, [series for _, series in turns]).contenders()
+                turns = [(trial, series) for trial, series in turns if series in left]
+            for trial, series in turns[:: -1 if index % 2 else 1]:
+                series.figures.append(trial.run())
+            latest = (f"{s.name}: {report.number(s.figures[-1].value)}" for _, s in turns)
+            print(f"    {index + 1}/{rounds}  {'; '.join(latest)}", flush=True)
     return report.Result(workload, [series for _, series in turns])
 
 
-def caption(options: argparse.Namespace) -> list[str]:
+def caption(options: argparse.Namespace, row: str) -> list[str]:
     names = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     processor = names[0] if names else platform.machine()
     backend = "its own" if options.triton_backends else "whelk's"
@@ -90,19 +103,22 @@ def caption(options: argparse.Namespace) -> list[str]:
     engine = library.name.removeprefix("libonnxruntime.so.")
     lines = [
         f"Each server on one core of {processor}, with ONNX Runtime {engine}.",
-        f"Triton 2.51 with {backend} ONNX backend. "
+        f"Triton 2.51 with {backend} ONNX backend.",
         f"Median and range of {options.rounds} x {options.seconds:g} s; every reply checked.",
     ]
-    if any(row.startswith("perf-") for row in options.rows or USUAL):
+    if row.startswith("perf-"):
         lines.append("In the rows of perf_client, only each reply's status is checked.")
-    if any(row.startswith("forest-") for row in options.rows or USUAL):
+    if row.startswith("forest-"):
         lines.append("A forest's answers are checked before and after the timed calls.")
+    if row.startswith(("two-threads", "together")):
+        lines.append("Two threads, and two models together, have both cores.")
     if onnxruntime.__version__ != engine:
         lines.append(f"The bare engine is another version, {onnxruntime.__version__}.")
     return lines
 
 
-def run(options: argparse.Namespace, scratch: Path) -> None:
+def run(options: argparse.Namespace, scratch: Path) -> tuple[dict[str, record.Row], list[str]]:
+    """The rows that were measured, and those that failed."""
     server_cpu, load_cpu = choose_cpus()
     os.sched_setaffinity(0, {load_cpu})
     rig = Rig(
@@ -116,18 +132,35 @@ def run(options: argparse.Namespace, scratch: Path) -> None:
         scratch=scratch,
         pyarrow_python=options.pyarrow_python.absolute(),
     )
-    results = []
+    rows, failed = {}, []
     for row in options.rows or USUAL:
-        say(f"{WORKLOADS[row].title} ({WORKLOADS[row].measure.unit})")
+        workload, started = WORKLOADS[row], time.monotonic()
+        say(f"{workload.title} ({workload.measure.unit})")
         try:
-            results.append(measure(WORKLOADS[row], rig, options.rounds))
+            rows[row] = record.Row(measure(workload, rig, options.rounds), caption(options, row))
         except hub.HubError as error:
             say(f"Left out, since the Hugging Face hub cannot be reached ({error})")
+        except SetupError as error:
+            print(f"error: {error}", file=sys.stderr)
+            failed.append(row)
+        else:
+            print(f"    in {time.monotonic() - started:.0f} s")
+            record.write(options.output / "results.json", rows)  # an interrupted run keeps these
+    return rows, failed
 
-    notes = caption(options)
+
+def recall(options: argparse.Namespace) -> dict[str, record.Row]:
+    rows = record.read(options.sources)
+    missing = [row for row in options.rows if row not in rows]
+    if missing:
+        raise SetupError(f"the results have no row {' '.join(missing)}")
+    return {row: rows[row] for row in options.rows or rows}
+
+
+def draw(rows: dict[str, record.Row], output: Path) -> None:
+    results = [row.result for row in rows.values()]
+    notes = list(dict.fromkeys(line for row in rows.values() for line in row.caption))
     text = "\n".join([report.table(results), "", *notes, ""])
-    output = options.output or options.build / "bench"
-    output.mkdir(parents=True, exist_ok=True)
     (output / "results.md").write_text(text)
     (output / "chart.svg").write_text(chart.svg(results, notes))
     print(f"\n{text}")
@@ -138,8 +171,12 @@ def main() -> int:
     options = parse_options()
     process.interrupt_on_termination()
     try:
+        options.output.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix="whelk-bench-") as scratch:
-            run(options, Path(scratch))
+            rows, failed = (recall(options), []) if options.sources else run(options, Path(scratch))
+        draw(rows, options.output)
+        if failed:
+            raise SetupError(f"these rows failed, for the reasons above: {' '.join(failed)}")
     except (SetupError, TritonMissingError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
         return 1

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from bench.measures import WHELK, Figure, Trial, on_server_cpu
+from bench.measures import WHELK, Figure, Trial
 from bench.rig import WARMUP_SHARE, Rig
 from scripts import engines, pypi
 from scripts.shell import SetupError
@@ -43,7 +43,7 @@ class Prediction:
 
     def _time(self, rig: Rig, side: str) -> Figure:
         folder, times = trained(rig.scratch), (rig.seconds * WARMUP_SHARE, rig.seconds)
-        with on_server_cpu(rig):
+        with rig.on_cpus():
             return Figure(float(_run(side, folder, rig.build, self.rows, *times).split()[-1]))
 
     def trials(self, rig: Rig) -> Iterator[Trial]:

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
-import os
 import re
 import statistics
 import time
@@ -54,15 +52,6 @@ class Measure(Protocol):
     def trials(self, rig: Rig) -> Iterator[Trial]: ...
 
 
-@contextlib.contextmanager
-def on_server_cpu(rig: Rig) -> Iterator[None]:
-    os.sched_setaffinity(0, {rig.server_cpu})
-    try:
-        yield
-    finally:
-        os.sched_setaffinity(0, {rig.load_cpu})
-
-
 def in_a_loop(rig: Rig, samples: Sequence[Sample], call: Callable[[Tensors], object]) -> Figure:
     """Calls a second, in this process, with the samples' inputs in turn."""
 
@@ -80,7 +69,7 @@ def in_a_loop(rig: Rig, samples: Sequence[Sample], call: Callable[[Tensors], obj
 
 
 def bare_engine(rig: Rig, model: models.Model) -> Figure:
-    with on_server_cpu(rig):
+    with rig.on_cpus():
         return in_a_loop(
             rig, model.samples, functools.partial(models.session(model.file).run, None)
         )

@@ -38,6 +38,7 @@ class Model(NamedTuple):
     samples: list[Sample]
     member: Model | None = None  # if set, this is an ensemble that runs it CHAIN_STEPS times
     tolerance: float = 1e-8  # of an answer, beside a relative one
+    max_batch: int = MAX_BATCH
 
     @property
     def is_python(self) -> bool:
@@ -45,7 +46,7 @@ class Model(NamedTuple):
 
     def write_repository(self, repository: Path, settings: str) -> None:
         """Adds the model to a repository, with `settings` in its config, or its member's."""
-        lines = [f"max_batch_size: {MAX_BATCH}"]
+        lines = [f"max_batch_size: {self.max_batch}"]
         for kind, tensors in zip(("input", "output"), self.samples[0]):
             for name, tensor in tensors.items():
                 data_type = f"TYPE_{np_to_triton_dtype(tensor.dtype)}"
@@ -68,6 +69,10 @@ class Model(NamedTuple):
             (version / "model.onnx").symlink_to(self.file)
             lines += ['backend: "onnxruntime"', settings]
         (version.parent / "config.pbtxt").write_text("\n".join(lines))
+
+
+def parameter(key: str, value: object) -> str:
+    return f'parameters {{ key: "{key}" value {{ string_value: "{value}" }} }}\n'
 
 
 def chain_steps(member: Model) -> Iterator[str]:

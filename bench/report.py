@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import statistics
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from bench.measures import WHELK, Figure
+from bench.measures import MLSERVER, TRITON, WHELK, Figure
 from bench.workloads import Workload
 
 SATURATED = 0.9
+RIVALS = (TRITON, MLSERVER)
+# Ranges of a few turns understate the noise, so medians this close count as level too.
+LEAST_NOISE = 0.03
 
 
 class Series(NamedTuple):
@@ -31,6 +34,15 @@ class Series(NamedTuple):
     def median(self) -> float:
         return statistics.median(self.values)
 
+    def typical(self, read: Callable[[Figure], float | None]) -> float | None:
+        values = [value for value in map(read, self.figures) if value is not None]
+        return statistics.median(values) if values else None
+
+    @property
+    def details(self) -> dict[str, float]:
+        names = self.figures[0].details
+        return {name: statistics.median(f.details[name] for f in self.figures) for name in names}
+
 
 class Result(NamedTuple):
     workload: Workload
@@ -47,6 +59,26 @@ class Result(NamedTuple):
     def ratio(self, peer: str) -> float | None:
         best = self.best()
         return best[WHELK].median / best[peer].median if best[peer].median else None
+
+    def is_behind(self, peer: str) -> bool:
+        """By more than the noise: most of whelk's turns are worse than the peer's worst."""
+        ours, theirs = (self.best()[side] for side in (WHELK, peer))
+        if self.workload.measure.more_is_better:
+            return ours.median < min(theirs.values[0], theirs.median * (1 - LEAST_NOISE))
+        return ours.median > max(theirs.values[-1], theirs.median * (1 + LEAST_NOISE))
+
+    def contenders(self) -> list[Series]:
+        """Without the settings whose best turn is worse than the worst of their side's best."""
+        best, more = self.best(), self.workload.measure.more_is_better
+        return [
+            s
+            for s in self.series
+            if (
+                s.values[-1] >= best[s.side].values[0]
+                if more
+                else s.values[0] <= best[s.side].values[-1]
+            )
+        ]
 
 
 def number(value: float) -> str:
@@ -68,45 +100,72 @@ def _verdict(result: Result, peer: str) -> str:
     )
 
 
+def _own_verdict(result: Result) -> str:
+    limit, figure = result.workload.limit, result.best()[WHELK].median
+    if limit is None:
+        return ""
+    more = result.workload.measure.more_is_better
+    met = figure >= limit if more else figure < limit
+    return f"{'at least' if more else 'under'} {number(limit)}: {'met' if met else 'MISSED'}"
+
+
 def _rows(result: Result) -> Iterator[list[str]]:
     best = result.best()
     whelk = best.pop(WHELK)
     figure = ", ".join(filter(None, [_spread(whelk), whelk.setting]))
     ours = [result.workload.title, result.workload.measure.unit, figure]
-    limit = result.workload.limit
-    if limit is not None:
-        verdict = "met" if whelk.median < limit else "MISSED"
-        yield [*ours, "", "", "", f"under {number(limit)}: {verdict}"]
+    peers = []
     for peer, series in best.items():
         ratio = result.ratio(peer)
         shown = "" if ratio is None else f"{ratio:.2f}x"
-        yield [*ours, series.name, _spread(series), shown, _verdict(result, peer)]
-        ours = [""] * len(ours)
-    for peer in result.workload.targets.keys() - best.keys():
-        yield [*ours, peer, "not run", "", ""]
+        peers.append([series.name, _spread(series), shown, _verdict(result, peer)])
+    peers += [[peer, "not run", "", ""] for peer in result.workload.targets if peer not in best]
+    first, *others = peers or [[""] * 4]
+    first[-1] = "; ".join(filter(None, [_own_verdict(result), first[-1]]))
+    yield [*ours, *first, result.workload.bound]
+    yield from (["", "", "", *peer, ""] for peer in others)
 
 
 def _caveats(result: Result) -> Iterator[str]:
     for side, series in result.best().items():
-        shares = [figure.server_busy for figure in series.figures if figure.server_busy is not None]
-        if shares and statistics.median(shares) < SATURATED:
+        server = series.typical(lambda figure: figure.server_busy)
+        generator = series.typical(lambda figure: figure.generator_busy)
+        if server is not None and server < SATURATED:
             yield (
-                f"{result.workload.title}: {side} had only {statistics.median(shares):.0%} of its "
+                f"{result.workload.title}: {side} had only {server:.0%} of its "
                 "CPU, so the load generator or another program held it back."
             )
-        shares = [f.generator_busy for f in series.figures if f.generator_busy is not None]
-        if shares and statistics.median(shares) > SATURATED:
+        elif generator is not None and generator > SATURATED:
             yield (
                 f"{result.workload.title}: against {side} the load generator used "
-                f"{statistics.median(shares):.0%} of its CPU, so that figure may be its limit."
+                f"{generator:.0%} of its CPU, so that figure may be the generator's limit."
             )
+
+
+def details(series: Series) -> str:
+    return "; ".join(f"{name}: {number(value)}" for name, value in series.details.items())
+
+
+def _standing(results: Sequence[Result]) -> list[str]:
+    met = [(result, peer) for result in results for peer in RIVALS if peer in result.best()]
+    behind = [
+        f"BEHIND {peer} by more than the noise: {result.workload.title}."
+        for result, peer in met
+        if result.is_behind(peer)
+    ]
+    rivals = " or ".join(dict.fromkeys(peer for _, peer in met))
+    return behind or ([f"No row is behind {rivals} by more than the noise."] if met else [])
 
 
 def table(results: Sequence[Result]) -> str:
-    rows = [["Work", "Unit", "whelk", "Peer", "Its figure", "Ratio", "Target"]]
+    rows = [["Work", "Unit", "whelk", "Peer", "Its figure", "Ratio", "Target", "Bound by"]]
     rows += [row for result in results for row in _rows(result)]
     widths = [max(map(len, column)) for column in zip(*rows)]
     rows.insert(1, ["-" * width for width in widths])
     lines = [f"| {' | '.join(map(str.ljust, row, widths))} |" for row in rows]
-    caveats = [caveat for result in results for caveat in _caveats(result)]
-    return "\n".join([*lines, "", *caveats]).rstrip()
+    notes = _standing(results)
+    for result in results:
+        detailed = (series for series in result.best().values() if series.details)
+        notes += (f"{result.workload.title}, {s.name}. {details(s)}." for s in detailed)
+        notes += _caveats(result)
+    return "\n".join([*lines, "", *(f"- {note}" for note in notes)]).rstrip()

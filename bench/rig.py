@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import filecmp
 import json
+import os
 import re
 import shutil
 import subprocess
@@ -12,17 +13,19 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
 from bench import models
 from bench.calls import Traffic
+from bench.models import parameter
 from scripts import process
 from scripts.peers.triton import LOOPBACK, Ports, Triton, free_ports, listen_flags
 from scripts.shell import SetupError
 
 WARMUP_SHARE = 0.25
+CALIBRATION_SHARE = 0.3
 LOG_TAIL = 2000
 BATCHING = "dynamic_batching {}"
 
@@ -30,10 +33,13 @@ BATCHING = "dynamic_batching {}"
 # config would turn dynamic batching on, which is tried separately.
 TRITON_FLAGS = ("--http-thread-count=2", "--disable-auto-complete-config")
 TRITON_INSTANCES = "instance_group { kind: KIND_CPU count: 1 }\n"
-TRITON_ENGINE_THREADS = """\
-parameters { key: "intra_op_thread_count" value { string_value: "1" } }
-parameters { key: "inter_op_thread_count" value { string_value: "1" } }
-"""
+
+
+def triton_engine_threads(count: int) -> str:
+    return parameter("intra_op_thread_count", count) + parameter("inter_op_thread_count", 1)
+
+
+TRITON_ENGINE_THREADS = triton_engine_threads(1)
 
 NGINX_CONFIG = """\
 daemon off;
@@ -81,17 +87,43 @@ class Rig:
     seconds: float
     scratch: Path
     pyarrow_python: Path = Path(sys.executable)  # compiles workflows
+    shares_load_cpu: bool = False  # the server has that CPU as well as its own
+    # Closed when a row ends.
+    row: contextlib.ExitStack = field(default_factory=contextlib.ExitStack)
+
+    def briefly(self) -> Rig:
+        return replace(self, seconds=self.seconds * CALIBRATION_SHARE)
+
+    def with_both_cpus(self) -> Rig:
+        return replace(self, shares_load_cpu=True)
+
+    @contextlib.contextmanager
+    def on_cpus(self) -> Iterator[None]:
+        """Moves this process, and so those that it starts meanwhile, to the server's CPUs."""
+        before = os.sched_getaffinity(0)
+        shared = [self.load_cpu] if self.shares_load_cpu else []
+        os.sched_setaffinity(0, {self.server_cpu, *shared})
+        try:
+            yield
+        finally:
+            os.sched_setaffinity(0, before)
 
     def model(self, name: str) -> models.Model:
         return models.load(name, self.scratch)
 
-    def _folder(self) -> Path:
+    def folder(self) -> Path:
         return Path(tempfile.mkdtemp(dir=self.scratch))
 
     @contextlib.contextmanager
     def _serve(self, command: Sequence[str | Path], ports: Ports, path: str) -> Iterator[Server]:
-        log = self._folder() / "log"
-        with log.open("wb") as output, process.child(command, self.server_cpu, output) as server:
+        log = self.folder() / "log"
+        with contextlib.ExitStack() as stack:
+            output = stack.enter_context(log.open("wb"))
+            if self.shares_load_cpu:
+                with self.on_cpus():
+                    server = stack.enter_context(process.child(command, None, output))
+            else:
+                server = stack.enter_context(process.child(command, self.server_cpu, output))
             started = time.perf_counter()
             try:
                 process.wait_until_served(server, ports.http, path)
@@ -111,7 +143,7 @@ class Rig:
     def _serve_models(
         self, command: Sequence[str | Path], names: Sequence[str], settings: str
     ) -> Iterator[Server]:
-        repository = self._folder()
+        repository = self.folder()
         for name in names:
             self.model(name).write_repository(repository, settings)
         with self.serving(command, repository) as server:
@@ -143,7 +175,7 @@ class Rig:
     def triton_command(self, with_python: bool) -> list[str]:
         triton, backends = Triton(self.triton_env), self.triton_backends
         if with_python:
-            command = triton.server_command_with_python(backends, self._folder() / "backends")
+            command = triton.server_command_with_python(backends, self.folder() / "backends")
         else:
             command = triton.server_command(backends)
         return [*command, *TRITON_FLAGS]
@@ -164,7 +196,7 @@ class Rig:
 
     def nginx(self, reply: bytes) -> contextlib.AbstractContextManager[Server]:
         """Answers every request with `reply`, which is JSON."""
-        folder, ports = self._folder(), free_ports()
+        folder, ports = self.folder(), free_ports()
         quoted = reply.decode().replace("\\", "\\\\").replace('"', '\\"')
         config = folder / "nginx.conf"
         config.write_text(NGINX_CONFIG.format(address=f"{LOOPBACK}:{ports.http}", reply=quoted))
@@ -173,7 +205,7 @@ class Rig:
 
     def sink(self, reply: bytes) -> contextlib.AbstractContextManager[Server]:
         """Only has the kernel copy each request, and answers with `reply`."""
-        file, ports = self._folder() / "reply", free_ports()
+        file, ports = self.folder() / "reply", free_ports()
         file.write_bytes(reply)
         return self._serve([self.build / "bench" / "sink", str(ports.http), file], ports, "/")
 
@@ -185,7 +217,7 @@ class Rig:
 
         The flags are those of bench/load.
         """
-        folder, files = self._folder(), []
+        folder, files = self.folder(), []
         for index, exchange in enumerate(traffic.exchanges):
             for part, content in exchange._asdict().items():
                 files.append(folder / f"{part}{index}")

@@ -125,7 +125,7 @@ class Preprocessing:
             return Figure(float(1e9 * images / nanoseconds))
 
     def _pillow(self, rig: Rig, draft: bool) -> Figure:
-        with measures.on_server_cpu(rig):
+        with rig.on_cpus():
             convert = functools.partial(with_pillow, draft=draft)
             return measures.in_a_loop(rig, photos(self.size), convert)
 

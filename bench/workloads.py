@@ -4,7 +4,16 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from bench import forests, generators, in_process, measures, merlin, pipeline, walkthrough
+from bench import (
+    forests,
+    generators,
+    in_process,
+    measures,
+    merlin,
+    open_loop,
+    pipeline,
+    walkthrough,
+)
 from bench.measures import ENGINE, KERNEL, NGINX, TRITON, Cost, Measure, Throughput
 
 
@@ -13,8 +22,9 @@ class Workload(NamedTuple):
     measure: Measure
     # For a peer, the least ratio of whelk's figure to its own; the greatest, where less is better.
     targets: dict[str, float]
-    limit: float | None = None  # for whelk's own figure, in a row without peers
+    limit: float | None = None  # the same for whelk's own figure
     only_by_name: bool = False
+    bound: str = ""  # what keeps whelk's figure from being better
 
 
 def _at_scale(scale: int, only_by_name: bool = False) -> dict[str, Workload]:
@@ -80,6 +90,21 @@ WORKLOADS = {
     "blocking": Workload("add_sub in process, WHELK_Infer", in_process.Blocking(), {}),
     "blocking-cost": Workload(
         "The same, beyond the engine's run", in_process.BlockingCost(), {}, limit=3
+    ),
+    "two-threads": Workload(
+        "Two threads in process, WHELK_Infer", in_process.TwoThreads("blocking"), {}, limit=1.8
+    ),
+    "two-threads-turns": Workload(
+        "Two threads in process, in turns", in_process.TwoThreads("turns"), {}, limit=1.8
+    ),
+    "p99": Workload(
+        "mlp at half of Triton's top rate, p99", open_loop.Tail("mlp"), {TRITON: 1 / 3}
+    ),
+    "overload": Workload(
+        "Answers in time at twice the capacity",
+        open_loop.Overload("brisk", goal_ms=50),
+        {},
+        limit=90,
     ),
     "single": Workload(
         "add_sub, JSON, one caller",

@@ -1,19 +1,29 @@
 /* caller.h: the ways to call add_sub in process. Each failure ends the program. */
 #pragma once
 
+#include <stdalign.h>
 #include <stdint.h>
 
 #define WIDTH 16
 
-/* INPUT0 and INPUT1, and then OUTPUT0 and OUTPUT1. */
-extern int32_t tensors[4][WIDTH];
 extern const char *const names[4];
 extern const int64_t shape[2];
 
-/* Each sets up from its arguments, and returns the function that makes one call. */
-typedef void call_once(void);
-call_once *through_tritons_api(const char *repository, const char *backends);
-call_once *through_whelk_infer(const char *repository, const char *backends);
-call_once *through_the_engine(const char *model_file, const char *library);
+/* What one thread calls with. No two share a cache line, or the pair that is fetched with it. */
+typedef struct {
+    alignas(128) int32_t tensors[4][WIDTH]; /* INPUT0 and INPUT1, and then OUTPUT0 and OUTPUT1 */
+    alignas(16) char state[1024];           /* the way's own */
+} caller;
+
+typedef struct {
+    const char *name;
+    /* Once: with a repository and a folder of backends, or a model's file and the engine's. */
+    void (*start)(const char *models, const char *code);
+    void (*prepare)(caller *self);
+    void (*call)(caller *self);
+} way;
+
+extern const way through_tritons_api, through_whelk_infer, through_turns;
+extern const way through_one_session, through_own_sessions;
 
 _Noreturn void fail(const char *message);

@@ -1,4 +1,5 @@
-/* engine.c: ONNX Runtime alone, on one thread, with every value made once beforehand. */
+/* engine.c: ONNX Runtime alone, on the calling thread, with every value made once beforehand.
+ * Threads share one session, or each has its own. */
 #include "caller.h"
 
 #include "onnxruntime/ort_api.h"
@@ -9,8 +10,14 @@
 #define INT32_ELEMENTS 6
 
 static wk_ort_api api;
-static OrtSession *session;
-static OrtValue *values[4];
+static OrtEnv *env;
+static const char *model_file;
+static OrtSession *shared;
+
+typedef struct {
+    OrtSession *session;
+    OrtValue *values[4];
+} state;
 
 static void must(OrtStatus *status)
 {
@@ -18,10 +25,11 @@ static void must(OrtStatus *status)
         fail(api.GetErrorMessage(status));
 }
 
-static void run(void)
+static void run(caller *self)
 {
-    must(api.Run(session, NULL, names, (const OrtValue *const *)values, 2, names + 2, 2,
-                 values + 2));
+    state *own = (void *)self->state;
+    must(api.Run(own->session, NULL, names, (const OrtValue *const *)own->values, 2, names + 2, 2,
+                 own->values + 2));
 }
 
 static void open_engine(const char *path)
@@ -38,12 +46,20 @@ static void open_engine(const char *path)
     WK_ORT_CALLS(TAKE)
 }
 
-call_once *through_the_engine(const char *model_file, const char *library)
+static OrtSession *new_session(void)
+{
+    OrtSessionOptions *options;
+    OrtSession *session;
+    must(api.CreateSessionOptions(&options));
+    must(api.DisablePerSessionThreads(options));
+    must(api.CreateSession(env, model_file, options, &session));
+    return session;
+}
+
+static void start(const char *file, const char *library)
 {
     OrtThreadingOptions *threads;
-    OrtEnv *env;
-    OrtSessionOptions *options;
-    OrtMemoryInfo *memory;
+    model_file = file;
     open_engine(library);
     must(api.CreateThreadingOptions(&threads));
     must(api.SetGlobalIntraOpNumThreads(threads, 1));
@@ -51,12 +67,24 @@ call_once *through_the_engine(const char *model_file, const char *library)
     must(api.CreateEnvWithCustomLoggerAndGlobalThreadPools(NULL, NULL, WK_ORT_LOG_FATAL, "bench",
                                                            threads, &env));
     must(api.DisableTelemetryEvents(env));
-    must(api.CreateSessionOptions(&options));
-    must(api.DisablePerSessionThreads(options));
-    must(api.CreateSession(env, model_file, options, &session));
+}
+
+static void start_shared(const char *file, const char *library)
+{
+    start(file, library);
+    shared = new_session();
+}
+
+static void prepare(caller *self)
+{
+    state *own = (void *)self->state;
+    OrtMemoryInfo *memory;
+    own->session = shared ? shared : new_session();
     must(api.CreateCpuMemoryInfo(WK_ORT_DEVICE_ALLOCATOR, WK_ORT_DEFAULT_MEMORY, &memory));
     for (int i = 0; i < 4; i++)
-        must(api.CreateTensorWithDataAsOrtValue(memory, tensors[i], sizeof tensors[i], shape, 2,
-                                                INT32_ELEMENTS, &values[i]));
-    return run;
+        must(api.CreateTensorWithDataAsOrtValue(memory, self->tensors[i], sizeof self->tensors[i],
+                                                shape, 2, INT32_ELEMENTS, &own->values[i]));
 }
+
+const way through_one_session = {"engine", start_shared, prepare, run};
+const way through_own_sessions = {"engine-sessions", start, prepare, run};
