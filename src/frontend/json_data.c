@@ -2,11 +2,10 @@
  * Nested arrays are flattened, and only the number of values is compared with the shape. */
 #include "frontend/json_request.h"
 
-#include "base/element.h"
+#include "frontend/json_numbers.h"
+#include "net/limits.h"
 
 #include <inttypes.h>
-
-#define SPECIALISED static inline __attribute__((always_inline))
 
 typedef struct {
     wk_json *json;
@@ -17,101 +16,27 @@ typedef struct {
     size_t size; /* of the strings so far, with their length prefixes */
 } filler;
 
-/* Takes one value or more, and stops just after a value. */
+/* Takes one value. */
 typedef bool value_reader(filler *f);
 
 static bool wrong_value(filler *f);
 
+static size_t max_depth(void)
+{
+    return WK_MIN(wk_limits.nesting, WK_JSON_MAX_DATA_DEPTH);
+}
+
 /* ---- Values ---- */
 
-/* An integer's low bytes come first, so the narrow value is the start of the wide one. */
-SPECIALISED bool store_unsigned(const wk_number *number, char *data, uint64_t index, size_t size)
+static bool take_number(filler *f)
 {
-    uint64_t value;
-    bool fits = wk_number_to_unsigned(number, UINT64_MAX >> (64 - 8 * size), &value);
-    memcpy(data + index * size, &value, size);
-    return fits;
-}
-
-SPECIALISED bool store_signed(const wk_number *number, char *data, uint64_t index, size_t size)
-{
-    int64_t value;
-    bool fits = wk_number_to_signed(number, INT64_MAX >> (64 - 8 * size), &value);
-    memcpy(data + index * size, &value, size);
-    return fits;
-}
-
-SPECIALISED bool store(wk_type type, const wk_number *number, void *data, uint64_t index)
-{
-    switch (type) {
-    case WK_TYPE_UINT8:
-        return store_unsigned(number, data, index, sizeof(uint8_t));
-    case WK_TYPE_UINT16:
-        return store_unsigned(number, data, index, sizeof(uint16_t));
-    case WK_TYPE_UINT32:
-        return store_unsigned(number, data, index, sizeof(uint32_t));
-    case WK_TYPE_UINT64:
-        return store_unsigned(number, data, index, sizeof(uint64_t));
-    case WK_TYPE_INT8:
-        return store_signed(number, data, index, sizeof(int8_t));
-    case WK_TYPE_INT16:
-        return store_signed(number, data, index, sizeof(int16_t));
-    case WK_TYPE_INT32:
-        return store_signed(number, data, index, sizeof(int32_t));
-    case WK_TYPE_INT64:
-        return store_signed(number, data, index, sizeof(int64_t));
-    case WK_TYPE_FP16:
-        return wk_number_to_fp16(number, (uint16_t *)data + index);
-    case WK_TYPE_BF16:
-        return wk_number_to_bf16(number, (uint16_t *)data + index);
-    case WK_TYPE_FP32:
-        return wk_number_to_fp32(number, (uint32_t *)data + index);
-    default:
-        return wk_number_to_fp64(number, (uint64_t *)data + index);
-    }
-}
-
-/* Takes numbers for as long as only "," or ", " lies between them, which is nearly always. */
-SPECIALISED bool take_run(filler *f, wk_type type)
-{
-    const char *p = f->json->at;
-    const char *end = f->json->end;
-    uint64_t count = f->count;
-    bool stored;
-    for (;;) {
-        wk_number number;
-        bool scanned = wk_type_is_signed(type) || wk_type_is_unsigned(type)
-                           ? wk_number_scan_integer(p, end, &number)
-                           : wk_number_scan(p, end, &number);
-        stored = scanned && store(type, &number, f->data, count);
-        if (!stored)
-            break;
-        p += number.text.len;
-        if (++count == f->capacity || end - p < 3 || *p != ',')
-            break;
-        const char *next = p + 1 + (p[1] == ' ');
-        if (!wk_is_digit(*next) && *next != '-')
-            break;
-        p = next;
-    }
-    f->json->at = p;
-    f->count = count;
-    return stored || wrong_value(f);
-}
-
-/* The commonest types get a loop of their own. */
-static bool take_numbers(filler *f)
-{
-    switch (f->input->type) {
-    case WK_TYPE_FP32:
-        return take_run(f, WK_TYPE_FP32);
-    case WK_TYPE_INT32:
-        return take_run(f, WK_TYPE_INT32);
-    case WK_TYPE_INT64:
-        return take_run(f, WK_TYPE_INT64);
-    default:
-        return take_run(f, f->input->type);
-    }
+    wk_json *json = f->json;
+    const char *end = wk_json_store_number(json->at, json->end, f->input->type, f->data, f->count);
+    if (!end)
+        return wrong_value(f);
+    json->at = end;
+    f->count++;
+    return true;
 }
 
 static bool take_bool(filler *f)
@@ -143,19 +68,19 @@ static const struct {
     const char *expected;
 } types[WK_TYPE_COUNT] = {
     [WK_TYPE_BOOL] = {take_bool, "true or false"},
-    [WK_TYPE_UINT8] = {take_numbers, "an integer from 0 to 255"},
-    [WK_TYPE_UINT16] = {take_numbers, "an integer from 0 to 65535"},
-    [WK_TYPE_UINT32] = {take_numbers, "an integer from 0 to 4294967295"},
-    [WK_TYPE_UINT64] = {take_numbers, "an integer from 0 to 18446744073709551615"},
-    [WK_TYPE_INT8] = {take_numbers, "an integer from -128 to 127"},
-    [WK_TYPE_INT16] = {take_numbers, "an integer from -32768 to 32767"},
-    [WK_TYPE_INT32] = {take_numbers, "an integer from -2147483648 to 2147483647"},
-    [WK_TYPE_INT64] = {take_numbers, "an integer from -9223372036854775808 to 9223372036854775807"},
-    [WK_TYPE_FP16] = {take_numbers, "a number from -65504 to 65504"},
-    [WK_TYPE_BF16] = {take_numbers, "a number from -3.39e38 to 3.39e38"},
-    [WK_TYPE_FP32] = {take_numbers, "a number from -3.4028235e38 to 3.4028235e38"},
-    [WK_TYPE_FP64] = {take_numbers, "a number from -1.7976931348623157e308 to "
-                                    "1.7976931348623157e308"},
+    [WK_TYPE_UINT8] = {take_number, "an integer from 0 to 255"},
+    [WK_TYPE_UINT16] = {take_number, "an integer from 0 to 65535"},
+    [WK_TYPE_UINT32] = {take_number, "an integer from 0 to 4294967295"},
+    [WK_TYPE_UINT64] = {take_number, "an integer from 0 to 18446744073709551615"},
+    [WK_TYPE_INT8] = {take_number, "an integer from -128 to 127"},
+    [WK_TYPE_INT16] = {take_number, "an integer from -32768 to 32767"},
+    [WK_TYPE_INT32] = {take_number, "an integer from -2147483648 to 2147483647"},
+    [WK_TYPE_INT64] = {take_number, "an integer from -9223372036854775808 to 9223372036854775807"},
+    [WK_TYPE_FP16] = {take_number, "a number from -65504 to 65504"},
+    [WK_TYPE_BF16] = {take_number, "a number from -3.39e38 to 3.39e38"},
+    [WK_TYPE_FP32] = {take_number, "a number from -3.4028235e38 to 3.4028235e38"},
+    [WK_TYPE_FP64] = {take_number, "a number from -1.7976931348623157e308 to "
+                                   "1.7976931348623157e308"},
     [WK_TYPE_BYTES] = {take_string, "a string"},
 };
 
@@ -190,21 +115,38 @@ WK_COLD static bool too_deep(filler *f)
 {
     return wk_json_fail(f->json, wk_errorf(WK_INVALID_ARG,
                                            "Unable to parse 'data': JSON nesting depth exceeds "
-                                           "maximum allowed limit (%d) in input '%.*s'",
-                                           WK_JSON_MAX_DATA_DEPTH, WK_STR_ARG(f->input->name)));
+                                           "maximum allowed limit (%zu) in input '%.*s'",
+                                           max_depth(), WK_STR_ARG(f->input->name)));
 }
 
 /* ---- Tensors ---- */
+
+/* Takes all numbers but the last, unless something is unusual. Returns how many arrays are open. */
+static size_t take_run(filler *f)
+{
+    wk_json *json = f->json;
+    wk_json_run run = {.start = json->start,
+                       .at = json->at,
+                       .end = json->end,
+                       .type = f->input->type,
+                       .data = f->data,
+                       .capacity = f->capacity,
+                       .max_depth = max_depth()};
+    wk_json_run_take(&run);
+    json->at = run.at;
+    f->count = run.count;
+    return run.depth;
+}
 
 /* Takes the whole of `data`: an array, or one bare value. */
 static bool take_all(filler *f)
 {
     wk_json *json = f->json;
     value_reader *take = types[f->input->type].take;
-    size_t depth = 0;
+    size_t depth = take == take_number ? take_run(f) : 0;
     do {
         bool opens = wk_json_take(json, '[');
-        if (opens && ++depth > WK_JSON_MAX_DATA_DEPTH)
+        if (opens && ++depth > max_depth())
             return too_deep(f);
         if (!opens && f->count < f->capacity && json->at < json->end)
             take(f);

@@ -5,7 +5,8 @@
  * Unknown members are ignored, and of two with one name the first counts. */
 #include "frontend/json_request.h"
 
-#include "frontend/call.h"
+#include "base/buf.h"
+#include "net/limits.h"
 
 #include <inttypes.h>
 
@@ -61,10 +62,10 @@ WK_COLD static bool missing(reader *r, wk_str key)
     return false;
 }
 
-WK_COLD static bool too_many(reader *r, int limit, const char *what)
+WK_COLD static bool too_many(reader *r, size_t limit, const char *what)
 {
-    return wk_json_fail(&r->json,
-                        wk_errorf(WK_INVALID_ARG, "a request may have at most %d %s", limit, what));
+    return wk_json_fail(
+        &r->json, wk_errorf(WK_INVALID_ARG, "a request may have at most %zu %s", limit, what));
 }
 
 static void *allocate(reader *r, size_t size)
@@ -241,14 +242,14 @@ static bool read_shape(reader *r)
     wk_json_tensor *input = r->tensor;
     if (!wk_json_take(json, '['))
         return wrong_value(r, "shape", "an array");
-    int64_t dims[WK_CALL_MAX_RANK];
+    int64_t dims[WK_MOST_DIMENSIONS];
     size_t rank = 0;
     for (uint64_t dim; wk_json_next(json, rank, ']'); rank++) {
-        if (rank == WK_CALL_MAX_RANK)
+        if (rank == wk_limits.dimensions)
             return wk_json_fail(json, wk_errorf(WK_INVALID_ARG,
-                                                "invalid shape for input '%.*s': at most %d "
+                                                "invalid shape for input '%.*s': at most %zu "
                                                 "dimensions are allowed",
-                                                WK_STR_ARG(input->name), WK_CALL_MAX_RANK));
+                                                WK_STR_ARG(input->name), wk_limits.dimensions));
         if (!wk_json_unsigned(json, INT64_MAX, &dim))
             return wrong_value(r, "shape", "a dimension from 0 to 9223372036854775807");
         dims[rank] = (int64_t)dim;
@@ -331,8 +332,8 @@ static bool read_output(reader *r)
 static bool read_tensors(reader *r, const char *key, bool (*read)(reader *r), wk_json_tensor **list)
 {
     for (r->position = 0; wk_json_next(&r->json, r->position, ']'); r->position++) {
-        if (r->position == WK_CALL_MAX_TENSORS)
-            return too_many(r, WK_CALL_MAX_TENSORS, key);
+        if (r->position == wk_limits.tensors)
+            return too_many(r, wk_limits.tensors, key);
         if (!wk_json_take(&r->json, '{'))
             return wrong_value(r, key, "an object for each tensor");
         wk_json_tensor *tensor = allocate(r, sizeof *tensor);
@@ -413,8 +414,8 @@ static bool read_parameters(reader *r)
     wk_json_parameter **list = &r->request->parameters;
     wk_str key;
     for (size_t index = 0; wk_json_next(json, index, '}') && wk_json_key(json, &key); index++) {
-        if (index == WK_CALL_MAX_PARAMETERS)
-            return too_many(r, WK_CALL_MAX_PARAMETERS, "parameters");
+        if (index == wk_limits.parameters)
+            return too_many(r, wk_limits.parameters, "parameters");
         if (wk_str_eq(key, WK_STR("binary_data_output"))) {
             if (!wk_json_bool(json, &r->request->binary_output))
                 return wrong_value(r, "binary_data_output", "true or false");

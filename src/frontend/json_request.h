@@ -5,7 +5,7 @@
 #include "frontend/json_scan.h"
 #include "frontend/result.h"
 
-/* How deep the arrays of `data` may nest. */
+/* How deep the arrays of `data` may nest, unless wk_limits allows less. */
 #define WK_JSON_MAX_DATA_DEPTH 100
 
 typedef struct wk_json_parameter {

@@ -3,8 +3,7 @@
  * Sizes cannot overflow: each is a small multiple of memory that exists. */
 #include "frontend/json_response.h"
 
-#include "base/element.h"
-#include "frontend/number_print.h"
+#include "frontend/number_list.h"
 
 #include <inttypes.h>
 
@@ -118,24 +117,6 @@ char *wk_json_put_parameter(char *out, const wk_parameter *parameter)
     }
 }
 
-static inline __attribute__((always_inline)) char *put_run(char *out, wk_type type,
-                                                           const char *data, uint64_t count)
-{
-    for (uint64_t i = 0; i < count; i++) {
-        if (wk_type_is_signed(type))
-            out = wk_put_signed(out, wk_element_signed(type, data, i));
-        else if (wk_type_is_unsigned(type))
-            out = wk_put_unsigned(out, wk_element_unsigned(type, data, i));
-        else if (type == WK_TYPE_BOOL)
-            out = put_bool(out, data[i] != 0);
-        else
-            out = wk_put_real(out, wk_element_real(type, data, i));
-        *out++ = ',';
-    }
-    return out;
-}
-
-/* The commonest types get a loop of their own. */
 char *wk_json_put_elements(char *out, const wk_output *output)
 {
     wk_str rest = output->data;
@@ -144,14 +125,12 @@ char *wk_json_put_elements(char *out, const wk_output *output)
         for (wk_str element; wk_bytes_next(&rest, &element);)
             out = PUT(wk_json_put_string(out, element), ",");
         return out;
-    case WK_TYPE_FP32:
-        return put_run(out, WK_TYPE_FP32, rest.ptr, output->count);
-    case WK_TYPE_INT32:
-        return put_run(out, WK_TYPE_INT32, rest.ptr, output->count);
-    case WK_TYPE_INT64:
-        return put_run(out, WK_TYPE_INT64, rest.ptr, output->count);
+    case WK_TYPE_BOOL:
+        for (uint64_t i = 0; i < output->count; i++)
+            out = PUT(put_bool(out, rest.ptr[i] != 0), ",");
+        return out;
     default:
-        return put_run(out, output->type, rest.ptr, output->count);
+        return wk_put_list(out, output->type, rest.ptr, output->count);
     }
 }
 

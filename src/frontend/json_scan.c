@@ -1,6 +1,8 @@
 /* json_scan.c: see json_scan.h. Strings are bytes: what is not escaped is taken as it comes. */
 #include "frontend/json_scan.h"
 
+#include "net/limits.h"
+
 #include <stdarg.h>
 
 #define MAX_QUOTED 64 /* bytes of a wrong value that a message shows */
@@ -294,16 +296,16 @@ static bool skip_scalar(wk_json *json)
 
 bool wk_json_skip(wk_json *json)
 {
-    char closers[WK_JSON_MAX_DEPTH];
+    char closers[WK_MOST_NESTING];
     size_t depth = 0;
     do {
         char first = wk_json_peek(json);
         bool opens = first == '[' || first == '{';
-        if (opens && depth == WK_JSON_MAX_DEPTH)
+        if (opens && depth == wk_limits.nesting)
             return wk_json_fail(json, wk_errorf(WK_INVALID_ARG,
                                                 "JSON nesting depth exceeds maximum allowed limit "
-                                                "(%d) at offset %td",
-                                                WK_JSON_MAX_DEPTH, json->at - json->start));
+                                                "(%zu) at offset %td",
+                                                wk_limits.nesting, json->at - json->start));
         if (opens) {
             closers[depth++] = first == '[' ? ']' : '}';
             json->at++;

@@ -8,9 +8,6 @@
 #include "base/error.h"
 #include "frontend/number.h"
 
-/* How deep a value that is skipped may nest. */
-#define WK_JSON_MAX_DEPTH 256
-
 typedef struct {
     const char *start;
     const char *at;
@@ -35,12 +32,17 @@ WK_COLD bool wk_json_fail_syntax(wk_json *json, const char *expected);
 WK_COLD bool wk_json_fail_value(wk_json *json, const char *expected, const char *context, ...)
     WK_PRINTF(3, 4);
 
+static inline bool wk_json_is_space(char c)
+{
+    return c <= ' ' && (c == ' ' || c == '\n' || c == '\r' || c == '\t');
+}
+
 /* Passes over white space and returns the next character without taking it; NUL at the end. */
 static inline char wk_json_peek(wk_json *json)
 {
     for (; json->at < json->end; json->at++) {
         char c = *json->at;
-        if (c > ' ' || (c != ' ' && c != '\n' && c != '\r' && c != '\t'))
+        if (!wk_json_is_space(c))
             return c;
     }
     return '\0';
@@ -78,5 +80,5 @@ bool wk_json_string(wk_json *json, wk_str *out);
  */
 bool wk_json_string_into(wk_json *json, char *out, size_t *length);
 
-/* Takes any value, and checks its syntax. */
+/* Takes any value, and checks its syntax and that it nests no deeper than wk_limits allows. */
 bool wk_json_skip(wk_json *json);

@@ -10,10 +10,6 @@
 #define FRACTION_BITS 52
 #define HIDDEN_BIT (UINT64_C(1) << FRACTION_BITS)
 
-/* Beyond these positions of the decimal point, the text gets an exponent. */
-#define LEAST_POINT (-5)
-#define GREATEST_POINT 21
-
 typedef struct {
     uint64_t digits;
     int exponent;
@@ -53,8 +49,7 @@ static decimal shortest(uint64_t bits)
     int binary_exponent = WK_MAX(biased, 1) - 1075;
     bool lopsided = fraction == 0 && biased > 1; /* the double below is nearer than the one above */
 
-    /* log10 of the interval's width: the constants are log10(2) and log10(4/3) in 22 places. */
-    int exponent = (binary_exponent * 1262611 - (lopsided ? 524031 : 0)) >> 22;
+    int exponent = wk_decimal_exponent(binary_exponent, lopsided); /* of the interval's width */
     wk_u128 power = wk_power_of_ten(-exponent) + (exponent > 0 || -exponent > WK_POWER_LAST_EXACT);
     int shift = binary_exponent + wk_power_exponent(-exponent) + 1;
 
@@ -84,17 +79,16 @@ static char *put_text(char *out, wk_str text)
     return mempcpy(out, text.ptr, text.len);
 }
 
-/* digits is followed by zeros, up to the greatest point and 16 more. `point` counts the digits that
- * precede the decimal point. Copies have fixed sizes, which cost less than exact ones. */
-static char *lay_out(char *out, const char *digits, int count, int point)
+/* Copies have fixed sizes, which cost less than exact ones. */
+char *wk_put_digits(char *out, const char *digits, int count, int point)
 {
-    if (point > 0 && point <= GREATEST_POINT) {
+    if (point > 0 && point <= WK_GREATEST_POINT) {
         memcpy(out, digits, 24);
         out[point] = '.';
         memcpy(out + point + 1, digits + point, 16);
         return out + 1 + WK_MAX(count, point + 1);
     }
-    if (point <= 0 && point >= LEAST_POINT) {
+    if (point <= 0 && point >= WK_LEAST_POINT) {
         put_text(out, WK_STR("0.000000"));
         memcpy(out + 2 - point, digits, 24);
         return out + 2 - point + count;
@@ -127,5 +121,5 @@ char *wk_put_real(char *out, double value)
     int point = (int)(end - digits) + number.exponent;
     while (end[-1] == '0')
         end--;
-    return lay_out(out, digits, (int)(end - digits), point);
+    return wk_put_digits(out, digits, (int)(end - digits), point);
 }

@@ -8,6 +8,10 @@
 #define WK_PRINT_ROOM 48
 #define WK_PRINT_MAX_REAL 25 /* the longest text, as in -0.0000012345678901234567 */
 
+/* Beyond these positions of the decimal point, the text gets an exponent. */
+#define WK_LEAST_POINT (-5)
+#define WK_GREATEST_POINT 21
+
 #define WK_EIGHT_DIGITS UINT64_C(100000000)
 #define WK_ASCII_ZEROS UINT64_C(0x3030303030303030)
 
@@ -49,3 +53,7 @@ static inline char *wk_put_signed(char *out, int64_t value)
 /* The fewest digits that read back as the same double, laid out as Triton does: 1.0, 0.000001,
  * 1e-7, 100000000000000000000.0, 1e21, NaN, -Infinity. */
 char *wk_put_real(char *out, double value);
+
+/* Lays out `count` digits, at most 17, in that way. `point` of them precede the decimal point. They
+ * are followed by zeros, up to the greatest point and one more, and 16 more bytes can be read. */
+char *wk_put_digits(char *out, const char *digits, int count, int point);

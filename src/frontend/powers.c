@@ -8,6 +8,7 @@
 #define LIMBS 16
 
 wk_u128 wk_powers[WK_POWER_MAX - WK_POWER_MIN + 1];
+wk_float_scale wk_float_scales[256];
 atomic_bool wk_powers_ready;
 
 static wk_u128 leading_bits(const uint64_t *limbs)
@@ -41,7 +42,19 @@ static void divide_by_five(uint64_t *limbs)
     }
 }
 
-static void fill_table(void)
+static void fill_float_scales(void)
+{
+    wk_float_scales[0].point = 2; /* lays zero out as 0.0 */
+    for (int biased = 1; biased < 255; biased++) {
+        int exponent = biased - 150;
+        int n = -wk_decimal_exponent(exponent - (52 - 23), false) - 1;
+        wk_u128 scale = wk_powers[n - WK_POWER_MIN] >> (127 - 64 - wk_power_exponent(n) - exponent);
+        wk_float_scales[biased] =
+            (wk_float_scale){(uint64_t)(scale >> 32), (uint32_t)scale, 16 - n};
+    }
+}
+
+static void fill_tables(void)
 {
     uint64_t product[LIMBS] = {1};
     for (int n = 0; n <= WK_POWER_MAX; n++) {
@@ -53,11 +66,12 @@ static void fill_table(void)
         divide_by_five(quotient);
         wk_powers[n - WK_POWER_MIN] = leading_bits(quotient);
     }
+    fill_float_scales();
     atomic_store_explicit(&wk_powers_ready, true, memory_order_release);
 }
 
 void wk_powers_compute(void)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, fill_table);
+    pthread_once(&once, fill_tables);
 }

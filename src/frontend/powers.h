@@ -1,5 +1,5 @@
 /* powers.h: the powers of ten to 128 bits, which both reading and printing floats multiply by.
- * The table is computed on first use. Thread: any. */
+ * The tables are computed on first use. Thread: any. */
 #pragma once
 
 #include "base/defs.h"
@@ -13,15 +13,31 @@
 typedef unsigned __int128 wk_u128;
 
 extern wk_u128 wk_powers[WK_POWER_MAX - WK_POWER_MIN + 1];
-extern atomic_bool wk_powers_ready; /* release on set, so that whoever sees it sees the table */
+
+/* For each biased exponent of a float: what its significand is multiplied by to give the value in
+ * units of the power of ten just above the gap between doubles there. That has 15 or 16 digits. */
+typedef struct {
+    uint64_t high; /* 32 bits on either side of the binary point */
+    uint32_t low;  /* the next 32, rounded down */
+    int32_t point; /* how many of 16 digits precede the decimal point */
+} wk_float_scale;
+
+extern wk_float_scale wk_float_scales[256];
+
+extern atomic_bool wk_powers_ready; /* release on set, so that whoever sees it sees the tables */
 
 WK_COLD void wk_powers_compute(void);
+
+static inline void wk_powers_prepare(void)
+{
+    if (!atomic_load_explicit(&wk_powers_ready, memory_order_acquire))
+        wk_powers_compute();
+}
 
 /* The leading 128 bits of 10^n, rounded down; the top one is set. */
 static inline wk_u128 wk_power_of_ten(int n)
 {
-    if (!atomic_load_explicit(&wk_powers_ready, memory_order_acquire))
-        wk_powers_compute();
+    wk_powers_prepare();
     return wk_powers[n - WK_POWER_MIN];
 }
 
@@ -29,6 +45,13 @@ static inline wk_u128 wk_power_of_ten(int n)
 static inline int wk_power_exponent(int n)
 {
     return (n * 1741647) >> 19;
+}
+
+/* floor(log10(2^n)), or of three quarters of 2^n. The constants are log10(2) and log10(4/3) in 22
+ * binary places. */
+static inline int wk_decimal_exponent(int n, bool three_quarters)
+{
+    return (n * 1262611 - (three_quarters ? 524031 : 0)) >> 22;
 }
 
 /* The leading 128 bits of the 192-bit product. */

@@ -1,8 +1,8 @@
 /* The inference JSON, both ways. Text and room have exactly their stated size, so that a sanitizer
  * sees any access beyond them. */
-#include "frontend/call.h"
 #include "frontend/json_request.h"
 #include "frontend/json_response.h"
+#include "net/limits.h"
 #include "support.h"
 
 #include <stdio.h>
@@ -246,12 +246,12 @@ static void limits_are_exact(void **state)
     } cases[] = {
         {"{'inputs':[{'name':'x','datatype':'INT8','shape':[],'data':", "[", "1", "]", "}]}",
          WK_JSON_MAX_DATA_DEPTH, "nesting depth exceeds maximum allowed limit (100)"},
-        {"{'inputs':[],'a':", "{'a':", "1", "}", "}", WK_JSON_MAX_DEPTH, "nesting depth"},
+        {"{'inputs':[],'a':", "{'a':", "1", "}", "}", wk_limits.nesting, "nesting depth"},
         {"{'inputs':[{'name':'x','datatype':'INT8','data':[1],'shape':[", "1,", "1", "", "]}]}",
-         WK_CALL_MAX_RANK - 1, "at most 64 dimensions"},
-        {"{'inputs':[],'outputs':[", "{'name':''},", "{'name':''}", "", "]}",
-         WK_CALL_MAX_TENSORS - 1, "at most 4096 outputs"},
-        {"{'inputs':[],'parameters':{", "'a':1,", "'a':1", "", "}}", WK_CALL_MAX_PARAMETERS - 1,
+         wk_limits.dimensions - 1, "at most 64 dimensions"},
+        {"{'inputs':[],'outputs':[", "{'name':''},", "{'name':''}", "", "]}", wk_limits.tensors - 1,
+         "at most 4096 outputs"},
+        {"{'inputs':[],'parameters':{", "'a':1,", "'a':1", "", "}}", wk_limits.parameters - 1,
          "at most 1024 parameters"},
         {"{'inputs':[{'name':'x','datatype':'BYTES','shape':[],'data':['", "a", "", "", "']}]}",
          TENSOR_LIMIT - 4, "byte_size (4097 bytes) that exceeds"},
@@ -263,6 +263,22 @@ static void limits_are_exact(void **state)
                                    cases[i].after, cases[i].allowed + 1),
                      WK_INVALID_ARG, cases[i].message);
     }
+}
+
+static void lowered_limits_hold(void **state)
+{
+    (void)state;
+    wk_limit_set before = wk_limits;
+    wk_limits.nesting = wk_limits.dimensions = wk_limits.tensors = wk_limits.parameters = 2;
+    assert_ok(read_text(DATA("INT8", "[1,2]", "[[1,2]]")));
+    assert_error(read_text(DATA("INT8", "[1,2]", "[[[1,2]]]")), WK_INVALID_ARG, "limit (2)");
+    assert_error(read_text("{'inputs':[],'a':[[[]]]}"), WK_INVALID_ARG, "limit (2)");
+    assert_error(read_text(DATA("INT8", "[1,1,1]", "[1]")), WK_INVALID_ARG, "most 2 dimensions");
+    assert_error(read_text("{'inputs':[],'outputs':[{'name':''},{'name':''},{'name':''}]}"),
+                 WK_INVALID_ARG, "at most 2 outputs");
+    assert_error(read_text("{'inputs':[],'parameters':{'a':1,'b':1,'c':1}}"), WK_INVALID_ARG,
+                 "at most 2 parameters");
+    wk_limits = before;
 }
 
 static void a_claimed_shape_costs_no_memory(void **state)
@@ -374,6 +390,7 @@ int main(void)
         cmocka_unit_test(every_type_comes_back_as_it_went),
         cmocka_unit_test(mistakes_are_named),
         cmocka_unit_test(limits_are_exact),
+        cmocka_unit_test(lowered_limits_hold),
         cmocka_unit_test(a_claimed_shape_costs_no_memory),
         cmocka_unit_test(damaged_text_is_refused_or_read),
         cmocka_unit_test(lack_of_memory_is_an_error),

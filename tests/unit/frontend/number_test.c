@@ -2,6 +2,7 @@
 #include "base/element.h"
 #include "frontend/number.h"
 #include "frontend/number_print.h"
+#include "number_judge.h"
 #include "support.h"
 
 #include <float.h>
@@ -9,15 +10,6 @@
 #include <stdio.h>
 
 #define ROUNDS 100000
-
-static uint64_t random_bits(void)
-{
-    static uint64_t state = 1;
-    state ^= state << 13;
-    state ^= state >> 7;
-    state ^= state << 17;
-    return state;
-}
 
 static double double_of(uint64_t bits)
 {
@@ -222,19 +214,6 @@ static void reals_are_laid_out_as_triton_does(void **state)
     }
 }
 
-/* Copies the significant digits of a number, and returns how many there are. */
-static int significant_digits(const char *text, char *out)
-{
-    int count = 0;
-    for (; *text && *text != 'e'; text++)
-        if (wk_is_digit(*text) && (count || *text != '0'))
-            out[count++] = *text;
-    while (count && out[count - 1] == '0')
-        count--;
-    out[count] = '\0';
-    return count;
-}
-
 static void check_print(double value)
 {
     if (!isfinite(value) || value == 0)
@@ -242,21 +221,20 @@ static void check_print(double value)
     char text[WK_PRINT_ROOM];
     *wk_put_real(text, value) = '\0';
     assert_in_range(strlen(text), 3, WK_PRINT_MAX_REAL);
-    if (strtod(text, NULL) != value)
-        fail_msg("%a was printed as %s", value, text);
+    const char *complaint = judge_real(value, text);
+    if (complaint)
+        fail_msg("%a was printed as %s: %s", value, text, complaint);
     check_parse(text);
+}
 
-    char digits[WK_PRINT_ROOM];
-    char rival[WK_PRINT_ROOM];
-    char rival_digits[WK_PRINT_ROOM];
-    int count = significant_digits(text, digits);
-    snprintf(rival, sizeof rival, "%.*e", count - 1, value);
-    significant_digits(rival, rival_digits);
-    if (strtod(rival, NULL) == value && strcmp(digits, rival_digits) != 0)
-        fail_msg("%s is nearer than %s", rival, text);
-    snprintf(rival, sizeof rival, "%.*e", WK_MAX(count - 2, 0), value);
-    if (count > 1 && strtod(rival, NULL) == value)
-        fail_msg("%s is shorter than %s", rival, text);
+static void the_judge_finds_each_fault(void **state)
+{
+    (void)state;
+    assert_null(judge_real(0.1F, "0.10000000149011612"));
+    assert_null(judge_real(-1200, "-1200.0"));
+    assert_string_equal(judge_real(0.1F, "0.1"), "it does not read back");
+    assert_string_equal(judge_real(0.1, "0.10000000000000001"), "fewer digits would do");
+    assert_string_equal(judge_real(5e-324, "4e-324"), "other digits are nearer");
 }
 
 static void reals_print_shortest_and_nearest(void **state)
@@ -303,6 +281,7 @@ int main(void)
         cmocka_unit_test(middles_round_correctly),
         cmocka_unit_test(every_half_and_every_middle_rounds_correctly),
         cmocka_unit_test(reals_are_laid_out_as_triton_does),
+        cmocka_unit_test(the_judge_finds_each_fault),
         cmocka_unit_test(reals_print_shortest_and_nearest),
         cmocka_unit_test(integers_print_as_printf_does),
     };
