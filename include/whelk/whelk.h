@@ -128,6 +128,23 @@ WHELK_API bool WHELK_ModelThreadsAreIdle(void);
  * Executions on one instance still never overlap. */
 WHELK_API TRITONSERVER_Error *WHELK_ModelAllowAnyThread(TRITONBACKEND_Model *model);
 
+/* With the above: promises that a CPU instance of this model keeps nothing from one execution to
+ * the next, and is made quickly, on any thread, while others execute. Each thread that runs the
+ * model in its turns then gets an instance of its own, beyond those of the config. */
+WHELK_API TRITONSERVER_Error *WHELK_ModelAllowExtraInstances(TRITONBACKEND_Model *model);
+
+/* ---- Deadlines ---- */
+
+/* Says that an answer is of no use later than this after the request's submission; 0 for no limit.
+ * A request that would miss it, by the model's measured cost, is refused as early as that is known:
+ * with UNAVAILABLE, and a message that starts with WHELK_DEADLINE_MESSAGE or holds it after an
+ * ensemble's words. One that has begun is not stopped. Sequences and decoupled models ignore it. */
+WHELK_API TRITONSERVER_Error *
+WHELK_InferenceRequestSetDeadlineMicroseconds(TRITONSERVER_InferenceRequest *request,
+                                              uint64_t deadline_us);
+
+#define WHELK_DEADLINE_MESSAGE "Deadline Exceeded"
+
 /* ---- Backends ---- */
 
 /* A backend may define this function, to name another whose engine it shares. It then gets that

@@ -132,6 +132,12 @@ TRITONSERVER_Error *WHELK_ModelAllowAnyThread(TRITONBACKEND_Model *model)
     return NULL;
 }
 
+TRITONSERVER_Error *WHELK_ModelAllowExtraInstances(TRITONBACKEND_Model *model)
+{
+    model->allows_extra_instances = true;
+    return NULL;
+}
+
 TRITONSERVER_Error *TRITONBACKEND_ModelConfig(TRITONBACKEND_Model *model, uint32_t config_version,
                                               TRITONSERVER_Message **model_config)
 {

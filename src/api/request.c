@@ -167,6 +167,14 @@ TRITONSERVER_Error *TRITONSERVER_InferenceRequestSetTimeoutMicroseconds(
 }
 
 TRITONSERVER_Error *
+WHELK_InferenceRequestSetDeadlineMicroseconds(TRITONSERVER_InferenceRequest *request,
+                                              uint64_t deadline_us)
+{
+    request->deadline_us = deadline_us;
+    return NULL;
+}
+
+TRITONSERVER_Error *
 TRITONSERVER_InferenceRequestCancel(TRITONSERVER_InferenceRequest *inference_request)
 {
     return wk_error_out(wk_request_cancel(inference_request));

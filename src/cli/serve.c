@@ -14,7 +14,7 @@
 #include <inttypes.h>
 #include <unistd.h>
 
-#define MOST_DEFAULT_LOOPS 8U
+#define MOST_DEFAULT_LOOPS 64U
 #define SEQUENCE_LOOK_US 10000
 #define METRICS_MAX_BODY_SIZE ((uint64_t)64 << 10)
 

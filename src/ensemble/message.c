@@ -87,6 +87,7 @@ wk_error *wk_job_make_request(wk_job *job)
     const wk_step *step = &run->ensemble->graph.steps[job->step];
     WK_TRY(wk_request_new(wk_model_ref(run->stages[step->member].model), &job->request));
     job->request->is_step = true;
+    job->request->submission.due = run->request->submission.due;
     WK_TRY(wk_request_inherit(job->request, run->request));
     const wk_sequence_mark *mark = mark_of_inputs(job, step->input_count);
     if (mark)

@@ -11,8 +11,10 @@ static wk_pool runs = WK_POOL_INIT(RUN_BYTES);
 
 static wk_shelf *shelf_of(wk_ensemble *ensemble, const wk_request *request)
 {
+    if (request->factory->stripe != WK_SHARED_STRIPE)
+        return &ensemble->shelves[WK_SHARED_SHELVES + request->factory->stripe - 1];
     uint64_t mixed = (uint64_t)(uintptr_t)request * UINT64_C(0x9e3779b97f4a7c15);
-    return &ensemble->shelves[(mixed >> 32) % WK_SHELF_COUNT];
+    return &ensemble->shelves[(mixed >> 32) % WK_SHARED_SHELVES];
 }
 
 static void free_jobs(wk_list *jobs)

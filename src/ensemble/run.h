@@ -11,7 +11,9 @@
 
 #include <stdalign.h>
 
-#define WK_SHELF_COUNT 16
+/* One for each stripe, and several for the stripe that threads share. */
+#define WK_SHARED_SHELVES 16U
+#define WK_SHELF_COUNT (WK_SHARED_SHELVES + WK_STRIPE_COUNT - 1)
 
 /* Where a cancellation finds the run of a request. There are several, so that loops seldom meet. */
 typedef struct {

@@ -47,9 +47,13 @@ const WHELK_ModelInfo *wk_call_model(const wk_call *call);
 
 WK_NODISCARD wk_error *wk_call_set_id(wk_call *call, wk_str id);
 
-/* Applies sequence_id, sequence_start, sequence_end, priority and timeout (integers of either
- * type, if not negative), refuses names that start with "triton_", and passes the rest to the
- * backend. A protocol first takes out the names that are its own, such as binary_data_output. */
+/* The answer is of no use later than this after the submission. Of several, the least holds. */
+WK_NODISCARD wk_error *wk_call_set_deadline(wk_call *call, uint64_t deadline_us);
+
+/* Applies sequence_id, sequence_start, sequence_end, priority, timeout and whelk.deadline_us
+ * (integers of either type, if not negative), refuses names that start with "triton_", and passes
+ * the rest to the backend. A protocol first takes out the names that are its own, such as
+ * binary_data_output. */
 WK_NODISCARD wk_error *wk_call_set_parameter(wk_call *call, const wk_parameter *parameter);
 
 /* Whether a sequence_id other than 0 or "" has been set. */

@@ -121,6 +121,22 @@ static wk_error *set_timeout(wk_call *call, const wk_parameter *parameter)
                                                                       parameter->as_uint));
 }
 
+wk_error *wk_call_set_deadline(wk_call *call, uint64_t deadline_us)
+{
+    wk_call_state *state = &call->state;
+    state->deadline_us =
+        WK_MIN(WK_MAX(deadline_us, 1), state->deadline_us ? state->deadline_us : UINT64_MAX);
+    return wk_api(
+        WHELK_InferenceRequestSetDeadlineMicroseconds(state->request, state->deadline_us));
+}
+
+static wk_error *set_deadline(wk_call *call, const wk_parameter *parameter)
+{
+    if (!is_unsigned(parameter))
+        return wrong_value(parameter, "an unsigned integer, in microseconds");
+    return parameter->as_uint ? wk_call_set_deadline(call, parameter->as_uint) : NULL;
+}
+
 typedef struct {
     const char *name;
     wk_error *(*set)(wk_call *call, const wk_parameter *parameter); /* NULL: the backend's */
@@ -133,6 +149,7 @@ static const reserved_name reserved_names[] = {
     {.name = "sequence_end", .set = set_sequence_end},
     {.name = "priority", .set = set_priority},
     {.name = "timeout", .set = set_timeout},
+    {.name = "whelk.deadline_us", .set = set_deadline},
     {.name = "binary_data_output"},
     {.name = "headers"},
 };

@@ -20,6 +20,7 @@ typedef struct {
     const WHELK_ModelInfo *model;
     wk_str id;
     uint32_t flags;
+    uint64_t deadline_us; /* or 0 */
     bool has_sequence_id;
     bool is_late;
     uint32_t input_count;

@@ -34,6 +34,12 @@ wk_error *wk_grpc_forward_and_submit(const wk_grpc_call *rpc, wk_call *call,
     const wk_forward *forward = wk_grpc_frontend_of(rpc)->grpc_forward;
     for (const wk_grpc_metadata *entry = rpc->metadata; forward && entry; entry = entry->next)
         WK_TRY(wk_call_forward_header(call, forward, entry->name, entry->value));
+    /* A stream's deadline is for all of it, and says nothing of one request. */
+    if (rpc->deadline_ns && !rpc->events->end) {
+        uint64_t now_ns = wk_now_ns();
+        uint64_t left_ns = rpc->deadline_ns > now_ns ? rpc->deadline_ns - now_ns : 0;
+        WK_TRY(wk_call_set_deadline(call, left_ns / WK_US));
+    }
     return wk_call_submit(call, on_result, owner);
 }
 
@@ -72,7 +78,14 @@ wk_error *wk_grpc_send_result(wk_grpc_call *rpc, wk_result *result, wk_grpc_form
 static WK_COLD void fail(wk_grpc_call *rpc, wk_sample *sample, wk_error *err)
 {
     wk_mark_now(sample, "GRPC_SEND_START");
-    wk_grpc_fail(rpc, err);
+    if (err->code == WK_UNAVAILABLE && rpc->deadline_ns &&
+        strstr(err->message, WHELK_DEADLINE_MESSAGE)) {
+        /* The status that the client would get later anyway. */
+        wk_grpc_finish(rpc, WK_GRPC_DEADLINE_EXCEEDED, wk_str_of(err->message));
+        wk_error_free(err);
+    } else {
+        wk_grpc_fail(rpc, err);
+    }
     wk_mark_now(sample, "GRPC_SEND_END");
 }
 

@@ -140,6 +140,19 @@ wk_error *wk_instances_load(wk_instance **instances, uint32_t count)
     return NULL;
 }
 
+wk_error *wk_instance_add_extra(wk_model *model, const Inference__ModelInstanceGroup *group,
+                                wk_instance **out)
+{
+    wk_error *err = instance_new(model, group, wk_group_size(group) + wk_stripe(), out);
+    if (!err)
+        err = prepare(*out);
+    if (!err)
+        err = initialize(*out);
+    if (err)
+        wk_instances_free(out, 1);
+    return err;
+}
+
 void wk_instances_free(wk_instance **instances, uint32_t count)
 {
     while (count--) {

@@ -36,6 +36,11 @@ WK_NODISCARD wk_error *wk_instances_plan(wk_model *model, const Inference__Model
 /* Blocks while the backend initializes them. */
 WK_NODISCARD wk_error *wk_instances_load(wk_instance **instances, uint32_t count);
 
+/* One more of a CPU group, loaded, for the calling thread's stripe. The model does not list it. */
+WK_NODISCARD wk_error *wk_instance_add_extra(wk_model *model,
+                                             const Inference__ModelInstanceGroup *group,
+                                             wk_instance **out);
+
 /* Fails if its GPU is now fuller than the options allow. */
 WK_NODISCARD wk_error *wk_instance_check_gpu_limit(const wk_instance *instance);
 

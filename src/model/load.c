@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "model/backend.h"
+#include "model/due.h"
 #include "model/instance.h"
 #include "telemetry/log.h"
 
@@ -123,6 +124,7 @@ static wk_error *load(wk_model *model, wk_scheduler_maker *make_scheduler)
     uint64_t start_ns = wk_now_ns();
     WK_TRY(wk_model_check_unused(model));
     WK_TRY(wk_model_start_backend(model));
+    WK_TRY(wk_model_read_goal(model));
     WK_TRY(wk_config_validate_tensors(model->config));
     WK_TRY(wk_ports_build(model));
     WK_TRY(create_instances(model));

@@ -20,7 +20,7 @@ void wk_model_free(wk_model *model)
                        "failed finalizing model");
     wk_backend_put(model->backend);
     wk_runtime *runtime = model->runtime;
-    bool was_retired = model->references == 0;
+    bool was_retired = model->references.total == 0;
     if (model->load_ns)
         WK_LOG_INFO("successfully unloaded '%s' version %lld", model->info.name,
                     (long long)model->info.version);
@@ -44,8 +44,7 @@ static void destroy(wk_chore *chore)
 
 void wk_model_unref(wk_model *model)
 {
-    /* Acquire and release: every use of the model precedes its destruction. */
-    if (!model || atomic_fetch_sub_explicit(&model->references, 1, memory_order_acq_rel) > 1)
+    if (!model || !wk_refcount_drop(&model->references))
         return;
     wk_runtime_retire_model(model->runtime);
     wk_reaper_add(model->runtime->reaper, &model->destroyer);
@@ -83,7 +82,7 @@ wk_error *wk_model_new(wk_runtime *runtime, const wk_model_source *source, wk_mo
     if (!model)
         return wk_error_no_memory();
     model->runtime = runtime;
-    model->references = 1;
+    wk_refcount_init(&model->references);
     model->is_loading = true;
     pthread_rwlock_init(&model->instances_lock, NULL);
     model->destroyer.run = destroy;

@@ -10,6 +10,9 @@
 /* "false" keeps a model on its own threads, however cheap it is. */
 #define WK_INLINE_PARAMETER "whelk.inline"
 
+/* The milliseconds within which a request is answered or refused. */
+#define WK_GOAL_PARAMETER "whelk.latency_goal_ms"
+
 /* The path of a custom batching strategy's library. */
 #define WK_STRATEGY_PARAMETER "TRITON_BATCH_STRATEGY_PATH"
 
@@ -36,6 +39,7 @@ struct TRITONBACKEND_Model {
     void *state;                 /* the backend's */
     bool needs_finalize;         /* the backend has seen it */
     bool allows_any_thread;      /* WHELK_ModelAllowAnyThread */
+    bool allows_extra_instances; /* WHELK_ModelAllowExtraInstances */
     bool moves_tensors;          /* WHELK_ModelLetServerMoveTensors */
     const char *why_no_gpu;      /* WHELK_ModelDeclineGpus, or NULL */
     wk_config *unplaced;         /* before its groups were filled in; NULL if it could use no GPU */
@@ -45,8 +49,9 @@ struct TRITONBACKEND_Model {
     atomic_bool is_leaving;      /* WHELK_ModelIsLeaving */
     atomic_bool moved_to_cpu;    /* it asked for a GPU */
     uint64_t load_ns;
-    uint64_t serial; /* no other model of the process has it */
-    bool uses_cache; /* the response cache */
+    uint64_t serial;  /* no other model of the process has it */
+    bool uses_cache;  /* the response cache */
+    uint64_t goal_ns; /* WK_GOAL_PARAMETER, or 0 */
 
     /* wk_model_regroup changes these, if the scheduler lets it. Other threads then need the lock.
      */
@@ -56,7 +61,7 @@ struct TRITONBACKEND_Model {
     wk_config **other_configs;
     uint32_t other_config_count;
 
-    atomic_size_t references;
+    wk_refcount references; /* spread while the catalog serves it */
     wk_chore destroyer;
     wk_stats stats;
 
@@ -114,10 +119,10 @@ WK_NODISCARD wk_error *wk_model_new(wk_runtime *runtime, const wk_model_source *
 /* Destroys a model that failed to load, at once. Accepts NULL. */
 void wk_model_free(wk_model *model);
 
-/* Thread: any. Relaxed: the caller's own reference keeps the model alive. */
+/* Thread: any. */
 static inline wk_model *wk_model_ref(wk_model *model)
 {
-    atomic_fetch_add_explicit(&model->references, 1, memory_order_relaxed);
+    wk_refcount_add(&model->references);
     return model;
 }
 

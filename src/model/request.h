@@ -4,6 +4,7 @@
 #pragma once
 
 #include "base/heap.h"
+#include "model/due.h"
 #include "model/response.h"
 #include "model/stats.h"
 
@@ -57,6 +58,8 @@ typedef struct {
     struct wk_block *copies;    /* of inputs on a GPU, for a backend on the host */
     struct wk_inner_call *call; /* NULL unless a model made it */
     uint32_t added_input_count; /* the last of its inputs */
+    bool is_late;               /* it left the queue because it would miss `due` */
+    wk_due due;
 } wk_submission;
 
 struct TRITONSERVER_InferenceRequest {
@@ -77,6 +80,7 @@ struct TRITONSERVER_InferenceRequest {
     uint64_t correlation_id;
     uint64_t priority;
     uint64_t timeout_us;
+    uint64_t deadline_us; /* from each submission, or 0 */
     wk_receiver receiver;
     TRITONSERVER_InferenceRequestReleaseFn_t release;
     void *release_data;

@@ -23,6 +23,7 @@ wk_factory *wk_factory_new(wk_model *model, const wk_receiver *receiver, const c
     atomic_init(&factory->has_responded, false);
     atomic_init(&factory->is_owed, false);
     atomic_init(&factory->reported_count, 0);
+    factory->stripe = wk_stripe();
     factory->model = wk_model_ref(model);
     factory->receiver = *receiver;
     factory->trace = NULL;

@@ -32,6 +32,7 @@ struct TRITONBACKEND_ResponseFactory {
     atomic_bool has_responded;  /* only kept for the first-response histogram */
     atomic_bool is_owed;        /* it counts in the runtime's calls.owed */
     atomic_uint reported_count; /* responses in the statistics */
+    unsigned stripe;            /* of the thread that submitted it */
     wk_model *model;
     wk_receiver receiver;
     const char *id;

@@ -5,70 +5,7 @@
 #include "telemetry/log.h"
 #include "telemetry/prometheus.h"
 
-#include <locale.h>
 #include <math.h>
-
-static bool read_fraction(wk_str text, double *out)
-{
-    char digits[32] = {0};
-    text = wk_str_trim(text);
-    locale_t plain = newlocale(LC_NUMERIC_MASK, "C", (locale_t)0);
-    char *end = digits;
-    if (plain && text.len > 0 && text.len < sizeof digits)
-        *out = strtod_l(memcpy(digits, text.ptr, text.len), &end, plain);
-    if (plain)
-        freelocale(plain);
-    return end > digits && !*end && *out >= 0 && *out <= 1;
-}
-
-static wk_error *read_quantiles(const char *text, wk_stats_settings *out)
-{
-    out->quantile_count = 0;
-    for (wk_str rest = wk_str_of(text); rest.len;) {
-        wk_str pair = wk_str_cut(&rest, ',');
-        double allowed_error; /* always met: ranks are exact */
-        if (out->quantile_count == WK_MAX_QUANTILES ||
-            !read_fraction(wk_str_cut(&pair, ':'), &out->quantiles[out->quantile_count++]) ||
-            !read_fraction(pair, &allowed_error))
-            return wk_errorf(WK_INVALID_ARG,
-                             "metrics setting summary_quantiles: expected up to %d pairs "
-                             "QUANTILE:ERROR from 0 to 1, such as 0.5:0.05,0.99:0.001, got '%s'",
-                             WK_MAX_QUANTILES, text);
-        /* Prometheus takes no series twice. */
-        size_t first = 0, last = out->quantile_count - 1;
-        while (out->quantiles[first] != out->quantiles[last])
-            first++;
-        out->quantile_count -= first < last;
-    }
-    return NULL;
-}
-
-static wk_error *read_setting(const wk_setting *setting, wk_stats_settings *out)
-{
-    if (strcmp(setting->key, "summary_quantiles") == 0)
-        return read_quantiles(setting->value, out);
-    bool *flag = strcmp(setting->key, "counter_latencies") == 0     ? &out->counters
-                 : strcmp(setting->key, "summary_latencies") == 0   ? &out->summaries
-                 : strcmp(setting->key, "histogram_latencies") == 0 ? &out->histograms
-                                                                    : NULL;
-    if (!flag)
-        WK_LOG_WARNING("metrics setting '%s' has no effect: the settings are counter_latencies, "
-                       "summary_latencies, summary_quantiles and histogram_latencies",
-                       setting->key);
-    else if (!wk_str_to_bool(wk_str_of(setting->value), flag))
-        return wk_errorf(WK_INVALID_ARG, "metrics setting %s: expected true or false, got '%s'",
-                         setting->key, setting->value);
-    return NULL;
-}
-
-wk_error *wk_stats_settings_read(const wk_options *options, wk_stats_settings *out)
-{
-    *out = (wk_stats_settings){
-        .counters = true, .quantiles = {0.5, 0.9, 0.95, 0.99, 0.999}, .quantile_count = 5};
-    for (const wk_setting *at = NULL; (at = wk_options_next(options, WK_SETTING_METRICS, at));)
-        WK_TRY(read_setting(at, out));
-    return NULL;
-}
 
 static wk_error *init_histogram(wk_stats *stats, const Inference__ModelConfig *config)
 {
@@ -102,10 +39,20 @@ static wk_error *init_histogram(wk_stats *stats, const Inference__ModelConfig *c
     return histogram->bounds_ms && histogram->counts ? NULL : wk_error_no_memory();
 }
 
+static wk_stats_stripe *stripe_new(void)
+{
+    wk_stats_stripe *stripe = aligned_alloc(_Alignof(wk_stats_stripe), sizeof *stripe);
+    if (stripe)
+        *stripe = (wk_stats_stripe){.lock = PTHREAD_MUTEX_INITIALIZER};
+    return stripe;
+}
+
 wk_error *wk_stats_init(wk_stats *stats, const wk_stats_settings *settings,
                         const Inference__ModelConfig *config)
 {
     *stats = (wk_stats){.lock = PTHREAD_MUTEX_INITIALIZER};
+    if (!(stats->stripes[WK_SHARED_STRIPE] = stripe_new()))
+        return wk_error_no_memory();
     for (size_t i = 0; i < config->n_metric_tags; i++)
         if (!wk_tag_name_is_valid(config->metric_tags[i]->key))
             return wk_errorf(WK_INVALID_ARG,
@@ -122,8 +69,82 @@ wk_error *wk_stats_init(wk_stats *stats, const wk_stats_settings *settings,
 
 void wk_stats_fini(wk_stats *stats)
 {
+    for (unsigned i = 0; i < WK_STRIPE_COUNT; i++) {
+        wk_stats_stripe *stripe = stats->stripes[i];
+        if (!stripe)
+            continue;
+        wk_ledger_fini(&stripe->ledger);
+        pthread_mutex_destroy(&stripe->lock);
+        free(stripe);
+    }
     wk_arena_fini(&stats->arena);
     pthread_mutex_destroy(&stats->lock);
+}
+
+/* ---- Reading ---- */
+
+void wk_stats_read_totals(wk_stats *stats, wk_totals *out, uint64_t *pending)
+{
+    *out = (wk_totals){0};
+    int64_t balance = 0;
+    for (unsigned i = 0; i < WK_STRIPE_COUNT; i++) {
+        wk_stats_stripe *stripe = stats->stripes[i];
+        if (!stripe)
+            continue;
+        pthread_mutex_lock(&stripe->lock);
+        wk_totals_add(out, &stripe->ledger.totals);
+        pthread_mutex_unlock(&stripe->lock);
+        balance += stripe->pending;
+    }
+    /* A request may have come and gone between the readings of two stripes. */
+    *pending = (uint64_t)WK_MAX(balance, 0);
+}
+
+wk_error *wk_stats_read(wk_stats *stats, wk_ledger *sum)
+{
+    bool is_whole = true;
+    for (unsigned i = 0; i < WK_STRIPE_COUNT && is_whole; i++) {
+        wk_stats_stripe *stripe = stats->stripes[i];
+        if (!stripe)
+            continue;
+        pthread_mutex_lock(&stripe->lock);
+        is_whole = wk_ledger_add(sum, &stripe->ledger);
+        pthread_mutex_unlock(&stripe->lock);
+    }
+    return is_whole ? NULL : wk_error_no_memory();
+}
+
+/* ---- Counting. Without memory for a new size, a count is missing from that list only. ---- */
+
+static WK_COLD wk_stats_stripe *add_stripe(wk_stats *stats, unsigned index)
+{
+    wk_stats_stripe *stripe = stripe_new();
+    atomic_store_explicit(&stats->stripes[index], stripe, memory_order_release);
+    return stripe ? stripe : stats->stripes[WK_SHARED_STRIPE];
+}
+
+static wk_stats_stripe *own_stripe(wk_stats *stats)
+{
+    unsigned index = wk_stripe();
+    wk_stats_stripe *stripe = atomic_load_explicit(&stats->stripes[index], memory_order_acquire);
+    return stripe ? stripe : add_stripe(stats, index);
+}
+
+static wk_ledger *open_ledger(wk_stats *stats)
+{
+    wk_stats_stripe *stripe = own_stripe(stats);
+    pthread_mutex_lock(&stripe->lock);
+    return &stripe->ledger;
+}
+
+static void close_ledger(wk_ledger *ledger)
+{
+    pthread_mutex_unlock(&WK_CONTAINER_OF(ledger, wk_stats_stripe, ledger)->lock);
+}
+
+void wk_stats_count_pending(wk_stats *stats, int64_t change)
+{
+    atomic_fetch_add_explicit(&own_stripe(stats)->pending, change, memory_order_relaxed);
 }
 
 static uint64_t between(uint64_t start_ns, uint64_t end_ns)
@@ -138,35 +159,22 @@ static void add_execution(uint64_t *phase_ns, const wk_execution_times *times)
     phase_ns[WK_PHASE_OUTPUT] += between(times->compute_end_ns, times->end_ns);
 }
 
-static void add_phase(wk_stats *stats, wk_phase phase, uint64_t duration_ns, uint64_t now_ns)
+static WK_COLD void summarise(wk_stats *stats, wk_phase phase, uint64_t duration_ns,
+                              uint64_t now_ns)
 {
-    stats->totals.phase_ns[phase] += duration_ns;
-    if (stats->summaries)
-        wk_summary_observe(&stats->summaries[phase], duration_ns / WK_US, now_ns);
+    pthread_mutex_lock(&stats->lock);
+    wk_summary_observe(&stats->summaries[phase], duration_ns / WK_US, now_ns);
+    pthread_mutex_unlock(&stats->lock);
 }
 
-/* NULL without memory for a new size: the request is then missing from this list only. */
-static wk_request_totals *totals_of_request(wk_stats *stats, uint64_t batch_size)
+static void add_phase(wk_stats *stats, wk_totals *totals, wk_phase phase, uint64_t duration_ns,
+                      uint64_t now_ns)
 {
-    batch_size = WK_MAX(batch_size, 1);
-    uint32_t low = 0;
-    for (uint32_t high = stats->request_count; low < high;) {
-        uint32_t middle = low + (high - low) / 2;
-        if (stats->requests[middle].batch_size == batch_size)
-            return &stats->requests[middle];
-        if (stats->requests[middle].batch_size < batch_size)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    wk_request_totals *all = wk_arena_make_room(&stats->arena, stats->requests, sizeof *all,
-                                                stats->request_count, &stats->request_capacity);
-    if (!all)
-        return NULL;
-    stats->requests = all;
-    memmove(all + low + 1, all + low, (stats->request_count++ - low) * sizeof *all);
-    all[low] = (wk_request_totals){.batch_size = batch_size};
-    return &all[low];
+    totals->phase_ns[phase] += duration_ns;
+    if (phase <= WK_PHASE_QUEUE)
+        totals->latencies[phase][wk_latency_bucket(duration_ns)]++;
+    if (stats->summaries)
+        summarise(stats, phase, duration_ns, now_ns);
 }
 
 static void add_duration(wk_duration *total, uint64_t start_ns, uint64_t end_ns)
@@ -189,14 +197,14 @@ void wk_stats_count_success_at(wk_stats *stats, uint64_t batch_size, uint64_t su
                                          [WK_PHASE_QUEUE] = between(submitted_ns, times->start_ns)};
     add_execution(phase_ns, times);
 
-    pthread_mutex_lock(&stats->lock);
-    wk_totals *totals = &stats->totals;
+    wk_ledger *ledger = open_ledger(stats);
+    wk_totals *totals = &ledger->totals;
     totals->successes++;
     totals->inferences += WK_MAX(batch_size, 1);
     totals->last_inference_ns = WK_MAX(totals->last_inference_ns, submitted_ns);
     for (wk_phase phase = 0; phase <= WK_PHASE_OUTPUT; phase++)
-        add_phase(stats, phase, phase_ns[phase], end_ns);
-    wk_request_totals *sized = totals_of_request(stats, batch_size);
+        add_phase(stats, totals, phase, phase_ns[phase], end_ns);
+    wk_request_totals *sized = wk_ledger_request(ledger, batch_size);
     if (sized) {
         add_duration(&sized->success, submitted_ns, end_ns);
         add_duration(&sized->compute, 0,
@@ -204,84 +212,61 @@ void wk_stats_count_success_at(wk_stats *stats, uint64_t batch_size, uint64_t su
                          phase_ns[WK_PHASE_OUTPUT]);
         sized->queue_ns += phase_ns[WK_PHASE_QUEUE];
     }
-    pthread_mutex_unlock(&stats->lock);
+    close_ledger(ledger);
 }
 
 void wk_stats_count_hit(wk_stats *stats, uint64_t batch_size, uint64_t submitted_ns,
                         uint64_t lookup_start_ns)
 {
     uint64_t end_ns = wk_now_ns();
-    pthread_mutex_lock(&stats->lock);
-    wk_totals *totals = &stats->totals;
+    wk_ledger *ledger = open_ledger(stats);
+    wk_totals *totals = &ledger->totals;
     totals->successes++;
     totals->hits++;
     totals->last_inference_ns = WK_MAX(totals->last_inference_ns, submitted_ns);
-    add_phase(stats, WK_PHASE_REQUEST, end_ns - submitted_ns, end_ns);
-    add_phase(stats, WK_PHASE_QUEUE, lookup_start_ns - submitted_ns, end_ns);
-    add_phase(stats, WK_PHASE_HIT, end_ns - lookup_start_ns, end_ns);
-    wk_request_totals *sized = totals_of_request(stats, batch_size);
+    add_phase(stats, totals, WK_PHASE_REQUEST, end_ns - submitted_ns, end_ns);
+    add_phase(stats, totals, WK_PHASE_QUEUE, lookup_start_ns - submitted_ns, end_ns);
+    add_phase(stats, totals, WK_PHASE_HIT, end_ns - lookup_start_ns, end_ns);
+    wk_request_totals *sized = wk_ledger_request(ledger, batch_size);
     if (sized) {
         add_duration(&sized->success, submitted_ns, end_ns);
         sized->queue_ns += lookup_start_ns - submitted_ns;
     }
-    pthread_mutex_unlock(&stats->lock);
+    close_ledger(ledger);
 }
 
 void wk_stats_count_miss(wk_stats *stats, uint64_t duration_ns)
 {
     uint64_t now_ns = wk_now_ns();
-    pthread_mutex_lock(&stats->lock);
-    stats->totals.misses++;
-    add_phase(stats, WK_PHASE_MISS, duration_ns, now_ns);
-    pthread_mutex_unlock(&stats->lock);
+    wk_ledger *ledger = open_ledger(stats);
+    ledger->totals.misses++;
+    add_phase(stats, &ledger->totals, WK_PHASE_MISS, duration_ns, now_ns);
+    close_ledger(ledger);
 }
 
 void wk_stats_count_failure(wk_stats *stats, wk_failure reason, uint64_t batch_size,
                             uint64_t submitted_ns)
 {
     uint64_t duration_ns = wk_now_ns() - submitted_ns;
-    pthread_mutex_lock(&stats->lock);
-    stats->totals.failures[reason]++;
-    stats->totals.failure_ns += duration_ns;
-    wk_request_totals *sized = totals_of_request(stats, batch_size);
+    wk_ledger *ledger = open_ledger(stats);
+    ledger->totals.failures[reason]++;
+    ledger->totals.failure_ns += duration_ns;
+    wk_request_totals *sized = wk_ledger_request(ledger, batch_size);
     if (sized)
         add_duration(&sized->failure, 0, duration_ns);
-    pthread_mutex_unlock(&stats->lock);
-}
-
-/* NULL without memory for a new size: the execution is then missing from this list only. */
-static wk_batch_totals *totals_of_size(wk_stats *stats, uint64_t batch_size)
-{
-    uint32_t low = 0;
-    for (uint32_t high = stats->batch_count; low < high;) {
-        uint32_t middle = low + (high - low) / 2;
-        if (stats->batches[middle].batch_size == batch_size)
-            return &stats->batches[middle];
-        if (stats->batches[middle].batch_size < batch_size)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    wk_batch_totals *batches = wk_arena_make_room(&stats->arena, stats->batches, sizeof *batches,
-                                                  stats->batch_count, &stats->batch_capacity);
-    if (!batches)
-        return NULL;
-    stats->batches = batches;
-    memmove(batches + low + 1, batches + low, (stats->batch_count++ - low) * sizeof *batches);
-    batches[low] = (wk_batch_totals){.batch_size = batch_size};
-    return &batches[low];
+    close_ledger(ledger);
 }
 
 void wk_stats_count_execution(wk_stats *stats, uint64_t batch_size, const wk_execution_times *times)
 {
-    pthread_mutex_lock(&stats->lock);
-    stats->totals.executions++;
-    wk_batch_totals *totals = totals_of_size(stats, batch_size);
+    wk_ledger *ledger = open_ledger(stats);
+    ledger->totals.executions++;
+    wk_batch_totals *totals = wk_ledger_batch(ledger, batch_size);
     if (totals) {
         totals->count++;
         add_execution(totals->phase_ns, times);
     }
-    pthread_mutex_unlock(&stats->lock);
+    close_ledger(ledger);
 }
 
 void wk_stats_count_first_response(wk_stats *stats, uint64_t submitted_ns)

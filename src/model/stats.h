@@ -1,47 +1,18 @@
 /* stats.h: what a model has done since its load. The statistics API and the metrics both read this
- * one record. Thread: any. Its lock is taken last. */
+ * one record. Thread: any. Its locks are taken last. */
 #pragma once
 
 #include "config/config.h"
-#include "model/options.h"
+#include "model/ledger.h"
+#include "model/stats_settings.h"
+#include "model/stripe.h"
 #include "model/types.h"
 #include "telemetry/summary.h"
 
 #include <pthread.h>
 #include <stdatomic.h>
 
-#define WK_MAX_QUANTILES 32
 #define WK_FIRST_RESPONSE_FAMILY "nv_inference_first_response_histogram_ms"
-
-/* --metrics-config. */
-typedef struct {
-    bool counters;
-    bool summaries;
-    bool histograms;
-    double quantiles[WK_MAX_QUANTILES];
-    size_t quantile_count;
-} wk_stats_settings;
-
-WK_NODISCARD wk_error *wk_stats_settings_read(const wk_options *options, wk_stats_settings *out);
-
-typedef enum {
-    WK_FAILURE_REJECTED,
-    WK_FAILURE_CANCELED,
-    WK_FAILURE_BACKEND,
-    WK_FAILURE_OTHER,
-    WK_FAILURE_COUNT,
-} wk_failure;
-
-typedef enum {
-    WK_PHASE_REQUEST, /* the whole of it */
-    WK_PHASE_QUEUE,
-    WK_PHASE_INPUT,
-    WK_PHASE_INFER,
-    WK_PHASE_OUTPUT,
-    WK_PHASE_HIT, /* in the response cache */
-    WK_PHASE_MISS,
-    WK_PHASE_COUNT,
-} wk_phase;
 
 /* What a backend reports of an execution, on the monotonic clock. */
 typedef struct {
@@ -50,24 +21,6 @@ typedef struct {
     uint64_t compute_end_ns;
     uint64_t end_ns;
 } wk_execution_times;
-
-typedef struct {
-    uint64_t successes;
-    uint64_t hits; /* successes that the model did not run for */
-    uint64_t misses;
-    uint64_t phase_ns[WK_PHASE_COUNT]; /* of the successes */
-    uint64_t failures[WK_FAILURE_COUNT];
-    uint64_t failure_ns;
-    uint64_t inferences; /* items of batches */
-    uint64_t executions;
-    uint64_t last_inference_ns;
-} wk_totals;
-
-typedef struct {
-    uint64_t batch_size;
-    uint64_t count;
-    uint64_t phase_ns[WK_PHASE_COUNT]; /* the three of an execution */
-} wk_batch_totals;
 
 /* Of one response of a decoupled model. */
 typedef struct {
@@ -83,20 +36,6 @@ typedef enum {
     WK_OUTCOME_CANCEL,
     WK_OUTCOME_COUNT,
 } wk_outcome;
-
-typedef struct {
-    uint64_t count;
-    uint64_t ns;
-} wk_duration;
-
-/* Of the requests that came with one batch size, however they were then batched. */
-typedef struct {
-    uint64_t batch_size; /* 1 if the model does not batch */
-    wk_duration success;
-    wk_duration failure;
-    wk_duration compute; /* of the successes that the model ran for */
-    uint64_t queue_ns;   /* of the successes */
-} wk_request_totals;
 
 typedef struct {
     wk_duration infer;
@@ -119,18 +58,19 @@ typedef struct {
     double sum_ms;
 } wk_histogram;
 
+/* What one stripe has counted. Only a reader of the statistics contends for its lock. */
 typedef struct {
-    atomic_int_fast64_t pending; /* accepted and not yet executing; relaxed, as it is only shown */
+    _Alignas(2 * WK_CACHE_LINE) pthread_mutex_t lock;
+    _Atomic int64_t pending; /* accepted, less those that began; relaxed, as it is only shown */
+    wk_ledger ledger;
+} wk_stats_stripe;
+
+typedef struct {
+    /* Each is made when its stripe first counts, and published with release. */
+    _Atomic(wk_stats_stripe *) stripes[WK_STRIPE_COUNT];
     atomic_bool has_outgrown_cache;
     atomic_bool has_outgrown_copies;
-    pthread_mutex_t lock; /* for the rest */
-    wk_totals totals;
-    wk_batch_totals *batches; /* by rising size */
-    uint32_t batch_count;
-    uint32_t batch_capacity;
-    wk_request_totals *requests; /* by rising size */
-    uint32_t request_count;
-    uint32_t request_capacity;
+    pthread_mutex_t lock; /* for the rest, which a request touches only if it is turned on */
     wk_response_totals *responses; /* by place among those of a request */
     uint32_t response_count;
     uint32_t response_capacity;
@@ -147,10 +87,11 @@ WK_NODISCARD wk_error *wk_stats_init(wk_stats *stats, const wk_stats_settings *s
                                      const Inference__ModelConfig *config);
 void wk_stats_fini(wk_stats *stats);
 
-static inline void wk_stats_count_pending(wk_stats *stats, int64_t change)
-{
-    atomic_fetch_add_explicit(&stats->pending, change, memory_order_relaxed);
-}
+/* Sums over the stripes. The second adds to a ledger of the caller's. */
+void wk_stats_read_totals(wk_stats *stats, wk_totals *out, uint64_t *pending);
+WK_NODISCARD wk_error *wk_stats_read(wk_stats *stats, wk_ledger *sum);
+
+void wk_stats_count_pending(wk_stats *stats, int64_t change);
 
 void wk_stats_count_success(wk_stats *stats, uint64_t batch_size, uint64_t submitted_ns,
                             const wk_execution_times *times);

@@ -75,6 +75,8 @@ wk_error *wk_request_submit(wk_request *request, wk_trace **trace)
     }
 
     wk_model *model = request->model;
+    if (request->deadline_us || model->goal_ns || request->submission.due.at_ns)
+        wk_request_set_due(request);
     if (atomic_load_explicit(&model->calls_server, memory_order_relaxed) &&
         !request->submission.call) {
         request->factory->is_owed = true;

@@ -211,8 +211,8 @@ static void on_head(wk_http2_stream *stream, bool too_large)
         return;
     if (timeout_ns != WK_NEVER) {
         state->deadline.fire = on_deadline;
-        wk_timer_start(state->call.loop, &state->deadline,
-                       wk_time_after(wk_now_ns(), timeout_ns, 1));
+        state->call.deadline_ns = wk_time_after(wk_now_ns(), timeout_ns, 1);
+        wk_timer_start(state->call.loop, &state->deadline, state->call.deadline_ns);
     }
     state->server->open(&state->call);
 }

@@ -43,6 +43,7 @@ struct wk_grpc_call {
     void *context;                    /* the server's */
     wk_str path;                      /* such as "/grpc.health.v1.Health/Check" */
     const wk_grpc_metadata *metadata; /* in order, without the protocol's own headers */
+    uint64_t deadline_ns;             /* as wk_now_ns counts; 0 for none */
 
     /* For `open` to set: the events, and a zlib level if replies are to be compressed for a peer
      * that accepts it. */

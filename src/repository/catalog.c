@@ -34,6 +34,18 @@ void wk_catalog_fini(wk_catalog *catalog)
     pthread_rwlock_destroy(&catalog->lock);
 }
 
+void wk_catalog_lock(wk_catalog *catalog)
+{
+    pthread_rwlock_wrlock(&catalog->lock);
+    wk_bypass_close(&catalog->bypass);
+}
+
+void wk_catalog_unlock(wk_catalog *catalog)
+{
+    wk_bypass_open(&catalog->bypass);
+    pthread_rwlock_unlock(&catalog->lock);
+}
+
 static range widen(const wk_catalog *catalog, const char *name, range found)
 {
     while (found.start > 0 && strcmp(catalog->records[found.start - 1]->name, name) == 0)
@@ -191,9 +203,15 @@ wk_error *wk_catalog_acquire(wk_catalog *catalog, const char *name_space, const 
                              int64_t version, wk_model **out)
 {
     *out = NULL;
-    pthread_rwlock_rdlock(&catalog->lock);
+    unsigned stripe = wk_stripe();
+    bool is_past = wk_bypass_enter(&catalog->bypass, stripe);
+    if (!is_past)
+        pthread_rwlock_rdlock(&catalog->lock);
     wk_error *err = acquire(catalog, name_space, name, version, out);
-    pthread_rwlock_unlock(&catalog->lock);
+    if (is_past)
+        wk_bypass_leave(&catalog->bypass, stripe);
+    else
+        pthread_rwlock_unlock(&catalog->lock);
     return err;
 }
 
@@ -264,19 +282,19 @@ static wk_record *insert(wk_catalog *catalog, const char *name, const char *name
 
 wk_record *wk_catalog_hold(wk_catalog *catalog, const char *name, const char *name_space)
 {
-    pthread_rwlock_wrlock(&catalog->lock);
+    wk_catalog_lock(catalog);
     wk_record *record = wk_catalog_find(catalog, name, name_space);
     if (!record)
         record = insert(catalog, name, name_space);
     if (record)
         record->is_held = true;
-    pthread_rwlock_unlock(&catalog->lock);
+    wk_catalog_unlock(catalog);
     return record;
 }
 
 wk_record *wk_catalog_hold_wanted(wk_catalog *catalog, const char *name, const char *name_space)
 {
-    pthread_rwlock_wrlock(&catalog->lock);
+    wk_catalog_lock(catalog);
     wk_record *found = NULL;
     for (range left = range_of(catalog, name); left.start < left.end; left.start++) {
         wk_record *record = catalog->records[left.start];
@@ -287,16 +305,16 @@ wk_record *wk_catalog_hold_wanted(wk_catalog *catalog, const char *name, const c
     }
     if (found)
         found->is_held = true;
-    pthread_rwlock_unlock(&catalog->lock);
+    wk_catalog_unlock(catalog);
     return found;
 }
 
 void wk_catalog_let_go(wk_catalog *catalog, wk_record *record)
 {
-    pthread_rwlock_wrlock(&catalog->lock);
+    wk_catalog_lock(catalog);
     record->is_held = false;
     wk_catalog_tidy(catalog, record);
-    pthread_rwlock_unlock(&catalog->lock);
+    wk_catalog_unlock(catalog);
 }
 
 void wk_catalog_tidy(wk_catalog *catalog, wk_record *record)

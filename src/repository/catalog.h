@@ -50,6 +50,7 @@ typedef struct {
 
 typedef struct {
     pthread_rwlock_t lock;
+    wk_bypass bypass; /* for wk_catalog_acquire */
     bool has_namespaces;
     wk_record **records; /* lock; sorted by name, then namespace */
     size_t count;        /* lock */
@@ -66,6 +67,10 @@ void wk_catalog_init(wk_catalog *catalog, bool has_namespaces);
 
 /* No model may be left. */
 void wk_catalog_fini(wk_catalog *catalog);
+
+/* The write lock. Nothing waits while it is held. */
+void wk_catalog_lock(wk_catalog *catalog);
+void wk_catalog_unlock(wk_catalog *catalog);
 
 /* A wk_model_finder. name_space is NULL for a request from outside. */
 WK_NODISCARD wk_error *wk_catalog_acquire(wk_catalog *catalog, const char *name_space,

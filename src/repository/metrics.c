@@ -11,6 +11,7 @@
 typedef struct {
     wk_model *model;
     wk_totals totals;
+    uint64_t pending;
     wk_label *labels; /* sorted by name, with room for one more */
     size_t label_count;
 } subject;
@@ -74,7 +75,7 @@ static void write_duration(wk_buf *out, const family *self, subject *of)
 
 static void write_pending(wk_buf *out, const family *self, subject *of)
 {
-    sample(out, self, "", of, (double)of->model->stats.pending);
+    sample(out, self, "", of, (double)of->pending);
 }
 
 static void write_load_time(wk_buf *out, const family *self, subject *of)
@@ -111,6 +112,16 @@ static void write_histogram(wk_buf *out, const family *self, subject *of)
     wk_prometheus_histogram(out, self->name, of->labels, of->label_count, histogram->bounds_ms,
                             histogram->bound_count, histogram->counts, histogram->sum_ms);
     pthread_mutex_unlock(&stats->lock);
+}
+
+static void write_latencies(wk_buf *out, const family *self, subject *of)
+{
+    double bounds[WK_LATENCY_BUCKETS - 1];
+    for (unsigned i = 0; i < WK_COUNT_OF(bounds); i++)
+        bounds[i] = (double)((uint64_t)WK_FIRST_LATENCY_BOUND_NS << i) / (double)WK_SECOND;
+    wk_prometheus_histogram(out, self->name, of->labels, of->label_count, bounds,
+                            WK_COUNT_OF(bounds), of->totals.latencies[self->argument],
+                            (double)of->totals.phase_ns[self->argument] / (double)WK_SECOND);
 }
 
 #define TOTAL(name, member, help)                                                                  \
@@ -158,6 +169,12 @@ static const family families[] = {
      write_load_time, 0, false},
     {WK_FIRST_RESPONSE_FAMILY, "histogram", "Milliseconds from a request to its first response",
      WITH_HISTOGRAMS, write_histogram, 0, false},
+    {"whelk_request_duration_seconds", "histogram",
+     "Seconds from the submission to the completion of a request that succeeded", ALWAYS,
+     write_latencies, WK_PHASE_REQUEST, false},
+    {"whelk_queue_duration_seconds", "histogram",
+     "Seconds that a request which succeeded had waited for an instance", ALWAYS, write_latencies,
+     WK_PHASE_QUEUE, false},
     {"whelk_model_gpu_fallback", "gauge", "1 if the model asked for a GPU but runs on the CPU",
      ALWAYS, write_fallback, 0, false},
 };
@@ -188,9 +205,7 @@ static bool init_subject(subject *self, wk_model *model, wk_arena *arena)
             return false;
     qsort(self->labels, self->label_count, sizeof(wk_label), by_name);
 
-    pthread_mutex_lock(&model->stats.lock);
-    self->totals = model->stats.totals;
-    pthread_mutex_unlock(&model->stats.lock);
+    wk_stats_read_totals(&model->stats, &self->totals, &self->pending);
     return true;
 }
 

@@ -44,37 +44,37 @@ static void forget_reasons(wk_record *record)
 
 void wk_record_begin(wk_catalog *catalog, wk_record *record, bool is_requested)
 {
-    pthread_rwlock_wrlock(&catalog->lock);
+    wk_catalog_lock(catalog);
     record->is_wanted = true;
     record->is_requested |= is_requested;
     forget_reasons(record);
-    pthread_rwlock_unlock(&catalog->lock);
+    wk_catalog_unlock(catalog);
 }
 
 wk_error *wk_record_expect(wk_catalog *catalog, wk_record *record, int64_t version,
                            bool is_ensemble)
 {
-    pthread_rwlock_wrlock(&catalog->lock);
+    wk_catalog_lock(catalog);
     wk_entry *entry = entry_of(record, version);
     if (!entry)
         entry = insert(record, version);
     if (entry)
         entry->is_loading = true;
     record->is_lacking |= !is_ensemble && !wk_record_serves(record);
-    pthread_rwlock_unlock(&catalog->lock);
+    wk_catalog_unlock(catalog);
     return entry ? NULL : wk_error_no_memory();
 }
 
 void wk_record_blame(wk_catalog *catalog, wk_record *record, int64_t version,
                      const wk_error *reason)
 {
-    pthread_rwlock_wrlock(&catalog->lock);
+    wk_catalog_lock(catalog);
     wk_entry *entry = entry_of(record, version);
     if (entry && !entry->model && !entry->reason) {
         entry->reason = wk_error_copy(reason);
         entry->is_loading = false;
     }
-    pthread_rwlock_unlock(&catalog->lock);
+    wk_catalog_unlock(catalog);
 }
 
 wk_error *wk_record_models(wk_catalog *catalog, wk_record *record, wk_models *out)
@@ -88,9 +88,21 @@ wk_error *wk_record_models(wk_catalog *catalog, wk_record *record, wk_models *ou
     return out->items ? NULL : wk_error_no_memory();
 }
 
+/* Under the write lock. Returns the entry's reference to its model, if it has one. */
+static wk_model *take_model(wk_entry *entry)
+{
+    wk_model *model = entry->model;
+    if (!model)
+        return NULL;
+    entry->model = NULL;
+    entry->leaving++;
+    wk_refcount_gather(&model->references);
+    return model;
+}
+
 void wk_record_serve(wk_catalog *catalog, wk_record *record, const wk_models *models)
 {
-    pthread_rwlock_wrlock(&catalog->lock);
+    wk_catalog_lock(catalog);
     for (size_t i = 0; i < record->count; i++) {
         wk_entry *entry = &record->entries[i];
         wk_model *next = NULL;
@@ -99,23 +111,22 @@ void wk_record_serve(wk_catalog *catalog, wk_record *record, const wk_models *mo
                 next = models->items[at];
         if (entry->model == next)
             continue;
-        entry->leaving += entry->model != NULL;
-        wk_model_unref(entry->model);
-        entry->model = next ? wk_model_ref(next) : NULL;
+        wk_model_unref(take_model(entry));
+        if (!next)
+            continue;
+        entry->model = wk_model_ref(next);
+        wk_refcount_spread(&next->references);
     }
-    pthread_rwlock_unlock(&catalog->lock);
+    wk_catalog_unlock(catalog);
 }
 
 wk_model *wk_record_withdraw(wk_catalog *catalog, wk_record *record)
 {
-    pthread_rwlock_wrlock(&catalog->lock);
+    wk_catalog_lock(catalog);
     wk_model *model = NULL;
-    for (size_t i = 0; i < record->count && !model; i++) {
-        model = record->entries[i].model;
-        record->entries[i].model = NULL;
-        record->entries[i].leaving += model != NULL;
-    }
-    pthread_rwlock_unlock(&catalog->lock);
+    for (size_t i = 0; i < record->count && !model; i++)
+        model = take_model(&record->entries[i]);
+    wk_catalog_unlock(catalog);
     return model;
 }
 
@@ -127,7 +138,7 @@ void wk_record_settle(wk_catalog *catalog, wk_record *record, const wk_settlemen
     wk_error *previous_cause = record->latest.cause;
     unsigned failures = record->latest_stamp == settlement->stamp ? record->failures : 0;
 
-    pthread_rwlock_wrlock(&catalog->lock);
+    wk_catalog_lock(catalog);
     for (size_t i = 0; i < record->count; i++)
         record->entries[i].is_loading = false;
     record->origin = wk_origin_ref(settlement->origin);
@@ -137,7 +148,7 @@ void wk_record_settle(wk_catalog *catalog, wk_record *record, const wk_settlemen
     record->latest_stamp = settlement->stamp;
     record->failures = latest.cause ? failures + 1 : 0;
     record->polls = 0;
-    pthread_rwlock_unlock(&catalog->lock);
+    wk_catalog_unlock(catalog);
 
     wk_error_free(previous_cause);
     wk_origin_unref(previous);
@@ -145,16 +156,16 @@ void wk_record_settle(wk_catalog *catalog, wk_record *record, const wk_settlemen
 
 void wk_record_dismiss(wk_catalog *catalog, wk_record *record)
 {
-    pthread_rwlock_wrlock(&catalog->lock);
+    wk_catalog_lock(catalog);
     record->is_wanted = record->is_requested = false;
     forget_reasons(record);
-    pthread_rwlock_unlock(&catalog->lock);
+    wk_catalog_unlock(catalog);
     wk_record_settle(catalog, record, &(wk_settlement){.verdict = &(wk_verdict){0}});
 }
 
 void wk_record_note_gone(wk_catalog *catalog, wk_record *record, int64_t version, bool forgets)
 {
-    pthread_rwlock_wrlock(&catalog->lock);
+    wk_catalog_lock(catalog);
     wk_entry *entry = entry_of(record, version);
     if (entry) {
         entry->leaving--;
@@ -162,5 +173,5 @@ void wk_record_note_gone(wk_catalog *catalog, wk_record *record, int64_t version
             erase_if_idle(record, entry);
     }
     wk_catalog_tidy(catalog, record);
-    pthread_rwlock_unlock(&catalog->lock);
+    wk_catalog_unlock(catalog);
 }

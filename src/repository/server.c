@@ -93,8 +93,11 @@ static bool is_busy_ensemble(wk_record *record, void *context)
 {
     (void)context;
     for (size_t i = 0; i < record->count; i++) {
-        const wk_model *model = record->entries[i].model;
-        if (model && !model->backend && model->references > 1)
+        wk_model *model = record->entries[i].model;
+        if (!model || model->backend)
+            continue;
+        wk_refcount_gather(&model->references);
+        if (model->references.total > 1)
             return true;
     }
     return false;

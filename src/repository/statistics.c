@@ -80,19 +80,19 @@ static void add_memory(wk_buf *out, const wk_stats *stats)
     }
 }
 
-static void add_model(wk_buf *out, wk_model *model)
+static void add_model(wk_buf *out, wk_model *model, const wk_ledger *sum)
 {
     wk_stats *stats = &model->stats;
     wk_buf_add_text(out, "{\"name\":");
     wk_buf_add_json_string(out, wk_str_of(model->info.name));
     wk_buf_addf(out, ",\"version\":\"%lld\"", (long long)model->info.version);
+    add_totals(out, &sum->totals);
     pthread_mutex_lock(&stats->lock);
-    add_totals(out, &stats->totals);
     wk_buf_add_text(out, ",\"response_stats\":{");
     add_responses(out, stats);
     wk_buf_add_text(out, "},\"batch_stats\":[");
-    for (uint32_t i = 0; i < stats->batch_count; i++) {
-        const wk_batch_totals *batch = &stats->batches[i];
+    for (uint32_t i = 0; i < sum->batches.count; i++) {
+        const wk_batch_totals *batch = (const wk_batch_totals *)sum->batches.rows + i;
         wk_buf_addf(out, "%s{\"batch_size\":%llu", i ? "," : "", (ull)batch->batch_size);
         add_compute(out, batch->count, batch->phase_ns);
         wk_buf_add_char(out, '}');
@@ -110,11 +110,14 @@ wk_error *wk_describe_statistics(wk_server *server, const char *name, int64_t ve
     wk_error *err = wk_catalog_collect(&server->catalog, *name ? name : NULL, &models);
     size_t listed = 0;
     wk_buf_add_text(out, "{\"model_stats\":[");
-    for (size_t i = 0; i < models.count; i++) {
+    for (size_t i = 0; i < models.count && !err; i++) {
         if (*name && version != WK_ANY_VERSION && models.items[i]->info.version != version)
             continue;
         wk_buf_add_text(out, listed++ ? "," : "");
-        add_model(out, models.items[i]);
+        wk_ledger sum = {0};
+        err = wk_stats_read(&models.items[i]->stats, &sum);
+        add_model(out, models.items[i], &sum);
+        wk_ledger_fini(&sum);
     }
     wk_buf_add_text(out, "]}");
     if (!err && *name && models.count == 0)
@@ -139,15 +142,15 @@ wk_error *wk_describe_requests(wk_server *server, const char *name, int64_t vers
 {
     wk_model *model;
     WK_TRY(wk_server_acquire(server, name, version, &model));
-    wk_stats *stats = &model->stats;
-    pthread_mutex_lock(&stats->lock);
+    wk_ledger sum = {0};
+    wk_error *err = wk_stats_read(&model->stats, &sum);
     wk_buf_addf(out,
                 "{\"model_execution_count\":%llu,\"model_inference_count\":%llu,"
                 "\"last_inference_timestamp_milliseconds\":%llu,\"infer_stats\":{",
-                (ull)stats->totals.executions, (ull)stats->totals.inferences,
-                (ull)last_unix_ms(&stats->totals));
-    for (uint32_t i = 0; i < stats->request_count; i++) {
-        const wk_request_totals *sized = &stats->requests[i];
+                (ull)sum.totals.executions, (ull)sum.totals.inferences,
+                (ull)last_unix_ms(&sum.totals));
+    for (uint32_t i = 0; i < sum.requests.count; i++) {
+        const wk_request_totals *sized = (const wk_request_totals *)sum.requests.rows + i;
         wk_buf_addf(out, "%s\"%llu\":{", i ? "," : "", (ull)sized->batch_size);
         add_if_counted(out, "success", sized->success);
         add_if_counted(out, "failed", sized->failure);
@@ -155,8 +158,8 @@ wk_error *wk_describe_requests(wk_server *server, const char *name, int64_t vers
         add_if_counted(out, "queue", (wk_duration){sized->success.count, sized->queue_ns});
         wk_buf_add_char(out, '}');
     }
-    pthread_mutex_unlock(&stats->lock);
     wk_buf_add_text(out, "}}");
+    wk_ledger_fini(&sum);
     wk_model_unref(model);
-    return NULL;
+    return err;
 }

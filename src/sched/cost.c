@@ -8,27 +8,29 @@
 #define MAX_DEBT 20000
 #define CHARGE 8 /* for each WK_CHEAP_NS of a slow run */
 
-static size_t class_of(uint64_t input_bytes)
+static void judge(wk_cost *cost, uint64_t input_bytes, int32_t credit)
 {
-    return input_bytes ? 64 - (size_t)__builtin_clzll(input_bytes) : 0;
+    unsigned class = wk_cost_class_of(input_bytes);
+    cost->credits[class] = credit;
+    if (wk_cost_is_cheap(cost, input_bytes) ? credit <= 0 : credit >= CREDIT_TO_ENTER)
+        atomic_fetch_xor_explicit(&cost->cheap, (uint64_t)1 << class, memory_order_relaxed);
 }
 
-bool wk_cost_is_cheap(const wk_cost *cost, uint64_t input_bytes)
+void wk_cost_credit(wk_cost *cost, uint64_t input_bytes, uint16_t fast_runs)
 {
-    return cost->classes[class_of(input_bytes)].is_cheap;
+    int32_t credit = cost->credits[wk_cost_class_of(input_bytes)];
+    judge(cost, input_bytes, WK_MIN(credit + fast_runs, MAX_CREDIT));
 }
 
 void wk_cost_record(wk_cost *cost, uint64_t input_bytes, uint64_t duration_ns, bool was_inline)
 {
-    wk_cost_class *class = &cost->classes[class_of(input_bytes)];
     if (duration_ns <= WK_CHEAP_NS) {
-        class->credit = WK_MIN(class->credit + 1, MAX_CREDIT);
-        class->is_cheap |= class->credit >= CREDIT_TO_ENTER;
+        wk_cost_credit(cost, input_bytes, 1);
         return;
     }
+    int32_t credit = cost->credits[wk_cost_class_of(input_bytes)];
     /* On its own thread a run delays nobody, and a first run is often slow: no debt comes of it. */
-    int32_t floor = was_inline ? -MAX_DEBT : WK_MIN(class->credit, 0);
+    int32_t floor = was_inline ? -MAX_DEBT : WK_MIN(credit, 0);
     int32_t charge = (int32_t)WK_MIN(duration_ns / WK_CHEAP_NS, (uint64_t)MAX_DEBT) * CHARGE;
-    class->credit = WK_MAX(class->credit - charge, floor);
-    class->is_cheap &= class->credit > 0;
+    judge(cost, input_bytes, WK_MAX(credit - charge, floor));
 }

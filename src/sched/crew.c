@@ -104,11 +104,16 @@ static wk_error *start_together(wk_dispatcher *dispatcher, wk_instance **instanc
 static void take_stock(wk_dispatcher *dispatcher)
 {
     dispatcher->allows_inline = dispatcher->model_allows_inline;
+    const Inference__ModelInstanceGroup *group = NULL;
+    bool is_on_cpu = true;
     wk_list_each (link, &dispatcher->crew) {
         wk_worker *worker = WK_CONTAINER_OF(link, wk_worker, link);
         dispatcher->allows_inline &= !wk_instance_is_pinned(worker->instance);
+        is_on_cpu &= worker->instance->kind == TRITONSERVER_INSTANCEGROUPKIND_CPU;
+        group = worker->instance->group;
         worker->spent = 0;
     }
+    dispatcher->extra_group = dispatcher->allows_inline && is_on_cpu ? group : NULL;
 }
 
 static void enlist(wk_dispatcher *dispatcher, const recruit *starts, uint32_t count)

@@ -35,6 +35,34 @@ void wk_dispatcher_unlock(wk_dispatcher *dispatcher)
     }
 }
 
+const wk_forecast *wk_dispatcher_forecast(const wk_dispatcher *dispatcher)
+{
+    return &dispatcher->forecast;
+}
+
+/* A run that has outlasted its forecast is given as long again as it is over. Of a first run
+ * nothing is known, and so it may end at any moment. */
+static uint64_t time_left_ns(const wk_worker *worker, uint64_t now_ns)
+{
+    uint64_t cost_ns =
+        wk_forecast_of(&worker->dispatcher->forecast, worker->batch.input_bytes).mean_ns;
+    uint64_t end_ns = worker->taken_ns + cost_ns;
+    return !cost_ns ? 0 : end_ns > now_ns ? end_ns - now_ns : now_ns - end_ns;
+}
+
+wk_outlook wk_dispatcher_outlook(const wk_dispatcher *dispatcher, uint64_t now_ns)
+{
+    wk_outlook outlook = {.soonest_ns = WK_NEVER};
+    wk_list_each (link, &dispatcher->crew) {
+        const wk_worker *worker = WK_CONTAINER_OF(link, wk_worker, link);
+        outlook.instances++;
+        outlook.idle += !worker->taken_ns;
+        uint64_t left_ns = worker->taken_ns ? time_left_ns(worker, now_ns) : 0;
+        outlook.soonest_ns = WK_MIN(outlook.soonest_ns, left_ns);
+    }
+    return outlook.instances ? outlook : (wk_outlook){.instances = 1};
+}
+
 /* ---- Giving out batches ---- */
 
 static bool has_work(const wk_worker *worker)
@@ -50,6 +78,7 @@ static bool take_batch(wk_worker *taker, uint64_t now_ns)
     taker->batch.input_bytes = 0;
     taker->runs_steps = dispatcher->allows_inline;
     dispatcher->source->take(dispatcher->source, taker->instance, now_ns, &taker->batch);
+    taker->taken_ns = taker->batch.count ? now_ns : 0;
     return taker->batch.count > 0;
 }
 
@@ -93,6 +122,7 @@ static wk_worker *claim(wk_dispatcher *dispatcher, uint64_t now_ns)
 void wk_worker_rest(wk_worker *worker)
 {
     wk_dispatcher *dispatcher = worker->dispatcher;
+    worker->taken_ns = 0;
     if (--dispatcher->busy_count == 0)
         pthread_cond_signal(&dispatcher->came_idle);
     if (worker->is_leaving) {
@@ -149,6 +179,7 @@ static uint64_t execute(wk_worker *running, uint64_t start_ns, bool is_inline)
     uint64_t end_ns = wk_now_ns();
     wk_dispatcher_lock(dispatcher);
     wk_cost_record(&dispatcher->cost, running->batch.input_bytes, end_ns - start_ns, is_inline);
+    wk_forecast_record(&dispatcher->forecast, running->batch.input_bytes, end_ns - start_ns);
     if (dispatcher->source->finish)
         dispatcher->source->finish(dispatcher->source, instance, end_ns);
     if (dispatcher->is_limited) {
@@ -185,7 +216,7 @@ void wk_dispatcher_offer(wk_dispatcher *dispatcher, const wk_request *request)
     bool can_wait =
         dispatcher->allows_inline &&
         (wk_cost_is_cheap(&dispatcher->cost, request->byte_size) || wk_turn_is_waiting()) &&
-        (request->is_follow_on || !wk_turn_is_for_steps());
+        wk_turn_takes(request->is_follow_on);
     wk_turn_answer answer = can_wait ? wk_turn_add(run_in_turn, dispatcher) : WK_TURN_REFUSED;
     if (answer == WK_TURN_ADDED)
         wk_model_ref(dispatcher->model);

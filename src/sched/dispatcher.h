@@ -8,6 +8,7 @@
 
 #include "model/instance.h"
 #include "model/request.h"
+#include "sched/triage.h"
 
 #define WK_MAX_BATCH_REQUESTS 65536U
 
@@ -65,6 +66,12 @@ void wk_dispatcher_assign(wk_dispatcher *dispatcher, uint64_t now_ns);
  * this thread is in a turn, not until the turn ends. For follow-on steps, an execution on an
  * instance's own thread is a turn too, if its backend has promised not to wait for them. */
 void wk_dispatcher_offer(wk_dispatcher *dispatcher, const wk_request *request);
+
+/* What its batches have cost, to be read under the lock. */
+const wk_forecast *wk_dispatcher_forecast(const wk_dispatcher *dispatcher);
+
+/* Under the lock. */
+wk_outlook wk_dispatcher_outlook(const wk_dispatcher *dispatcher, uint64_t now_ns);
 
 /* Thread: any. Whether no instance in the process has a batch on its own thread. */
 bool wk_dispatchers_are_idle(void);

@@ -64,6 +64,20 @@ uint64_t wk_queue_size(const wk_queue *queue)
     return size;
 }
 
+wk_backlog wk_queue_ahead_of(const wk_queue *queue, const wk_request *request)
+{
+    uint64_t priority = priority_of(queue, request);
+    wk_backlog ahead = {0};
+    wk_list_each (link, &queue->levels) {
+        const wk_queue_level *level = WK_CONTAINER_OF(link, wk_queue_level, link);
+        if (level->priority > priority)
+            break;
+        ahead.count += level->size;
+        ahead.bytes += level->bytes;
+    }
+    return ahead;
+}
+
 static uint64_t timeout_us_of(const Inference__ModelQueuePolicy *policy, const wk_request *request)
 {
     if (!policy)
@@ -93,6 +107,8 @@ wk_error *wk_queue_push(wk_queue *queue, wk_request *request)
         wk_list_append(place, &level->link);
     }
     level->size++;
+    level->bytes += request->byte_size;
+    queue->due_count += request->submission.due.at_ns != 0;
     request->queued.level = level;
     wk_list_append(&level->on_time, &request->queued.link);
     uint64_t timeout_us = timeout_us_of(level->policy, request);
@@ -108,6 +124,8 @@ void wk_queue_remove(wk_queue *queue, wk_request *request)
     request->queued.level = NULL;
     wk_list_remove(&request->queued.link);
     wk_heap_remove(&queue->deadlines, &request->queued.deadline);
+    level->bytes -= request->byte_size;
+    queue->due_count -= request->submission.due.at_ns != 0;
     if (--level->size == 0) {
         wk_list_remove(&level->link);
         wk_pool_put(&levels, level);

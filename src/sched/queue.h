@@ -12,12 +12,14 @@ typedef struct wk_queue_level {
     wk_list on_time;
     wk_list delayed; /* past a timeout whose action is DELAY; they go after the others */
     uint64_t size;
+    uint64_t bytes; /* of their inputs */
 } wk_queue_level;
 
 typedef struct {
     const Inference__ModelDynamicBatching *config; /* NULL for one level without limits */
     wk_list levels;                                /* most urgent first */
     wk_heap deadlines;
+    uint64_t due_count; /* requests that are due at some time */
 } wk_queue;
 
 /* Borrows config. The queue needs no cleaning up once it is empty. */
@@ -27,6 +29,14 @@ void wk_queue_init(wk_queue *queue, const Inference__ModelDynamicBatching *confi
 bool wk_queue_is_full(const wk_queue *queue, const wk_request *request);
 
 uint64_t wk_queue_size(const wk_queue *queue);
+
+typedef struct {
+    uint64_t count;
+    uint64_t bytes;
+} wk_backlog;
+
+/* What waits at the level of a request that is not queued, and at those above. */
+wk_backlog wk_queue_ahead_of(const wk_queue *queue, const wk_request *request);
 
 /* Fails if the level is full. A timeout counts from the request's submission. */
 WK_NODISCARD wk_error *wk_queue_push(wk_queue *queue, wk_request *request);

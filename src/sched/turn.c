@@ -1,6 +1,8 @@
 /* turn.c: see turn.h. */
 #include "sched/turn.h"
 
+#include "model/stripe.h"
+
 #define CAPACITY 32U
 
 typedef struct {
@@ -21,6 +23,7 @@ static _Thread_local turn_state this_turn;
 
 void wk_turn_begin(void)
 {
+    wk_stripe_claim();
     this_turn.is_open = true;
 }
 
@@ -29,14 +32,14 @@ void wk_turn_begin_for_steps(void)
     this_turn.is_open = this_turn.is_for_steps = true;
 }
 
-bool wk_turn_is_for_steps(void)
+bool wk_turn_takes(bool is_follow_on)
 {
-    return this_turn.is_for_steps;
+    return this_turn.is_open && (is_follow_on || !this_turn.is_for_steps);
 }
 
 void wk_turn_begin_waiting(const atomic_uint *awaited)
 {
-    this_turn.is_open = true;
+    wk_turn_begin();
     this_turn.awaited = awaited;
 }
 

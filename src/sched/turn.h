@@ -23,7 +23,9 @@ void wk_turn_begin(void);
 /* A turn around an execution, for follow-on steps alone: whoever else submits from a callback may
  * be about to wait for the answer. */
 void wk_turn_begin_for_steps(void);
-bool wk_turn_is_for_steps(void);
+
+/* Whether a turn is open that a request may wait for. */
+bool wk_turn_takes(bool is_follow_on);
 
 /* A turn for one request, which the thread will wait for, and so may as well run whatever it costs.
  * The request's callbacks lower *awaited from 2. Borrows that until the turn ends. */

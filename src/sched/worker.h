@@ -1,5 +1,5 @@
 /* worker.h: what dispatcher.c, which runs batches, shares with crew.c, which starts and ends the
- * threads that it runs them on.
+ * threads that it runs them on, and with express.c, which runs some without them.
  *
  * A worker of the crew is always in one of three states: idle, on the idle list; running on its
  * thread; or borrowed by a turn. Only the one who took it off the list touches its batch. */
@@ -22,6 +22,7 @@ typedef struct wk_worker {
 
     /* Under the dispatcher's lock. */
     wk_list link;      /* in the crew */
+    uint64_t taken_ns; /* when it got its batch; 0 while it is idle */
     bool is_leaving;   /* when it comes free, the reaper runs `farewell` */
     uint64_t spent;    /* with a rate limiter: its executions times its priority */
     uint64_t dry_news; /* with a rate limiter: the dispatcher's `news` when it last got no batch */
@@ -34,6 +35,8 @@ struct wk_dispatcher {
     uint32_t max_requests;
     bool is_limited;
     bool model_allows_inline;
+    /* What an extra instance is to be like, or NULL if there may be none. */
+    _Atomic(const Inference__ModelInstanceGroup *) extra_group;
     wk_alarm granted; /* the rate limiter has served an idle worker */
     pthread_mutex_t lock;
 
@@ -46,6 +49,7 @@ struct wk_dispatcher {
     pthread_cond_t came_idle;
     uint64_t news; /* counts what may have given the source a batch */
     wk_cost cost;
+    wk_forecast forecast;
 };
 
 /* Under the lock. The worker, which counted as busy, waits for a batch or leaves. */

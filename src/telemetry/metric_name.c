@@ -50,6 +50,8 @@ static const char *const built_in[] = {
     "nv_pinned_memory_pool_total_bytes",
     "nv_pinned_memory_pool_used_bytes",
     "whelk_model_gpu_fallback",
+    "whelk_queue_duration_seconds",
+    "whelk_request_duration_seconds",
 };
 
 static _Thread_local bool lends_to_cache;

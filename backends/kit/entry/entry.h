@@ -25,6 +25,10 @@ typedef struct {
 
     bool loads_instances_at_once;
 
+    /* An instance is only scratch memory, and init_instance is quick and thread-safe: see
+     * WHELK_ModelAllowExtraInstances. It matters to models that allow any thread. */
+    bool has_light_instances;
+
     /* Its instances may be on a GPU, unless a model says wk_hosted_model_decline_gpus. Whatever it
      * is, tensors that it asks for in CPU memory come in memory that the host can use. */
     bool uses_gpus;

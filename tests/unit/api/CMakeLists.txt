@@ -11,8 +11,8 @@ plug_in(tritoncache_shelf test-caches/shelf shelf_cache.c)
 whelk_library(whelk_embed SOURCES embed.c probe.c LINKS whelk_api whelk_test_support)
 target_compile_definitions(whelk_embed PUBLIC BUILD="${PROJECT_BINARY_DIR}")
 add_dependencies(whelk_embed triton_probe tritonrepoagent_probe tritoncache_shelf)
-foreach(name backend cache cache_plugin control lifetime loading memory metric options ownership
-    regroup request simple stress trace turn values)
+foreach(name backend cache cache_plugin control express lifetime loading memory metric options
+    ownership regroup request simple stress trace turn values)
   whelk_unit_test(api/${name} LINKS whelk_embed whelk_api)
   set_target_properties(api_${name}_test PROPERTIES ENABLE_EXPORTS ON)
 endforeach()
