@@ -112,7 +112,7 @@ static const wk_setting settings[] = {
           .help = "Share the port with other servers."),
      KEEP(http.reuse_port)},
     {FLAG("http-thread-count", INTEGER, .min = 1,
-          .help = "How many event loops serve all ports. Default: one per CPU, at most 8."),
+          .help = "How many event loops serve all ports. Default: one per CPU, at most 64."),
      KEEP(http.thread_count)},
     {FLAG("http-header-forward-pattern", TEXT, .form = "REGEX",
           .help = "Headers that match become parameters of the inference."),

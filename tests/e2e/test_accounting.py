@@ -142,7 +142,8 @@ def test_chosen_buckets_and_quantiles_give_each_series_once(serve):
     server = serve(models.add_sub(config=config), flags=[f"--metrics-config={s}" for s in settings])
     assert server.infer("add_sub", wire.add_sub_request()).status == 200
     samples = [sample for family in server.metric_families() for sample in family.samples]
-    buckets = [(each.labels["le"], each.value) for each in samples if "le" in each.labels]
+    first = [each for each in samples if each.name.endswith("histogram_ms_bucket")]
+    buckets = [(each.labels["le"], each.value) for each in first]
     assert buckets == [("0", 0), ("1000000000", 1), ("+Inf", 1)]
     queue = [each for each in samples if each.name == "nv_inference_queue_summary_us"]
     assert [each.labels["quantile"] for each in queue] == ["0.5", "0.9"]
