@@ -48,18 +48,18 @@ SPECIALISED bool store(wk_type type, const wk_number *number, void *data, uint64
         return store_signed(number, data, index, sizeof(int64_t));
     case WK_TYPE_FP16:
         return wk_number_to_fp16(number, (uint16_t *)data + index);
-    case WK_TYPE_BF16:
-        return wk_number_to_bf16(number, (uint16_t *)data + index);
-    case WK_TYPE_FP32:
-        return wk_number_to_fp32(number, (uint32_t *)data + index);
     default:
-        return wk_number_to_fp64(number, (uint64_t *)data + index);
+        return wk_number_to_bf16(number, (uint16_t *)data + index);
     }
 }
 
 SPECIALISED const char *store_number(const char *at, const char *end, wk_type type, char *data,
                                      uint64_t index)
 {
+    if (type == WK_TYPE_FP32)
+        return wk_number_read_fp32(at, end, (uint32_t *)data + index);
+    if (type == WK_TYPE_FP64)
+        return wk_number_read_fp64(at, end, (uint64_t *)data + index);
     wk_number number;
     bool scanned = wk_type_is_signed(type) || wk_type_is_unsigned(type)
                        ? wk_number_scan_integer(at, end, &number)

@@ -2,14 +2,16 @@
  *
  * A number is multiplied by a 128-bit power of ten, as in the method of Eisel and Lemire. The error
  * of that product is known, so it is also known when it could change the rounding; only then, and
- * for subnormals, the C library decides. Narrower types are rounded from the double, which is right
- * unless the double lies exactly between two of their values. */
+ * for subnormals, the C library decides. Narrower types need only half of that product. Near a tie
+ * they are rounded from the double, which is right unless that lies exactly between two values. */
 #include "frontend/number.h"
 
 #include "base/buf.h"
 #include "frontend/powers.h"
 
 #include <fenv.h>
+
+#define STEP static inline __attribute__((always_inline))
 
 #define FRACTION_BITS 52
 #define HIDDEN_BIT (UINT64_C(1) << FRACTION_BITS)
@@ -42,43 +44,54 @@ static bool scan_word(const char *at, const char *end, wk_number *number)
     return false;
 }
 
-/* Gives the value of the eight characters at p if all are digits. */
-static bool eight_digits(const char *p, uint64_t *out)
+/* Each byte is a digit, the first in the lowest. Neighbours merge into pairs, the pairs into fours,
+ * and those into the whole. */
+STEP uint64_t join_digits(uint64_t word)
 {
-    uint64_t word;
-    memcpy(&word, p, sizeof word);
-    word ^= UINT64_C(0x3030303030303030);
-    if ((word | (word + UINT64_C(0x0606060606060606))) & UINT64_C(0xf0f0f0f0f0f0f0f0))
-        return false;
-    /* Neighbours merge into pairs, the pairs into fours, and those into the whole. */
-    word = (word * 10 + (word >> 8)) & UINT64_C(0x00ff00ff00ff00ff);
-    word = (word * 100 + (word >> 16)) & UINT64_C(0x0000ffff0000ffff);
-    *out = (word * 10000 + (word >> 32)) & UINT32_MAX;
-    return true;
+    word = (word * (10 << 8 | 1) >> 8) & UINT64_C(0x00ff00ff00ff00ff);
+    word = (word * (100 << 16 | 1) >> 16) & UINT64_C(0x0000ffff0000ffff);
+    return word * (UINT64_C(10000) << 32 | 1) >> 32;
+}
+
+/* Appends the digits from p on to *digits, and returns their end. */
+STEP const char *scan_digits(const char *p, const char *end, uint64_t *digits)
+{
+    static const uint32_t tens[] = {1, 10, 100, 1000, 10000, 100000, 1000000, 10000000};
+    for (uint64_t word; end - p >= 8; p += 8) {
+        memcpy(&word, p, sizeof word);
+        word ^= UINT64_C(0x3030303030303030);
+        /* A carry may mark later bytes wrongly, but never the first. */
+        uint64_t others =
+            (word | (word + UINT64_C(0x7676767676767676))) & UINT64_C(0x8080808080808080);
+        if (others) {
+            int count = __builtin_ctzll(others) / 8;
+            *digits = *digits * tens[count] + join_digits(word << 8 << (56 - 8 * count));
+            return p + count;
+        }
+        *digits = *digits * 100000000 + join_digits(word);
+    }
+    while (p < end && wk_is_digit(*p))
+        *digits = *digits * 10 + (uint64_t)(*p++ - '0');
+    return p;
 }
 
 /* Both take what follows the '.' or 'e', and return their end, or NULL if there is no digit. */
-static const char *scan_fraction(const char *first, const char *end, wk_number *number)
+STEP const char *scan_fraction(const char *first, const char *end, wk_number *number)
 {
-    const char *p = first;
-    uint64_t digits = number->digits;
-    if (number->digit_count == 1 && digits == 0) {
-        number->digit_count = 0;
-        while (p < end && *p == '0')
-            p++;
-    }
-    const char *significant = p;
-    for (uint64_t eight; end - p >= 8 && eight_digits(p, &eight); p += 8)
-        digits = digits * 100000000 + eight;
-    while (p < end && wk_is_digit(*p))
-        digits = digits * 10 + (uint64_t)(*p++ - '0');
-    number->digits = digits;
-    number->digit_count += (size_t)(p - significant);
+    bool has_zeros_first = number->digit_count == 1 && number->digits == 0;
+    const char *p = scan_digits(first, end, &number->digits);
+    number->digit_count += (size_t)(p - first);
     number->exponent = first - p;
+    if (number->digit_count > WK_NUMBER_SAFE_DIGITS && has_zeros_first) {
+        const char *significant = first;
+        while (significant < p && *significant == '0')
+            significant++;
+        number->digit_count = (size_t)(p - significant);
+    }
     return p > first ? p : NULL;
 }
 
-static const char *scan_exponent(const char *p, const char *end, wk_number *number)
+STEP const char *scan_exponent(const char *p, const char *end, wk_number *number)
 {
     bool negative = p < end && *p == '-';
     if (negative || (p < end && *p == '+'))
@@ -91,7 +104,7 @@ static const char *scan_exponent(const char *p, const char *end, wk_number *numb
     return p > first ? p : NULL;
 }
 
-bool wk_number_scan_rest(const char *end, wk_number *number)
+STEP bool scan_rest(const char *end, wk_number *number)
 {
     const char *at = number->text.ptr + number->text.len;
     if (number->digit_count == 0)
@@ -106,6 +119,11 @@ bool wk_number_scan_rest(const char *end, wk_number *number)
     if (at)
         number->text.len = (size_t)(at - number->text.ptr);
     return at != NULL;
+}
+
+bool wk_number_scan_rest(const char *end, wk_number *number)
+{
+    return scan_rest(end, number);
 }
 
 /* ---- Rounding. Everything here is without the sign. ---- */
@@ -155,7 +173,7 @@ WK_COLD static uint64_t round_exactly(const wk_number *number, int direction)
 }
 
 /* The double nearest to digits * 10^exponent, or false if that takes exact arithmetic. */
-static inline bool round_quickly(uint64_t digits, int64_t exponent, uint64_t *out)
+STEP bool round_quickly(uint64_t digits, int64_t exponent, uint64_t *out)
 {
     if (digits == 0 || exponent < WK_POWER_MIN || exponent > WK_POWER_MAX) {
         *out = digits == 0 || exponent < 0 ? 0 : INFINITE_BITS;
@@ -201,7 +219,7 @@ static uint64_t round_long(const wk_number *number)
     return round_exactly(number, FE_TONEAREST);
 }
 
-static inline uint64_t nearest_double(const wk_number *number)
+STEP uint64_t nearest_double(const wk_number *number)
 {
     uint64_t bits;
     if (number->digit_count > WK_NUMBER_SAFE_DIGITS)
@@ -222,8 +240,31 @@ static bool tie_rounds_up(const wk_number *number, uint64_t middle, bool odd_bel
     return round_exactly(number, FE_DOWNWARD) == middle && odd_below;
 }
 
+/* Rounds straight to a narrower type, from the leading 64 bits of the power alone. False for zero,
+ * a subnormal, or a number too near to a tie. Like the next, it may exceed the type's infinity. */
+STEP bool round_narrow_quickly(const wk_number *number, int exponent_bits, int fraction_bits,
+                               uint64_t *out)
+{
+    if (number->digits == 0 || number->digit_count > WK_NUMBER_SAFE_DIGITS ||
+        number->exponent < WK_POWER_MIN || number->exponent > WK_POWER_MAX)
+        return false;
+    int exponent = (int)number->exponent;
+    int zeros = __builtin_clzll(number->digits);
+    uint64_t high = (uint64_t)((wk_power_of_ten(exponent) >> 64) * (number->digits << zeros) >> 64);
+    int top = (int)(high >> 63);
+    high >>= top;
+
+    /* That falls short by less than 2, so a tie is out of reach unless `high` is one or just below.
+     */
+    int dropped = 62 - fraction_bits;
+    uint64_t half = UINT64_C(1) << (dropped - 1);
+    int biased = wk_power_exponent(exponent) + 62 - zeros + top + (1 << (exponent_bits - 1));
+    *out = ((uint64_t)(biased - 1) << fraction_bits) + ((high + half) >> dropped);
+    return biased >= 1 && ((half - high) & (2 * half - 1)) > 1;
+}
+
 /* May exceed the bits of the type's infinity. */
-static inline uint64_t nearest_narrow(const wk_number *number, int exponent_bits, int fraction_bits)
+static uint64_t nearest_narrow(const wk_number *number, int exponent_bits, int fraction_bits)
 {
     uint64_t wide = nearest_double(number);
     int biased = (int)(wide >> FRACTION_BITS) - BIAS + (1 << (exponent_bits - 1)) - 1;
@@ -241,8 +282,7 @@ static inline uint64_t nearest_narrow(const wk_number *number, int exponent_bits
     return below + (rest == half ? tie_rounds_up(number, wide, below & 1) : rest > half);
 }
 
-static inline bool convert(const wk_number *number, int exponent_bits, int fraction_bits,
-                           uint64_t *out)
+STEP bool convert(const wk_number *number, int exponent_bits, int fraction_bits, uint64_t *out)
 {
     uint64_t sign = (uint64_t)number->negative << (exponent_bits + fraction_bits);
     uint64_t infinite = ((UINT64_C(1) << exponent_bits) - 1) << fraction_bits;
@@ -251,9 +291,11 @@ static inline bool convert(const wk_number *number, int exponent_bits, int fract
         *out = sign | infinite | quiet_bit;
         return true;
     }
-    uint64_t size = fraction_bits == FRACTION_BITS
-                        ? nearest_double(number)
-                        : nearest_narrow(number, exponent_bits, fraction_bits);
+    uint64_t size;
+    if (fraction_bits == FRACTION_BITS)
+        size = nearest_double(number);
+    else if (!round_narrow_quickly(number, exponent_bits, fraction_bits, &size))
+        size = nearest_narrow(number, exponent_bits, fraction_bits);
     *out = sign | size;
     return size < infinite;
 }
@@ -285,4 +327,26 @@ bool wk_number_to_bf16(const wk_number *number, uint16_t *out)
     bool fits = convert(number, 8, 7, &bits);
     *out = (uint16_t)bits;
     return fits;
+}
+
+STEP bool scan(const char *at, const char *end, wk_number *out)
+{
+    return wk_number_scan_integer(at, end, out) || scan_rest(end, out);
+}
+
+const char *wk_number_read_fp64(const char *at, const char *end, uint64_t *out)
+{
+    wk_number number;
+    bool fits = scan(at, end, &number) && convert(&number, 11, FRACTION_BITS, out);
+    return fits ? at + number.text.len : NULL;
+}
+
+const char *wk_number_read_fp32(const char *at, const char *end, uint32_t *out)
+{
+    wk_number number;
+    uint64_t bits;
+    if (!scan(at, end, &number) || !convert(&number, 8, 23, &bits))
+        return NULL;
+    *out = (uint32_t)bits;
+    return at + number.text.len;
 }

@@ -93,3 +93,8 @@ bool wk_number_to_fp64(const wk_number *number, uint64_t *out);
 bool wk_number_to_fp32(const wk_number *number, uint32_t *out);
 bool wk_number_to_fp16(const wk_number *number, uint16_t *out);
 bool wk_number_to_bf16(const wk_number *number, uint16_t *out);
+
+/* Scanning and converting in one call, which is quicker. Each returns the end of the number, or
+ * NULL if either step fails. at is before end. */
+const char *wk_number_read_fp64(const char *at, const char *end, uint64_t *out);
+const char *wk_number_read_fp32(const char *at, const char *end, uint32_t *out);

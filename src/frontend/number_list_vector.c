@@ -181,8 +181,12 @@ WK_LANES_STEP char *put_float(char *out, const float_text *text, const float *va
     const char *digits = (const char *)text + offsetof(float_text, digits);
     *out = '-';
     if (__builtin_expect(text->has_exponent, false)) {
-        out = text->is_odd ? wk_put_real(out, *value)
-                           : wk_put_digits(out + text->negative, digits, text->count, text->point);
+        wk_digits parts = {.last = digits[16], .count = text->count, .point = text->point};
+        memcpy(&parts.first_eight, digits, 8);
+        memcpy(&parts.next_eight, digits + 8, 8);
+        bool is_long_whole = parts.point > 0 && parts.point <= WK_GREATEST_POINT;
+        out = text->is_odd || is_long_whole ? wk_put_real(out, *value)
+                                            : wk_put_scientific(out + text->negative, parts);
         *out = ',';
         return out + 1;
     }

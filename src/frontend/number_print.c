@@ -61,17 +61,37 @@ static decimal shortest(uint64_t bits)
 
     uint64_t units = value / 4;
     uint64_t tens = units / 10;
-    bool below_fits = least <= 40 * tens;
-    bool above_fits = 40 * tens + 40 <= most;
-    if (tens > 0 && below_fits != above_fits)
-        return (decimal){tens + above_fits, exponent + 1};
+    bool ten_below_fits = least <= 40 * tens;
+    bool ten_above_fits = 40 * tens + 40 <= most;
 
-    below_fits = least <= 4 * units;
-    above_fits = 4 * units + 4 <= most;
-    if (below_fits != above_fits)
-        return (decimal){units + above_fits, exponent};
-    uint64_t middle = 4 * units + 2;
-    return (decimal){units + (value > middle || (value == middle && (units & 1))), exponent};
+    /* Which case holds is a matter of chance, so all are worked out without a branch. */
+    bool below_fits = least <= 4 * units;
+    bool above_fits = 4 * units + 4 <= most;
+    bool above_is_nearer = value % 4 + units % 2 > 2;
+    units += above_fits & (above_is_nearer | !below_fits);
+    uint64_t by_tens = 0 - (uint64_t)((tens > 0) & (ten_below_fits != ten_above_fits));
+    return (decimal){units + ((10 * (tens + ten_above_fits) - units) & by_tens), exponent};
+}
+
+static wk_digits spell(decimal number)
+{
+    const uint64_t least = WK_EIGHT_DIGITS * WK_EIGHT_DIGITS; /* of 17 digits */
+    bool is_short = number.digits < least;
+    number.digits *= 1 + 9 * (uint64_t)is_short;
+    number.exponent -= is_short;
+    for (; number.digits < least; number.exponent--) /* only for subnormals */
+        number.digits *= 10;
+
+    uint64_t sixteen = number.digits / 10;
+    uint64_t first = wk_spread_digits(sixteen / WK_EIGHT_DIGITS);
+    uint64_t next = wk_spread_digits(sixteen % WK_EIGHT_DIGITS);
+    int last = (int)(number.digits % 10);
+    int count = next ? 16 - __builtin_clzll(next) / 8 : 8 - __builtin_clzll(first) / 8;
+    return (wk_digits){.first_eight = first | WK_ASCII_ZEROS,
+                       .next_eight = next | WK_ASCII_ZEROS,
+                       .last = (char)('0' + last),
+                       .count = WK_MAX(count, 17 * (last != 0)),
+                       .point = 17 + number.exponent};
 }
 
 static char *put_text(char *out, wk_str text)
@@ -79,26 +99,24 @@ static char *put_text(char *out, wk_str text)
     return mempcpy(out, text.ptr, text.len);
 }
 
-/* Copies have fixed sizes, which cost less than exact ones. */
-char *wk_put_digits(char *out, const char *digits, int count, int point)
+static char *lay_out(char *out, wk_digits digits)
 {
-    if (point > 0 && point <= WK_GREATEST_POINT) {
-        memcpy(out, digits, 24);
-        out[point] = '.';
-        memcpy(out + point + 1, digits + point, 16);
-        return out + 1 + WK_MAX(count, point + 1);
-    }
-    if (point <= 0 && point >= WK_LEAST_POINT) {
+    int point = digits.point;
+    if (point < WK_LEAST_POINT || point > WK_GREATEST_POINT)
+        return wk_put_scientific(out, digits);
+    if (point <= 0) {
         put_text(out, WK_STR("0.000000"));
-        memcpy(out + 2 - point, digits, 24);
-        return out + 2 - point + count;
+        wk_put_seventeen(out + 2 - point, digits);
+        return out + 2 - point + digits.count;
     }
-    out[0] = digits[0];
-    out[1] = '.';
-    memcpy(out + 2, digits + 1, 16);
-    out += count + (count > 1);
-    *out = 'e';
-    return wk_put_signed(out + 1, point - 1);
+    /* The digits start one place late, and the point then moves through the whole part. */
+    put_text(out + 16, WK_STR("00000000"));
+    wk_put_seventeen(out + 1, digits);
+    for (int i = 0; i < point; i++) {
+        out[i] = out[i + 1];
+        out[i + 1] = '.';
+    }
+    return out + 1 + WK_MAX(digits.count, point + 1);
 }
 
 char *wk_put_real(char *out, double value)
@@ -113,13 +131,5 @@ char *wk_put_real(char *out, double value)
         return put_text(out, WK_STR("Infinity"));
     if (value == 0)
         return put_text(out, WK_STR("0.0"));
-
-    decimal number = shortest(bits & INT64_MAX);
-    char digits[WK_PRINT_ROOM];
-    char *end = wk_put_unsigned(digits, number.digits);
-    memset(end, '0', WK_PRINT_ROOM - 20);
-    int point = (int)(end - digits) + number.exponent;
-    while (end[-1] == '0')
-        end--;
-    return wk_put_digits(out, digits, (int)(end - digits), point);
+    return lay_out(out, spell(shortest(bits & INT64_MAX)));
 }

@@ -54,6 +54,37 @@ static inline char *wk_put_signed(char *out, int64_t value)
  * 1e-7, 100000000000000000000.0, 1e21, NaN, -Infinity. */
 char *wk_put_real(char *out, double value);
 
-/* Lays out `count` digits, at most 17, in that way. `point` of them precede the decimal point. They
- * are followed by zeros, up to the greatest point and one more, and 16 more bytes can be read. */
-char *wk_put_digits(char *out, const char *digits, int count, int point);
+/* A size of 0.DDDDDDDDDDDDDDDDD * 10^point, as 17 characters of which the first is not zero. */
+typedef struct {
+    uint64_t first_eight;
+    uint64_t next_eight;
+    char last;
+    int count; /* without the zeros at the end */
+    int point;
+} wk_digits;
+
+static inline void wk_put_seventeen(char *out, wk_digits digits)
+{
+    memcpy(out, &digits.first_eight, 8);
+    memcpy(out + 8, &digits.next_eight, 8);
+    out[16] = digits.last;
+}
+
+/* The form of wk_put_real that has an exponent, without the sign. */
+static inline char *wk_put_scientific(char *out, wk_digits digits)
+{
+    wk_put_seventeen(out + 1, digits);
+    out[0] = (char)digits.first_eight;
+    out[1] = '.';
+    out += digits.count + (digits.count > 1);
+    out[0] = 'e';
+    out[1] = '-';
+    out += 1 + (digits.point < 1);
+    unsigned size = (unsigned)abs(digits.point - 1);
+    if (size >= 100)
+        return wk_put_short(out, size);
+    *out = (char)('0' + size / 10);
+    out += size >= 10;
+    *out = (char)('0' + size % 10);
+    return out + 1;
+}

@@ -214,7 +214,9 @@ static void middles_of_floats_round_as_the_c_library_does(void **state)
         uint64_t bits;
         float expected = strtof(item, NULL);
         assert_true(read_item(WK_TYPE_FP32, item, &bits));
-        if (memcmp(&bits, &expected, sizeof expected) != 0)
+        uint32_t expected_bits;
+        memcpy(&expected_bits, &expected, sizeof expected_bits);
+        if (bits != expected_bits)
             fail_msg("%s became 0x%" PRIx64, item, bits);
     }
 }

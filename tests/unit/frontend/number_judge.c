@@ -7,25 +7,35 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+static bool is_digit(char c)
+{
+    return c >= '0' && c <= '9';
+}
+
 decimal decimal_of(const char *text)
 {
     decimal number = {0};
-    const char *first = text + (*text == '-');
-    const char *point = NULL;
-    const char *end = first;
-    for (; (*end >= '0' && *end <= '9') || *end == '.'; end++)
-        if (*end == '.')
-            point = end;
-    const char *last = end - 1;
-    while (*last == '0' || *last == '.')
-        last--;
-    for (const char *p = first; p <= last; p++)
-        if (p != point)
+    const char *p = text + (*text == '-');
+    for (; is_digit(*p); p++) {
+        if (number.digits < UINT64_MAX / 100)
             number.digits = number.digits * 10 + (uint64_t)(*p - '0');
-    point = point ? point : end;
-    number.exponent = (int)(point - last) - (last < point);
-    if (*end == 'e')
-        number.exponent += (int)strtol(end + 1, NULL, 10);
+        else
+            number.exponent++;
+    }
+    if (*p == '.' && p[1] == '0' && !is_digit(p[2]))
+        p += 2;
+    else if (*p == '.')
+        for (p++; is_digit(*p); p++, number.exponent--)
+            number.digits = number.digits * 10 + (uint64_t)(*p - '0');
+    for (; number.digits % 10 == 0; number.exponent++)
+        number.digits /= 10;
+    if (*p == 'e') {
+        bool negative = p[1] == '-';
+        int size = 0;
+        for (p += 1 + !is_digit(p[1]); is_digit(*p); p++)
+            size = size * 10 + (*p - '0');
+        number.exponent += negative ? -size : size;
+    }
     return number;
 }
 

@@ -9,7 +9,7 @@ typedef struct {
     int exponent;
 } decimal;
 
-/* text is a number that is not zero, and has at most 19 significant digits. */
+/* text is a number that is not zero, and has at most 18 significant digits. */
 decimal decimal_of(const char *text);
 
 /* NULL if text reads back as value, no text of fewer digits does, and none of as many is nearer.

@@ -47,6 +47,14 @@ static void check_parse(const char *text)
             ? float_of(narrow) != expected_narrow || isinf(expected_narrow)
             : !isinf(expected_narrow))
         fail_msg("%s became the float %a, not %a", text, float_of(narrow), expected_narrow);
+
+    const char *end = text + number.text.len;
+    uint64_t wide_again;
+    uint32_t narrow_again;
+    assert_true(wk_number_read_fp64(text, end, &wide_again) ? wide_again == wide
+                                                            : isinf(expected_wide));
+    assert_true(wk_number_read_fp32(text, end, &narrow_again) ? narrow_again == narrow
+                                                              : isinf(expected_narrow));
 }
 
 static void malformed_numbers_are_refused(void **state)
