@@ -6,6 +6,12 @@
 #include "kit/entry/entry.h"
 #include "kit/settings.h"
 
+#include <limits.h>
+
+typedef struct {
+    int max_pixels; /* 0 unless given */
+} backend_state;
+
 typedef struct {
     wk_signature signature;
     wk_image_recipe recipe;
@@ -19,19 +25,26 @@ typedef struct {
 
 static wk_error *init_backend(void *state, TRITONBACKEND_Backend *handle)
 {
-    static const wk_setting none[] = {{0}};
+    static const wk_setting table[] = {
+        {.name = "max-pixels",
+         .kind = WK_SETTING_NUMBER,
+         .offset = offsetof(backend_state, max_pixels),
+         .min = 1,
+         .max = INT_MAX},
+        {0},
+    };
     json_t *settings = NULL;
-    wk_error *err = wk_settings_of_backend(handle, none, state, &settings);
+    wk_error *err = wk_settings_of_backend(handle, table, state, &settings);
     json_decref(settings);
     return err;
 }
 
 static wk_error *init_model(void *memory, void *backend, wk_hosted_model *model)
 {
-    (void)backend;
+    const backend_state *settings = backend;
     model_state *state = memory;
     WK_TRY(wk_signature_init(&state->signature, model->name, model->config));
-    WK_TRY(wk_preprocess_recipe(model, &state->signature, &state->recipe));
+    WK_TRY(wk_preprocess_recipe(model, &state->signature, settings->max_pixels, &state->recipe));
     state->signature.outputs[0].foreseen = true;
     const char *file = wk_json_text(model->config, "default_model_filename");
     if (*file)
@@ -127,6 +140,7 @@ static wk_error *execute(void *memory, TRITONBACKEND_Request **requests, size_t 
 }
 
 const wk_backend_table wk_this_backend = {
+    .backend_size = sizeof(backend_state),
     .init_backend = init_backend,
     .model_size = sizeof(model_state),
     .init_model = init_model,

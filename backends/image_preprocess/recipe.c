@@ -202,9 +202,16 @@ static wk_error *build(const parameters *given, const wk_signature *signature, w
 }
 
 wk_error *wk_preprocess_recipe(const wk_hosted_model *model, const wk_signature *signature,
-                               wk_image_recipe *out)
+                               int most_pixels, wk_image_recipe *out)
 {
-    parameters given = {.scaling = "", .center_crop = -1, .max_pixels = DEFAULT_MAX_PIXELS};
+    parameters given = {.scaling = "",
+                        .center_crop = -1,
+                        .max_pixels = most_pixels ? most_pixels : DEFAULT_MAX_PIXELS};
     WK_TRY(wk_settings_of_model(model, parameter_table, &given));
+    if (most_pixels && given.max_pixels > most_pixels) {
+        WK_HOST_LOG(WARN, "model '%s': max_pixels is lowered from %d to the server's limit of %d",
+                    model->name, given.max_pixels, most_pixels);
+        given.max_pixels = most_pixels;
+    }
     return wk_error_wrap(build(&given, signature, out), "model '%s'", model->name);
 }

@@ -5,12 +5,16 @@
 
 #include "base/pool.h"
 #include "net/body.h"
+#include "net/budget.h"
 
 struct wk_call_held {
     wk_call_held *next;
     void (*release)(void *object);
     void *object;
 };
+
+/* About what a call holds beside its tensors: itself, its request, its result and its exchange. */
+#define CALL_OVERHEAD ((ptrdiff_t)8 << 10)
 
 static wk_pool calls = WK_POOL_INIT(sizeof(wk_call));
 
@@ -19,6 +23,7 @@ wk_call *wk_call_new(const wk_frontend *frontend, wk_loop *loop)
     wk_call *call = wk_pool_get(&calls);
     if (!call)
         return NULL;
+    wk_budget_add_small(CALL_OVERHEAD);
     call->state = (wk_call_state){.frontend = frontend, .loop = loop};
     wk_arena_init(&call->arena, call->storage, sizeof call->storage);
     return call;
@@ -32,9 +37,10 @@ static void destroy(wk_call *call)
         held->release(held->object);
     if (call->state.sample)
         wk_sample_unref(call->state.sample);
-    if (call->state.throttle)
-        wk_throttle_unref(call->state.throttle);
+    if (call->state.has_joined)
+        wk_throttle_part(call->state.throttle);
     wk_arena_fini(&call->arena);
+    wk_budget_add_small(-CALL_OVERHEAD);
     wk_pool_put(&calls, call);
 }
 
@@ -95,7 +101,7 @@ wk_sample *wk_call_sample(const wk_call *call)
 void wk_call_set_throttle(wk_call *call, wk_throttle *throttle)
 {
     if (call->state.model->decoupled)
-        call->state.throttle = wk_throttle_ref(throttle);
+        call->state.throttle = throttle;
 }
 
 void wk_call_set_late(wk_call *call, bool is_late)
@@ -143,6 +149,8 @@ static void hand_over(wk_call *call, wk_result *result, wk_error *err)
     if (!result->error && result->response)
         result->error = state->spans ? wk_call_read_shared(call, result)
                                      : wk_result_read(result, &state->wanted);
+    if (!result->error)
+        result->error = wk_result_charge(result, !state->throttle);
     if (state->spans && result->final)
         wk_call_finish_spans(call);
     if (state->sample)
@@ -274,6 +282,7 @@ wk_error *wk_call_submit(wk_call *call, wk_result_callback *on_result, void *own
     TRITONSERVER_InferenceRequest *request = state->request;
     if (state->is_late)
         WK_TRY(admit_late(state));
+    WK_TRY(wk_budget_check_small());
     if (state->spans)
         wk_call_place_outputs(call);
     if (state->flags)
@@ -287,6 +296,9 @@ wk_error *wk_call_submit(wk_call *call, wk_result_callback *on_result, void *own
     if (!final)
         return wk_error_no_memory();
     call->mailbox = (wk_call_mailbox){.deliver.run = deliver, .final = final, .finish.run = finish};
+    state->has_joined = state->model->decoupled;
+    if (state->has_joined)
+        wk_throttle_join(state->throttle);
     state->on_result = on_result;
     state->owner = owner;
 

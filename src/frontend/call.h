@@ -108,7 +108,7 @@ static inline void wk_mark_now(wk_sample *sample, const char *name)
  * the last is final. If memory runs out the request is cancelled, and a final result says so. */
 typedef void wk_result_callback(void *owner, wk_result *result);
 
-/* Before the submission. The call takes a reference of its own, if its model is decoupled. */
+/* Before the submission, from which on the call keeps it. Only a decoupled model heeds it. */
 void wk_call_set_throttle(wk_call *call, wk_throttle *throttle);
 
 /* Before the submission: says whether the server was draining when the request began to arrive. */

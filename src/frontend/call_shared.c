@@ -5,6 +5,8 @@
  * might check once and then rely on. */
 #include "frontend/call_state.h"
 
+#include "net/limits.h"
+
 /* Up to here a copy costs next to nothing, and a tensor is often a setting such as a scale. On a
  * GPU no copy is cheap, and an engine fetches a setting once before it looks at it. */
 #define MAX_SMALL_SIZE ((size_t)4 << 10)
@@ -50,7 +52,7 @@ static bool size_fits(wk_type type, const int64_t *shape, size_t rank, size_t si
     uint64_t count;
     uint64_t expected;
     return type == WK_TYPE_BYTES ||
-           (rank <= WK_CALL_MAX_RANK && wk_shape_elements(shape, rank, &count) &&
+           (rank <= wk_limits.dimensions && wk_shape_elements(shape, rank, &count) &&
             !__builtin_mul_overflow(count, wk_type_size(type), &expected) && expected == size);
 }
 

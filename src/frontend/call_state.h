@@ -23,6 +23,7 @@ typedef struct {
     uint64_t deadline_us; /* or 0 */
     bool has_sequence_id;
     bool is_late;
+    bool has_joined; /* see wk_throttle_join */
     uint32_t input_count;
     uint32_t output_count;
     uint32_t parameter_count;
@@ -32,7 +33,7 @@ typedef struct {
     /* The server's callbacks read these, and nothing changes them after the submission. */
     wk_wanted wanted;
     wk_sample *sample;     /* a reference, or NULL */
-    wk_throttle *throttle; /* a reference, or NULL */
+    wk_throttle *throttle; /* may be NULL; has_joined keeps it */
 
     wk_result_callback *on_result;
     void *owner;

@@ -5,6 +5,7 @@
 #include "frontend/grpc_contents.h"
 #include "frontend/grpc_parameter.h"
 #include "frontend/grpc_tensor.h"
+#include "net/limits.h"
 
 #include <inttypes.h>
 
@@ -147,7 +148,7 @@ typedef struct {
 
 static void add_dimension(input *in, uint64_t size)
 {
-    if (in->rank < WK_CALL_MAX_RANK)
+    if (in->rank < WK_MOST_DIMENSIONS)
         in->shape[in->rank] = (int64_t)size;
     in->rank++;
 }
@@ -227,7 +228,8 @@ static bool next_raw(wk_proto_reader *raw, wk_str *data)
 static bool is_empty(const input *in)
 {
     uint64_t count;
-    return in->rank <= WK_CALL_MAX_RANK && wk_shape_elements(in->shape, in->rank, &count) && !count;
+    return in->rank <= WK_MOST_DIMENSIONS && wk_shape_elements(in->shape, in->rank, &count) &&
+           !count;
 }
 
 static wk_error *add_shared_input(wk_grpc_request *request, wk_call *call, const input *in,
@@ -245,7 +247,7 @@ static wk_error *add_shared_input(wk_grpc_request *request, wk_call *call, const
 static wk_error *add_input(wk_grpc_request *request, wk_call *call, wk_str message,
                            wk_proto_reader *raw)
 {
-    int64_t shape[WK_CALL_MAX_RANK];
+    int64_t shape[WK_MOST_DIMENSIONS];
     input in = {.message = message, .name = WK_STR(""), .datatype = WK_STR(""), .shape = shape};
     if (!scan_input(&in))
         return malformed("an entry of inputs");

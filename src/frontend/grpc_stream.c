@@ -7,6 +7,8 @@
 #include "frontend/grpc_methods.h"
 #include "frontend/v1/grpc.h"
 #include "net/body.h"
+#include "net/budget.h"
+#include "net/limits.h"
 
 /* With this many requests unanswered, or this many bytes of them, no further one is read. Requests
  * of sequences count only by their memory: those that wait for a slot must not keep out the ones
@@ -41,7 +43,6 @@ typedef struct {
         wk_v1_echo echo;
     };
     size_t size;
-    size_t charged;
     bool decoupled;
     bool in_sequence;
 
@@ -55,8 +56,6 @@ static void retire(entry *e)
     e->stream->request_count--;
     e->stream->sequence_request_count -= e->in_sequence;
     e->stream->request_bytes -= e->size;
-    if (e->charged)
-        wk_body_refund(e->charged);
     wk_list_remove(&e->link);
     wk_result_free(e->result);
     wk_error_free(e->refusal);
@@ -190,13 +189,16 @@ static WK_COLD void give_up(stream *s, wk_grpc_status status, wk_error *cause)
 /* Frees the stream if its reader has fallen too far behind. */
 static bool keeps_up(stream *s)
 {
-    if (wk_grpc_backlog(s->rpc) > WK_THROTTLE_MAX_BACKLOG) {
-        give_up(s, WK_GRPC_RESOURCE_EXHAUSTED,
-                wk_errorf(WK_UNAVAILABLE, "the limit is 1 GiB; read them as they come, or send "
-                                          "fewer requests at once"));
+    size_t unread = wk_grpc_backlog(s->rpc);
+    if (unread > wk_limits.stream_backlog) {
+        give_up(
+            s, WK_GRPC_RESOURCE_EXHAUSTED,
+            wk_errorf(WK_UNAVAILABLE,
+                      "the limit is %zu; read them as they come, or send fewer requests at once",
+                      wk_limits.stream_backlog));
         return false;
     }
-    wk_error *err = wk_grpc_charge_backlog(s->rpc);
+    wk_error *err = unread >= WK_GRPC_HIGH_WATER ? wk_budget_check() : NULL;
     if (err)
         give_up(s, WK_GRPC_UNAVAILABLE, err);
     return !err;
@@ -260,16 +262,6 @@ static wk_error *start_v1(entry *e, wk_str message)
     return wk_v1_grpc_submit(rpc, message, e->call, &e->echo, on_result, e);
 }
 
-/* The budget overlooks small bodies, but one connection's streams could queue millions of them. */
-static wk_error *charge(entry *e, const void *body)
-{
-    if (!e->stream->request_count)
-        return NULL;
-    size_t capacity = wk_body_capacity(body);
-    e->charged = REQUEST_OVERHEAD + (capacity < WK_BODY_LARGEST_BLOCK ? capacity : 0);
-    return wk_body_charge_other(e->charged);
-}
-
 /* Takes message. */
 static wk_error *add_request(stream *s, wk_grpc_message message)
 {
@@ -283,7 +275,7 @@ static wk_error *add_request(stream *s, wk_grpc_message message)
     wk_error *err = wk_call_hold(call, wk_body_free, message.body);
     *e = (entry){.stream = s, .call = call, .size = message.data.len};
     if (!err)
-        err = charge(e, message.body);
+        err = wk_budget_check_small();
     if (err) {
         wk_call_close(call);
         return err;

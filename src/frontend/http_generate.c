@@ -9,9 +9,10 @@
 #include "frontend/http_infer.h"
 #include "frontend/load_report.h"
 #include "frontend/throttle.h"
-#include "net/body.h"
+#include "net/budget.h"
+#include "net/limits.h"
 
-/* What a stream may leave unread without being charged for it. */
+/* What a stream may leave unread also while the budget is used up. */
 #define FREE_BACKLOG WK_CONN_HIGH_WATER
 
 struct wk_http_generate {
@@ -25,7 +26,6 @@ struct wk_http_generate {
     bool streams;
     bool has_begun; /* the stream's head is sent */
     wk_throttle *throttle;
-    size_t charged; /* to the budget for bodies */
 };
 
 wk_error *wk_http_generate_head(const wk_frontend *frontend, wk_exchange *exchange,
@@ -153,22 +153,18 @@ static size_t backlog(void *owner)
     return wk_exchange_backlog(((wk_http_generate *)owner)->exchange);
 }
 
-/* Brings the charge up to date, and fails if the reader has fallen too far behind. */
+/* Fails if the reader has fallen too far behind. */
 static wk_error *check_backlog(wk_http_generate *self)
 {
     size_t unread = backlog(self);
-    wk_error *err = unread > WK_THROTTLE_MAX_BACKLOG
-                        ? wk_errorf(WK_UNAVAILABLE, "the limit is %zu", WK_THROTTLE_MAX_BACKLOG)
-                        : wk_body_recharge(&self->charged, unread > FREE_BACKLOG ? unread : 0);
+    wk_error *err = unread > wk_limits.stream_backlog
+                        ? wk_errorf(WK_UNAVAILABLE, "the limit is %zu", wk_limits.stream_backlog)
+                    : unread > FREE_BACKLOG ? wk_budget_check()
+                                            : NULL;
     return wk_error_wrap(err,
                          "the request is cancelled, since its caller has left %zu bytes of "
                          "events unread",
                          unread);
-}
-
-static void on_stream_written(wk_exchange *exchange)
-{
-    wk_body_refund(((wk_http_generate *)exchange->user)->charged);
 }
 
 /* The first event sets the status. */
@@ -182,15 +178,13 @@ static void begin_stream(wk_http_generate *self, const wk_error *err)
     wk_exchange_begin(self->exchange,
                       &(wk_reply){.status = err ? wk_code_http_status(err->code) : 200,
                                   .headers = headers,
-                                  .header_count = headers[1].value.len ? 2 : 1,
-                                  .done = on_stream_written});
+                                  .header_count = headers[1].value.len ? 2 : 1});
 }
 
 static void end_stream(wk_http_generate *self)
 {
     begin_stream(self, NULL);
     stop(self);
-    self->exchange->user = self;
     wk_exchange_end(self->exchange);
 }
 

@@ -136,7 +136,9 @@ static wk_error *make_pieces(reply_memory *memory, wk_str *pieces, size_t *count
     memory->body = wk_body_new(wk_json_response_room(result));
     if (!memory->body)
         return wk_error_no_memory();
-    return wk_json_write_response(result, memory->body, &pieces[0]);
+    WK_TRY(wk_json_write_response(result, memory->body, &pieces[0]));
+    wk_body_count(memory->body, pieces[0].len);
+    return NULL;
 }
 
 static wk_error *compress_pieces(wk_coding coding, reply_memory *memory, wk_str *pieces,

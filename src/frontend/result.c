@@ -4,11 +4,16 @@
 #include "base/pool.h"
 #include "frontend/allocator.h"
 #include "frontend/classify.h"
+#include "net/body.h"
+#include "net/budget.h"
 
 #include <inttypes.h>
 #include <stdalign.h>
 
 #define SMALLEST_BUFFER ((size_t)4 << 10)
+
+/* Every protocol copies a smaller output, and the copy is counted. */
+#define SMALLEST_LENT ((size_t)512)
 
 typedef struct {
     wk_result result;
@@ -184,6 +189,20 @@ size_t wk_result_weigh(const wk_result *result)
         weight += WK_MAX(output.data.len, SMALLEST_BUFFER);
     }
     return weight;
+}
+
+wk_error *wk_result_charge(wk_result *result, bool may_refuse)
+{
+    size_t size = 0;
+    for (size_t i = 0; i < result->output_count; i++)
+        size += result->outputs[i].data.len;
+    wk_error *err = may_refuse && size > WK_BODY_LARGEST_BLOCK ? wk_budget_check() : NULL;
+    if (err)
+        result->output_count = result->parameter_count = 0;
+    for (size_t i = 0; i < result->output_count; i++)
+        if (result->outputs[i].buffer && result->outputs[i].data.len >= SMALLEST_LENT)
+            wk_body_count(result->outputs[i].buffer, result->outputs[i].data.len);
+    return err;
 }
 
 static wk_error *read_output(wk_result *result, uint32_t index, const wk_wanted *wanted,

@@ -99,6 +99,10 @@ wk_output_options wk_wanted_options(const wk_wanted *wanted, wk_str name);
 /* Thread: any. About how much memory a result holds that has its response but has not been read. */
 size_t wk_result_weigh(const wk_result *result);
 
+/* Counts the outputs against the budget until they are freed. Large ones may be refused if others
+ * have used it up: the result then has none. One result alone may exceed the budget. */
+WK_NODISCARD wk_error *wk_result_charge(wk_result *result, bool may_refuse);
+
 /* Thread: any. A result with nothing set, or NULL without memory. */
 wk_result *wk_result_new(void);
 

@@ -2,7 +2,10 @@
  * as long as the backlog holds the model. */
 #include "frontend/throttle.h"
 
+#include "net/limits.h"
+
 #include <pthread.h>
+#include <stdatomic.h>
 
 #define LOOK_NS (2 * WK_MS)
 
@@ -14,7 +17,8 @@ struct wk_throttle {
     wk_loop *loop;
     size_t (*backlog)(void *owner); /* NULL once it is closed */
     void *owner;
-    unsigned references;
+    int call_count;
+    bool is_behind; /* its calls are not among the eager ones */
     wk_timer timer;
     size_t last_backlog;
     uint64_t looked_ns;
@@ -26,13 +30,35 @@ struct wk_throttle {
     bool is_holding;   /* lock; only the loop changes it */
 };
 
+/* The process's calls of decoupled models whose readers keep up. Relaxed: it is only a hint. */
+static atomic_int eager_calls;
+
+static void add_eager(int count)
+{
+    atomic_fetch_add_explicit(&eager_calls, count, memory_order_relaxed);
+}
+
+static void set_behind(wk_throttle *throttle, bool is_behind)
+{
+    if (throttle->is_behind != is_behind)
+        add_eager(is_behind ? -throttle->call_count : throttle->call_count);
+    throttle->is_behind = is_behind;
+}
+
+static int64_t patience_ns(const wk_throttle *throttle)
+{
+    uint64_t most_ns = wk_limits.stream_patience_ms * WK_MS;
+    bool is_in_the_way =
+        throttle->is_behind && atomic_load_explicit(&eager_calls, memory_order_relaxed) > 0;
+    return (int64_t)(is_in_the_way ? WK_MIN(most_ns, WK_THROTTLE_COURTESY_NS) : most_ns);
+}
+
 static void settle_credit(wk_throttle *throttle, size_t backlog, uint64_t now_ns)
 {
     size_t taken = throttle->last_backlog - WK_MIN(backlog, throttle->last_backlog);
     int64_t earned_ns = (int64_t)(taken * (WK_SECOND / WK_THROTTLE_PACE));
     int64_t spent_ns = throttle->is_holding ? (int64_t)(now_ns - throttle->looked_ns) : 0;
-    throttle->credit_ns =
-        WK_MIN(throttle->credit_ns + earned_ns - spent_ns, (int64_t)WK_THROTTLE_PATIENCE_NS);
+    throttle->credit_ns = WK_MIN(throttle->credit_ns + earned_ns - spent_ns, patience_ns(throttle));
     throttle->last_backlog = backlog;
     throttle->looked_ns = now_ns;
 }
@@ -41,6 +67,8 @@ static void look(wk_throttle *throttle, size_t arrived)
 {
     size_t backlog = throttle->backlog ? throttle->backlog(throttle->owner) : 0;
     uint64_t now_ns = wk_loop_now_ns(throttle->loop);
+    /* The calls of a closed stream are cancelled, so nobody waits for them. */
+    set_behind(throttle, backlog > WK_THROTTLE_BACKLOG || !throttle->backlog);
     settle_credit(throttle, backlog, now_ns);
     bool holds = backlog > WK_THROTTLE_BACKLOG && throttle->credit_ns > 0;
     if (!holds)
@@ -69,12 +97,20 @@ wk_throttle *wk_throttle_new(wk_loop *loop, size_t (*backlog)(void *owner), void
     *throttle = (wk_throttle){.loop = loop,
                               .backlog = backlog,
                               .owner = owner,
-                              .references = 1,
-                              .credit_ns = WK_THROTTLE_PATIENCE_NS,
+                              .credit_ns = (int64_t)(wk_limits.stream_patience_ms * WK_MS),
                               .timer.fire = on_timer};
     pthread_mutex_init(&throttle->lock, NULL);
     pthread_cond_init(&throttle->room, NULL);
     return throttle;
+}
+
+static void free_if_done(wk_throttle *throttle)
+{
+    if (throttle->backlog || throttle->call_count)
+        return;
+    pthread_cond_destroy(&throttle->room);
+    pthread_mutex_destroy(&throttle->lock);
+    free(throttle);
 }
 
 void wk_throttle_close(wk_throttle *throttle)
@@ -83,22 +119,25 @@ void wk_throttle_close(wk_throttle *throttle)
         return;
     throttle->backlog = NULL;
     look(throttle, 0);
-    wk_throttle_unref(throttle);
+    free_if_done(throttle);
 }
 
-wk_throttle *wk_throttle_ref(wk_throttle *throttle)
+void wk_throttle_join(wk_throttle *throttle)
 {
-    throttle->references++;
-    return throttle;
+    if (!throttle || !throttle->is_behind)
+        add_eager(1);
+    if (throttle)
+        throttle->call_count++;
 }
 
-void wk_throttle_unref(wk_throttle *throttle)
+void wk_throttle_part(wk_throttle *throttle)
 {
-    if (--throttle->references)
+    if (!throttle || !throttle->is_behind)
+        add_eager(-1);
+    if (!throttle)
         return;
-    pthread_cond_destroy(&throttle->room);
-    pthread_mutex_destroy(&throttle->lock);
-    free(throttle);
+    throttle->call_count--;
+    free_if_done(throttle);
 }
 
 void wk_throttle_enter(wk_throttle *throttle, size_t size)

@@ -1,10 +1,11 @@
 /* throttle.h: makes a decoupled model keep to the pace of the caller who reads its responses.
  *
  * While a reply stream has more than WK_THROTTLE_BACKLOG bytes unread, a backend that sends it a
- * response waits in that call. Others may be waiting for that model, so a reader has to earn the
- * time: a second for each WK_THROTTLE_PACE bytes that it takes, with at most
- * WK_THROTTLE_PATIENCE_NS in hand. Behind a slower one the backlog grows, and the stream's owner
- * ends the stream past WK_THROTTLE_MAX_BACKLOG or the budget for bodies.
+ * response waits in that call. A reader has to earn the time: a second for each WK_THROTTLE_PACE
+ * bytes that it takes, with at most wk_limits.stream_patience_ms in hand. While a caller who keeps
+ * up has a decoupled request in progress, and so may be waiting for the same model, that is at most
+ * WK_THROTTLE_COURTESY_NS. Behind a slower reader the backlog grows, and the stream's owner ends
+ * the stream past wk_limits.stream_backlog or the budget.
  *
  * Thread: the stream's loop, unless said otherwise. */
 #pragma once
@@ -13,9 +14,8 @@
 #include "net/loop.h"
 
 #define WK_THROTTLE_BACKLOG ((size_t)16 << 20)
-#define WK_THROTTLE_MAX_BACKLOG ((size_t)1 << 30)
 #define WK_THROTTLE_PACE ((size_t)4 << 20)
-#define WK_THROTTLE_PATIENCE_NS (5 * WK_SECOND)
+#define WK_THROTTLE_COURTESY_NS (50 * WK_MS)
 
 typedef struct wk_throttle wk_throttle;
 
@@ -27,8 +27,9 @@ void wk_throttle_close(wk_throttle *throttle);
 
 /* ---- For call.c ---- */
 
-wk_throttle *wk_throttle_ref(wk_throttle *throttle);
-void wk_throttle_unref(wk_throttle *throttle);
+/* A call of a decoupled model begins, and ends. throttle is NULL for one that has none. */
+void wk_throttle_join(wk_throttle *throttle);
+void wk_throttle_part(wk_throttle *throttle);
 
 /* Thread: any. Waits for room, unless the thread is a loop's, and counts a response of this size as
  * on its way to the loop. */

@@ -74,6 +74,8 @@ wk_error *wk_compress(wk_coding coding, int level, const wk_str *pieces, size_t 
         err = wk_error_no_memory();
     else if (result != Z_STREAM_END)
         err = wk_errorf(WK_INTERNAL, "cannot compress at level %d: %s", level, zError(result));
+    else
+        wk_body_count(self.body, self.end);
     return hand_over(&self, err, out);
 }
 

@@ -19,7 +19,7 @@ typedef struct {
     wk_str invalid; /* the name of a header with a byte that HTTP/2 forbids */
     wk_grpc_metadata *last_metadata;
     size_t size;    /* about what keeping them takes */
-    size_t charged; /* against the budget for bodies, until the stream closes */
+    size_t counted; /* against the budget, until the stream closes */
 } wk_grpc_head;
 
 /* Bytes that came while the call could take no message. The stream's window bounds them. */
@@ -35,7 +35,13 @@ typedef struct {
     const wk_grpc_server *server;
     wk_grpc_head head;
     wk_timer deadline;
-    wk_timer stall; /* for the rest of a request that has begun */
+
+    /* For a peer that is too slow. It may fire early, so that few events have to move it. */
+    wk_timer watch;
+    uint64_t pause_due_ns;   /* for the next bytes of a request that has begun */
+    uint64_t request_due_ns; /* for all of it; 0 until it has begun */
+    uint64_t reply_due_ns;   /* for the peer to take the output up to reply_mark */
+    uint64_t reply_mark;
 
     wk_grpc_inbox inbox;
     wk_grpc_held held;
@@ -47,11 +53,13 @@ typedef struct {
 
     bool started; /* the reply's headers are out */
     bool over;    /* its status is decided, and the handler has let go */
-    size_t backlog_charged;
     wk_coding reply_coding;
     nghttp2_nv trailers[2];
     wk_arena arena;
 } wk_grpc_state;
+
+/* Output has been queued: starts the time in which the peer must take it. */
+void wk_grpc_watch_reply(wk_grpc_state *state);
 
 void wk_grpc_head_add(wk_grpc_state *state, wk_str name, wk_str value);
 

@@ -1,9 +1,11 @@
 /* grpc_head.c: reads the headers of a call, and refuses one that cannot be served. */
-#include "net/body.h"
+#include "net/budget.h"
 #include "net/grpc_call.h"
+#include "net/limits.h"
 
-/* Header compression lets a few bytes name a call's whole limit, so more than this is charged. */
-#define LARGEST_UNCHARGED ((size_t)4 << 10)
+/* About what a call holds beside its headers, here and in nghttp2. */
+#define CALL_OVERHEAD ((size_t)2 << 10)
+#define LARGEST_PLAIN_HEAD ((size_t)4 << 10)
 #define HEADER_OVERHEAD 64
 
 static wk_str keep(wk_grpc_state *state, wk_str text)
@@ -62,6 +64,18 @@ static WK_COLD bool refuse(wk_grpc_state *state, const char *http_status, wk_grp
     return false;
 }
 
+/* A plain call may be a health check. It is refused only if the budget was exceeded before it came,
+ * and never if it is alone on its connection. */
+static wk_error *count(wk_grpc_state *state)
+{
+    wk_grpc_head *head = &state->head;
+    bool is_plain = head->size <= LARGEST_PLAIN_HEAD;
+    if (is_plain && !wk_http2_is_alone(&state->stream))
+        WK_TRY(wk_budget_check_small());
+    wk_budget_recount(&head->counted, CALL_OVERHEAD + head->size);
+    return is_plain ? NULL : wk_budget_check_small();
+}
+
 bool wk_grpc_head_apply(wk_grpc_state *state, bool too_large, uint64_t *timeout_ns)
 {
     wk_grpc_head *head = &state->head;
@@ -71,13 +85,10 @@ bool wk_grpc_head_apply(wk_grpc_state *state, bool too_large, uint64_t *timeout_
         return refuse(state, "200", WK_GRPC_RESOURCE_EXHAUSTED,
                       wk_errorf(WK_INVALID_ARG,
                                 "the call's metadata exceeds the limit of %zu bytes",
-                                WK_GRPC_MAX_METADATA_SIZE));
-    if (head->size > LARGEST_UNCHARGED) {
-        wk_error *err = wk_body_charge_other(head->size);
-        if (err)
-            return refuse(state, "200", WK_GRPC_UNAVAILABLE, err);
-        head->charged = head->size;
-    }
+                                wk_limits.grpc_metadata_size));
+    wk_error *err = count(state);
+    if (err)
+        return refuse(state, "200", WK_GRPC_UNAVAILABLE, err);
     if (!head->is_grpc || !head->is_post)
         return refuse(state, head->is_grpc ? "405" : "415", WK_GRPC_INTERNAL,
                       wk_errorf(WK_INVALID_ARG, "this port speaks gRPC: expected a POST with "

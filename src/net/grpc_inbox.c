@@ -2,9 +2,8 @@
 #include "net/grpc_inbox.h"
 
 #include "net/body.h"
-
-/* A peer has to fill this much before the size that it claims gets even address space. */
-#define FIRST_ROOM ((size_t)16 << 20)
+#include "net/budget.h"
+#include "net/limits.h"
 
 static wk_str take(wk_str *bytes, size_t wanted)
 {
@@ -22,25 +21,23 @@ static wk_error *read_prefix(wk_grpc_inbox *inbox, wk_grpc_status *status)
         return wk_errorf(WK_INVALID_ARG, "a message has the compression flag %u, expected %s", flag,
                          inbox->has_coding ? "0 or 1" : "0, since the call has no grpc-encoding");
     }
-    if (size > WK_GRPC_MAX_MESSAGE_SIZE) {
+    if (size > wk_limits.grpc_message_size) {
         *status = WK_GRPC_RESOURCE_EXHAUSTED;
         return wk_errorf(WK_INVALID_ARG, "Received message larger than max (%zu vs. %zu)", size,
-                         WK_GRPC_MAX_MESSAGE_SIZE);
+                         wk_limits.grpc_message_size);
     }
     inbox->end = wk_align_up(size, WK_BODY_ALIGNMENT);
     inbox->start = inbox->next = inbox->end - size;
-    return NULL;
+    return wk_budget_check_claim(size);
 }
 
 static wk_error *store(wk_grpc_inbox *inbox, wk_str part)
 {
     size_t used = inbox->next + part.len;
-    if (used > FIRST_ROOM && used > wk_body_capacity(inbox->body)) {
-        char *grown = wk_body_grow(inbox->body, inbox->next, inbox->end);
-        if (!grown)
-            return wk_error_no_memory();
-        inbox->body = grown;
-    }
+    char *grown = wk_body_grow_towards(inbox->body, inbox->next, used, inbox->end);
+    if (!grown)
+        return wk_error_no_memory();
+    inbox->body = grown;
     WK_TRY(wk_body_charge(inbox->body, used));
     memcpy(inbox->body + inbox->next, part.ptr, part.len);
     inbox->next = used;
@@ -59,7 +56,7 @@ static wk_error *end_message(wk_grpc_inbox *inbox, wk_grpc_message *out, wk_grpc
     wk_coded plain;
     bool too_large = false;
     wk_error *err =
-        wk_decompress(inbox->coding, data, WK_GRPC_MAX_MESSAGE_SIZE, 0, &plain, &too_large);
+        wk_decompress(inbox->coding, data, wk_limits.grpc_message_size, 0, &plain, &too_large);
     wk_grpc_inbox_clear(inbox);
     if (!err)
         *out = (wk_grpc_message){plain.body, plain.data};
@@ -80,9 +77,6 @@ wk_error *wk_grpc_inbox_read(wk_grpc_inbox *inbox, wk_str *bytes, wk_grpc_messag
         if (inbox->prefix_size < WK_GRPC_PREFIX_SIZE)
             return NULL;
         WK_TRY(read_prefix(inbox, status));
-        inbox->body = wk_body_new(WK_MIN(inbox->end, FIRST_ROOM));
-        if (!inbox->body)
-            return wk_error_no_memory();
     }
     WK_TRY(store(inbox, take(bytes, inbox->end - inbox->next)));
     return inbox->next == inbox->end ? end_message(inbox, out, status) : NULL;

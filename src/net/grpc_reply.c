@@ -54,10 +54,12 @@ static void queue_message(wk_grpc_state *state, const wk_grpc_reply *reply, size
         for (size_t i = 0; i < reply->piece_count && queued; i++)
             queued = wk_http2_outbox_copy(outbox, reply->pieces[i]);
     }
-    if (queued)
-        wk_http2_push(&state->stream);
-    else
+    if (!queued) {
         wk_http2_abort(&state->stream);
+        return;
+    }
+    wk_http2_push(&state->stream);
+    wk_grpc_watch_reply(state);
 }
 
 /* False if the message is better sent as it is. */
@@ -97,16 +99,6 @@ void wk_grpc_send(wk_grpc_call *call, const wk_grpc_reply *reply)
 size_t wk_grpc_backlog(const wk_grpc_call *call)
 {
     return WK_CONTAINER_OF(call, const wk_grpc_state, call)->stream.outbox.size;
-}
-
-wk_error *wk_grpc_charge_backlog(wk_grpc_call *call)
-{
-    wk_grpc_state *state = WK_CONTAINER_OF(call, wk_grpc_state, call);
-    size_t backlog = state->stream.outbox.size;
-    if (backlog < WK_GRPC_HIGH_WATER)
-        return wk_body_recharge(&state->backlog_charged, 0);
-    state->stream.wake_below = WK_GRPC_HIGH_WATER / 2;
-    return wk_body_recharge(&state->backlog_charged, backlog);
 }
 
 /* Without memory the text is left out: the status alone still ends the call. */
@@ -152,6 +144,5 @@ void wk_grpc_finish(wk_grpc_call *call, wk_grpc_status status, wk_str text)
 void wk_grpc_cut_short(wk_grpc_call *call, wk_grpc_status status, wk_str text)
 {
     wk_http2_drop_output(&WK_CONTAINER_OF(call, wk_grpc_state, call)->stream);
-    wk_error_free(wk_grpc_charge_backlog(call));
     wk_grpc_finish(call, status, text);
 }

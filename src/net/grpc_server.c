@@ -2,7 +2,9 @@
  * its HTTP/2 stream, so it outlives the handler's part until its status has been written. */
 #include "base/pool.h"
 #include "net/body.h"
+#include "net/budget.h"
 #include "net/grpc_call.h"
+#include "net/limits.h"
 
 /* A call's block; what its state leaves over starts its arena. */
 #define BLOCK_SIZE ((size_t)1536)
@@ -72,6 +74,7 @@ static bool can_take_message(wk_grpc_state *state)
 static void deliver(wk_grpc_state *state, wk_grpc_message message)
 {
     if (!is_unary(state)) {
+        state->request_due_ns = 0;
         state->call.events->message(&state->call, message);
     } else if (!state->only_message.body) {
         state->only_message = message;
@@ -138,7 +141,7 @@ static void deliver_end(wk_grpc_state *state)
     }
 }
 
-/* ---- A request that stops coming, and would keep its memory for good ---- */
+/* ---- A peer that is too slow to send or to read, and would keep memory for good ---- */
 
 static uint64_t read_timeout_ns(const wk_grpc_state *state)
 {
@@ -155,24 +158,68 @@ static bool awaits_peer(const wk_grpc_state *state)
     return is_unary(state) || state->inbox.prefix_size;
 }
 
-static void on_stall(wk_timer *timer)
+static void watch_until(wk_grpc_state *state, uint64_t due_ns)
 {
-    wk_grpc_state *state = WK_CONTAINER_OF(timer, wk_grpc_state, stall);
-    if (awaits_peer(state))
-        fail(state, WK_GRPC_UNAVAILABLE,
-             wk_errorf(WK_UNAVAILABLE, "%sthe request has paused for %g s, which is the limit",
-                       state->draining ? "the server is shutting down, and " : "",
-                       (double)read_timeout_ns(state) / (double)WK_SECOND));
+    wk_loop *loop = state->call.loop;
+    if (!wk_timer_running(loop, &state->watch) || due_ns < state->watch.node.key)
+        wk_timer_start(loop, &state->watch, due_ns);
 }
 
 static void watch_for_stall(wk_grpc_state *state)
 {
-    if (!awaits_peer(state))
+    if (!awaits_peer(state)) {
+        state->request_due_ns = 0;
         return;
-    wk_loop *loop = state->call.loop;
-    state->stall.fire = on_stall;
-    wk_timer_start(loop, &state->stall,
-                   wk_time_after(wk_loop_now_ns(loop), 1, read_timeout_ns(state)));
+    }
+    uint64_t now_ns = wk_loop_now_ns(state->call.loop);
+    if (!state->request_due_ns)
+        state->request_due_ns = wk_limit_deadline(now_ns, wk_limits.request_secs);
+    state->pause_due_ns = wk_time_after(now_ns, 1, read_timeout_ns(state));
+    watch_until(state, WK_MIN(state->pause_due_ns, state->request_due_ns));
+}
+
+/* The time is for what was queued when it began. What has been added since gets the next. */
+void wk_grpc_watch_reply(wk_grpc_state *state)
+{
+    const wk_http2_outbox *outbox = &state->stream.outbox;
+    if (outbox->moved >= state->reply_mark) {
+        state->reply_mark = outbox->moved + outbox->size;
+        state->reply_due_ns =
+            wk_limit_deadline(wk_loop_now_ns(state->call.loop), wk_limits.reply_secs);
+    }
+    watch_until(state, state->reply_due_ns);
+}
+
+static void check_request(wk_grpc_state *state, uint64_t now_ns)
+{
+    if (now_ns >= state->request_due_ns)
+        fail(state, WK_GRPC_UNAVAILABLE,
+             wk_errorf(WK_UNAVAILABLE, "the request's message took longer than the limit of %zu s",
+                       wk_limits.request_secs));
+    else if (now_ns >= state->pause_due_ns)
+        fail(state, WK_GRPC_UNAVAILABLE,
+             wk_errorf(WK_UNAVAILABLE, "%sthe request has paused for %g s, which is the limit",
+                       state->draining ? "the server is shutting down, and " : "",
+                       (double)read_timeout_ns(state) / (double)WK_SECOND));
+    else
+        watch_until(state, WK_MIN(state->pause_due_ns, state->request_due_ns));
+}
+
+static void on_watch(wk_timer *timer)
+{
+    wk_grpc_state *state = WK_CONTAINER_OF(timer, wk_grpc_state, watch);
+    uint64_t now_ns = wk_loop_now_ns(state->call.loop);
+    if (state->request_due_ns && awaits_peer(state))
+        check_request(state, now_ns);
+    const wk_http2_outbox *outbox = &state->stream.outbox;
+    if (!outbox->size)
+        return;
+    if (outbox->moved >= state->reply_mark || now_ns < state->reply_due_ns) {
+        wk_grpc_watch_reply(state);
+        return;
+    }
+    cancel(state);
+    wk_http2_reset(&state->stream);
 }
 
 void wk_grpc_pause(wk_grpc_call *call, bool paused)
@@ -192,7 +239,8 @@ static wk_http2_stream *on_begin(void *context, wk_loop *loop)
     if (!state)
         return NULL;
     *state = (wk_grpc_state){.call = {.loop = loop, .context = server->context, .path = WK_STR("")},
-                             .server = server};
+                             .server = server,
+                             .watch.fire = on_watch};
     size_t taken = wk_align_up(sizeof *state, WK_ARENA_ALIGNMENT);
     wk_arena_init(&state->arena, (char *)state + taken, BLOCK_SIZE - taken);
     return &state->stream;
@@ -215,6 +263,7 @@ static void on_head(wk_http2_stream *stream, bool too_large)
         wk_timer_start(state->call.loop, &state->deadline, state->call.deadline_ns);
     }
     state->server->open(&state->call);
+    watch_for_stall(state);
 }
 
 static void on_data(wk_http2_stream *stream, wk_str bytes)
@@ -246,8 +295,6 @@ static void drop_input(wk_grpc_state *state)
 static void on_wake(wk_http2_stream *stream)
 {
     wk_grpc_state *state = state_of(stream);
-    if (state->backlog_charged)
-        wk_error_free(wk_grpc_charge_backlog(&state->call));
     if (state->over)
         drop_input(state);
     wk_grpc_held *held = &state->held;
@@ -281,20 +328,16 @@ static void on_closed(wk_http2_stream *stream)
     cancel(state);
     if (state->deadline.fire)
         wk_timer_stop(state->call.loop, &state->deadline);
-    if (state->stall.fire)
-        wk_timer_stop(state->call.loop, &state->stall);
+    wk_timer_stop(state->call.loop, &state->watch);
     drop_input(state);
-    size_t charged = state->head.charged + state->backlog_charged;
-    if (charged)
-        wk_body_refund(charged);
+    wk_budget_recount(&state->head.counted, 0);
     wk_arena_fini(&state->arena);
     wk_pool_put(&blocks, state);
 }
 
 static void *accept_connection(void *context, wk_conn *conn)
 {
-    static const wk_http2_events events = {.max_header_size = WK_GRPC_MAX_METADATA_SIZE,
-                                           .begin = on_begin,
+    static const wk_http2_events events = {.begin = on_begin,
                                            .header = on_header,
                                            .head = on_head,
                                            .data = on_data,

@@ -10,9 +10,6 @@
 #include "net/http2_keepalive.h"
 #include "net/listener.h"
 
-/* The headers of one call, counting 32 bytes extra for each, as HTTP/2 does. */
-#define WK_GRPC_MAX_METADATA_SIZE ((size_t)64 << 10)
-
 /* A call gets no further message while this much of its output waits for the peer. */
 #define WK_GRPC_HIGH_WATER ((size_t)1 << 20)
 
@@ -85,10 +82,6 @@ void wk_grpc_pause(wk_grpc_call *call, bool paused);
 
 /* Bytes sent that the peer's window or the socket has had no room for. */
 size_t wk_grpc_backlog(const wk_grpc_call *call);
-
-/* Counts a backlog above WK_GRPC_HIGH_WATER against the budget for bodies, with that budget's
- * error, until the next such call or until the peer has caught up. */
-WK_NODISCARD wk_error *wk_grpc_charge_backlog(wk_grpc_call *call);
 
 /* As wk_grpc_finish, but drops the backlog, perhaps from the middle of a message on. */
 void wk_grpc_cut_short(wk_grpc_call *call, wk_grpc_status status, wk_str text);

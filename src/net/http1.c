@@ -6,7 +6,9 @@
 #include "base/clock.h"
 #include "base/pool.h"
 #include "net/body.h"
+#include "net/budget.h"
 #include "net/http1_reply.h"
+#include "net/limits.h"
 
 #include <assert.h>
 #include <inttypes.h>
@@ -15,6 +17,8 @@
 #define LARGEST_BODY_IN_ARENA ((size_t)2 << 10)
 #define HEAD_READ_SIZE ((size_t)16 << 10) /* what it brings of a body must be copied */
 #define BODY_READ_SIZE ((size_t)1 << 20)  /* more would hold up the loop's other connections */
+#define HEAD_READ_SLACK ((size_t)256)
+#define LARGEST_UNCOUNTED_HEAD ((size_t)4 << 10)
 #define LARGEST_SKIPPED_BODY ((size_t)1 << 20)
 #define DRAIN_READ_TIMEOUT_NS (5 * WK_SECOND)
 
@@ -48,6 +52,7 @@ void wk_exchange_unref(wk_exchange *exchange)
         return;
     if (exchange->dispose)
         exchange->dispose(exchange);
+    wk_budget_recount(&self->counted, 0);
     wk_body_free(self->large_body);
     wk_arena_fini(&exchange->arena);
     wk_pool_put(&exchange_pool, self);
@@ -78,9 +83,34 @@ bool wk_exchange_gone(const wk_exchange *exchange)
 void wk_http1_on_written(wk_write_mark *mark)
 {
     http_exchange *exchange = WK_CONTAINER_OF(mark, http_exchange, written);
+    if (exchange->conn)
+        wk_timer_stop(exchange->shown.loop, &exchange->unread);
     if (exchange->done)
         exchange->done(&exchange->shown);
     wk_exchange_unref(&exchange->shown);
+}
+
+static void on_unread(wk_timer *timer)
+{
+    wk_conn_abort(WK_CONTAINER_OF(timer, http_exchange, unread)->conn);
+}
+
+/* A small reply goes in a few segments, so the connection's limit on a pause bounds it too. */
+static bool has_large_backlog(const wk_conn *conn)
+{
+    return wk_conn_backlog(conn) > WK_BODY_LARGEST_BLOCK;
+}
+
+void wk_http1_await_written(http_exchange *exchange, wk_conn *conn)
+{
+    wk_loop *loop = exchange->shown.loop;
+    if (has_large_backlog(conn)) {
+        exchange->conn = conn;
+        exchange->unread.fire = on_unread;
+        wk_timer_start(loop, &exchange->unread,
+                       wk_limit_deadline(wk_loop_now_ns(loop), wk_limits.reply_secs));
+    }
+    wk_conn_after_write(conn, &exchange->written);
 }
 
 void wk_http1_move_on(http_session *session, bool unread)
@@ -121,8 +151,8 @@ void wk_exchange_reply(wk_exchange *exchange, const wk_reply *reply)
     http_session *session = self->session;
     self->done = reply->done;
     self->written.done = wk_http1_on_written;
-    if (session && answer(session, reply))
-        wk_conn_after_write(session->conn, &self->written);
+    if (session && (answer(session, reply) || has_large_backlog(session->conn)))
+        wk_http1_await_written(self, session->conn);
     else
         wk_http1_on_written(&self->written);
 }
@@ -165,6 +195,16 @@ static bool lack_memory(wk_http1_refusal *refusal)
     return wk_http1_refuse(refusal, 503, "the server has no memory for the request");
 }
 
+/* Takes what the budget has said. */
+static bool is_affordable(wk_error *err, wk_http1_refusal *refusal)
+{
+    if (!err)
+        return true;
+    wk_http1_refuse(refusal, 503, "%s", err->message);
+    wk_error_free(err);
+    return false;
+}
+
 static void skip(wk_str *input, size_t size)
 {
     *input = (wk_str){input->ptr + size, input->len - size};
@@ -182,21 +222,34 @@ static char *body_end(const http_exchange *exchange)
     return (char *)exchange->shown.body.ptr + exchange->shown.body.len;
 }
 
-/* Makes room for a body of this size, keeping what has come of it. */
-static bool reserve_body(http_exchange *exchange, size_t size)
+static size_t body_room(const http_session *session)
+{
+    const http_exchange *exchange = session->exchange;
+    const char *start = exchange->large_body;
+    return start ? (size_t)(start + wk_body_capacity(start) - body_end(exchange))
+                 : (size_t)session->body_left;
+}
+
+static bool place_in_arena(wk_exchange *shown)
+{
+    char *start =
+        wk_arena_alloc(&shown->arena, WK_BODY_ALIGNMENT + shown->content_length + WK_BODY_PADDING);
+    if (start)
+        shown->body.ptr = start + -((uintptr_t)start + shown->aligned_offset) % WK_BODY_ALIGNMENT;
+    return start;
+}
+
+/* Makes room for at least `more` bytes after those that have come. */
+static bool reserve_body(http_exchange *exchange, size_t more)
 {
     wk_exchange *shown = &exchange->shown;
-    if (!shown->chunked && size <= LARGEST_BODY_IN_ARENA) {
-        char *start = wk_arena_alloc(&shown->arena, WK_BODY_ALIGNMENT + size + WK_BODY_PADDING);
-        if (start)
-            shown->body.ptr =
-                start + -((uintptr_t)start + shown->aligned_offset) % WK_BODY_ALIGNMENT;
-        return start;
-    }
+    if (!shown->chunked && shown->content_length <= LARGEST_BODY_IN_ARENA)
+        return shown->body.ptr || place_in_arena(shown);
     size_t lead = -shown->aligned_offset % WK_BODY_ALIGNMENT;
-    char *start = size <= PTRDIFF_MAX
-                      ? wk_body_grow(exchange->large_body, lead + shown->body.len, lead + size)
-                      : NULL;
+    size_t used = lead + shown->body.len;
+    char *start = shown->chunked ? wk_body_grow(exchange->large_body, used, used + more)
+                                 : wk_body_grow_towards(exchange->large_body, used, used + more,
+                                                        lead + shown->content_length);
     if (!start)
         return false;
     exchange->large_body = start;
@@ -209,14 +262,8 @@ static bool extend_body(http_session *session, size_t size, wk_http1_refusal *re
 {
     http_exchange *exchange = session->exchange;
     exchange->shown.body.len += size;
-    wk_error *err = exchange->large_body
-                        ? wk_body_charge(exchange->large_body, exchange->shown.body.len)
-                        : NULL;
-    if (!err)
-        return true;
-    wk_http1_refuse(refusal, 503, "%s", err->message);
-    wk_error_free(err);
-    return false;
+    return !exchange->large_body ||
+           is_affordable(wk_body_charge(exchange->large_body, exchange->shown.body.len), refusal);
 }
 
 static bool body_arrived(http_session *session, size_t size, wk_http1_refusal *refusal)
@@ -232,6 +279,8 @@ static bool body_arrived(http_session *session, size_t size, wk_http1_refusal *r
 static bool take_body(http_session *session, wk_str *input, wk_http1_refusal *refusal)
 {
     size_t size = (size_t)WK_MIN(session->body_left, input->len);
+    if (!reserve_body(session->exchange, size))
+        return lack_memory(refusal);
     memcpy(body_end(session->exchange), input->ptr, size);
     skip(input, size);
     return body_arrived(session, size, refusal);
@@ -247,7 +296,7 @@ static bool take_chunk(http_session *session, wk_str *input, wk_http1_refusal *r
         return wk_http1_refuse(refusal, 413,
                                "the request's body exceeds the limit of %" PRIu64 " bytes",
                                exchange->shown.max_body_size);
-    if (!reserve_body(exchange, exchange->shown.body.len + data.len))
+    if (!reserve_body(exchange, data.len))
         return lack_memory(refusal);
     memcpy(body_end(exchange), data.ptr, data.len);
     if (!extend_body(session, data.len, refusal))
@@ -279,6 +328,8 @@ static bool open_exchange(http_session *session, wk_str text, wk_http1_refusal *
     char *copy = wk_arena_copy(&shown->arena, text.ptr, text.len);
     if (!headers || !copy)
         return lack_memory(refusal);
+    if (text.len > LARGEST_UNCOUNTED_HEAD)
+        wk_budget_recount(&session->exchange->counted, text.len);
     const wk_http1_head *head = &session->head;
     if (!wk_http1_parse_head(&session->scan, copy, headers, &session->head, refusal))
         return false;
@@ -300,7 +351,9 @@ static bool start_body(http_session *session, bool has_begun, wk_http1_refusal *
                                "the request's body of %" PRIu64
                                " bytes exceeds the limit of %" PRIu64 " bytes",
                                shown->content_length, shown->max_body_size);
-    if (!reserve_body(session->exchange, shown->content_length))
+    if (!is_affordable(wk_budget_check_claim(shown->content_length), refusal))
+        return false;
+    if (!reserve_body(session->exchange, 0))
         return lack_memory(refusal);
     if (!shown->chunked && !shown->content_length) {
         deliver(session);
@@ -314,6 +367,15 @@ static bool start_body(http_session *session, bool has_begun, wk_http1_refusal *
     return true;
 }
 
+/* A caller that sends one large body will likely send another, after a head of about the same size.
+ * A read that ends near there leaves next to nothing of that body to be copied. */
+static void expect_another(http_session *session)
+{
+    session->head_read_size = session->head.content_length > WK_BODY_LARGEST_BLOCK
+                                  ? WK_MIN(session->scan.size + HEAD_READ_SLACK, HEAD_READ_SIZE)
+                                  : HEAD_READ_SIZE;
+}
+
 /* Leaves an incomplete head in *input. */
 static bool take_head(http_session *session, wk_str *input, wk_http1_refusal *refusal)
 {
@@ -322,14 +384,19 @@ static bool take_head(http_session *session, wk_str *input, wk_http1_refusal *re
     const wk_http1_server *server = session->server;
     if (!wk_http1_scan_head(&session->scan, *input, server->limits.max_header_size, refusal))
         return false;
+    if (session->scan.size > LARGEST_UNCOUNTED_HEAD &&
+        !is_affordable(wk_budget_check_small(), refusal))
+        return false;
     if (!session->scan.complete)
         return true;
     if (!open_exchange(session, (wk_str){input->ptr, session->scan.size}, refusal))
         return false;
     skip(input, session->scan.size);
+    expect_another(session);
     session->scan = (wk_http1_scan){0};
     session->chunks = (wk_http1_chunks){0};
     session->body_left = session->head.content_length;
+    session->body_due_ns = 0;
 
     if (server->handler->head)
         server->handler->head(server->context, &session->exchange->shown);
@@ -387,14 +454,20 @@ static void settle(http_session *session)
     if (session->stash.failed)
         wk_conn_abort(session->conn);
     size_t stashed = session->stash.len - session->stash_start;
+    wk_budget_recount(&session->counted, session->stash.len);
     bool held_up = is_held_up(session);
     wk_conn_pause(session->conn, held_up && stashed >= HEAD_READ_SIZE);
     if (held_up)
         return;
-    if (session->state != READING_HEAD ||
-        (stashed && !wk_timer_running(session->loop, &session->timer)))
-        wk_timer_start(session->loop, &session->timer,
-                       wk_time_after(wk_loop_now_ns(session->loop), 1, read_timeout_ns(session)));
+    bool awaits_head = session->state == READING_HEAD;
+    if (awaits_head && (!stashed || wk_timer_running(session->loop, &session->timer)))
+        return;
+    uint64_t now_ns = wk_loop_now_ns(session->loop);
+    uint64_t due_ns = wk_time_after(now_ns, 1, read_timeout_ns(session));
+    if (!awaits_head && !session->body_due_ns)
+        session->body_due_ns = wk_limit_deadline(now_ns, wk_limits.request_secs);
+    wk_timer_start(session->loop, &session->timer,
+                   awaits_head ? due_ns : WK_MIN(due_ns, session->body_due_ns));
 }
 
 static void parse_stash(void *owner)
@@ -424,12 +497,20 @@ static void add_to_stash(http_session *session, wk_str input)
     wk_buf_add_str(stash, input);
 }
 
+static bool read_body(http_session *session, wk_http1_refusal *refusal)
+{
+    if (!reserve_body(session->exchange, 1))
+        return lack_memory(refusal);
+    size_t wanted = (size_t)WK_MIN(session->body_left, BODY_READ_SIZE);
+    size_t room = body_room(session);
+    size_t size = wk_conn_read(session->conn, body_end(session->exchange), WK_MIN(wanted, room));
+    return body_arrived(session, size, refusal);
+}
+
 static void read_body_in_place(http_session *session)
 {
-    size_t size = wk_conn_read(session->conn, body_end(session->exchange),
-                               (size_t)WK_MIN(session->body_left, BODY_READ_SIZE));
     wk_http1_refusal refusal;
-    if (!body_arrived(session, size, &refusal))
+    if (!read_body(session, &refusal))
         refuse(session, &refusal);
     settle(session);
 }
@@ -442,8 +523,12 @@ static void on_readable(void *owner)
         return;
     }
     char *scratch = wk_loop_scratch(session->loop);
-    size_t wanted = session->state == READING_CHUNKS ? WK_LOOP_SCRATCH_SIZE : HEAD_READ_SIZE;
-    wk_str input = {scratch, wk_conn_read(session->conn, scratch, wanted)};
+    size_t wanted = session->state == READING_CHUNKS ? WK_LOOP_SCRATCH_SIZE
+                    : session->state == READING_HEAD && !session->stash.len
+                        ? session->head_read_size
+                        : HEAD_READ_SIZE;
+    size_t size = wk_conn_read(session->conn, scratch, wanted);
+    wk_str input = {scratch, size};
     if (session->stash.len) {
         add_to_stash(session, input);
         parse_stash(session);
@@ -451,7 +536,10 @@ static void on_readable(void *owner)
     }
     parse(session, &input);
     add_to_stash(session, input);
-    settle(session);
+    if (session->state == READING_BODY && size == wanted)
+        read_body_in_place(session);
+    else
+        settle(session);
 }
 
 static void on_timeout(wk_timer *timer)
@@ -462,10 +550,15 @@ static void on_timeout(wk_timer *timer)
         return;
     }
     wk_http1_refusal refusal;
-    wk_http1_refuse(&refusal, 408, "%s the limit of %g s",
-                    session->state == READING_HEAD ? "the request's headers took longer than"
-                                                   : "the request's body paused for longer than",
-                    (double)read_timeout_ns(session) / (double)WK_SECOND);
+    if (session->state != READING_HEAD && wk_loop_now_ns(session->loop) >= session->body_due_ns)
+        wk_http1_refuse(&refusal, 408, "the request's body took longer than the limit of %zu s",
+                        wk_limits.request_secs);
+    else
+        wk_http1_refuse(&refusal, 408, "%s the limit of %g s",
+                        session->state == READING_HEAD
+                            ? "the request's headers took longer than"
+                            : "the request's body paused for longer than",
+                        (double)read_timeout_ns(session) / (double)WK_SECOND);
     refuse(session, &refusal);
 }
 
@@ -476,6 +569,7 @@ static void on_closed(void *owner)
     http_exchange *exchange = session->exchange;
     bool reply_owed = session->state == AWAITING_REPLY;
     wk_timer_stop(session->loop, &session->timer);
+    wk_budget_recount(&session->counted, 0);
     wk_buf_fini(&session->stash);
     free(session);
     if (!exchange)
@@ -495,8 +589,11 @@ static void *accept_session(void *context, wk_conn *conn)
     http_session *session = malloc(sizeof *session);
     if (!session)
         return NULL;
-    *session = (http_session){
-        .server = context, .conn = conn, .loop = wk_conn_loop(conn), .timer.fire = on_timeout};
+    *session = (http_session){.server = context,
+                              .conn = conn,
+                              .loop = wk_conn_loop(conn),
+                              .head_read_size = HEAD_READ_SIZE,
+                              .timer.fire = on_timeout};
     wk_conn_start(conn, &events, session);
     return session;
 }

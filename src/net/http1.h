@@ -56,7 +56,7 @@ typedef struct {
     uint64_t read_timeout_ns; /* for the whole head, and for a pause in a body: 408; 0 for never */
 } wk_http1_limits;
 
-#define WK_HTTP1_MAX_HEADERS 256
+#define WK_HTTP1_MAX_HEADERS 256 /* the default of wk_limits.http_headers */
 #define WK_HTTP1_DEFAULT_LIMITS                                                                    \
     ((wk_http1_limits){.max_header_size = (size_t)64 << 10,                                        \
                        .max_body_size = INT32_MAX,                                                 \

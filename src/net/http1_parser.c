@@ -2,6 +2,8 @@
  * so the loops over its bytes stop at a CR and need no other bound. */
 #include "net/http1_parser.h"
 
+#include "net/limits.h"
+
 #include <stdarg.h>
 #include <stdio.h>
 
@@ -65,9 +67,9 @@ bool wk_http1_scan_head(wk_http1_scan *scan, wk_str input, size_t max_size,
         scan->complete = line_feed[-2] == '\n';
         if (scan->complete)
             return true;
-        if (scan->line_count++ > WK_HTTP1_MAX_HEADERS)
-            return wk_http1_refuse(refusal, 431, "the request exceeds the limit of %d headers",
-                                   WK_HTTP1_MAX_HEADERS);
+        if (scan->line_count++ > wk_limits.http_headers)
+            return wk_http1_refuse(refusal, 431, "the request exceeds the limit of %zu headers",
+                                   wk_limits.http_headers);
     }
     scan->size = limit;
     if (limit < max_size)

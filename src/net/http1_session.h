@@ -23,6 +23,9 @@ typedef struct {
     http_session *session;  /* NULL once there is a reply or the connection has closed */
     bool gone;
     void *large_body;
+    size_t counted; /* of a large head, against the budget */
+    wk_conn *conn;  /* while `unread` runs */
+    wk_timer unread;
     wk_write_mark written;
     void (*done)(wk_exchange *exchange);
     _Alignas(WK_ARENA_ALIGNMENT) char arena_storage[];
@@ -37,6 +40,8 @@ struct http_session {
     bool draining;
     wk_buf stash;
     size_t stash_start;
+    size_t counted;        /* of the stash, against the budget */
+    size_t head_read_size; /* see expect_another */
     wk_timer timer;
 
     /* The request in progress. */
@@ -45,6 +50,7 @@ struct http_session {
     http_exchange *exchange;
     wk_http1_chunks chunks;
     uint64_t body_left;
+    uint64_t body_due_ns; /* 0 until the body has been waited for */
 };
 
 static inline http_exchange *wk_http1_whole(const wk_exchange *shown)
@@ -54,6 +60,9 @@ static inline http_exchange *wk_http1_whole(const wk_exchange *shown)
 
 /* For an exchange's mark `written`: tells the handler, and lets go of the exchange. */
 void wk_http1_on_written(wk_write_mark *mark);
+
+/* Has that run once conn has written the reply, for which a large one has a time limit. */
+void wk_http1_await_written(http_exchange *exchange, wk_conn *conn);
 
 /* The whole reply is queued: turns to the next request, or closes. unread says that some of this
  * one's body is still to come. */

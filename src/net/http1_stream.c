@@ -42,5 +42,5 @@ void wk_exchange_end(wk_exchange *exchange)
     wk_http1_write_part(session->conn, &session->head, WK_STR(""));
     session->head.keep_alive &= !session->draining;
     wk_http1_move_on(session, false);
-    wk_conn_after_write(session->conn, &self->written);
+    wk_http1_await_written(self, session->conn);
 }

@@ -11,8 +11,6 @@
 
 #include <nghttp2/nghttp2.h>
 
-#define WK_HTTP2_MAX_STREAMS 4096
-
 /* What a peer may send on one stream before it has to wait for wk_http2_consume. */
 #define WK_HTTP2_STREAM_WINDOW (4 << 20)
 
@@ -39,15 +37,14 @@ typedef struct {
 } wk_http2_stream;
 
 typedef struct {
-    /* Counts 32 bytes extra for each header. Those past it are dropped, and `head` is told. */
-    size_t max_header_size;
-
     /* A request begins. NULL without memory. */
     wk_http2_stream *(*begin)(void *context, wk_loop *loop);
 
     /* Unchecked: it may hold any byte, and any may be missing or repeated. Checking every byte of
      * headers that are only compared with constants would add a fifth to nghttp2's work. */
     void (*header)(wk_http2_stream *stream, wk_str name, wk_str value);
+
+    /* Headers past wk_limits.grpc_metadata_size, with 32 bytes extra for each, were dropped. */
     void (*head)(wk_http2_stream *stream, bool too_large);
     void (*data)(wk_http2_stream *stream, wk_str bytes);
     void (*end)(wk_http2_stream *stream);
@@ -64,6 +61,9 @@ wk_http2 *wk_http2_accept(wk_conn *conn, const wk_http2_events *events,
                           const wk_keepalive *keepalive, void *context);
 bool wk_http2_busy(void *owner);
 void wk_http2_drain(void *owner);
+
+/* Whether its connection has no other stream. */
+bool wk_http2_is_alone(const wk_http2_stream *stream);
 
 /* Lets the peer send as many bytes again as have been dealt with. */
 void wk_http2_consume(wk_http2_stream *stream, size_t size);

@@ -1,7 +1,13 @@
-/* http2_memory.c: see http2_memory.h. nghttp2 frees without a size, so each block has a header. */
+/* http2_memory.c: see http2_memory.h. nghttp2 frees without a size, so each block has a header.
+ *
+ * A session is some 25 KB of tables and buffers that are nearly all zero, and nghttp2 can neither
+ * shrink nor save it. So it lies in a mapping of its own. Packing copies the words that are not
+ * zero and drops the pages; unpacking puts each word back at its address, so every pointer holds.
+ */
 #include "net/http2_memory.h"
 
 #include <string.h>
+#include <sys/mman.h>
 
 #define CLASS_STEP ((size_t)64)
 #define LARGEST_KEPT (CLASS_STEP * WK_HTTP2_SIZE_CLASSES)
@@ -9,9 +15,17 @@
 /* ASan finds a late use of a block only if the block goes back to it. */
 #if defined(__SANITIZE_ADDRESS__)
 #define MAX_KEPT_BYTES ((size_t)0)
+#define HAS_HOME false
 #else
 #define MAX_KEPT_BYTES ((size_t)128 << 10)
+#define HAS_HOME true
 #endif
+
+#define HOME_SIZE ((size_t)32 << 10)
+
+/* Each group is packed as a mask, and then the words whose bits are set in it. */
+#define GROUP_WORDS 64
+#define GROUP_SIZE (GROUP_WORDS * sizeof(uint64_t))
 
 struct wk_http2_block {
     size_t size;
@@ -29,6 +43,23 @@ static wk_http2_block **list_for(wk_http2_memory *memory, size_t size)
     return &memory->kept[(size - 1) / CLASS_STEP];
 }
 
+static bool is_at_home(const wk_http2_memory *memory, const wk_http2_block *block)
+{
+    return memory->home && (uintptr_t)block - (uintptr_t)memory->home < HOME_SIZE;
+}
+
+static wk_http2_block *new_block(wk_http2_memory *memory, size_t size)
+{
+    if (size > SIZE_MAX / 2)
+        return NULL;
+    size_t whole = wk_align_up(sizeof(wk_http2_block) + size, _Alignof(wk_http2_block));
+    if (!memory->home || whole > HOME_SIZE - memory->home_used)
+        return malloc(whole);
+    void *block = memory->home + memory->home_used;
+    memory->home_used += whole;
+    return block;
+}
+
 static void *allocate(size_t size, void *user)
 {
     wk_http2_memory *memory = user;
@@ -38,11 +69,11 @@ static void *allocate(size_t size, void *user)
         block = *list_for(memory, size);
         if (block) {
             *list_for(memory, size) = block->next;
-            memory->kept_bytes -= size;
+            memory->kept_bytes -= is_at_home(memory, block) ? 0 : size;
             return block->bytes;
         }
     }
-    block = size <= SIZE_MAX - sizeof *block ? malloc(sizeof *block + size) : NULL;
+    block = new_block(memory, size);
     if (!block)
         return NULL;
     block->size = size;
@@ -55,13 +86,17 @@ static void release(void *bytes, void *user)
         return;
     wk_http2_memory *memory = user;
     wk_http2_block *block = WK_CONTAINER_OF(bytes, wk_http2_block, bytes);
-    if (!is_keepable(block->size) || memory->kept_bytes + block->size > MAX_KEPT_BYTES) {
+    if (is_at_home(memory, block)) {
+        if (!is_keepable(block->size)) /* its room is not used again */
+            return;
+    } else if (is_keepable(block->size) && memory->kept_bytes + block->size <= MAX_KEPT_BYTES) {
+        memory->kept_bytes += block->size;
+    } else {
         free(block);
         return;
     }
     block->next = *list_for(memory, block->size);
     *list_for(memory, block->size) = block;
-    memory->kept_bytes += block->size;
 }
 
 static void *allocate_zeroed(size_t count, size_t each, void *user)
@@ -81,8 +116,19 @@ static void *reallocate(void *old, size_t size, void *user)
     return bytes;
 }
 
+/* NULL if there is none to be had: the heap will do. */
+static char *new_home(void)
+{
+    void *home = mmap(NULL, HOME_SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (home == MAP_FAILED)
+        return NULL;
+    madvise(home, HOME_SIZE, MADV_NOHUGEPAGE); /* neighbours merge, and would get huge pages */
+    return home;
+}
+
 nghttp2_mem wk_http2_allocator(wk_http2_memory *memory)
 {
+    memory->home = HAS_HOME ? new_home() : NULL;
     return (nghttp2_mem){.mem_user_data = memory,
                          .malloc = allocate,
                          .free = release,
@@ -90,13 +136,61 @@ nghttp2_mem wk_http2_allocator(wk_http2_memory *memory)
                          .realloc = reallocate};
 }
 
-void wk_http2_memory_fini(wk_http2_memory *memory)
+/* Frees the kept blocks that are on the heap, and clears the others. */
+static void release_kept(wk_http2_memory *memory)
 {
     for (size_t i = 0; i < WK_HTTP2_SIZE_CLASSES; i++) {
-        while (memory->kept[i]) {
-            wk_http2_block *block = memory->kept[i];
-            memory->kept[i] = block->next;
-            free(block);
+        for (wk_http2_block **link = &memory->kept[i]; *link;) {
+            wk_http2_block *block = *link;
+            if (is_at_home(memory, block)) {
+                memset(block->bytes, 0, block->size);
+                link = &block->next;
+            } else {
+                *link = block->next;
+                free(block);
+            }
         }
     }
+    memory->kept_bytes = 0;
+}
+
+void wk_http2_memory_pack(wk_http2_memory *memory)
+{
+    if (!memory->home || memory->packed)
+        return;
+    release_kept(memory);
+    uint64_t words[HOME_SIZE / GROUP_SIZE * (1 + GROUP_WORDS)];
+    size_t count = 0;
+    for (size_t at = 0; at < memory->home_used; at += GROUP_SIZE) {
+        uint64_t *mask = &words[count++];
+        *mask = 0;
+        for (size_t i = 0; i < GROUP_WORDS; i++) {
+            memcpy(&words[count], memory->home + at + i * sizeof *words, sizeof *words);
+            *mask |= (uint64_t)(words[count] != 0) << i;
+            count += words[count] != 0;
+        }
+    }
+    memory->packed = count ? malloc(count * sizeof *words) : NULL;
+    if (!memory->packed)
+        return;
+    memcpy(memory->packed, words, count * sizeof *words);
+    madvise(memory->home, HOME_SIZE, MADV_DONTNEED);
+}
+
+void wk_http2_memory_unpack(wk_http2_memory *memory)
+{
+    const uint64_t *word = memory->packed;
+    for (size_t at = 0; word && at < memory->home_used; at += GROUP_SIZE)
+        for (uint64_t mask = *word++; mask; mask &= mask - 1)
+            memcpy(memory->home + at + (size_t)__builtin_ctzll(mask) * sizeof *word, word++,
+                   sizeof *word);
+    free(memory->packed);
+    memory->packed = NULL;
+}
+
+void wk_http2_memory_fini(wk_http2_memory *memory)
+{
+    release_kept(memory);
+    if (memory->home)
+        munmap(memory->home, HOME_SIZE);
 }

@@ -3,6 +3,7 @@
 #include "net/http2_outbox.h"
 
 #include "base/pool.h"
+#include "net/budget.h"
 
 #define CHUNK_SIZE ((size_t)1024)
 
@@ -26,6 +27,7 @@ static wk_http2_outbox_chunk *add_chunk(wk_http2_outbox *outbox)
     wk_http2_outbox_chunk *chunk = wk_pool_get(&chunks);
     if (!chunk)
         return NULL;
+    wk_budget_add_small(CHUNK_SIZE);
     *chunk = (wk_http2_outbox_chunk){.rest.ptr = chunk->storage, .room = STORAGE_SIZE};
     *(outbox->last ? &outbox->last->next : &outbox->first) = chunk;
     outbox->last = chunk;
@@ -82,6 +84,7 @@ static void free_chunk(wk_write_mark *written)
     wk_http2_outbox_chunk *chunk = WK_CONTAINER_OF(written, wk_http2_outbox_chunk, written);
     if (chunk->release)
         chunk->release(chunk->object);
+    wk_budget_add_small(-(ptrdiff_t)CHUNK_SIZE);
     wk_pool_put(&chunks, chunk);
 }
 
@@ -101,6 +104,7 @@ static void retire_first(wk_http2_outbox *outbox, wk_conn *conn)
 void wk_http2_outbox_move(wk_http2_outbox *outbox, size_t size, wk_conn *conn)
 {
     outbox->size -= size;
+    outbox->moved += size;
     while (size && outbox->first) {
         wk_http2_outbox_chunk *chunk = outbox->first;
         size_t part = WK_MIN(size, chunk->rest.len);

@@ -14,6 +14,7 @@ typedef struct {
     wk_http2_outbox_chunk *first;
     wk_http2_outbox_chunk *last;
     size_t size;
+    uint64_t moved; /* bytes that the connection has taken so far */
 } wk_http2_outbox;
 
 /* Both are false without memory. A part may have been queued then, so give the stream up. */

@@ -2,13 +2,16 @@
  * has to send. */
 #include "net/http2_session.h"
 
+#include "net/limits.h"
+
 /* A read that fills the scratch room is repeated, but a turn must end. */
 #define MAX_READS_PER_TURN 4
 
 #define MAX_FRAME_SIZE (1 << 20)
+#define REST_NS WK_SECOND
 
 /* A peer that asks and never listens piles up frames. It is not read while this many wait. */
-#define MAX_QUEUED_FRAMES ((size_t)4 * WK_HTTP2_MAX_STREAMS)
+#define MAX_QUEUED_FRAMES WK_MAX(4 * wk_limits.grpc_streams, (size_t)1024)
 
 /* nghttp2 ends a connection that has more than 33 resets a second, or, from 1.67, as many frames
  * for streams that are already closed. A client with short deadlines honestly causes both on every
@@ -19,6 +22,24 @@ static void set_reset_limit(nghttp2_option *option, uint64_t burst, uint64_t rat
     __attribute__((weakref("nghttp2_option_set_stream_reset_rate_limit")));
 static void set_glitch_limit(nghttp2_option *option, uint64_t burst, uint64_t rate)
     __attribute__((weakref("nghttp2_option_set_glitch_rate_limit")));
+
+static void on_rest(wk_timer *timer)
+{
+    wk_http2 *http2 = WK_CONTAINER_OF(timer, wk_http2, rest);
+    if (http2->is_used)
+        wk_timer_start(http2->loop, timer, wk_loop_now_ns(http2->loop) + REST_NS);
+    else
+        wk_http2_memory_pack(&http2->memory);
+    http2->is_used = false;
+}
+
+void wk_http2_rouse(wk_http2 *http2)
+{
+    http2->is_used = true;
+    wk_http2_memory_unpack(&http2->memory);
+    if (!wk_timer_running(http2->loop, &http2->rest))
+        wk_timer_start(http2->loop, &http2->rest, wk_loop_now_ns(http2->loop) + REST_NS);
+}
 
 static void on_readable(void *owner)
 {
@@ -31,7 +52,7 @@ static void on_readable(void *owner)
             break;
         http2->heard_ns = wk_loop_now_ns(http2->loop);
         /* What can be answered with GOAWAY is no failure here; another protocol's bytes are. */
-        if (nghttp2_session_mem_recv(http2->session, (const uint8_t *)bytes, size) < 0) {
+        if (nghttp2_session_mem_recv(wk_http2_session(http2), (const uint8_t *)bytes, size) < 0) {
             wk_conn_abort(http2->conn);
             return;
         }
@@ -42,7 +63,7 @@ static void on_readable(void *owner)
 static void on_fill(void *owner)
 {
     wk_http2 *http2 = owner;
-    nghttp2_session *session = http2->session;
+    nghttp2_session *session = wk_http2_session(http2);
     if (http2->phase == WK_HTTP2_GREETING && nghttp2_session_want_read(session))
         return;
     wk_http2_wake_streams(http2);
@@ -74,7 +95,8 @@ static void on_writable(void *owner)
 
 static void free_http2(wk_http2 *http2)
 {
-    nghttp2_session_del(http2->session);
+    nghttp2_session_del(wk_http2_session(http2));
+    wk_timer_stop(http2->loop, &http2->rest);
     wk_http2_memory_fini(&http2->memory);
     free(http2);
 }
@@ -114,10 +136,10 @@ static bool new_session(wk_http2 *http2)
 static bool submit_settings(wk_http2 *http2)
 {
     const nghttp2_settings_entry settings[] = {
-        {NGHTTP2_SETTINGS_MAX_CONCURRENT_STREAMS, WK_HTTP2_MAX_STREAMS},
+        {NGHTTP2_SETTINGS_MAX_CONCURRENT_STREAMS, (uint32_t)wk_limits.grpc_streams},
         {NGHTTP2_SETTINGS_INITIAL_WINDOW_SIZE, WK_HTTP2_STREAM_WINDOW},
         {NGHTTP2_SETTINGS_MAX_FRAME_SIZE, MAX_FRAME_SIZE},
-        {NGHTTP2_SETTINGS_MAX_HEADER_LIST_SIZE, (uint32_t)http2->events->max_header_size},
+        {NGHTTP2_SETTINGS_MAX_HEADER_LIST_SIZE, (uint32_t)wk_limits.grpc_metadata_size},
         /* Spares nghttp2 a tree of priorities that gRPC never uses. */
         {NGHTTP2_SETTINGS_NO_RFC7540_PRIORITIES, 1},
     };
@@ -141,7 +163,8 @@ wk_http2 *wk_http2_accept(wk_conn *conn, const wk_http2_events *events,
                         .loop = wk_conn_loop(conn),
                         .events = events,
                         .context = context,
-                        .keepalive = keepalive};
+                        .keepalive = keepalive,
+                        .rest.fire = on_rest};
     wk_list_init(&http2->streams);
     wk_list_init(&http2->waking);
     if (!new_session(http2) || !submit_settings(http2)) {
@@ -149,6 +172,7 @@ wk_http2 *wk_http2_accept(wk_conn *conn, const wk_http2_events *events,
         return NULL;
     }
     wk_http2_lifetime_init(http2);
+    wk_http2_rouse(http2);
     wk_conn_start(conn, &conn_events, http2);
     return http2;
 }

@@ -17,7 +17,7 @@ typedef enum {
 struct wk_http2 {
     wk_conn *conn;
     wk_loop *loop;
-    nghttp2_session *session;
+    nghttp2_session *session; /* take it from wk_http2_session */
     const wk_http2_events *events;
     void *context;
     wk_http2_phase phase;
@@ -27,7 +27,11 @@ struct wk_http2 {
     wk_list streams;
     wk_list waking;
     wk_http2_stream *receiving; /* the stream whose headers are coming in */
+
+    /* A session that has not been used from one firing of `rest` to the next is packed. */
     wk_http2_memory memory;
+    wk_timer rest;
+    bool is_used;
 
     const wk_keepalive *keepalive;
     uint64_t heard_ns;  /* when the peer last sent anything */
@@ -36,6 +40,16 @@ struct wk_http2 {
     wk_timer age;
     wk_timer farewell;
 };
+
+void wk_http2_rouse(wk_http2 *http2);
+
+/* Good until the current callback of the loop returns. */
+static inline nghttp2_session *wk_http2_session(wk_http2 *http2)
+{
+    if (!http2->is_used)
+        wk_http2_rouse(http2);
+    return http2->session;
+}
 
 /* Takes the result of an nghttp2_submit_* call or its like, and has what it queued written. */
 static inline void wk_http2_submitted(wk_http2 *http2, int result)

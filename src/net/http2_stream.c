@@ -2,6 +2,8 @@
  * Streams close only inside nghttp2's receive and send calls, or with the connection. */
 #include "net/http2_session.h"
 
+#include "net/limits.h"
+
 #define FRAME_HEADER_SIZE 9
 #define HEADER_OVERHEAD 32
 
@@ -43,7 +45,7 @@ static int on_header(nghttp2_session *session, const nghttp2_frame *frame, const
     wk_http2_stream *stream = http2->receiving;
     if (!stream)
         return 0;
-    size_t limit = http2->events->max_header_size;
+    size_t limit = wk_limits.grpc_metadata_size;
     stream->header_size += name_size + value_size + HEADER_OVERHEAD;
     if (stream->header_size <= limit)
         http2->events->header(stream, (wk_str){(const char *)name, name_size},
@@ -66,11 +68,11 @@ static void on_stream_frame(wk_http2 *http2, const nghttp2_frame *frame)
 {
     const wk_http2_events *events = http2->events;
     wk_http2_stream *stream =
-        nghttp2_session_get_stream_user_data(http2->session, frame->hd.stream_id);
+        nghttp2_session_get_stream_user_data(wk_http2_session(http2), frame->hd.stream_id);
     if (!stream)
         return;
     if (frame->hd.type == NGHTTP2_HEADERS && frame->headers.cat == NGHTTP2_HCAT_REQUEST) {
-        events->head(stream, stream->header_size > events->max_header_size);
+        events->head(stream, stream->header_size > wk_limits.grpc_metadata_size);
         if (http2->draining)
             events->drain(stream);
     }
@@ -91,14 +93,19 @@ static int on_frame(nghttp2_session *session, const nghttp2_frame *frame, void *
     return 0;
 }
 
+bool wk_http2_is_alone(const wk_http2_stream *stream)
+{
+    return stream->link.next == stream->link.previous;
+}
+
 void wk_http2_consume(wk_http2_stream *stream, size_t size)
 {
     stream->consumed += size;
     if (stream->consumed < CONSUME_STEP)
         return;
     wk_http2 *http2 = stream->http2;
-    wk_http2_submitted(
-        http2, nghttp2_session_consume_stream(http2->session, stream->id, stream->consumed));
+    wk_http2_submitted(http2, nghttp2_session_consume_stream(wk_http2_session(http2), stream->id,
+                                                             stream->consumed));
     stream->consumed = 0;
 }
 
@@ -122,8 +129,8 @@ void wk_http2_wake_streams(wk_http2 *http2)
 
 static int submit_trailers(wk_http2_stream *stream)
 {
-    return nghttp2_submit_trailer(stream->http2->session, stream->id, stream->trailers.fields,
-                                  stream->trailers.count);
+    return nghttp2_submit_trailer(wk_http2_session(stream->http2), stream->id,
+                                  stream->trailers.fields, stream->trailers.count);
 }
 
 /* Sizes the next DATA frame. send_body follows at once, and writes it. */
@@ -178,8 +185,9 @@ void wk_http2_respond(wk_http2_stream *stream, wk_http2_headers headers, bool ha
 {
     wk_http2 *http2 = stream->http2;
     nghttp2_data_provider body = {.source.ptr = stream, .read_callback = measure_body};
-    wk_http2_submitted(http2, nghttp2_submit_response(http2->session, stream->id, headers.fields,
-                                                      headers.count, has_body ? &body : NULL));
+    wk_http2_submitted(http2,
+                       nghttp2_submit_response(wk_http2_session(http2), stream->id, headers.fields,
+                                               headers.count, has_body ? &body : NULL));
 }
 
 void wk_http2_push(wk_http2_stream *stream)
@@ -188,11 +196,11 @@ void wk_http2_push(wk_http2_stream *stream)
     if (stream->outbox.size > LONG_REPLY_SIZE) {
         nghttp2_extpri in_turns = {.urgency = NGHTTP2_EXTPRI_DEFAULT_URGENCY, .inc = 1};
         wk_http2_submitted(http2, nghttp2_session_change_extpri_stream_priority(
-                                      http2->session, stream->id, &in_turns, 1));
+                                      wk_http2_session(http2), stream->id, &in_turns, 1));
     }
     if (stream->deferred) {
         stream->deferred = false;
-        wk_http2_submitted(http2, nghttp2_session_resume_data(http2->session, stream->id));
+        wk_http2_submitted(http2, nghttp2_session_resume_data(wk_http2_session(http2), stream->id));
     }
 }
 
@@ -214,7 +222,7 @@ void wk_http2_finish(wk_http2_stream *stream, wk_http2_headers trailers)
 void wk_http2_reset(wk_http2_stream *stream)
 {
     wk_http2 *http2 = stream->http2;
-    wk_http2_submitted(http2, nghttp2_submit_rst_stream(http2->session, NGHTTP2_FLAG_NONE,
+    wk_http2_submitted(http2, nghttp2_submit_rst_stream(wk_http2_session(http2), NGHTTP2_FLAG_NONE,
                                                         stream->id, NGHTTP2_CANCEL));
 }
 

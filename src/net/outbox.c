@@ -26,6 +26,7 @@ static bool add_piece(wk_outbox *outbox, size_t room)
         page = wk_body_new(WK_MAX(needed, SMALLEST_PAGE));
         if (!page)
             return false;
+        wk_body_count(page, WK_MIN(wk_body_capacity(page), WK_MAX(needed, WK_BODY_LARGEST_BLOCK)));
         outbox->free = page;
         outbox->room = wk_body_capacity(page);
         gap = 0;

@@ -203,7 +203,8 @@ def test_a_reader_that_holds_a_model_back_misses_nothing_and_delays_no_other(ser
 
 def test_unread_responses_count_against_the_budget_for_bodies(serve):
     server = serve(repeat.model(width=MIB // 4), flags=[f"--max-body-memory={8 * MIB}"])
-    body, headers = wire.binary_body({"inputs": [wire.tensor("A", "UINT8", [1], bytes(7 * MIB))]})
+    size = 7 * MIB - MIB // 8  # a response counts in full until its last bytes are read
+    body, headers = wire.binary_body({"inputs": [wire.tensor("A", "UINT8", [1], bytes(size))]})
 
     def wait_for_refund():
         wait_until(lambda: server.infer("absent", body, headers).status == 404, "a free budget")

@@ -2,7 +2,7 @@
 #include "frontend/v1/header.h"
 
 #include "base/proto_wire.h"
-#include "frontend/call.h"
+#include "net/limits.h"
 
 #define FIELD(name_, number_, kind_)                                                               \
     .name = {name_, sizeof(name_) - 1}, .number = (number_), .kind = WK_V1_##kind_
@@ -58,8 +58,8 @@ wk_error *wk_v1_field_enter(const wk_v1_field *field, void *object, wk_arena *ar
         return NULL;
 
     wk_v1_tensors *list = (void *)((char *)object + field->offset);
-    if (list->count == WK_CALL_MAX_TENSORS)
-        return wk_errorf(WK_INVALID_ARG, "a request may have at most %d %ss", WK_CALL_MAX_TENSORS,
+    if (list->count == wk_limits.tensors)
+        return wk_errorf(WK_INVALID_ARG, "a request may have at most %zu %ss", wk_limits.tensors,
                          field->name.ptr);
     tensor = wk_arena_alloc(arena, sizeof *tensor);
     if (!tensor)
@@ -75,10 +75,10 @@ wk_error *wk_v1_field_enter(const wk_v1_field *field, void *object, wk_arena *ar
 
 wk_error *wk_v1_tensor_add_dimension(wk_v1_tensor *tensor, wk_arena *arena, int64_t size)
 {
-    if (tensor->rank == WK_CALL_MAX_RANK)
+    if (tensor->rank == wk_limits.dimensions)
         return wk_errorf(WK_INVALID_ARG,
-                         "invalid shape for input '%.*s': at most %d dimensions are allowed",
-                         WK_STR_ARG(tensor->name), WK_CALL_MAX_RANK);
+                         "invalid shape for input '%.*s': at most %zu dimensions are allowed",
+                         WK_STR_ARG(tensor->name), wk_limits.dimensions);
     int64_t *dims =
         wk_arena_make_room(arena, tensor->dims, sizeof *dims, tensor->rank, &tensor->capacity);
     if (!dims)

@@ -101,7 +101,8 @@ static void conclude(inference *self, wk_error *err)
     if (err) {
         wk_sample *sample = call ? wk_call_sample(call) : NULL;
         wk_mark_now(sample, "HTTP_SEND_START");
-        wk_v1_http_fail(&self->base, 400, err, self->header.id);
+        /* Only a want of memory, or of room in the budget, is a static error. */
+        wk_v1_http_fail(&self->base, err->is_static ? 503 : 400, err, self->header.id);
         wk_mark_now(sample, "HTTP_SEND_END");
     }
     wk_call_close(call);
@@ -111,9 +112,11 @@ static void on_result(void *owner, wk_result *result)
 {
     inference *self = owner;
     self->result = result;
-    wk_error *err = result->error ? wk_error_copy(result->error) : send_result(self);
-    if (err)
+    wk_error *err = result->error ? result->error : send_result(self);
+    if (err) {
+        result->error = NULL;
         wk_result_free(result);
+    }
     conclude(self, err);
 }
 

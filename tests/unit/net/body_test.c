@@ -2,6 +2,7 @@
 #include "support.h"
 
 #include "net/body.h"
+#include "net/pages.h"
 
 #include <string.h>
 #include <sys/mman.h>
@@ -49,13 +50,13 @@ static void freed_mappings_are_reused_up_to_the_cap(void **state)
     wk_body_trim();
     char *bodies[5];
     for (size_t i = 0; i < WK_COUNT_OF(bodies); i++)
-        bodies[i] = wk_body_new(WK_BODY_POOL_BYTES / 4 - MIB);
+        bodies[i] = wk_body_new(WK_PAGES_LEAST_POOL / 4 - MIB);
     for (size_t i = 0; i < WK_COUNT_OF(bodies); i++)
         wk_body_free(bodies[i]);
     assert_int_equal(is_resident(bodies[0]), -1);
     assert_int_equal(is_resident(bodies[1]), 1);
 
-    char *again = wk_body_new(WK_BODY_POOL_BYTES / 4 - 2 * MIB);
+    char *again = wk_body_new(WK_PAGES_LEAST_POOL / 4 - 2 * MIB);
     assert_ptr_equal(again, bodies[4]);
     wk_body_free(again);
     wk_body_trim();
