@@ -1,5 +1,6 @@
 """Engines that `make` does not fetch unasked.
 
+python3 -m scripts.engines openvino PREFIX
 python3 -m scripts.engines tensorflow PREFIX
 python3 -m scripts.engines treelite PREFIX
 """
@@ -30,6 +31,11 @@ HEADERS_IN_WHEEL = "tensorflow/include/"
 TREELITE_LIBRARY = "treelite/lib/libtreelite.so"
 TREELITE_FILES = (TREELITE_LIBRARY, "treelite.libs/*.so*")
 
+# The version in its name is the release's, so it is given as a pattern.
+OPENVINO_LIBRARY = "libopenvino_c.so.*"
+OPENVINO_FILES = ("openvino/libs/*", "licenses/LICENSE", "licensing/*third-party*")
+OPENVINO_HEADERS = "openvino/include/openvino/c/"
+
 
 def _unpack(wanted: str, folder: Path, destination: Callable[[str], str | None], main: str) -> None:
     """Takes from a wheel the files that have a destination, of which `main` must be one."""
@@ -43,7 +49,7 @@ def _unpack(wanted: str, folder: Path, destination: Callable[[str], str | None],
                     (folder / name).parent.mkdir(parents=True, exist_ok=True)
                     with wheel.open(member) as source, (folder / name).open("wb") as target:
                         shutil.copyfileobj(source, target, 1 << 20)
-    if not (folder / main).is_file():
+    if not any(folder.glob(main)):
         raise SetupError(f"the wheel of {wanted} has no {main}")
 
 
@@ -81,6 +87,24 @@ def treelite() -> Path:
     def fill() -> None:
         say(f"Fetching the engine: {wanted}")
         _unpack(wanted, folder, destination, TREELITE_LIBRARY)
+
+    return provide(folder, wanted, fill)
+
+
+def openvino() -> Path:
+    """A folder with OpenVINO's libraries, notices and include/, taken from its makers' wheel."""
+    folder = DEPS / "openvino"
+    (wanted,) = pypi.pins(pypi.REQUIREMENTS / "openvino.txt")
+
+    def destination(member: str) -> str | None:
+        path = PurePosixPath(member)
+        if member.startswith(OPENVINO_HEADERS):
+            return str(path.relative_to("openvino"))
+        return path.name if any(map(path.match, OPENVINO_FILES)) else None
+
+    def fill() -> None:
+        say(f"Fetching the engine: {wanted} (60 MB, and 170 MB unpacked)")
+        _unpack(wanted, folder, destination, OPENVINO_LIBRARY)
 
     return provide(folder, wanted, fill)
 
@@ -133,7 +157,20 @@ def install_treelite(prefix: Path) -> Path:
     return folder / TREELITE_LIBRARY
 
 
-INSTALLERS = {"tensorflow": install_tensorflow, "treelite": install_treelite}
+def install_openvino(prefix: Path) -> Path:
+    """The same for the openvino backend, where the onnxruntime backend's accelerator also looks."""
+    folder, source = _backend_folder(prefix, "openvino"), openvino()
+    for file in source.glob("[!.]*"):
+        if file.is_file():
+            _place(file, folder)
+    return folder / next(source.glob(OPENVINO_LIBRARY)).name
+
+
+INSTALLERS = {
+    "openvino": install_openvino,
+    "tensorflow": install_tensorflow,
+    "treelite": install_treelite,
+}
 
 
 def main() -> None:

@@ -1,6 +1,7 @@
 /* backend.c: the entry points of the ONNX Runtime backend.
  * The backend has the engine, a model has the sessions, and an instance has only scratch memory. */
 #include "kit/entry/entry.h"
+#include "onnxruntime/accelerator.h"
 #include "onnxruntime/executor.h"
 #include "onnxruntime/opener.h"
 
@@ -14,7 +15,13 @@ typedef struct {
 typedef struct {
     wk_ort_sessions sessions;
     wk_signature signature;
+    wk_ov_network accelerated; /* if it is compiled, it runs in place of the sessions */
 } model_state;
+
+typedef struct {
+    wk_ort_executor executor;
+    wk_ov_runner *accelerated;
+} instance_state;
 
 static const wk_setting setting_table[] = {
     WK_ORT_SETTING_ROWS(""),
@@ -23,7 +30,7 @@ static const wk_setting setting_table[] = {
      .offset = offsetof(backend_state, default_max_batch_size),
      .min = -1,
      .max = INT_MAX},
-    {0},
+    {.is_own = wk_ort_is_openvino_setting},
 };
 
 static wk_error *init_backend(void *state, TRITONBACKEND_Backend *handle)
@@ -49,6 +56,10 @@ static wk_error *load_model(model_state *state, backend_state *shared, wk_hosted
     WK_TRY(wk_graph_complete(graph, model, shared->default_max_batch_size));
     WK_TRY(wk_signature_init(&state->signature, model->name, model->config));
     WK_TRY(wk_graph_check(graph, &state->signature));
+    WK_TRY(
+        wk_ort_accelerate(&shared->opener, model, first, &state->signature, &state->accelerated));
+    if (state->accelerated.compiled)
+        return NULL;
     /* Past runs say nothing of the next one of a model that loops, and it could stall a caller. */
     return first->runs_straight ? wk_hosted_model_allow_any_thread(model) : NULL;
 }
@@ -64,15 +75,34 @@ static wk_error *init_model(void *state, void *shared, wk_hosted_model *model)
 static void fini_model(void *memory)
 {
     model_state *state = memory;
+    wk_ov_network_fini(&state->accelerated);
     wk_signature_fini(&state->signature);
     wk_ort_sessions_fini(&state->sessions);
 }
 
-static wk_error *init_instance(void *executor, void *shared, TRITONBACKEND_ModelInstance *handle)
+static wk_error *init_instance(void *memory, void *shared, TRITONBACKEND_ModelInstance *handle)
 {
     model_state *model = shared;
-    return wk_ort_executor_init(executor, &model->sessions, handle, &model->signature,
+    instance_state *state = memory;
+    if (model->accelerated.compiled)
+        return wk_ov_runner_new(handle, &model->accelerated, &model->signature, false,
+                                &state->accelerated);
+    return wk_ort_executor_init(&state->executor, &model->sessions, handle, &model->signature,
                                 &model->signature);
+}
+
+static void fini_instance(void *memory)
+{
+    instance_state *state = memory;
+    wk_ov_runner_free(state->accelerated);
+    wk_ort_executor_fini(&state->executor);
+}
+
+static wk_error *execute(void *memory, TRITONBACKEND_Request **requests, size_t count)
+{
+    instance_state *state = memory;
+    return state->accelerated ? wk_ov_execute(state->accelerated, requests, count)
+                              : wk_ort_execute(&state->executor, requests, count);
 }
 
 const wk_backend_table wk_this_backend = {
@@ -82,9 +112,9 @@ const wk_backend_table wk_this_backend = {
     .model_size = sizeof(model_state),
     .init_model = init_model,
     .fini_model = fini_model,
-    .instance_size = sizeof(wk_ort_executor),
+    .instance_size = sizeof(instance_state),
     .init_instance = init_instance,
-    .fini_instance = wk_ort_executor_fini,
-    .execute = wk_ort_execute,
+    .fini_instance = fini_instance,
+    .execute = execute,
     .uses_gpus = true,
 };

@@ -78,6 +78,13 @@ static const json_t *find_accelerator(const wk_hosted_model *model, const char *
     return wk_json_find(accelerators_of(model, "gpu_execution_accelerator"), "name", name);
 }
 
+const json_t *wk_ort_find_openvino(const wk_hosted_model *model)
+{
+    if (strcmp(wk_json_text(model->config, "backend"), "onnxruntime") != 0)
+        return NULL;
+    return wk_json_find(accelerators_of(model, "cpu_execution_accelerator"), "name", "openvino");
+}
+
 static const char *translate(const synonym *table, size_t count, const char *word)
 {
     for (size_t i = 0; i < count; i++)
@@ -231,6 +238,8 @@ static void warn_of_each(const wk_hosted_model *model, const char *kind, bool ha
     const json_t *list = accelerators_of(model, kind);
     for (size_t i = 0; i < json_array_size(list); i++) {
         const char *name = wk_json_text(json_array_get(list, i), "name");
+        if (json_array_get(list, i) == wk_ort_find_openvino(model))
+            continue;
         if (!has_providers || (strcmp(name, "tensorrt") != 0 && strcmp(name, "cuda") != 0))
             WK_HOST_LOG(WARN, "model '%s': %s '%s' has no effect; %s", model->name, kind, name,
                         has_providers ? "expected tensorrt or cuda"

@@ -15,5 +15,8 @@ WK_NODISCARD wk_error *wk_ort_add_providers(const wk_ort_engine *engine,
                                             const wk_hosted_model *model, int gpu,
                                             OrtSessionOptions *options);
 
+/* The config's entry for the accelerator of accelerator.h, or NULL. Only ONNX files can have it. */
+const json_t *wk_ort_find_openvino(const wk_hosted_model *model);
+
 /* Warns of the accelerators and parameters that this model's devices do not use. */
 void wk_ort_warn_of_accelerators(const wk_hosted_model *model, bool uses_gpus);

@@ -8,6 +8,7 @@
 #define FOREST_BACKEND "fil"
 
 /* Triton 1 loaded a model of this platform from a library of the model's own. */
+#define OPENVINO_BACKEND "openvino"
 #define CUSTOM_PLATFORM "custom"
 #define PREPROCESS_LIBRARY "libimagepreprocess.so"
 
@@ -31,7 +32,7 @@ static const model_format formats[] = {
     {"tensorflow", "tensorflow_savedmodel", "model.savedmodel", FOLDER_ONLY, true},
     {"tensorrt", WK_TENSORRT_PLATFORM, "model.plan", FILE_ONLY, false},
     {"onnxruntime", "onnxruntime_onnx", "model.onnx", FILE_OR_FOLDER, false},
-    {"openvino", "", "model.xml", FILE_OR_FOLDER, false},
+    {OPENVINO_BACKEND, "", "model.xml", FILE_OR_FOLDER, false},
     {"pytorch", "pytorch_libtorch", "model.pt", FILE_ONLY, false},
     {"pytorch", "libtorch", "model.pt", FILE_ONLY, true},
     {"pytorch", "torch_aoti", "model.pt2", FILE_ONLY, true},
@@ -42,6 +43,11 @@ static const model_format formats[] = {
     {FOREST_BACKEND, "", "xgboost.model", FILE_ONLY, true},
     {FOREST_BACKEND, "", "model.txt", FILE_ONLY, true},
     {FOREST_BACKEND, "", "checkpoint.tl", FILE_ONLY, true},
+    {OPENVINO_BACKEND, "", "model.onnx", FILE_ONLY, true},
+    {OPENVINO_BACKEND, "", "model.pdmodel", FILE_ONLY, true},
+    {OPENVINO_BACKEND, "", "model.tflite", FILE_ONLY, true},
+    {OPENVINO_BACKEND, "", "model.saved_model", FOLDER_ONLY, true},
+    {OPENVINO_BACKEND, "", "model.savedmodel", FOLDER_ONLY, true},
 };
 
 static bool same(const char *a, const char *b)
@@ -117,6 +123,9 @@ static wk_error *find_format(const Inference__ModelConfig *model, const char *fo
         if (*model->backend && !same(model->backend, format->backend))
             continue;
         if (same(format->backend, FOREST_BACKEND) && !may_be_forest(model))
+            continue;
+        /* OpenVINO reads the files of other frameworks too, but only for a model that names it. */
+        if (same(format->backend, OPENVINO_BACKEND) && format->needs_evidence && !*model->backend)
             continue;
         bool evident = false;
         WK_TRY(has_evidence(model, folder, format, &evident));

@@ -159,7 +159,7 @@ def test_whatever_has_no_effect_is_named(serve):
     config = parameters(intra_op_threads_count=1, gpu_mem_limit=1, inter_op_thread_count=2)
     config += parameters(**{"memory.enable_memory_arena_shrinkage": "cpu:0;gpu:0"})
     config += """optimization { graph { level: 7 } execution_accelerators {
-        cpu_execution_accelerator { name: "openvino" } } }"""
+        cpu_execution_accelerator { name: "dnnl" } } }"""
     server = serve(models.add_sub(config=config), flags=settings(libary="x"))
     check_add_sub(server)
     for warning in [
@@ -168,7 +168,7 @@ def test_whatever_has_no_effect_is_named(serve):
         "inter_op_thread_count has no effect unless execution_mode is 1",
         "'gpu:0' in memory.enable_memory_arena_shrinkage has no effect",
         "optimization.graph.level 7 has no effect",
-        "cpu_execution_accelerator 'openvino' has no effect",
+        "cpu_execution_accelerator 'dnnl' has no effect",
         "setting 'libary' has no effect; did you mean 'library'?",
     ]:
         assert warning in server.log
