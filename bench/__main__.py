@@ -23,7 +23,7 @@ from scripts.peers.triton import TritonMissingError
 from scripts.shell import ROOT, SetupError, say
 
 MAX_SECONDS = 300
-ROUNDS_FOR_ALL = 3  # after these, a setting that has clearly lost is not run again
+ROUNDS_FOR_ALL = 3  # after these, what has clearly lost is not run again
 
 
 def parse_options() -> argparse.Namespace:
@@ -84,15 +84,20 @@ def measure(workload: Workload, rig: Rig, rounds: int) -> report.Result:
             (trial, report.Series(trial.side, trial.setting, []))
             for trial in workload.measure.trials(rig)
         ]
+        result = report.Result(workload, [series for _, series in turns])
         for index in range(rounds):
             if index == ROUNDS_FOR_ALL:
-                left = report.Result(workload, [series for _, series in turns]).contenders()
-                turns = [(trial, series) for trial, series in turns if series in left]
+                result = report.Result(workload, result.contenders())
+                turns = [
+                    (trial, series)
+                    for trial, series in turns
+                    if series in result.series and not result.has_no_chance(series.side)
+                ]
             for trial, series in turns[:: -1 if index % 2 else 1]:
                 series.figures.append(trial.run())
             latest = (f"{s.name}: {report.number(s.figures[-1].value)}" for _, s in turns)
             print(f"    {index + 1}/{rounds}  {'; '.join(latest)}", flush=True)
-    return report.Result(workload, [series for _, series in turns])
+    return result
 
 
 def caption(options: argparse.Namespace, row: str) -> list[str]:
@@ -103,7 +108,7 @@ def caption(options: argparse.Namespace, row: str) -> list[str]:
     engine = library.name.removeprefix("libonnxruntime.so.")
     lines = [
         f"Each server on one core of {processor}, with ONNX Runtime {engine}.",
-        f"Triton 2.51 with {backend} ONNX backend.",
+        f"Triton 2.51 with {backend} ONNX backend. MLServer 1.7 with a runtime of ours.",
         f"Median and range of {options.rounds} x {options.seconds:g} s; every reply checked.",
     ]
     if row.startswith("perf-"):

@@ -83,7 +83,9 @@ def _over_http(ports: Ports, model: Model, binary: bool) -> Traffic:
             )
             for name, tensor in sample.inputs.items()
         ]
-        options = {"parameters": {"binary_data_output": True}} if binary else {}
+        options: dict[str, object] = {"parameters": {"binary_data_output": True}} if binary else {}
+        if model.request_id:
+            options["id"] = model.request_id
         body = json.dumps({"inputs": inputs, **options}, separators=(",", ":")).encode()
         fields = {JSON_LENGTH: len(body)} if binary else {}
         if binary:
@@ -102,7 +104,7 @@ def _over_grpc(ports: Ports, model: Model) -> Traffic:
     with grpc.insecure_channel(f"{LOOPBACK}:{ports.grpc}", options) as channel:
         infer = channel.unary_unary("/inference.GRPCInferenceService/ModelInfer")
         for sample in model.samples:
-            message = service_pb2.ModelInferRequest(model_name=model.name)
+            message = service_pb2.ModelInferRequest(model_name=model.name, id=model.request_id)
             for name, tensor in sample.inputs.items():
                 datatype = np_to_triton_dtype(tensor.dtype)
                 message.inputs.add(name=name, datatype=datatype, shape=tensor.shape)

@@ -22,7 +22,7 @@ def _call(
 ) -> list[float]:
     """The numbers on the caller's last line."""
     milliseconds = str(max(1, round(1000 * rig.seconds)))
-    command = ["env", "ORT_DISABLE_TELEMETRY=1", *variables, str(rig.build / "bench" / "caller")]
+    command = ["env", *variables, str(rig.build / "bench" / "caller")]
     command += [way, measure, milliseconds, *map(str, paths)]
     with rig.on_cpus(), process.child(command, None, subprocess.PIPE) as caller:
         output, problem = caller.communicate()

@@ -1,4 +1,4 @@
-"""The kinds of measurement. Each yields its sides as trials, which start a fresh server a time."""
+"""The kinds of measurement. Each yields its sides as trials."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from pathlib import Path
 from types import MappingProxyType
 from typing import NamedTuple, Protocol
 
-from bench import calls, models
+from bench import calls, mlserver_peer, models
 from bench.models import Sample, Tensors
 from bench.rig import WARMUP_SHARE, Load, Rig, Server
 from scripts import process
@@ -86,7 +86,7 @@ class Throughput:
     encoding: str  # one of calls.ENCODINGS
     connections: int
     streams: int = 1
-    also: tuple[str, ...] = ()  # NGINX, ENGINE, KERNEL
+    also: tuple[str, ...] = ()  # MLSERVER, NGINX, ENGINE, KERNEL
     may_batch: bool = True
     caller_stays_awake: bool = False
     unit = "requests/s"
@@ -112,6 +112,19 @@ class Throughput:
                 rig, server, self._traffic(rig, server), (self.connections, self.streams)
             )
 
+    def _mlserver(self, rig: Rig) -> Iterator[Trial]:
+        """It has no binary tensors over HTTP, and gets such a row's over gRPC. It is slow to start,
+        so one process takes all its turns."""
+        model, shape = rig.model(self.model), (self.connections, self.streams)
+        batch = min(self.connections * self.streams, model.max_batch) if self.may_batch else 1
+        server = rig.row.enter_context(mlserver_peer.serving(rig, model, batch))
+        encode = calls.ENCODINGS["json" if self.encoding == "json" else "grpc"]
+        for batching in (False, True) if batch > 1 else (False,):
+            traffic = encode(server.ports, mlserver_peer.served_as(model, batching))
+            setting = ["gRPC"] * (self.encoding == "binary") + ["batching"] * batching
+            run = functools.partial(self._load, rig, server, traffic, shape)
+            yield Trial(MLSERVER, run, ", ".join(setting))
+
     def _fixed_reply(self, rig: Rig, start: Start, exchange: calls.Exchange) -> Figure:
         shape = (self.connections * self.streams, 1)
         with start(exchange.reply) as server:
@@ -124,6 +137,8 @@ class Throughput:
                     self._served, rig, functools.partial(start, batching=batching)
                 )
                 yield Trial(side, run, "batching" if batching else "")
+        if MLSERVER in self.also:
+            yield from self._mlserver(rig)
         over_http = "json" if self.encoding == "json" else "binary"
         exchange = functools.cache(lambda: whelks_exchange(rig, self.model, over_http))
         if NGINX in self.also and rig.nginx_program:
@@ -142,6 +157,7 @@ class Cost:
     read: Callable[[Rig, Server], float]
     unit: str
     starts: int = 1  # in a turn, whose figure is their median
+    with_mlserver: bool = False  # which has one model, and starts once in a turn
     more_is_better = False
 
     def _read_once(self, rig: Rig, start: Start) -> float:
@@ -150,12 +166,20 @@ class Cost:
                 calls.ENCODINGS["binary"](server.ports, rig.model(name))
             return self.read(rig, server)
 
+    def _mlserver(self, rig: Rig) -> Figure:
+        (model,) = map(rig.model, self.models)
+        with mlserver_peer.serving(rig, model) as server:
+            calls.ENCODINGS["json"](server.ports, mlserver_peer.served_as(model))
+            return Figure(self.read(rig, server))
+
     def _run(self, rig: Rig, start: Start) -> Figure:
         return Figure(statistics.median(self._read_once(rig, start) for _ in range(self.starts)))
 
     def trials(self, rig: Rig) -> Iterator[Trial]:
         yield Trial(WHELK, lambda: self._run(rig, rig.whelk))
         yield Trial(TRITON, lambda: self._run(rig, rig.triton))
+        if self.with_mlserver:
+            yield Trial(MLSERVER, lambda: self._mlserver(rig))
 
 
 def start_ms(_: Rig, server: Server) -> float:

@@ -39,6 +39,8 @@ class Model(NamedTuple):
     member: Model | None = None  # if set, this is an ensemble that runs it CHAIN_STEPS times
     tolerance: float = 1e-8  # of an answer, beside a relative one
     max_batch: int = MAX_BATCH
+    request_id: str = ""
+    takes_any_width: bool = False  # in the dimension after the batch
 
     @property
     def is_python(self) -> bool:
@@ -51,6 +53,8 @@ class Model(NamedTuple):
             for name, tensor in tensors.items():
                 data_type = f"TYPE_{np_to_triton_dtype(tensor.dtype)}"
                 dims = list(tensor.shape[1:])
+                if self.takes_any_width:
+                    dims[0] = -1
                 lines.append(f'{kind} {{ name: "{name}" data_type: {data_type} dims: {dims} }}')
         version = repository / self.name / "1"
         version.mkdir(parents=True)

@@ -67,6 +67,15 @@ class Result(NamedTuple):
             return ours.median < min(theirs.values[0], theirs.median * (1 - LEAST_NOISE))
         return ours.median > max(theirs.values[-1], theirs.median * (1 + LEAST_NOISE))
 
+    def has_no_chance(self, side: str) -> bool:
+        """A rival without a target, whose best turn is not half as good as whelk's worst."""
+        if side not in RIVALS or side in self.workload.targets:
+            return False
+        ours, theirs = self.best()[WHELK].values, self.best()[side].values
+        if self.workload.measure.more_is_better:
+            return 2 * theirs[-1] < ours[0]
+        return theirs[0] > 2 * ours[-1]
+
     def contenders(self) -> list[Series]:
         """Without the settings whose best turn is worse than the worst of their side's best."""
         best, more = self.best(), self.workload.measure.more_is_better

@@ -115,7 +115,7 @@ class Rig:
         return Path(tempfile.mkdtemp(dir=self.scratch))
 
     @contextlib.contextmanager
-    def _serve(self, command: Sequence[str | Path], ports: Ports, path: str) -> Iterator[Server]:
+    def serve(self, command: Sequence[str | Path], ports: Ports, path: str) -> Iterator[Server]:
         log = self.folder() / "log"
         with contextlib.ExitStack() as stack:
             output = stack.enter_context(log.open("wb"))
@@ -129,15 +129,22 @@ class Rig:
                 process.wait_until_served(server, ports.http, path)
                 yield Server(server, ports, time.perf_counter() - started)
             except SetupError as error:
-                tail = log.read_text(errors="replace")[-LOG_TAIL:]
-                raise SetupError(f"the log of {command[0]} ends:\n{tail}\n{error}") from None
+                text = log.read_text(errors="replace")
+                errors = re.findall(r"^E\d{4} .*\n", text[:-LOG_TAIL], re.MULTILINE)
+                tail = "".join(errors)[:LOG_TAIL] + text[-LOG_TAIL:]
+                raise SetupError(f"from the log of {command[0]}:\n{tail}\n{error}") from None
+            finally:
+                # Triton takes a second or two to stop, which would be most of a turn. Only a server
+                # with workers has anything to clean up.
+                if not process.descendants(server.pid):
+                    server.kill()
 
     def serving(
         self, command: Sequence[str | Path], repository: Path
     ) -> contextlib.AbstractContextManager[Server]:
         ports = free_ports()
         command = [*command, f"--model-repository={repository}", *listen_flags(ports)]
-        return self._serve(command, ports, "/v2/health/ready")
+        return self.serve(command, ports, "/v2/health/ready")
 
     @contextlib.contextmanager
     def _serve_models(
@@ -201,13 +208,13 @@ class Rig:
         config = folder / "nginx.conf"
         config.write_text(NGINX_CONFIG.format(address=f"{LOOPBACK}:{ports.http}", reply=quoted))
         command = [str(self.nginx_program), "-p", str(folder), "-c", str(config), "-e", "stderr"]
-        return self._serve(command, ports, "/")
+        return self.serve(command, ports, "/")
 
     def sink(self, reply: bytes) -> contextlib.AbstractContextManager[Server]:
         """Only has the kernel copy each request, and answers with `reply`."""
         file, ports = self.folder() / "reply", free_ports()
         file.write_bytes(reply)
-        return self._serve([self.build / "bench" / "sink", str(ports.http), file], ports, "/")
+        return self.serve([self.build / "bench" / "sink", str(ports.http), file], ports, "/")
 
     @contextlib.contextmanager
     def loading(

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from bench import (
+    embeddings,
     forests,
     generators,
     in_process,
@@ -14,7 +15,7 @@ from bench import (
     pipeline,
     walkthrough,
 )
-from bench.measures import ENGINE, KERNEL, NGINX, TRITON, Cost, Measure, Throughput
+from bench.measures import ENGINE, KERNEL, MLSERVER, NGINX, TRITON, Cost, Measure, Throughput
 
 
 class Workload(NamedTuple):
@@ -48,20 +49,22 @@ def _at_scale(scale: int, only_by_name: bool = False) -> dict[str, Workload]:
 WORKLOADS = {
     "json": Workload(
         "add_sub, JSON, 64 connections",
-        Throughput("add_sub", "json", connections=64, also=(NGINX,)),
+        Throughput("add_sub", "json", connections=64, also=(MLSERVER, NGINX)),
         {TRITON: 6, NGINX: 0.85},
     ),
     "grpc": Workload(
         "add_sub, gRPC, 64 streams",
-        Throughput("add_sub", "grpc", connections=8, streams=8),
+        Throughput("add_sub", "grpc", connections=8, streams=8, also=(MLSERVER,)),
         {TRITON: 12},
     ),
     "mlp": Workload(
-        "mlp, one row, 64 connections", Throughput("mlp", "binary", connections=64), {TRITON: 4}
+        "mlp, one row, 64 connections",
+        Throughput("mlp", "binary", connections=64, also=(MLSERVER,)),
+        {TRITON: 4},
     ),
     "mlp-json": Workload(
         "mlp, 64 rows, JSON",
-        Throughput("mlp_floats", "json", connections=8, also=(ENGINE,), may_batch=False),
+        Throughput("mlp_floats", "json", connections=8, also=(MLSERVER, ENGINE), may_batch=False),
         {TRITON: 3},
     ),
     "image-binary": Workload(
@@ -71,12 +74,12 @@ WORKLOADS = {
     ),
     "image-grpc": Workload(
         "image, 602 KB, gRPC",
-        Throughput("image", "grpc", connections=8, also=(KERNEL,)),
+        Throughput("image", "grpc", connections=8, also=(MLSERVER, KERNEL)),
         {TRITON: 2},
     ),
     "image-json": Workload(
         "image, 3 MB of JSON",
-        Throughput("image_floats", "json", connections=8, also=(KERNEL,), may_batch=False),
+        Throughput("image_floats", "json", connections=8, also=(MLSERVER,), may_batch=False),
         {TRITON: 4},
     ),
     "ensemble": Workload(
@@ -108,7 +111,7 @@ WORKLOADS = {
     ),
     "single": Workload(
         "add_sub, JSON, one caller",
-        Throughput("add_sub", "json", connections=1, also=(NGINX,)),
+        Throughput("add_sub", "json", connections=1, also=(MLSERVER, NGINX)),
         {TRITON: 3},
     ),
     "awake": Workload(
@@ -144,9 +147,11 @@ WORKLOADS = {
     **_at_scale(100, only_by_name=True),
     "resnet": Workload(
         "ResNet-50, one caller",
-        Throughput("resnet50", "binary", connections=1, also=(ENGINE,)),
+        Throughput("resnet50", "binary", connections=1, also=(MLSERVER, ENGINE)),
         {ENGINE: 0.97},
     ),
+    "minilm": Workload("MiniLM ensemble, 16 callers", embeddings.Ensemble(), {}),
+    "together": Workload("ResNet-50 and MiniLM together", embeddings.Together(), {TRITON: 1}),
     "netdef": Workload("ResNet-50 as a NetDef, one caller", walkthrough.NetDef(), {ENGINE: 0.97}),
     "photos": Workload(
         "JPEG to tensor, the walk-through's photos",
@@ -183,10 +188,14 @@ WORKLOADS = {
         "XGBoost forest in process, 1,000 rows", forests.Prediction(1000), {forests.XGBOOST: 1}
     ),
     "start": Workload(
-        "Start to ready", Cost(("mlp",), measures.start_ms, "ms", starts=5), {TRITON: 1 / 2}
+        "Start to ready",
+        Cost(("mlp",), measures.start_ms, "ms", starts=5, with_mlserver=True),
+        {TRITON: 1 / 2},
     ),
     "memory": Workload(
-        "Resident memory", Cost(("mlp",), measures.resident_mb, "MB"), {TRITON: 2 / 3}
+        "Resident memory",
+        Cost(("mlp",), measures.resident_mb, "MB", with_mlserver=True),
+        {TRITON: 2 / 3},
     ),
     "idle": Workload(
         "CPU time when idle", Cost(("mlp",), measures.idle_cpu_us_per_second, "us/s"), {}
