@@ -12,6 +12,11 @@ static wk_str take(wk_str *bytes, size_t wanted)
     return front;
 }
 
+static size_t max_size(const wk_grpc_inbox *inbox)
+{
+    return inbox->max_size ? inbox->max_size : wk_limits.grpc_message_size;
+}
+
 static wk_error *read_prefix(wk_grpc_inbox *inbox, wk_grpc_status *status)
 {
     unsigned flag = (uint8_t)inbox->prefix[0];
@@ -21,10 +26,10 @@ static wk_error *read_prefix(wk_grpc_inbox *inbox, wk_grpc_status *status)
         return wk_errorf(WK_INVALID_ARG, "a message has the compression flag %u, expected %s", flag,
                          inbox->has_coding ? "0 or 1" : "0, since the call has no grpc-encoding");
     }
-    if (size > wk_limits.grpc_message_size) {
+    if (size > max_size(inbox)) {
         *status = WK_GRPC_RESOURCE_EXHAUSTED;
         return wk_errorf(WK_INVALID_ARG, "Received message larger than max (%zu vs. %zu)", size,
-                         wk_limits.grpc_message_size);
+                         max_size(inbox));
     }
     inbox->end = wk_align_up(size, WK_BODY_ALIGNMENT);
     inbox->start = inbox->next = inbox->end - size;
@@ -55,8 +60,7 @@ static wk_error *end_message(wk_grpc_inbox *inbox, wk_grpc_message *out, wk_grpc
     }
     wk_coded plain;
     bool too_large = false;
-    wk_error *err =
-        wk_decompress(inbox->coding, data, wk_limits.grpc_message_size, 0, &plain, &too_large);
+    wk_error *err = wk_decompress(inbox->coding, data, max_size(inbox), 0, &plain, &too_large);
     wk_grpc_inbox_clear(inbox);
     if (!err)
         *out = (wk_grpc_message){plain.body, plain.data};

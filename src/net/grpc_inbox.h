@@ -14,6 +14,7 @@ typedef struct {
 typedef struct {
     bool has_coding; /* for the owner to set, from grpc-encoding */
     wk_coding coding;
+    size_t max_size; /* likewise; 0 stands for wk_limits.grpc_message_size */
 
     char prefix[WK_GRPC_PREFIX_SIZE];
     uint8_t prefix_size;

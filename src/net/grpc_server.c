@@ -262,7 +262,9 @@ static void on_head(wk_http2_stream *stream, bool too_large)
         state->call.deadline_ns = wk_time_after(wk_now_ns(), timeout_ns, 1);
         wk_timer_start(state->call.loop, &state->deadline, state->call.deadline_ns);
     }
+    state->call.max_message_size = wk_limits.grpc_message_size;
     state->server->open(&state->call);
+    state->inbox.max_size = WK_MIN(state->call.max_message_size, wk_limits.grpc_message_size);
     watch_for_stall(state);
 }
 

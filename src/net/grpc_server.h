@@ -46,6 +46,7 @@ struct wk_grpc_call {
      * that accepts it. */
     const wk_grpc_events *events;
     int compression_level;
+    size_t max_message_size; /* starts as the server's limit, and may be lowered */
 
     void *user;
 };
