@@ -4,6 +4,7 @@
 #include "frontend/call_state.h"
 
 #include "base/pool.h"
+#include "frontend/access.h"
 #include "net/body.h"
 #include "net/budget.h"
 
@@ -53,6 +54,17 @@ void wk_call_close(wk_call *call)
         destroy(call);
     else if (!call->state.answered)
         wk_api_ignore(TRITONSERVER_InferenceRequestCancel(call->state.request));
+}
+
+wk_error *wk_call_permit(wk_call *call, wk_claim claim, wk_str model)
+{
+    if (!call->state.frontend->keys)
+        return NULL;
+    wk_scope scope;
+    claim.model = &model;
+    WK_TRY(wk_operation_permit(call->state.frontend, WK_OP_INFER, claim, &scope));
+    call->state.is_limited = wk_scope_is_limited(scope);
+    return NULL;
 }
 
 wk_arena *wk_call_arena(wk_call *call)

@@ -5,6 +5,7 @@
  * might check once and then rely on. */
 #include "frontend/call_state.h"
 
+#include "frontend/keys.h"
 #include "net/limits.h"
 
 /* Up to here a copy costs next to nothing, and a tensor is often a setting such as a scale. On a
@@ -36,6 +37,9 @@ static void release_span(void *span)
 static wk_error *acquire(wk_call *call, const char *role, wk_str name, wk_shm_range range,
                          wk_call_span **out)
 {
+    if (call->state.is_limited)
+        return wk_errorf(WK_FORBIDDEN, "an API key that is limited to some models may not use "
+                                       "shared memory, whose regions are common to all callers");
     wk_call_span *item = *out = wk_arena_array(&call->arena, 1, sizeof *item);
     if (!item)
         return wk_error_no_memory();

@@ -24,6 +24,7 @@ typedef struct {
     bool has_sequence_id;
     bool is_late;
     bool has_joined; /* see wk_throttle_join */
+    bool is_limited; /* its API key is for some models only */
     uint32_t input_count;
     uint32_t output_count;
     uint32_t parameter_count;

@@ -1,5 +1,6 @@
 /* grpc_infer.c: ModelInfer, and the steps that ModelStreamInfer shares with it. While an inference
  * runs, the gRPC call's `user` is its wk_call. */
+#include "frontend/access.h"
 #include "frontend/grpc_methods.h"
 #include "net/body.h"
 #include "net/http2_outbox.h"
@@ -116,6 +117,7 @@ static wk_error *start(wk_grpc_call *rpc, wk_grpc_message message, bool is_late)
     WK_TRY(wk_call_hold(call, wk_body_free, message.body));
     wk_grpc_request request;
     WK_TRY(wk_grpc_request_scan(message.data, &request));
+    WK_TRY(wk_call_permit(call, wk_grpc_claim(rpc), request.model));
     WK_TRY(wk_call_open(call, request.model, request.version));
     if (wk_call_model(call)->decoupled)
         return wk_errorf(WK_UNSUPPORTED,

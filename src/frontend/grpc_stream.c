@@ -4,6 +4,7 @@
  *
  * A function that returns an error here means that the whole stream must end with it. */
 #include "base/list.h"
+#include "frontend/access.h"
 #include "frontend/grpc_methods.h"
 #include "frontend/v1/grpc.h"
 #include "net/body.h"
@@ -208,7 +209,11 @@ static void on_result(void *owner, wk_result *result)
 {
     entry *e = owner;
     stream *s = e->stream;
-    if (!e->decoupled) {
+    wk_error *denial = e->decoupled ? wk_grpc_permit(s->rpc, WK_OP_INFER, &e->request.model) : NULL;
+    if (denial) {
+        wk_result_free(result);
+        settle(s, denial);
+    } else if (!e->decoupled) {
         e->result = result;
         settle(s, send_in_order(s));
     } else if (!result->empty && !keeps_up(s)) {
@@ -246,6 +251,7 @@ static wk_error *start(entry *e, wk_str message)
     const wk_grpc_call *rpc = e->stream->rpc;
     WK_TRY(wk_grpc_request_scan(message, &e->request));
     WK_TRY(wk_operation_admit(wk_grpc_frontend_of(rpc), WK_OP_INFER));
+    WK_TRY(wk_call_permit(e->call, wk_grpc_claim(rpc), e->request.model));
     WK_TRY(wk_call_open(e->call, e->request.model, e->request.version));
     wk_call_set_late(e->call, wk_frontend_is_draining(wk_grpc_frontend_of(rpc)));
     e->decoupled = wk_call_model(e->call)->decoupled;
@@ -274,6 +280,8 @@ static wk_error *add_request(stream *s, wk_grpc_message message)
     }
     wk_error *err = wk_call_hold(call, wk_body_free, message.body);
     *e = (entry){.stream = s, .call = call, .size = message.data.len};
+    if (!err)
+        err = wk_grpc_permit(s->rpc, WK_OP_INFER, NULL); /* its key may have been revoked */
     if (!err)
         err = wk_budget_check_small();
     if (err) {

@@ -3,6 +3,7 @@
  * the reply that is owed and the call each keep: whichever is let go of last may free it. */
 #include "frontend/http_generate.h"
 
+#include "frontend/access.h"
 #include "frontend/generate_request.h"
 #include "frontend/generate_response.h"
 #include "frontend/http_coding.h"
@@ -231,10 +232,17 @@ static void send_result(wk_http_generate *self, const wk_result *result)
 static void on_stream_result(void *owner, wk_result *result)
 {
     wk_http_generate *self = owner;
-    wk_error *overrun = result->final ? NULL : check_backlog(self);
-    bool ends = result->final || overrun;
-    if (overrun)
-        send_error(self, overrun);
+    wk_error *err = wk_http_permit(self->frontend, self->exchange, WK_OP_INFER, self->query.model);
+    if (err && !self->has_begun) {
+        wk_result_free(result);
+        refuse(self, err);
+        return;
+    }
+    if (!err && !result->final)
+        err = check_backlog(self);
+    bool ends = result->final || err;
+    if (err)
+        send_error(self, err);
     else if (!result->empty)
         send_result(self, result);
     wk_result_free(result);

@@ -2,6 +2,7 @@
  * in, until the request is released. The reply keeps the result until its outputs are written. */
 #include "frontend/http_infer.h"
 
+#include "frontend/access.h"
 #include "frontend/http_body.h"
 #include "frontend/http_coding.h"
 #include "frontend/json_response.h"
@@ -33,6 +34,10 @@ typedef struct {
 
 void wk_http_fail(wk_exchange *exchange, wk_error *err)
 {
+    if (wk_error_is_denial(err)) {
+        wk_http_deny(exchange, err);
+        return;
+    }
     wk_exchange_reply_error(exchange, wk_code_http_status(err->code), wk_str_of(err->message));
     wk_error_free(err);
 }
@@ -292,6 +297,7 @@ wk_error *wk_http_open_call(const wk_frontend *frontend, wk_exchange *exchange,
         return wk_error_no_memory();
     wk_exchange_ref(exchange);
     WK_TRY(wk_call_hold(call, release_exchange, exchange));
+    WK_TRY(wk_call_permit(call, wk_http_claim(frontend, exchange), query->model));
     WK_TRY(wk_call_open(call, query->model, query->version));
     wk_call_set_late(call, arrival.is_late);
     if (wk_call_may_trace(frontend))

@@ -1,5 +1,6 @@
 /* grpc_infer.c: Infer, and the steps that StreamInfer shares with it; see grpc.h. */
 #include "base/proto_wire.h"
+#include "frontend/access.h"
 #include "frontend/grpc_methods.h"
 #include "frontend/v1/grpc.h"
 #include "frontend/v1/service.h"
@@ -54,6 +55,7 @@ wk_error *wk_v1_grpc_submit(const wk_grpc_call *rpc, wk_str message, wk_call *ca
     wk_error *err = read_request(message, wk_call_arena(call), &r);
     echo->id = r.header.id;
     WK_TRY(err);
+    WK_TRY(wk_call_permit(call, wk_grpc_claim(rpc), r.model));
 
     char digits[WK_DECIMAL_MAX];
     char *end = r.version == WK_ANY_VERSION ? digits : wk_print_i64(digits, r.version);
@@ -189,8 +191,12 @@ static void take_message(wk_grpc_call *rpc, wk_grpc_message message, bool is_lat
     wk_call *call = rpc->user;
     wk_sample *sample = call ? wk_call_sample(call) : NULL;
     wk_mark_now(sample, "GRPC_SEND_START");
-    wk_v1_grpc_send_failure(rpc, err, self ? &self->echo : NULL);
-    wk_grpc_finish(rpc, WK_GRPC_OK, WK_STR(""));
+    if (wk_error_is_denial(err)) {
+        wk_grpc_fail(rpc, err);
+    } else {
+        wk_v1_grpc_send_failure(rpc, err, self ? &self->echo : NULL);
+        wk_grpc_finish(rpc, WK_GRPC_OK, WK_STR(""));
+    }
     wk_mark_now(sample, "GRPC_SEND_END");
     wk_call_close(call);
 }
