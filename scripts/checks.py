@@ -72,6 +72,7 @@ def test(variant: build.Variant, arguments: Sequence[str]) -> None:
         ctest = [libraries.tool("ctest"), "--test-dir", str(folder), f"-j{jobs()}"]
         run([*ctest, "--output-on-failure", "--no-tests=error"])
         engines.tensorflow()  # a longer download than one test has time for
+        engines.openvino()
     # A file's tests share servers, so they stay together. Much of their time is spent waiting.
     workers = [] if arguments else [f"--numprocesses={jobs() + 1}", "--dist=loadfile"]
     _pytest(variant, ["-m", "not slow", *workers, *left_out, *arguments])

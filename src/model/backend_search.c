@@ -17,7 +17,6 @@ static const struct {
 } ways_forward[] = {
     {"tensorrt", "whelk cannot run a TensorRT plan, which is code for one kind of GPU. Serve the "
                  "ONNX model that the plan was built from"},
-    {"openvino", "whelk has no OpenVINO backend. Serve the ONNX model that it was converted from"},
 };
 
 wk_error *wk_plugins_settle_folder(wk_options *options, const char **member, const char *name)
