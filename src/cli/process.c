@@ -34,5 +34,13 @@ uint64_t wk_process_memory_limit(void)
 {
     uint64_t memory = uv_get_total_memory();
     uint64_t allowed = uv_get_constrained_memory();
-    return allowed && allowed < memory ? allowed : memory;
+    if (allowed)
+        memory = WK_MIN(memory, allowed);
+    static const int caps[] = {RLIMIT_AS, RLIMIT_DATA};
+    for (size_t i = 0; i < WK_COUNT_OF(caps); i++) {
+        struct rlimit cap;
+        if (getrlimit(caps[i], &cap) == 0)
+            memory = WK_MIN(memory, cap.rlim_cur);
+    }
+    return memory;
 }

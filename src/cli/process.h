@@ -12,5 +12,5 @@ void wk_process_allow_files(void);
  * start. */
 void wk_process_prepare_heap(void);
 
-/* The machine's memory or the cgroup's, whichever is less. 0 if neither is known. */
+/* The least of the machine's memory, the cgroup's, and ulimit's -v and -d. 0 if it is unknown. */
 uint64_t wk_process_memory_limit(void);

@@ -9,12 +9,14 @@
 #include "cli/stop_signal.h"
 #include "frontend/grpc_frontend.h"
 #include "frontend/http.h"
-#include "net/body.h"
+#include "net/budget.h"
+#include "net/pages.h"
 
 #include <inttypes.h>
 #include <unistd.h>
 
 #define MOST_DEFAULT_LOOPS 64U
+#define POOL_SHARE 4 /* of the budget, at most, is kept for reuse */
 #define SEQUENCE_LOOK_US 10000
 #define METRICS_MAX_BODY_SIZE ((uint64_t)64 << 10)
 
@@ -85,14 +87,19 @@ static _Noreturn void give_up(void *argument)
 
 /* ---- Starting ---- */
 
+static size_t memory_budget(const wk_settings *settings)
+{
+    uint64_t budget = settings->max_body_memory ? (uint64_t)settings->max_body_memory
+                                                : wk_process_memory_limit() / 2;
+    return budget ? budget : SIZE_MAX;
+}
+
 static void prepare_process(const wk_settings *settings)
 {
     wk_process_allow_files();
     wk_process_prepare_heap();
-    uint64_t budget = settings->max_body_memory ? (uint64_t)settings->max_body_memory
-                                                : wk_process_memory_limit() / 2;
-    if (budget)
-        wk_body_set_budget(budget);
+    wk_budget_set(memory_budget(settings));
+    wk_limits = settings->limits;
 }
 
 static void warn(const char *message)
@@ -174,6 +181,7 @@ static wk_error *start_services(serving *self)
                            .may_poll = WHELK_ModelThreadsAreIdle,
                            .poll_ns = (uint64_t)settings->busy_poll_us * WK_US};
     WK_TRY(wk_loops_new(loop_count(settings), &hooks, &self->loops));
+    wk_pages_tend(wk_loops_at(self->loops, 0), memory_budget(settings) / POOL_SHARE);
 
     wk_http1_limits limits = {
         .max_header_size = (size_t)settings->http_max_header_size,
@@ -314,8 +322,8 @@ static wk_error *tear_down(serving *self, wk_error *err)
     wk_frontend_free(self->frontend);
     if (self->server)
         err = first_of(err, TRITONSERVER_ServerDelete(self->server));
+    wk_pages_leave();
     wk_loops_free(self->loops);
-    wk_body_trim();
     wk_stop_signal_free(self->stop);
     return err;
 }

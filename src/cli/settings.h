@@ -5,6 +5,7 @@
 #include "bridge/library.h"
 #include "cli/flag.h"
 #include "frontend/restriction.h"
+#include "net/limits.h"
 #include "trace/tracer.h"
 
 /* Each plain value is an int64_t or text borrowed from the arguments, so that a table can fill it
@@ -53,6 +54,7 @@ typedef struct {
     int64_t max_connections;
     int64_t busy_poll_us;
     int64_t max_body_memory; /* 0 if not given */
+    wk_limit_set limits;     /* its members have the size of an int64_t */
 
     int64_t grpc_compression; /* 0 for none to 3 for high */
     int64_t keepalive_time_ms;

@@ -55,6 +55,12 @@ wk_error *wk_apply_backend_config(TRITONSERVER_ServerOptions *options, const wk_
                     TRITONSERVER_ServerOptionsSetBackendConfig);
 }
 
+wk_error *wk_apply_image_pixels(TRITONSERVER_ServerOptions *options, const wk_flag_value *value)
+{
+    return wk_api(TRITONSERVER_ServerOptionsSetBackendConfig(options, "image_preprocess",
+                                                             "max-pixels", value->text));
+}
+
 wk_error *wk_apply_host_policy(TRITONSERVER_ServerOptions *options, const wk_flag_value *value)
 {
     return set_pair(options, value, WK_HOST_POLICY_FORM, TRITONSERVER_ServerOptionsSetHostPolicy);

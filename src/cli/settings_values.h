@@ -22,6 +22,7 @@ typedef wk_error *wk_option_applier(TRITONSERVER_ServerOptions *options,
                                     const wk_flag_value *value);
 
 wk_option_applier wk_apply_backend_config;
+wk_option_applier wk_apply_image_pixels;
 wk_option_applier wk_apply_host_policy;
 wk_option_applier wk_apply_metrics_config;
 wk_option_applier wk_apply_rate_resource;

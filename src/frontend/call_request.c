@@ -3,15 +3,16 @@
 
 #include "frontend/arguments.h"
 #include "frontend/operations.h"
+#include "net/limits.h"
 
 #include <inttypes.h>
 
 #define RESERVED_PREFIX WK_STR("triton_")
 
-static wk_error *count_one(uint32_t *count, uint32_t limit, const char *what)
+static wk_error *count_one(uint32_t *count, size_t limit, const char *what)
 {
     if (*count == limit)
-        return wk_errorf(WK_INVALID_ARG, "a request may have at most %" PRIu32 " %s", limit, what);
+        return wk_errorf(WK_INVALID_ARG, "a request may have at most %zu %s", limit, what);
     ++*count;
     return NULL;
 }
@@ -167,7 +168,7 @@ static wk_error *pass_to_backend(wk_call *call, const wk_parameter *parameter)
     TRITONSERVER_InferenceRequest *request = call->state.request;
     const char *name;
     const char *text;
-    WK_TRY(count_one(&call->state.parameter_count, WK_CALL_MAX_PARAMETERS, "parameters"));
+    WK_TRY(count_one(&call->state.parameter_count, wk_limits.parameters, "parameters"));
     WK_TRY(wk_argument_text(&call->arena, "parameter name", parameter->name, &name));
     switch (parameter->type) {
     case WK_PARAMETER_BOOL:
@@ -240,13 +241,13 @@ static wk_error *add_input(wk_call *call, wk_str name, wk_type type, const int64
 {
     TRITONSERVER_InferenceRequest *request = call->state.request;
     const char *text;
-    WK_TRY(count_one(&call->state.input_count, WK_CALL_MAX_TENSORS, "inputs"));
+    WK_TRY(count_one(&call->state.input_count, wk_limits.tensors, "inputs"));
     WK_TRY(wk_argument_text(&call->arena, "input name", name, &text));
-    if (rank > WK_CALL_MAX_RANK)
+    if (rank > wk_limits.dimensions)
         return wk_errorf(WK_INVALID_ARG,
-                         "invalid shape for input '%.*s': it has %zu dimensions, and at most %d "
+                         "invalid shape for input '%.*s': it has %zu dimensions, and at most %zu "
                          "are allowed",
-                         WK_STR_ARG(name), rank, WK_CALL_MAX_RANK);
+                         WK_STR_ARG(name), rank, wk_limits.dimensions);
     if (memory != TRITONSERVER_MEMORY_GPU)
         WK_TRY(align(call, type, &data));
     WK_TRY(wk_api(TRITONSERVER_InferenceRequestAddInput(request, text, (TRITONSERVER_DataType)type,
@@ -272,7 +273,7 @@ wk_error *wk_call_add_output(wk_call *call, wk_str name, wk_output_options optio
 {
     wk_call_state *state = &call->state;
     const char *text;
-    WK_TRY(count_one(&state->output_count, WK_CALL_MAX_TENSORS, "outputs"));
+    WK_TRY(count_one(&state->output_count, wk_limits.tensors, "outputs"));
     WK_TRY(wk_argument_text(&call->arena, "output name", name, &text));
     wk_wanted_output *output = wk_arena_alloc(&call->arena, sizeof *output);
     if (!output)
