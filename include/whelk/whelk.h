@@ -129,9 +129,10 @@ WHELK_API bool WHELK_ModelThreadsAreIdle(void);
 WHELK_API TRITONSERVER_Error *WHELK_ModelAllowAnyThread(TRITONBACKEND_Model *model);
 
 /* With the above: promises that a CPU instance of this model keeps nothing from one execution to
- * the next, and is made quickly, on any thread, while others execute. Each thread that runs the
- * model in its turns then gets an instance of its own, beyond those of the config. */
+ * the next, needs little memory, and may be initialized while others execute or initialize. Each
+ * thread that often runs the model in its turns then gets one of its own, beyond the config's. */
 WHELK_API TRITONSERVER_Error *WHELK_ModelAllowExtraInstances(TRITONBACKEND_Model *model);
+WHELK_API bool WHELK_ModelInstanceIsExtra(TRITONBACKEND_ModelInstance *instance);
 
 /* ---- Deadlines ---- */
 

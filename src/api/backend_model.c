@@ -138,6 +138,11 @@ TRITONSERVER_Error *WHELK_ModelAllowExtraInstances(TRITONBACKEND_Model *model)
     return NULL;
 }
 
+bool WHELK_ModelInstanceIsExtra(TRITONBACKEND_ModelInstance *instance)
+{
+    return instance->is_extra;
+}
+
 TRITONSERVER_Error *TRITONBACKEND_ModelConfig(TRITONBACKEND_Model *model, uint32_t config_version,
                                               TRITONSERVER_Message **model_config)
 {

@@ -141,11 +141,13 @@ wk_error *wk_instances_load(wk_instance **instances, uint32_t count)
 }
 
 wk_error *wk_instance_add_extra(wk_model *model, const Inference__ModelInstanceGroup *group,
-                                wk_instance **out)
+                                unsigned stripe, wk_instance **out)
 {
-    wk_error *err = instance_new(model, group, wk_group_size(group) + wk_stripe(), out);
-    if (!err)
+    wk_error *err = instance_new(model, group, wk_group_size(group) + stripe, out);
+    if (!err) {
+        (*out)->is_extra = true;
         err = prepare(*out);
+    }
     if (!err)
         err = initialize(*out);
     if (err)

@@ -19,6 +19,7 @@ struct TRITONBACKEND_ModelInstance {
     wk_document *host_policy_json;
     struct wk_permit *permit; /* NULL unless the rate is limited */
     bool needs_finalize;
+    bool is_extra;
 
     /* Its executions are left out of the statistics. A backend may report one after it has
      * answered, so this lasts until the first real one. It publishes nothing. */
@@ -36,10 +37,10 @@ WK_NODISCARD wk_error *wk_instances_plan(wk_model *model, const Inference__Model
 /* Blocks while the backend initializes them. */
 WK_NODISCARD wk_error *wk_instances_load(wk_instance **instances, uint32_t count);
 
-/* One more of a CPU group, loaded, for the calling thread's stripe. The model does not list it. */
+/* One more of a CPU group, loaded, for a stripe. The model does not list it. */
 WK_NODISCARD wk_error *wk_instance_add_extra(wk_model *model,
                                              const Inference__ModelInstanceGroup *group,
-                                             wk_instance **out);
+                                             unsigned stripe, wk_instance **out);
 
 /* Fails if its GPU is now fuller than the options allow. */
 WK_NODISCARD wk_error *wk_instance_check_gpu_limit(const wk_instance *instance);

@@ -1,5 +1,6 @@
-/* reaper.h: destroys models and instances, away from the threads that used them. Each chore gets a
- * thread of its own, so a backend that is slow to finalize one model holds up no other. */
+/* reaper.h: destroys models and instances, and makes extra ones, away from the threads that use
+ * them. Each chore gets a thread of its own, so a backend that is slow to finalize one model holds
+ * up no other. */
 #pragma once
 
 #include "model/alarm.h"

@@ -4,12 +4,17 @@
 #include "model/model.h"
 #include "sched/turn.h"
 #include "sched/worker.h"
+#include "telemetry/log.h"
 
 #define MOST_REQUESTS 256U
+#define REQUESTS_TO_EARN_INSTANCE 256U
 
 struct wk_express_stripe {
     _Alignas(2 * WK_CACHE_LINE) wk_express *express;
-    wk_instance *instance;
+    _Atomic(wk_instance *) instance; /* NULL until `maker` has published it */
+    const Inference__ModelInstanceGroup *group;
+    unsigned index;
+    wk_chore maker;
     wk_list waiting;
     /* Fast runs that the dispatcher's cost has not heard of. They matter only beside a slow one. */
     uint16_t unreported[WK_COST_CLASSES];
@@ -34,27 +39,43 @@ bool wk_express_suits(const wk_model *model, const Inference__ModelDynamicBatchi
            !rules->strategy && !(prefers_less && rules->max_size > 1);
 }
 
-static WK_COLD wk_express_stripe *stripe_new(wk_express *express,
-                                             const Inference__ModelInstanceGroup *group)
+static void make_instance(wk_chore *maker)
 {
+    wk_express_stripe *stripe = WK_CONTAINER_OF(maker, wk_express_stripe, maker);
+    wk_model *model = stripe->express->dispatcher->model;
+    wk_instance *instance;
+    wk_error *err = wk_instance_add_extra(model, stripe->group, stripe->index, &instance);
+    if (err)
+        WK_LOG_WARNING("model '%s' goes on without an extra instance: %s", model->info.name,
+                       err->message);
+    else
+        atomic_store_explicit(&stripe->instance, instance, memory_order_release);
+    wk_error_free(err);
+    wk_model_unref(model);
+}
+
+/* The model's own instances serve meanwhile. */
+static WK_COLD void earn_instance(wk_express *express, const Inference__ModelInstanceGroup *group,
+                                  unsigned index)
+{
+    if (++express->seen[index] < REQUESTS_TO_EARN_INSTANCE)
+        return;
+    express->seen[index] = 0;
     wk_express_stripe *stripe = aligned_alloc(_Alignof(wk_express_stripe), sizeof *stripe);
     if (!stripe)
-        return NULL;
-    *stripe = (wk_express_stripe){.express = express};
+        return;
+    *stripe = (wk_express_stripe){
+        .express = express, .group = group, .index = index, .maker.run = make_instance};
     wk_list_init(&stripe->waiting);
-    wk_error *err = wk_instance_add_extra(express->dispatcher->model, group, &stripe->instance);
-    if (!err)
-        return stripe;
-    wk_error_free(err); /* the model's own instances serve the request */
-    free(stripe);
-    return NULL;
+    express->stripes[index] = stripe;
+    wk_reaper_add(wk_model_ref(express->dispatcher->model)->runtime->reaper, &stripe->maker);
 }
 
 void wk_express_fini(wk_express *express)
 {
     for (unsigned i = 0; i < WK_STRIPE_COUNT; i++) {
-        if (express->stripes[i])
-            wk_instances_free(&express->stripes[i]->instance, 1);
+        wk_instance *instance = express->stripes[i] ? express->stripes[i]->instance : NULL;
+        wk_instances_free(&instance, 1);
         free(express->stripes[i]);
     }
 }
@@ -135,7 +156,9 @@ bool wk_express_take(wk_express *express, wk_request *request)
         !wk_cost_is_cheap(&dispatcher->cost, request->byte_size))
         return false;
     wk_express_stripe *stripe = express->stripes[index];
-    if (!stripe && !(stripe = express->stripes[index] = stripe_new(express, group)))
+    if (!stripe)
+        earn_instance(express, group, index);
+    if (!stripe || !atomic_load_explicit(&stripe->instance, memory_order_acquire))
         return false;
     wk_turn_answer answer = wk_turn_add(run_stripe, stripe);
     if (answer == WK_TURN_REFUSED)

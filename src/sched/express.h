@@ -1,8 +1,9 @@
 /* express.h: runs a cheap model on every event loop at once.
  *
  * A thread in a turn keeps its cheap requests in its own stripe, and at the end of the turn runs
- * them on an instance that is the stripe's alone. It takes no lock and writes nothing that another
- * thread uses. Whatever turns out not to be cheap goes on to the model's queue. */
+ * them on an instance that is the stripe's alone, which it gets once it has proved busy. It takes
+ * no lock and writes nothing that another thread uses. Whatever turns out not to be cheap goes on
+ * to the model's queue. */
 #pragma once
 
 #include "model/stripe.h"
@@ -20,6 +21,8 @@ typedef struct wk_express {
     void (*pass_on)(struct wk_express *express, wk_request *request);
 
     wk_express_stripe *stripes[WK_STRIPE_COUNT]; /* each for its own thread */
+    uint16_t
+        seen[WK_STRIPE_COUNT]; /* the same; cheap requests, until it has asked for an instance */
 } wk_express;
 
 /* Whether the backend allows it, and the config asks for nothing that only one queue can give.

@@ -25,7 +25,7 @@ typedef struct {
 
     bool loads_instances_at_once;
 
-    /* An instance is only scratch memory, and init_instance is quick and thread-safe: see
+    /* An instance is only scratch memory, and init_instance is thread-safe: see
      * WHELK_ModelAllowExtraInstances. It matters to models that allow any thread. */
     bool has_light_instances;
 

@@ -9,11 +9,12 @@
 #define BATCHING "dynamic_batching {}"
 
 static TRITONSERVER_Server *server;
-static atomic_int instances, requests;
+static atomic_int instances, extras, requests;
 
 static TRITONSERVER_Error *on_stage(char letter, void *subject)
 {
     instances += (letter == 'I') - (letter == 'i');
+    extras += letter == 'I' && WHELK_ModelInstanceIsExtra(subject);
     return letter == 'M' ? WHELK_ModelAllowExtraInstances(subject) : NULL;
 }
 
@@ -21,7 +22,7 @@ static int setup(void **state)
 {
     probe_reset(state);
     probe.on_stage = on_stage;
-    requests = 0;
+    requests = extras = 0;
     return 0;
 }
 
@@ -52,8 +53,40 @@ static void run_until_inline(call *calls, size_t count)
         assert_true(turn < MAX_TURNS);
 }
 
+/* Only an instance of this thread's own can run a request here while the model's is held. One that
+ * waits for the model's is let go, and tried again. */
+static bool runs_beside_the_instance(void)
+{
+    call held, one;
+    call_hold(&held, server);
+    WHELK_TurnBegin();
+    call_start(&one, server, 1);
+    WHELK_TurnEnd();
+    sem_post(&probe.resume);
+    call_finish(&held);
+    call_finish(&one);
+    requests += 2;
+    return pthread_equal(one.thread, pthread_self()) && one.batch_size == 1;
+}
+
+static void earn_instance(void)
+{
+    call one;
+    int before = extras;
+    for (int turn = 0; extras == before || !runs_beside_the_instance(); turn++) {
+        if (turn == MAX_TURNS)
+            abort();
+        run_turn(&one, 1, 1);
+    }
+}
+
+static sem_t earned, go;
+
 static void *hold_in_a_turn(void *argument)
 {
+    earn_instance();
+    sem_post(&earned);
+    await(&go);
     call one;
     *(bool *)argument = run_turn(&one, 1, PROBE_HOLD);
     return NULL;
@@ -63,16 +96,26 @@ static void two_threads_and_the_instance_execute_at_once(void **state)
 {
     (void)state;
     server = embed_start("");
-    call one;
-    run_until_inline(&one, 1);
+    sem_init(&earned, 0, 0);
+    sem_init(&go, 0, 0);
     pthread_t threads[2];
     bool ran_there[2];
     for (int i = 0; i < 2; i++) {
         assert_int_equal(pthread_create(&threads[i], NULL, hold_in_a_turn, &ran_there[i]), 0);
+        await(&earned);
+    }
+    call one;
+    for (int turn = 0; turn < 20; turn++) { /* in case the last of their runs was pre-empted */
+        call_start(&one, server, 1);
+        call_finish(&one);
+        requests++;
+    }
+    for (int i = 0; i < 2; i++) {
+        sem_post(&go);
         await(&probe.held);
     }
     call_hold(&one, server);
-    assert_int_equal(instances, 4);
+    assert_int_equal(instances, 3);
     for (int i = 0; i < 3; i++)
         sem_post(&probe.resume);
     call_finish(&one);
@@ -92,6 +135,7 @@ static void a_turn_is_one_batch_also_while_the_instance_is_busy(void **state)
     (void)state;
     server = embed_start(BATCHING);
     call calls[5], held;
+    earn_instance();
     run_until_inline(calls, 1);
     run_until_inline(calls, WK_COUNT_OF(calls));
     call_hold(&held, server);
@@ -106,6 +150,7 @@ static void a_slow_run_sends_the_model_back_to_its_thread(void **state)
     (void)state;
     server = embed_start("");
     call one;
+    earn_instance();
     run_until_inline(&one, 1);
     assert_true(run_turn(&one, 1, PROBE_SLOW));
     for (int turn = 0; turn < 10; turn++)
@@ -118,6 +163,7 @@ static void a_cancelled_or_overdue_request_does_not_run(void **state)
     (void)state;
     server = embed_start(BATCHING);
     call calls[3];
+    earn_instance();
     run_until_inline(calls, 1);
     must(call_init(&calls[1], server, 2));
     must(WHELK_InferenceRequestSetDeadlineMicroseconds(calls[1].request, 100));
@@ -141,9 +187,14 @@ static void without_an_extra_instance_the_model_s_own_serves(void **state)
     (void)state;
     server = embed_start("");
     probe.failing_stage = 'I';
+    capture_log();
     call one;
+    for (int turn = 0; turn % 64 || !has_logged("goes on without an extra instance: the probe");
+         turn++) {
+        assert_true(turn < MAX_TURNS);
+        run_turn(&one, 1, 1);
+    }
     run_until_inline(&one, 1);
-    assert_memory_equal(probe.stages, "BMIIi", 5);
     instances = 1; /* the probe counted none that failed, and each that was finalized */
 }
 
@@ -160,7 +211,7 @@ static void what_needs_one_queue_gets_no_extra_instance(void **state)
     for (size_t i = 0; i < WK_COUNT_OF(configs); i++) {
         server = embed_start(configs[i]);
         call one;
-        for (int turn = 0; turn < 100; turn++)
+        for (int turn = 0; turn < 400; turn++)
             run_turn(&one, 1, 1);
         assert_int_equal(instances, 1);
         teardown(state);
