@@ -1,4 +1,4 @@
-whelk_library(whelk_cli LINKS whelk_client whelk_frontend whelk_image whelk_perf)
+whelk_library(whelk_cli LINKS whelk_client whelk_frontend whelk_image whelk_perf whelk_tune)
 
 add_executable(whelk main.c)
 target_link_libraries(whelk PRIVATE whelk_cli tritonserver)

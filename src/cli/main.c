@@ -8,6 +8,7 @@
 #include "cli/perf.h"
 #include "cli/serve.h"
 #include "cli/status.h"
+#include "cli/tune.h"
 #include "whelk/whelk.h"
 
 #include <signal.h>
@@ -28,6 +29,7 @@ static const command commands[] = {
     {.name = "status", .summary = "Show the models of a running server", .run = wk_status_main},
     {.name = "infer", .summary = "Send a request to a model on a server", .run = wk_infer_main},
     {.name = "perf", .summary = "Measure a model's throughput and latency", .run = wk_perf_main},
+    {.name = "tune", .summary = "Find a model's best config on this machine", .run = wk_tune_main},
     {.name = "tritonserver",
      .summary = "The same with Triton's defaults: it listens on every address",
      .run = wk_tritonserver_main,

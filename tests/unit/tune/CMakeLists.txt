@@ -1,0 +1,3 @@
+foreach(name search subject tensors)
+  whelk_unit_test(tune/${name} LINKS whelk_tune)
+endforeach()
