@@ -70,6 +70,8 @@ SPECIALISED const char *store_number(const char *at, const char *end, wk_type ty
 const char *wk_json_store_number(const char *at, const char *end, wk_type type, char *data,
                                  uint64_t index)
 {
+    if (type == WK_TYPE_INT32)
+        return store_number(at, end, WK_TYPE_INT32, data, index);
     return store_number(at, end, type, data, index);
 }
 

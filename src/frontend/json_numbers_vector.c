@@ -63,23 +63,29 @@ WK_LANES_STEP opening read_opening(wk_lanes text, wk_lanes digits)
 
 /* ---- Integers of up to 16 characters ---- */
 
+/* Most are short, and then the last eight characters are all there is to read. */
 WK_LANES_STEP values read_integers(const char *const *starts, wk_lanes width, int64_t least,
                                    int64_t most)
 {
     wk_lane_pairs text = wk_lanes_gather(starts + 1, -1 - MARGIN);
+    bool any_long = wk_lanes_nonzero(wk_lanes_above(width, wk_lanes_of(64)));
     /* The first eight characters; none, which is odd, if the item is too long. */
-    wk_lanes head = wk_lanes_shift_down(text.first, 128 - width) |
-                    wk_lanes_shift_up(text.second, width - 64) |
-                    wk_lanes_shift_down(text.second, 64 - width);
+    wk_lanes head = wk_lanes_shift_down(text.second, 64 - width);
+    if (any_long)
+        head |= wk_lanes_shift_down(text.first, 128 - width) |
+                wk_lanes_shift_up(text.second, width - 64);
     opening open = read_opening(head, digit_mask(head));
 
     width -= wk_lanes_sum_bytes(open.prefix & EACH_BYTE(8));
-    wk_lanes high = wk_lanes_shift_up(ALL, 128 - width);
     wk_lanes low = ~wk_lanes_shift_down(ALL, width);
-    wk_lanes size =
-        wk_lanes_multiply(join(text.first, high), wk_lanes_of(100000000)) + join(text.second, low);
+    wk_lanes size = join(text.second, low);
+    wk_lanes odd = open.odd | (low & ~digit_mask(text.second));
+    if (any_long) {
+        wk_lanes high = wk_lanes_shift_up(ALL, 128 - width);
+        size += wk_lanes_multiply(join(text.first, high), wk_lanes_of(100000000));
+        odd |= high & ~digit_mask(text.first);
+    }
     wk_lanes value = open.positive - (size ^ open.positive);
-    wk_lanes odd = open.odd | (high & ~digit_mask(text.first)) | (low & ~digit_mask(text.second));
     if (least > INT64_MIN)
         odd |= wk_lanes_above(wk_lanes_of((uint64_t)least), value);
     if (most < INT64_MAX)

@@ -12,10 +12,10 @@
 
 #define MAX_MEMBERS 5
 #define BIT(index) (1U << (index))
-#define KEY(literal)                                                                               \
-    {                                                                                              \
-        literal, sizeof(literal) - 1                                                               \
-    }
+#define KEY(literal) .key = {literal, sizeof(literal) - 1}, .opening = "\"" literal "\":"
+
+/* Compiled for each table, so that keys are compared as words. */
+#define FOR_EACH_TABLE static inline __attribute__((always_inline))
 
 typedef struct {
     wk_json json;
@@ -28,6 +28,7 @@ typedef struct {
 
 typedef struct {
     wk_str key;
+    const char *opening; /* the key as encoders write it, with its quotes and colon */
     bool (*read)(reader *r);
     unsigned needs; /* bits of members that precede it in the table */
     bool required;
@@ -78,6 +79,22 @@ static void *allocate(reader *r, size_t size)
 
 /* ---- Objects ---- */
 
+/* Values are postponed unchecked. A mistake in the syntax of one can cause any error after it, so
+ * the first such mistake is the one to report. */
+WK_COLD static bool blame_postponed(wk_json *json, const char *const *postponed, size_t count)
+{
+    const char *blamed = json->end;
+    for (size_t i = 0; i < count; i++) {
+        wk_json again = {.start = json->start, .at = postponed[i], .end = json->end};
+        if (!postponed[i] || postponed[i] > blamed || wk_json_skip(&again))
+            continue;
+        blamed = postponed[i];
+        wk_error_free(json->error);
+        json->error = again.error;
+    }
+    return false;
+}
+
 static bool read_postponed(reader *r, const member *members, size_t count, unsigned done,
                            const char *const *postponed)
 {
@@ -91,33 +108,63 @@ static bool read_postponed(reader *r, const member *members, size_t count, unsig
         }
     }
     if (r->json.error)
-        return false;
+        return blame_postponed(&r->json, postponed, count);
     r->json.at = object_end;
     return true;
 }
 
+/* Takes any key, and returns its place in the table, or count. */
+static size_t take_any_key(wk_json *json, const member *members, size_t count)
+{
+    wk_str key;
+    size_t i = wk_json_key(json, &key) ? 0 : count;
+    while (i < count && !wk_str_eq(members[i].key, key))
+        i++;
+    return i;
+}
+
+FOR_EACH_TABLE size_t take_key(wk_json *json, const member *members, size_t count)
+{
+    wk_json_peek(json);
+#pragma GCC unroll 8
+    for (size_t i = 0; i < count; i++) {
+        size_t length = members[i].key.len + strlen("\"\":");
+        if ((size_t)(json->end - json->at) >= length &&
+            memcmp(json->at, members[i].opening, length) == 0) {
+            json->at += length;
+            return i;
+        }
+    }
+    return take_any_key(json, members, count);
+}
+
 /* The opening brace has been taken. */
-static bool read_members(reader *r, const member *members, size_t count)
+FOR_EACH_TABLE bool read_members(reader *r, const member *members, size_t count)
 {
     wk_json *json = &r->json;
     const char *postponed[MAX_MEMBERS] = {0};
+    unsigned seen = 0;
     unsigned done = 0;
-    wk_str key;
-    for (size_t index = 0; wk_json_next(json, index, '}') && wk_json_key(json, &key); index++) {
-        size_t i = 0;
-        while (i < count && !wk_str_eq(members[i].key, key))
-            i++;
-        if (i == count || (done & BIT(i)) || postponed[i]) {
+    for (size_t index = 0; wk_json_next(json, index, '}'); index++) {
+        size_t i = take_key(json, members, count);
+        if (i == count || (seen & BIT(i))) {
             wk_json_skip(json);
-        } else if (members[i].needs & ~done) {
+            continue;
+        }
+        seen |= BIT(i);
+        if (members[i].needs & ~done) {
             postponed[i] = json->at;
-            wk_json_skip(json);
+            wk_json_postpone(json);
         } else {
             members[i].read(r);
             done |= BIT(i);
         }
     }
-    return read_postponed(r, members, count, done, postponed);
+    unsigned wanted = seen;
+#pragma GCC unroll 8
+    for (size_t i = 0; i < count; i++)
+        wanted |= members[i].required ? BIT(i) : 0;
+    return wanted == done ? !json->error : read_postponed(r, members, count, done, postponed);
 }
 
 /* ---- The parameters of a tensor ---- */
@@ -193,10 +240,10 @@ static bool open_optional(reader *r, const char *key, char opener)
 static bool read_input_parameters(reader *r)
 {
     static const member members[] = {
-        {.key = KEY("binary_data_size"), .read = read_binary_size},
-        {.key = KEY("shared_memory_region"), .read = read_region},
-        {.key = KEY("shared_memory_offset"), .read = read_shared_offset},
-        {.key = KEY("shared_memory_byte_size"), .read = read_shared_size},
+        {KEY("binary_data_size"), .read = read_binary_size},
+        {KEY("shared_memory_region"), .read = read_region},
+        {KEY("shared_memory_offset"), .read = read_shared_offset},
+        {KEY("shared_memory_byte_size"), .read = read_shared_size},
     };
     return open_optional(r, "parameters", '{') && read_members(r, members, WK_COUNT_OF(members));
 }
@@ -204,11 +251,11 @@ static bool read_input_parameters(reader *r)
 static bool read_output_parameters(reader *r)
 {
     static const member members[] = {
-        {.key = KEY("binary_data"), .read = read_binary_flag},
-        {.key = KEY("classification"), .read = read_classes},
-        {.key = KEY("shared_memory_region"), .read = read_region},
-        {.key = KEY("shared_memory_offset"), .read = read_shared_offset},
-        {.key = KEY("shared_memory_byte_size"), .read = read_shared_size},
+        {KEY("binary_data"), .read = read_binary_flag},
+        {KEY("classification"), .read = read_classes},
+        {KEY("shared_memory_region"), .read = read_region},
+        {KEY("shared_memory_offset"), .read = read_shared_offset},
+        {KEY("shared_memory_byte_size"), .read = read_shared_size},
     };
     return open_optional(r, "parameters", '{') && read_members(r, members, WK_COUNT_OF(members));
 }
@@ -300,16 +347,11 @@ static bool read_input(reader *r)
         DATA,
     };
     static const member members[] = {
-        [NAME] = {.key = KEY("name"), .read = read_name, .required = true},
-        [DATATYPE] = {.key = KEY("datatype"),
-                      .read = read_datatype,
-                      .needs = BIT(NAME),
-                      .required = true},
-        [SHAPE] = {.key = KEY("shape"), .read = read_shape, .needs = BIT(NAME), .required = true},
-        [PARAMETERS] = {.key = KEY("parameters"),
-                        .read = read_input_parameters,
-                        .needs = BIT(NAME)},
-        [DATA] = {.key = KEY("data"), .read = read_data, .needs = BIT(DATATYPE) | BIT(SHAPE)},
+        [NAME] = {KEY("name"), .read = read_name, .required = true},
+        [DATATYPE] = {KEY("datatype"), .read = read_datatype, .needs = BIT(NAME), .required = true},
+        [SHAPE] = {KEY("shape"), .read = read_shape, .needs = BIT(NAME), .required = true},
+        [PARAMETERS] = {KEY("parameters"), .read = read_input_parameters, .needs = BIT(NAME)},
+        [DATA] = {KEY("data"), .read = read_data, .needs = BIT(DATATYPE) | BIT(SHAPE)},
     };
     if (!read_members(r, members, WK_COUNT_OF(members)))
         return false;
@@ -322,8 +364,8 @@ static bool read_input(reader *r)
 static bool read_output(reader *r)
 {
     static const member members[] = {
-        {.key = KEY("name"), .read = read_name, .required = true},
-        {.key = KEY("parameters"), .read = read_output_parameters, .needs = BIT(0)},
+        {KEY("name"), .read = read_name, .required = true},
+        {KEY("parameters"), .read = read_output_parameters, .needs = BIT(0)},
     };
     return read_members(r, members, WK_COUNT_OF(members)) && check_shared(r);
 }
@@ -435,10 +477,10 @@ static bool read_parameters(reader *r)
 wk_error *wk_json_read_request(wk_str text, const wk_json_memory *memory, wk_json_request *out)
 {
     static const member members[] = {
-        {.key = KEY("inputs"), .read = read_inputs, .required = true},
-        {.key = KEY("outputs"), .read = read_outputs},
-        {.key = KEY("id"), .read = read_id},
-        {.key = KEY("parameters"), .read = read_parameters},
+        {KEY("inputs"), .read = read_inputs, .required = true},
+        {KEY("outputs"), .read = read_outputs},
+        {KEY("id"), .read = read_id},
+        {KEY("parameters"), .read = read_parameters},
     };
     *out = (wk_json_request){0};
     reader r = {.json = wk_json_start(text, memory->arena), .memory = memory, .request = out};

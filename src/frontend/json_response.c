@@ -78,10 +78,38 @@ static char *put_escape(char *out, unsigned char c)
     return out;
 }
 
-char *wk_json_put_string(char *out, wk_str text)
+/* Whether all eight bytes are ASCII that needs no escape. */
+static bool is_plain(uint64_t word)
 {
-    *out++ = '"';
-    for (size_t at = 0; at < text.len;) {
+    const uint64_t ones = UINT64_C(0x0101010101010101);
+    /* A subtraction borrows into the top bit of a byte that is too small. */
+    uint64_t borrows =
+        (word - ones * ' ') | ((word ^ ones * '"') - ones) | ((word ^ ones * '\\') - ones);
+    return !((borrows | word) & ones * 0x80);
+}
+
+/* Copies the next eight bytes, or the last four to seven, if they are plain. Returns how many. */
+static size_t copy_plain(char *out, const char *from, size_t left)
+{
+    uint32_t head;
+    uint32_t tail;
+    size_t size = WK_MIN(left, 8);
+    if (size < 4)
+        return 0;
+    memcpy(&head, from, 4);
+    memcpy(&tail, from + size - 4, 4);
+    if (!is_plain((uint64_t)head << 32 | tail))
+        return 0;
+    memcpy(out, &head, 4);
+    memcpy(out + size - 4, &tail, 4);
+    return size;
+}
+
+/* Writes the characters that start before `until`, one by one, and moves *from beyond them. */
+static char *put_characters(char *out, wk_str text, size_t *from, size_t until)
+{
+    size_t at = *from;
+    while (at < until) {
         unsigned char c = (unsigned char)text.ptr[at];
         if (c >= ' ' && c < 0x80 && c != '"' && c != '\\') {
             *out++ = text.ptr[at++];
@@ -90,6 +118,20 @@ char *wk_json_put_string(char *out, wk_str text)
         size_t length = c < 0x80 ? 0 : wk_utf8_length((wk_str){text.ptr + at, text.len - at});
         out = length ? mempcpy(out, text.ptr + at, length) : put_escape(out, c);
         at += WK_MAX(length, 1);
+    }
+    *from = at;
+    return out;
+}
+
+char *wk_json_put_string(char *out, wk_str text)
+{
+    *out++ = '"';
+    for (size_t at = 0; at < text.len;) {
+        size_t copied = copy_plain(out, text.ptr + at, text.len - at);
+        out += copied;
+        at += copied;
+        if (!copied)
+            out = put_characters(out, text, &at, WK_MIN(at + 8, text.len));
     }
     *out++ = '"';
     return out;

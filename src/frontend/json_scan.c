@@ -269,13 +269,31 @@ bool wk_json_number(wk_json *json, wk_number *out)
     return true;
 }
 
-bool wk_json_unsigned(wk_json *json, uint64_t max, uint64_t *out)
+WK_COLD static bool take_any_unsigned(wk_json *json, uint64_t max, uint64_t *out)
 {
     wk_number number;
     if (!wk_json_peek(json) || !wk_number_scan_integer(json->at, json->end, &number) ||
         !wk_number_to_unsigned(&number, max, out))
         return false;
     json->at += number.text.len;
+    return true;
+}
+
+/* Nearly always a few digits, and then a comma or a closer. */
+bool wk_json_unsigned(wk_json *json, uint64_t max, uint64_t *out)
+{
+    char first = wk_json_peek(json);
+    if (first < '1' || first > '9')
+        return take_any_unsigned(json, max, out);
+    uint64_t value = (uint64_t)(first - '0');
+    const char *p = json->at + 1;
+    for (; p < json->end && wk_is_digit(*p); p++)
+        value = value * 10 + (uint64_t)(*p - '0');
+    if (p == json->end || *p == '.' || (*p | 0x20) == 'e' || p - json->at > WK_NUMBER_SAFE_DIGITS ||
+        value > max)
+        return take_any_unsigned(json, max, out);
+    json->at = p;
+    *out = value;
     return true;
 }
 
@@ -320,4 +338,29 @@ bool wk_json_skip(wk_json *json)
             take_colon(json, wk_json_string_into(json, NULL, &length));
     } while (depth && !json->error);
     return !json->error;
+}
+
+/* The end of the array that opens at p, going by its brackets alone. NULL if it holds a string or
+ * an object, or has no end. */
+static const char *plain_array_end(const char *p, const char *end)
+{
+    size_t depth = 0;
+    do {
+        const char *closer = memchr(p, ']', (size_t)(end - p));
+        if (!closer || memchr(p, '"', (size_t)(closer - p)) || memchr(p, '}', (size_t)(closer - p)))
+            return NULL;
+        for (; (p = memchr(p, '[', (size_t)(closer - p))) != NULL; p++)
+            depth++;
+        p = closer + 1;
+    } while (--depth);
+    return p;
+}
+
+bool wk_json_postpone(wk_json *json)
+{
+    const char *end = wk_json_peek(json) == '[' ? plain_array_end(json->at, json->end) : NULL;
+    if (!end)
+        return wk_json_skip(json);
+    json->at = end;
+    return true;
 }

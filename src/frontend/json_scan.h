@@ -42,7 +42,7 @@ static inline char wk_json_peek(wk_json *json)
 {
     for (; json->at < json->end; json->at++) {
         char c = *json->at;
-        if (!wk_json_is_space(c))
+        if (__builtin_expect(c > ' ', true) || !wk_json_is_space(c))
             return c;
     }
     return '\0';
@@ -51,7 +51,7 @@ static inline char wk_json_peek(wk_json *json)
 /* Takes c if it comes next. */
 static inline bool wk_json_take(wk_json *json, char c)
 {
-    bool found = wk_json_peek(json) == c;
+    bool found = (json->at < json->end && *json->at == c) || wk_json_peek(json) == c;
     json->at += found;
     return found;
 }
@@ -82,3 +82,6 @@ bool wk_json_string_into(wk_json *json, char *out, size_t *length);
 
 /* Takes any value, and checks its syntax and that it nests no deeper than wk_limits allows. */
 bool wk_json_skip(wk_json *json);
+
+/* Takes a value that the caller will come back to read. It may leave the checks to that reading. */
+bool wk_json_postpone(wk_json *json);

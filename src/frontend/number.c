@@ -229,11 +229,22 @@ STEP uint64_t nearest_double(const wk_number *number)
     return round_exactly(number, FE_TONEAREST);
 }
 
+/* True only if a double holds the number without rounding: a small integer over a power of two. */
+static bool is_exact_double(const wk_number *number)
+{
+    if (number->digit_count > WK_NUMBER_SAFE_DIGITS || number->exponent > 0 || number->digits == 0)
+        return false;
+    uint64_t rest = number->digits;
+    for (int64_t i = number->exponent; i < 0; i++, rest /= 5)
+        if (rest % 5)
+            return false;
+    return rest >> __builtin_ctzll(rest) < 2 * HIDDEN_BIT;
+}
+
 /* Whether a number whose nearest double, `middle`, is a tie in a narrower type rounds up there. */
 static bool tie_rounds_up(const wk_number *number, uint64_t middle, bool odd_below)
 {
-    uint64_t size;
-    if (wk_number_magnitude(number, &size) && size <= HIDDEN_BIT)
+    if (is_exact_double(number))
         return odd_below;
     if (round_exactly(number, FE_UPWARD) != middle)
         return true;

@@ -10,6 +10,8 @@
 #define TENSOR_LIMIT 4096
 #define ONE_INPUT(members) "{'inputs':[{'name':'x'," members "}]}"
 #define DATA(type, shape, data) ONE_INPUT("'datatype':'" type "','shape':" shape ",'data':" data)
+#define DATA_FIRST(type, shape, data)                                                              \
+    ONE_INPUT("'data':" data ",'datatype':'" type "','shape':" shape)
 
 static wk_arena arena;
 static char *text_copy;
@@ -118,6 +120,42 @@ static void members_come_in_any_order(void **state)
     assert_true(item->parameter.type == WK_PARAMETER_UINT && item->parameter.as_uint == UINT64_MAX);
 }
 
+static void data_may_precede_its_shape(void **state)
+{
+    (void)state;
+    assert_ok(read_text(DATA_FIRST("INT8", "[2,5]", " [[1,2,3,4,5], [],\n[[6,7,8],9,10 ]] ")));
+    assert_text(request.inputs->data, WK_STR("\1\2\3\4\5\6\7\10\11\12"));
+    assert_ok(read_text(DATA_FIRST("BYTES", "[2]", "[[],[']]'],'[']")));
+    assert_text(request.inputs->data, WK_STR("\2\0\0\0]]\1\0\0\0["));
+}
+
+/* Plain bytes are copied a word at a time, so each kind of other is tried in each place. */
+static void strings_are_escaped_wherever_they_need_it(void **state)
+{
+    (void)state;
+    static const char *const cases[][2] = {{"\"", "\\\""},
+                                           {"\\", "\\\\"},
+                                           {"\x1f", "\\u001F"},
+                                           {"\xff", "\\uFFFD"},
+                                           {"\xe2\x82\xac", "\xe2\x82\xac"},
+                                           {" \x7f", " \x7f"}};
+    static const char plain[] = "abcdefghijklmnopq";
+    for (size_t i = 0; i < WK_COUNT_OF(cases); i++) {
+        for (int before = 0; before < 18; before++) {
+            for (int after = 0; after < 18; after++) {
+                char text[64];
+                char expected[64];
+                char found[64];
+                snprintf(text, sizeof text, "%.*s%s%.*s", before, plain, cases[i][0], after, plain);
+                snprintf(expected, sizeof expected, "\"%.*s%s%.*s\"", before, plain, cases[i][1],
+                         after, plain);
+                *wk_json_put_string(found, wk_str_of(text)) = '\0';
+                assert_string_equal(found, expected);
+            }
+        }
+    }
+}
+
 static void every_type_comes_back_as_it_went(void **state)
 {
     (void)state;
@@ -214,6 +252,19 @@ static void mistakes_are_named(void **state)
         {DATA("INT32", "[1]", "[1.5]"), "found 1.5"},
         {DATA("BOOL", "[1]", "[1]"), "expected true or false, found 1"},
         {DATA("BYTES", "[1]", "[1]"), "expected a string, found 1"},
+        {DATA("FP32", "[1.0]", "[1]"), "found 1.0"},
+        {DATA("FP32", "[1E1]", "[1]"), "found 1E1"},
+        {DATA("FP32", "[18446744073709551617]", "[1]"), "found 18446744073709551617"},
+        {DATA("INT8", "[12]", "[1,2,3,4,5,6,7,8,9,128,1,2]"), "element 9: expected an integer"},
+        {DATA("FP32", "[12]", "[1,2,3,4,5,6,7,8,9,01,1,2]"), "well-formed number at offset 80"},
+        {DATA("FP32", "[12]", "[1,2,3,4,5,6,7,8],'a':[9,0,1,2]"), "has 8 values, expected 12"},
+        {DATA_FIRST("FP32", "[2]", "[1 2]"), "expected ',' or ']' at offset 33"},
+        {DATA_FIRST("FP32", "[2]", "[1,2] [3]"), "expected ',' or '}' at offset 36"},
+        {DATA_FIRST("FP32", "[2]", "[[1,2]"), "expected ',' or ']' at offset 47"},
+        {DATA_FIRST("FP32", "[2]", "[1]2]"), "expected ',' or '}' at offset 33"},
+        {DATA_FIRST("FP32", "[2]", "[1 2]]"), "expected ',' or ']' at offset 33"},
+        {ONE_INPUT("'data':[1 2]"), "expected ',' or ']' at offset 33"},
+        {"{'inputs':[{'data':[1,2}]}", "expected ',' or ']' at offset 23"},
     };
     for (size_t i = 0; i < WK_COUNT_OF(cases); i++)
         assert_error(read_text(cases[i][0]), WK_INVALID_ARG, cases[i][1]);
@@ -387,6 +438,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(members_come_in_any_order),
+        cmocka_unit_test(data_may_precede_its_shape),
+        cmocka_unit_test(strings_are_escaped_wherever_they_need_it),
         cmocka_unit_test(every_type_comes_back_as_it_went),
         cmocka_unit_test(mistakes_are_named),
         cmocka_unit_test(limits_are_exact),

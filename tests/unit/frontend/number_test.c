@@ -113,6 +113,7 @@ static void hard_cases_round_correctly(void **state)
                   "2.4703282292062327e-324 2.4703282292062328e-324 3.4028235677973366e38 "
                   "3.4028235677973367e38 340282356779733661637539395458142568448 7.038531e-26 "
                   "7.006492321624085e-46 7.006492321624086e-46 0.00000000000000000000000000001 "
+                  "16777217.0 16777219.000 8388608.5 8388609.5 0.500000029802322387 "
                   "0.000 100000000000000000000000000000e-29 1E+2";
     char *rest = list;
     for (char *text = strsep(&rest, " "); text; text = strsep(&rest, " "))
@@ -170,6 +171,10 @@ static void check_every_half(bool (*parse)(const wk_number *, uint16_t *),
         check_half(parse, text, bits, infinity);
         double step =
             bits + 1 < infinity ? value(bits + 1) - value(bits) : value(bits) - value(bits - 1);
+        if (step >= 0x1p-10 && step <= 0x1p40) { /* a short text is exact too */
+            snprintf(text, sizeof text, "%.17g", value(bits) + step / 2);
+            check_half(parse, text, bits + (bits & 1U), infinity);
+        }
         snprintf(text, sizeof text, "%.120e", value(bits) + step / 2);
         check_half(parse, text, bits + (bits & 1U), infinity);
         strchr(text, 'e')[-1] = '1';
@@ -186,6 +191,9 @@ static void every_half_and_every_middle_rounds_correctly(void **state)
     check_every_half(wk_number_to_bf16, wk_bf16_value, 0x7f80);
     check_half(wk_number_to_fp16, "2050.9999999999999999999", 0x6801, 0x7c00);
     check_half(wk_number_to_fp16, "2051", 0x6802, 0x7c00);
+    check_half(wk_number_to_fp16, "1024.5", 0x6400, 0x7c00);
+    check_half(wk_number_to_fp16, "1024.500000000000001", 0x6401, 0x7c00);
+    check_half(wk_number_to_bf16, "1157425104234217473", 0x5d81, 0x7f80); /* 2^60 + 2^52 + 1 */
     check_half(wk_number_to_fp16, "-Infinity", 0xfc00, 0x10000);
     check_half(wk_number_to_fp16, "NaN", 0x7e00, 0x10000);
     check_half(wk_number_to_bf16, "-0.0", 0x8000, 0x10000);
