@@ -36,3 +36,7 @@ if(WHELK_SANITIZE)
     -fno-omit-frame-pointer)
   add_link_options(-fsanitize=${WHELK_SANITIZE})
 endif()
+# Arenas and pools look for GCC's macro, which older Clang lacks.
+if(WHELK_SANITIZE MATCHES "address" AND CMAKE_C_COMPILER_ID MATCHES "Clang")
+  add_compile_definitions(__SANITIZE_ADDRESS__=1)
+endif()

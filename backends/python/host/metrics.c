@@ -45,11 +45,16 @@ wk_error *wk_py_family_new(wk_py_desk *desk, const wk_py_question *question)
     return err;
 }
 
+/* A family that still has metrics cannot be deleted, so the desk keeps it until the worker ends. */
 wk_error *wk_py_family_delete(wk_py_desk *desk, const wk_py_question *question)
 {
     pthread_mutex_lock(&desk->lock);
-    delete_family(wk_py_handles_remove(&desk->families, question->record.id));
+    TRITONSERVER_MetricFamily *family = wk_py_handles_find(&desk->families, question->record.id);
+    TRITONSERVER_Error *refusal = family ? TRITONSERVER_MetricFamilyDelete(family) : NULL;
+    if (!refusal)
+        wk_py_handles_remove(&desk->families, question->record.id);
     pthread_mutex_unlock(&desk->lock);
+    wk_host_log_failure(refusal, "delete a metric family");
     return NULL;
 }
 
