@@ -85,11 +85,16 @@ static void make_strict(wk_str text, wk_buf *out)
     }
 }
 
+static bool lacked_memory(const json_error_t *error)
+{
+    return !error->text[0] || json_error_code(error) == json_error_out_of_memory;
+}
+
 wk_error *wk_json_parse(wk_str text, json_t **out)
 {
     json_error_t error;
     *out = json_loadb(text.len ? text.ptr : "", text.len, JSON_DECODE_ANY, &error);
-    if (!*out && text.len) {
+    if (!*out && text.len && !lacked_memory(&error)) {
         wk_buf strict = {0};
         make_strict(text, &strict);
         bool failed = strict.failed;
@@ -101,8 +106,7 @@ wk_error *wk_json_parse(wk_str text, json_t **out)
     }
     if (*out)
         return NULL;
-    /* jansson gives no reason for most of the allocations that fail. */
-    if (!error.text[0] || json_error_code(&error) == json_error_out_of_memory)
+    if (lacked_memory(&error))
         return wk_error_no_memory();
     wk_buf message = {0};
     wk_buf_addf(&message, "invalid JSON at line %d, column %d: ", error.line, error.column);
