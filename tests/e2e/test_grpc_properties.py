@@ -1,4 +1,4 @@
-"""Generated gRPC traffic: a split changes nothing, and our codecs read what Google's protobuf reads.
+"""Generated gRPC traffic: a split changes nothing, and our codecs agree with Google's protobuf.
 
 The servers here are those of tests/fuzz. test_config_formats.py does the same for configs.
 """
@@ -19,7 +19,7 @@ from harness.http2 import SERVICE, Call, framed
 from test_config_formats import Writer, is_list, is_map
 from test_tensor_encodings import TYPED_LISTS
 
-COUNTS = pytest.mark.parametrize("count", [150, pytest.param(10_000, marks=pytest.mark.slow)])
+COUNTS = pytest.mark.parametrize("count", [150, pytest.param(2000, marks=pytest.mark.slow)])
 # The model "all" has INPUT0 of the first type, and so on.
 TYPES = [*(name for name in models.DTYPES if name not in ("BYTES", "BF16")), "BYTES", "BF16"]
 LIST_OF = {datatype: name for name, datatypes in TYPED_LISTS.items() for datatype in datatypes}

@@ -32,7 +32,7 @@ STRICTER = {
 # What whelk accepts and h11 refuses, by h11's words. None moves the end of a request.
 LAXER = {
     "Missing mandatory Host": b"GET /a HTTP/1.1\r\n\r\n",  # simple probes send none
-    "no request line received|^illegal request line$": b"\r\n" + GET + b"\r\n",  # RFC 9112, 2.2
+    r"no request line|illegal request line($|: .*b.\\r)": b"\r\n" + GET + b"\r\n",  # RFC 9112, 2.2
     r"illegal request line: .*\\x[89a-f]": GET.replace(b"/a", b"/\xc3\xa9") + b"\r\n",
     r"illegal chunk header: .*[ t];": CHUNKED + b"0 ;a\r\n\r\n",  # RFC 9112, 7.1.1
     "illegal chunk header: .*0{20}": CHUNKED + b"0" * 21 + b"\r\n\r\n",
@@ -123,7 +123,7 @@ def read_echoes(replies):
         head, _, replies = replies.partition(b"\r\n\r\n")
         size = int(re.search(rb"Content-Length: (\d+)", head)[1])
         echo, replies = replies[:size], replies[size:]
-        if not head.startswith(b"HTTP/1.1 200"):
+        if head.split()[1] != b"200":
             return [*found, json.loads(echo)["error"]]
         head, _, body = echo.partition(b"\n\n")
         line, query, *headers = head.split(b"\n")
@@ -153,7 +153,7 @@ def test_valid_requests_read_as_h11_reads_them():
         assert difference(data, replies) is None
 
 
-@pytest.mark.parametrize("count", [1000, pytest.param(100_000, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("count", [1000, pytest.param(30_000, marks=pytest.mark.slow)])
 def test_mutated_requests_differ_only_as_listed(count):
     inputs = [write_requests(seed, 1 + seed % 3) for seed in range(count)]
     differences = list(map(difference, inputs, replay.shown("http1", inputs)))

@@ -1,6 +1,7 @@
 /* files_fuzz.c: the readers of small formats. The first byte chooses one; see `formats`. */
 #include "client/npy.h"
 #include "frontend/base64.h"
+#include "frontend/key_file.h"
 #include "fuzz.h"
 #include "python/host/tar.h"
 
@@ -105,6 +106,28 @@ static void read_base64(wk_str text)
     free(copy);
 }
 
+/* An error gives no key away. In a file that is accepted, the lines' first words are the keys. */
+static void read_keys(wk_str text)
+{
+    wk_key_file *file;
+    wk_error *err = wk_key_file_parse(text, &file);
+    size_t count = 0;
+    while (text.len) {
+        wk_str line = wk_str_trim(wk_str_cut(&text, '\n'));
+        wk_str word = wk_str_cut(&line, ' ');
+        word = wk_str_cut(&word, '\t');
+        if (word.len < WK_SHORTEST_KEY)
+            continue;
+        const wk_grant *grant = err ? NULL : wk_key_file_find(file, word);
+        FUZZ_CHECK(!err || !memmem(err->message, strlen(err->message), word.ptr, word.len));
+        FUZZ_CHECK(!grant || grant->roles);
+        count += grant != NULL;
+    }
+    if (fuzz_accepts(err))
+        FUZZ_CHECK(count == wk_key_file_count(file));
+    wk_key_file_free(file);
+}
+
 static const struct {
     char letter;
     void (*read)(wk_str input);
@@ -112,6 +135,7 @@ static const struct {
     {'n', read_npy},
     {'t', read_tar},
     {'b', read_base64},
+    {'k', read_keys},
 };
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

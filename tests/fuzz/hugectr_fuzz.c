@@ -7,6 +7,7 @@
 #include "hugectr/table.h"
 #include "hugectr/translate.h"
 #include "onnxruntime/control_flow.h"
+#include "server.h"
 
 #include <fcntl.h>
 #include <limits.h>
@@ -133,6 +134,7 @@ static void read_ps(wk_str text, wk_ctr_network *network, bool has_long_keys)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
+    fuzz_server(); /* which takes the backend's warnings */
     if (!*folder)
         make_folder();
     wk_str input = fuzz_input(data, size);
@@ -150,11 +152,4 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     }
     wk_ctr_network_fini(&network);
     return 0;
-}
-
-/* The backend's warnings go nowhere. */
-bool TRITONSERVER_LogIsEnabled(TRITONSERVER_LogLevel level)
-{
-    (void)level;
-    return false;
 }

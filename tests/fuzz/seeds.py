@@ -337,6 +337,8 @@ def files():
                 + bytes(512)
             )
     yield from (b"b" + base64.encodebytes(bytes(range(size))) for size in (1, 2, 60))
+    keys = f"{'a' * 16} infer,read m,%2c # one\r\n\n{'b' * 17}\tmanage *\n"
+    yield parts(f"k# keys\nwhelk-api-keys 1\n{keys}")
 
 
 def client_reply():

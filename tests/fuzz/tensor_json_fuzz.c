@@ -3,6 +3,7 @@
 #include "frontend/json_request.h"
 #include "frontend/json_response.h"
 #include "fuzz.h"
+#include "net/limits.h"
 
 #include <jansson.h>
 
@@ -43,7 +44,7 @@ static void check_refusal(wk_str text)
     size_t brackets = 0;
     for (size_t i = 0; i < text.len; i++)
         brackets += text.ptr[i] == '[' || text.ptr[i] == '{';
-    if (brackets < WK_JSON_MAX_DEPTH && !memchr(text.ptr, '\0', text.len))
+    if (brackets < wk_limits.nesting && !memchr(text.ptr, '\0', text.len))
         FUZZ_CHECK(!json_loadb(text.ptr, text.len, JSON_DECODE_ANY | JSON_ALLOW_NUL, NULL));
 }
 
