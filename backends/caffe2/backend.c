@@ -62,5 +62,6 @@ const wk_backend_table wk_this_backend = {
     .init_instance = init_instance,
     .fini_instance = wk_ort_executor_fini,
     .execute = wk_ort_execute,
+    .has_light_instances = true,
     .uses_gpus = true,
 };
