@@ -95,6 +95,9 @@ static wk_error *fill_index(wk_ctr_table *table, key_reader *reader)
 
 static wk_error *index_keys(wk_ctr_table *table, key_reader reader)
 {
+    if (!table->rows) /* and so nothing bounds a row's size */
+        return wk_errorf(WK_INVALID_ARG, "'%s' has 0 bytes; expected at least one vector",
+                         table->path);
     if (table->rows > WK_CTR_MAX_ROWS)
         return wk_errorf(WK_UNSUPPORTED, "'%s' has %" PRIu64 " keys; the most is %" PRIu32,
                          reader.path, table->rows, WK_CTR_MAX_ROWS);
@@ -196,9 +199,6 @@ wk_error *wk_ctr_table_init(wk_ctr_table *table, const wk_ctr_embedding *form, c
         return wk_error_no_memory();
     WK_TRY(open_file(table->path, &table->file, &table->status));
     WK_TRY(is_folder ? open_folder(table, path, key_bytes) : open_records(table, key_bytes));
-    if (!table->rows)
-        return wk_errorf(WK_INVALID_ARG, "'%s' has 0 bytes; expected at least one vector",
-                         table->path);
     table->missing = malloc((size_t)form->width * sizeof *table->missing);
     if (!table->missing)
         return wk_error_no_memory();
