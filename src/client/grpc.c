@@ -305,7 +305,10 @@ static wk_error *check_reply(const wk_transfer *transfer)
     if (!transfer->streamed)
         return NULL;
     wk_str problem = field_of(wk_buf_str(&transfer->reply), STREAM_ERROR);
-    return problem.len ? wk_errorf(WK_UNKNOWN, "%.*s", (int)problem.len, problem.ptr) : NULL;
+    if (!problem.len)
+        return NULL;
+    return *problem.ptr ? wk_errorf(WK_UNKNOWN, "%.*s", (int)problem.len, problem.ptr)
+                        : wk_bad_reply("its error message starts with a NUL");
 }
 
 static wk_error *read_inference(wk_inference *inference)

@@ -68,9 +68,10 @@ wk_error *wk_http_check_status(const wk_transfer *transfer)
     json_t *root = json_loadb(body.ptr, body.len, 0, NULL);
     const char *message = json_string_value(json_object_get(root, "error"));
     wk_code code = code_of(transfer->status);
-    wk_error *err = message ? wk_errorf(code, "%s", message)
-                            : wk_errorf(code, "the server answered with HTTP status %d%s%.*s",
-                                        transfer->status, body.len ? ": " : "", WK_STR_ARG(body));
+    wk_error *err = wk_has_text(message)
+                        ? wk_errorf(code, "%s", message)
+                        : wk_errorf(code, "the server answered with HTTP status %d%s%.*s",
+                                    transfer->status, body.len ? ": " : "", WK_STR_ARG(body));
     json_decref(root);
     return err;
 }
