@@ -128,7 +128,7 @@ wk_error *wk_client_call_outcome(wk_client_call *call)
                          call->http_status);
     if (call->status == WK_GRPC_OK)
         return call->answered ? NULL : wk_errorf(WK_INTERNAL, "the call ended without a reply");
-    if (call->status_text.len)
+    if (*wk_buf_text(&call->status_text))
         return wk_errorf(code_of(call->status), "%s", wk_buf_text(&call->status_text));
     return wk_errorf(code_of(call->status), "the call failed with gRPC status %" PRIu64 "%s",
                      call->status,
