@@ -19,15 +19,18 @@ class Library(NamedTuple):
     header: str
     debian: str
     tests_only: bool = False
+    folder: str = "lib"  # of an install
 
 
 LIBRARIES = (
     Library("cmocka", "cmocka.h", "libcmocka-dev", tests_only=True),
+    Library("crypto", "openssl/provider.h", "libssl-dev", folder="lib/tls"),  # from OpenSSL 3 on
     Library("jansson", "jansson.h", "libjansson-dev"),
     Library("jpeg", "jpeglib.h", "libjpeg-dev"),
     Library("nghttp2", "nghttp2/nghttp2.h", "libnghttp2-dev"),
     Library("png", "png.h", "libpng-dev"),
     Library("protobuf-c", "protobuf-c/protobuf-c.h", "libprotobuf-c-dev"),
+    Library("ssl", "openssl/ssl.h", "libssl-dev", folder="lib/tls"),
     Library("uv", "uv.h", "libuv1-dev"),
     Library("z", "zlib.h", "zlib1g-dev"),
 )
@@ -65,7 +68,7 @@ def check_system(tests: bool) -> None:
     if missing:
         raise SetupError(
             "the system lacks some of what the build needs. On Debian or Ubuntu:\n"
-            f"    sudo apt install {' '.join(missing)}\n"
+            f"    sudo apt install {' '.join(dict.fromkeys(missing))}\n"
             "Without root, `make DEPS=conda` takes them from conda-forge."
         )
 

@@ -45,7 +45,7 @@ def _bundle_libraries(variant: build.Variant, prefix: Path) -> None:
     for library in libraries.needed(tests=False):
         file = (source / "lib" / f"lib{library.name}.so").resolve()
         (soname,) = portability.Elf(file, readelf).entries("SONAME")
-        shutil.copy(file, prefix / "lib" / soname)
+        shutil.copy(file, prefix / library.folder / soname)
         shutil.copytree(
             _licences(source, file, library),
             prefix / "share" / "licenses" / f"lib{library.name}",

@@ -15,7 +15,8 @@ typedef enum {
     URL,
     ASYNC,
     STREAMING,
-    HEADER,
+    ACCESS,
+    ACCESS_END = ACCESS + WK_ACCESS_FLAG_COUNT - 1,
     TIMEOUT,
     STYLE,
     DUMP,
@@ -42,7 +43,7 @@ static const wk_flag options[OPTION_COUNT] = {
     [URL] = WK_URL_FLAG,
     [ASYNC] = {"async", WK_FLAG_SWITCH, .help = "Keep several requests in flight.", .letter = 'a'},
     [STREAMING] = {"streaming", WK_FLAG_SWITCH, .help = "The same, on one gRPC stream."},
-    [HEADER] = WK_HEADER_FLAG,
+    [ACCESS] = WK_ACCESS_FLAGS,
     [TIMEOUT] = WK_TIMEOUT_FLAG("300"),
     [STYLE] = {"output-style", WK_FLAG_CHOICE, "1.12|current", "1.12",
                .help = "Print classes as this release of Triton's client does."},
@@ -100,7 +101,7 @@ wk_error *wk_image_options_parse(int argc, char **argv, wk_arena *arena, wk_imag
     WK_TRY(wk_flag_read_all(&table, argv + 1, arena, &line));
     *out = (wk_image_options){
         .paths = line.words, .path_count = line.word_count, .help = line.values[HELP].number};
-    WK_TRY(wk_remote_read_headers(&line, HEADER, arena, &out->client));
+    WK_TRY(wk_remote_read_access(&line, ACCESS, arena, &out->client));
     if (out->help)
         return NULL;
     const wk_flag_value *values = line.values;
@@ -121,8 +122,9 @@ void wk_image_options_describe(FILE *out)
 
 /* ---- ensemble_image_client has those that do not concern pixels ---- */
 
-static const option_id ensemble_ids[] = {MODEL,   MODEL_VERSION, CLASSES, PROTOCOL, URL, HEADER,
-                                         TIMEOUT, STYLE,         DUMP,    VERBOSE,  HELP};
+static const option_id ensemble_ids[] = {
+    MODEL,      MODEL_VERSION, CLASSES,    PROTOCOL, URL,   ACCESS, ACCESS + 1, ACCESS + 2,
+    ACCESS + 3, ACCESS + 4,    ACCESS_END, TIMEOUT,  STYLE, DUMP,   VERBOSE,    HELP};
 
 #define ENSEMBLE_COUNT WK_COUNT_OF(ensemble_ids)
 
@@ -148,8 +150,8 @@ wk_error *wk_ensemble_options_parse(char **argv, wk_arena *arena, wk_image_optio
     wk_flag_value values[OPTION_COUNT] = {0};
     for (size_t i = 0; i < ENSEMBLE_COUNT; i++) {
         values[ensemble_ids[i]] = line.values[i];
-        if (ensemble_ids[i] == HEADER)
-            WK_TRY(wk_remote_read_headers(&line, i, arena, &out->client));
+        if (ensemble_ids[i] == ACCESS)
+            WK_TRY(wk_remote_read_access(&line, i, arena, &out->client));
     }
     out->help = values[HELP].number;
     return out->help ? NULL : settle(values, out);

@@ -8,7 +8,8 @@
 enum {
     URL,
     PROTOCOL,
-    HEADER,
+    ACCESS,
+    ACCESS_END = ACCESS + WK_ACCESS_FLAG_COUNT - 1,
     TIMEOUT,
     MODEL_VERSION,
     HELP,
@@ -28,7 +29,7 @@ enum {
 static const wk_flag options[OPTION_COUNT] = {
     [URL] = WK_URL_FLAG,
     [PROTOCOL] = WK_PROTOCOL_FLAG,
-    [HEADER] = WK_HEADER_FLAG,
+    [ACCESS] = WK_ACCESS_FLAGS,
     [TIMEOUT] = WK_TIMEOUT_FLAG("300"),
     [MODEL_VERSION] = {"model-version", WK_FLAG_INTEGER, .min = -1, .max = INT64_MAX,
                        .initial = "-1", .help = "The model's version; -1 is the latest.",
@@ -293,7 +294,7 @@ static wk_error *start(run *r)
     r->config = (wk_client_config){.protocol = (wk_client_protocol)values[PROTOCOL].number,
                                    .url = values[URL].text,
                                    .timeout_ns = (uint64_t)values[TIMEOUT].number * WK_SECOND};
-    WK_TRY(wk_remote_read_headers(&r->line, HEADER, &r->arena, &r->config));
+    WK_TRY(wk_remote_read_access(&r->line, ACCESS, &r->arena, &r->config));
     return values[SAMPLE].number ? sample(r) : infer(r);
 }
 

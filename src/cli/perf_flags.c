@@ -1,8 +1,6 @@
 /* perf_flags.c: perf_client's flags. They are those of Triton 1.12's, with a long name for each. */
 #include "cli/perf_flags.h"
 
-#include "cli/remote.h"
-
 const wk_flag wk_perf_flags[OPTION_COUNT] = {
     [SERVER_HEADING] = {.name = "The server"},
     [MODEL] = {"model-name", WK_FLAG_TEXT, "NAME", .help = "The model. Required.", .letter = 'm'},
@@ -11,7 +9,7 @@ const wk_flag wk_perf_flags[OPTION_COUNT] = {
     [PROTOCOL] = WK_PROTOCOL_FLAG,
     [URL] = WK_URL_FLAG,
     [STREAMING] = {"streaming", WK_FLAG_SWITCH, .help = "Use one gRPC stream for each thread."},
-    [HEADER] = WK_HEADER_FLAG,
+    [ACCESS] = WK_ACCESS_FLAGS,
     [TIMEOUT] = WK_TIMEOUT_FLAG("300"),
 
     [LOAD_HEADING] = {.name = "The load"},

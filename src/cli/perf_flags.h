@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cli/perf.h"
+#include "cli/remote.h"
 
 typedef enum {
     SERVER_HEADING,
@@ -10,7 +11,8 @@ typedef enum {
     PROTOCOL,
     URL,
     STREAMING,
-    HEADER,
+    ACCESS,
+    ACCESS_END = ACCESS + WK_ACCESS_FLAG_COUNT - 1,
     TIMEOUT,
     LOAD_HEADING,
     CONCURRENCY,

@@ -158,7 +158,7 @@ static wk_error *read_server(const wk_command_line *line, wk_arena *arena, wk_pe
         .timeout_ns = (uint64_t)values[TIMEOUT].number * WK_SECOND,
         .calls_per_connection = CALLS_PER_CONNECTION,
     };
-    return wk_remote_read_headers(line, HEADER, arena, &out->client);
+    return wk_remote_read_access(line, ACCESS, arena, &out->client);
 }
 
 static wk_error *read_files(wk_arena *arena, wk_perf_options *out)

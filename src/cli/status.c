@@ -9,7 +9,8 @@
 
 enum {
     URL,
-    HEADER,
+    ACCESS,
+    ACCESS_END = ACCESS + WK_ACCESS_FLAG_COUNT - 1,
     TIMEOUT,
     JSON,
     HELP,
@@ -19,7 +20,7 @@ enum {
 static const wk_flag options[OPTION_COUNT] = {
     [URL] = {"url", WK_FLAG_TEXT, "HOST:PORT", "localhost:8000", .help = "The server's HTTP port.",
              .letter = 'u'},
-    [HEADER] = WK_HEADER_FLAG,
+    [ACCESS] = WK_ACCESS_FLAGS,
     [TIMEOUT] = WK_TIMEOUT_FLAG("10"),
     [JSON] = {"json", WK_FLAG_SWITCH, .help = "Print JSON in place of the table."},
     [HELP] = {"help", WK_FLAG_SWITCH, .help = "Print this.", .letter = 'h'},
@@ -35,7 +36,9 @@ static wk_error *fetch(wk_client *client, const char *path, const char *body, in
     wk_error *err = wk_client_fetch(client, path, body, status, &reply);
     *out = err ? NULL : json_loadb(wk_buf_str(&reply).ptr, reply.len, JSON_ALLOW_NUL, NULL);
     wk_buf_fini(&reply);
-    if (*status == 401 || *status == 403)
+    if (*status == 401)
+        err = wk_error_append(err, "; give a key with --api-key-file or WHELK_API_KEY");
+    else if (*status == 403 && !strstr(err->message, "API key"))
         err = wk_error_append(err, "; give the header that it asks for with -H NAME:VALUE");
     return *status ? wk_error_wrap(err, "%s", path) : err;
 }
@@ -115,7 +118,7 @@ static wk_error *run(const wk_command_line *line, wk_arena *arena, bool *is_read
                          line->words[line->word_count - 1]);
     wk_client_config config = {.url = line->word_count ? line->words[0] : line->values[URL].text,
                                .timeout_ns = (uint64_t)line->values[TIMEOUT].number * WK_SECOND};
-    WK_TRY(wk_remote_read_headers(line, HEADER, arena, &config));
+    WK_TRY(wk_remote_read_access(line, ACCESS, arena, &config));
 
     wk_remote remote = {0};
     json_t *status = NULL;

@@ -21,6 +21,7 @@ wk_error *wk_client_new(wk_loop *loop, const wk_client_config *config, wk_client
         .kind = client->dialect->channel,
         .url = config->url ? config->url : "localhost",
         .default_port = client->dialect->default_port,
+        .tls = config->tls,
         .headers = config->headers,
         .header_count = config->header_count,
         .timeout_ns = config->timeout_ns,

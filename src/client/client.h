@@ -23,14 +23,15 @@ typedef enum {
 typedef struct {
     wk_client_protocol protocol;
     const char *url; /* NULL for localhost. The port defaults to 8000, or 8001 for gRPC. */
+    wk_channel_tls tls;
     const wk_header *headers;
     size_t header_count;
     uint64_t timeout_ns;           /* for each request; 0 for never */
     uint32_t calls_per_connection; /* gRPC; 0 for as many as the server allows */
 } wk_client_config;
 
-/* Thread: not the loop's. Blocks until it is connected. Borrows loop and the headers until
- * wk_client_free returns. */
+/* Thread: not the loop's. Blocks until it is connected. Borrows loop, the headers and the text of
+ * tls until wk_client_free returns. */
 WK_NODISCARD wk_error *wk_client_new(wk_loop *loop, const wk_client_config *config,
                                      wk_client **out);
 

@@ -49,6 +49,13 @@ wk_error *wk_grpc_permit(const wk_grpc_call *rpc, wk_operation operation, const 
     return wk_operation_permit(frontend, operation, claim, NULL);
 }
 
+wk_error *wk_grpc_permit_head(wk_grpc_call *rpc, wk_operation operation)
+{
+    if (wk_grpc_frontend_of(rpc)->keys && wk_operation_is_open(operation))
+        rpc->max_message_size = WK_MIN(rpc->max_message_size, WK_OPEN_BODY_SIZE);
+    return wk_grpc_permit(rpc, operation, NULL);
+}
+
 void wk_http_deny(wk_exchange *exchange, wk_error *err)
 {
     wk_buf json = {0};

@@ -21,7 +21,10 @@ bool wk_http_changes_settings(const wk_exchange *exchange, wk_operation operatio
 WK_NODISCARD wk_error *wk_http_permit(const wk_frontend *frontend, wk_exchange *exchange,
                                       wk_operation operation, wk_str model);
 
-/* model is NULL until it is known. */
+/* The same for the head of a call. */
+WK_NODISCARD wk_error *wk_grpc_permit_head(wk_grpc_call *rpc, wk_operation operation);
+
+/* For a call that is open. model is NULL until it is known. */
 WK_NODISCARD wk_error *wk_grpc_permit(const wk_grpc_call *rpc, wk_operation operation,
                                       const wk_str *model);
 

@@ -96,9 +96,9 @@ wk_error *wk_grpc_check_secret(const wk_frontend *frontend, const wk_grpc_call *
     return restriction ? check_secret(rpc, restriction) : NULL;
 }
 
-static wk_error *admit(const wk_frontend *frontend, const wk_grpc_call *rpc, wk_operation operation)
+static wk_error *admit(const wk_frontend *frontend, wk_grpc_call *rpc, wk_operation operation)
 {
-    WK_TRY(wk_grpc_permit(rpc, operation, NULL));
+    WK_TRY(wk_grpc_permit_head(rpc, operation));
     WK_TRY(wk_grpc_check_secret(frontend, rpc, operation));
     return wk_operation_admit(frontend, operation);
 }

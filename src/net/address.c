@@ -2,6 +2,7 @@
 #include "net/address.h"
 
 #include "base/str.h"
+#include "net/unix_socket.h"
 
 #include <errno.h>
 #include <limits.h>
@@ -114,4 +115,14 @@ wk_error *wk_socket_listen(const wk_bound_socket *bound)
 {
     /* The system cuts the queue's length to its own maximum. */
     return listen(bound->fd, INT_MAX) == 0 ? NULL : listen_error(bound, errno);
+}
+
+void wk_socket_close(wk_bound_socket *bound)
+{
+    if (bound->fd < 0)
+        return;
+    if (bound->inode)
+        wk_unix_remove(bound);
+    close(bound->fd);
+    bound->fd = -1;
 }

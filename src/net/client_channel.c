@@ -5,7 +5,6 @@
 
 #include <ctype.h>
 #include <errno.h>
-#include <unistd.h>
 
 /* These would change how a request or its reply is framed. */
 static const char *const reserved_headers[] = {
@@ -43,10 +42,23 @@ bool wk_header_is_host(const wk_header *header)
     return wk_str_eq_nocase(header->name, WK_STR("host"));
 }
 
+static wk_error *prepare_tls(wk_channel *channel, const wk_channel_tls *tls)
+{
+    const wk_endpoint *endpoint = &channel->endpoint;
+    bool is_asked_for = tls->files.ca || tls->files.cert || tls->server_name;
+    if (is_asked_for && endpoint->has_scheme && !endpoint->is_secure)
+        return wk_errorf(WK_INVALID_ARG, "the URL asks for plain text, and an option for TLS; "
+                                         "write https:// or grpcs://");
+    return is_asked_for || endpoint->is_secure ? wk_tls_new(&tls->files, false, &channel->tls)
+                                               : NULL;
+}
+
 static wk_error *prepare(wk_channel *channel, const wk_channel_config *config)
 {
     WK_TRY(wk_endpoint_init(&channel->endpoint, config->url, config->default_port));
-    channel->host = wk_str_of(channel->endpoint.authority);
+    WK_TRY(prepare_tls(channel, &config->tls));
+    const wk_endpoint *endpoint = &channel->endpoint;
+    channel->host = wk_str_of(wk_endpoint_is_unix(endpoint) ? endpoint->host : endpoint->authority);
     for (size_t i = 0; i < config->header_count; i++) {
         WK_TRY(check_header(&config->headers[i]));
         if (wk_header_is_host(&config->headers[i]))
@@ -63,6 +75,7 @@ wk_error *wk_channel_new(wk_loop *loop, const wk_channel_config *config, wk_chan
         return wk_error_no_memory();
     wk_error *err = prepare(channel, config);
     if (err) {
+        wk_tls_free(channel->tls);
         free(channel);
         return err;
     }
@@ -106,19 +119,31 @@ void wk_channel_free(wk_channel *channel)
     }
     sem_destroy(&channel->closed);
     wk_endpoint_fini(&channel->endpoint);
+    wk_tls_free(channel->tls);
     free(channel);
+}
+
+static void note_broken(void *context, const char *reason)
+{
+    wk_line *line = context;
+    line->broken = wk_errorf(WK_UNAVAILABLE, "TLS with %s failed: %s",
+                             line->channel->endpoint.authority, reason);
 }
 
 wk_error *wk_line_open(wk_line *line, wk_channel *channel, const wk_conn_events *events)
 {
     int fd;
     WK_TRY(wk_endpoint_dial(&channel->endpoint, &fd));
-    wk_error *err = wk_conn_new(channel->loop, fd, &(wk_conn_config){0}, &line->conn);
-    if (err) {
-        close(fd);
-        return err;
-    }
+    const char *server_name = channel->config.tls.server_name;
+    wk_tls_use use = {.tls = channel->tls,
+                      .is_http2 = channel->config.kind == &wk_grpc_channel,
+                      .server_name = server_name ? server_name : channel->endpoint.host};
+    wk_conn_config config = {.handshake_timeout_ns = WK_CONNECT_TIMEOUT_S * WK_SECOND,
+                             .failed = note_broken,
+                             .context = line};
+    WK_TRY(wk_tls_conn_new(channel->loop, fd, use, config, &line->conn));
     line->channel = channel;
+    line->broken = NULL;
     wk_list_prepend(&channel->lines, &line->link);
     wk_conn_start(line->conn, events, line);
     return NULL;
@@ -126,6 +151,7 @@ wk_error *wk_line_open(wk_line *line, wk_channel *channel, const wk_conn_events 
 
 void wk_line_closed(wk_line *line)
 {
+    wk_error_free(line->broken);
     wk_list_remove(&line->link);
     check_closed(line->channel);
 }
@@ -134,6 +160,8 @@ wk_error *wk_line_lost(const wk_line *line)
 {
     if (line->channel->closing)
         return cancelled();
+    if (line->broken)
+        return wk_error_copy(line->broken);
     return wk_errorf(WK_UNAVAILABLE, "the connection to %s ended before the reply did",
                      line->channel->endpoint.authority);
 }

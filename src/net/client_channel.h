@@ -8,6 +8,7 @@
 #include "base/buf.h"
 #include "base/list.h"
 #include "net/http1.h"
+#include "net/tls.h"
 
 #define WK_CHANNEL_MAX_HEAD_SIZE ((size_t)64 << 10)
 #define WK_CHANNEL_MAX_REPLY_SIZE ((size_t)INT32_MAX)
@@ -18,10 +19,17 @@ typedef struct wk_channel_kind wk_channel_kind;
 extern const wk_channel_kind wk_http1_channel;
 extern const wk_channel_kind wk_grpc_channel;
 
+/* Any of these asks for TLS, as the URL's scheme can. Each may be NULL. */
+typedef struct {
+    wk_tls_files files;
+    const char *server_name; /* what the certificate must be for, in place of the URL's host */
+} wk_channel_tls;
+
 typedef struct {
     const wk_channel_kind *kind;
     const char *url; /* see wk_endpoint_init */
     uint16_t default_port;
+    wk_channel_tls tls;
     const wk_header *headers; /* for every request; "Host" replaces the URL's */
     size_t header_count;
     uint64_t timeout_ns;           /* from sending a request to the end of its reply; 0 for never */
@@ -56,8 +64,8 @@ typedef struct wk_transfer {
     wk_timer timer;
 } wk_transfer;
 
-/* Thread: not the loop's. Blocks until the server has accepted a connection. Borrows loop and the
- * headers until wk_channel_free returns. */
+/* Thread: not the loop's. Blocks until the server has accepted a connection. Borrows loop, the
+ * headers and the text of tls until wk_channel_free returns. */
 WK_NODISCARD wk_error *wk_channel_new(wk_loop *loop, const wk_channel_config *config,
                                       wk_channel **out);
 

@@ -1,6 +1,8 @@
 /* client_endpoint.c: reads a server's URL and connects to it. */
 #include "net/client_endpoint.h"
 
+#include "net/unix_socket.h"
+
 #include <errno.h>
 #include <netdb.h>
 #include <netinet/tcp.h>
@@ -51,18 +53,39 @@ static bool read_url(wk_endpoint *endpoint, const char *url)
     return true;
 }
 
+static wk_error *read_scheme(wk_endpoint *endpoint, wk_str scheme)
+{
+    endpoint->has_scheme = true;
+    endpoint->is_secure =
+        wk_str_eq_nocase(scheme, WK_STR("https")) || wk_str_eq_nocase(scheme, WK_STR("grpcs"));
+    if (endpoint->is_secure || wk_str_eq_nocase(scheme, WK_STR("http")) ||
+        wk_str_eq_nocase(scheme, WK_STR("grpc")))
+        return NULL;
+    return wk_errorf(
+        WK_UNSUPPORTED,
+        "cannot use a '%.*s://' URL; the schemes are http, https, grpc, grpcs and unix",
+        WK_STR_ARG(scheme));
+}
+
+static wk_error *read_path(wk_endpoint *endpoint, const char *path)
+{
+    struct sockaddr_un address;
+    WK_TRY(wk_unix_address(path, &address));
+    memcpy(&endpoint->address, &address, sizeof address);
+    endpoint->address_size = sizeof address;
+    (void)snprintf(endpoint->host, sizeof endpoint->host, "localhost");
+    (void)snprintf(endpoint->authority, sizeof endpoint->authority, "unix:%s", address.sun_path);
+    return NULL;
+}
+
 wk_error *wk_endpoint_init(wk_endpoint *endpoint, const char *url, uint16_t default_port)
 {
     *endpoint = (wk_endpoint){.port = default_port, .first_fd = -1};
+    if (wk_unix_path(url))
+        return read_path(endpoint, wk_unix_path(url));
     const char *scheme_end = strstr(url, "://");
-    if (scheme_end) {
-        wk_str scheme = {url, (size_t)(scheme_end - url)};
-        if (!wk_str_eq_nocase(scheme, WK_STR("http")) && !wk_str_eq_nocase(scheme, WK_STR("grpc")))
-            return wk_errorf(WK_UNSUPPORTED,
-                             "the client speaks plain HTTP and gRPC, without TLS, and cannot use "
-                             "a '%.*s://' URL",
-                             WK_STR_ARG(scheme));
-    }
+    if (scheme_end)
+        WK_TRY(read_scheme(endpoint, (wk_str){url, (size_t)(scheme_end - url)}));
     if (!read_url(endpoint, scheme_end ? scheme_end + 3 : url))
         return wk_errorf(WK_INVALID_ARG, "expected a URL such as localhost:%u, got '%s'",
                          (unsigned)default_port, url);
@@ -109,7 +132,9 @@ static wk_error *connect_error(const wk_endpoint *endpoint, int reason)
 {
     char text[128];
     const char *advice = "";
-    if (reason == ECONNREFUSED)
+    if (wk_endpoint_is_unix(endpoint) && (reason == ECONNREFUSED || reason == ENOENT))
+        advice = "; is the server running, and on that socket?";
+    else if (reason == ECONNREFUSED)
         advice = "; is the server running, and on that port?";
     else if (reason == EMFILE)
         advice = "; each connection takes a file descriptor, so raise the limit with ulimit -n";
@@ -119,6 +144,8 @@ static wk_error *connect_error(const wk_endpoint *endpoint, int reason)
 
 wk_error *wk_endpoint_find(wk_endpoint *endpoint)
 {
+    if (wk_endpoint_is_unix(endpoint))
+        return wk_endpoint_dial(endpoint, &endpoint->first_fd);
     char port[8];
     (void)snprintf(port, sizeof port, "%u", (unsigned)endpoint->port);
     struct addrinfo hints = {.ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV};
@@ -148,8 +175,9 @@ wk_error *wk_endpoint_find(wk_endpoint *endpoint)
 
 wk_error *wk_endpoint_dial(wk_endpoint *endpoint, int *fd)
 {
-    *fd = endpoint->first_fd >= 0 ? endpoint->first_fd : start_connecting(endpoint);
+    int dialled = endpoint->first_fd >= 0 ? endpoint->first_fd : start_connecting(endpoint);
     endpoint->first_fd = -1;
+    *fd = dialled;
     return *fd < 0 ? connect_error(endpoint, errno) : NULL;
 }
 

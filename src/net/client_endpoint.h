@@ -13,14 +13,22 @@ typedef struct {
     char authority[272]; /* HOST:PORT, for headers and messages */
     char prefix[256];    /* empty, or a path such as "/triton" */
     uint16_t port;
+    bool has_scheme; /* one that says whether to use TLS */
+    bool is_secure;
     struct sockaddr_storage address; /* the one that answered */
     socklen_t address_size;
     int first_fd; /* the connection that found it, until wk_endpoint_dial takes it; else -1 */
 } wk_endpoint;
 
-/* Reads [http://|grpc://]HOST[:PORT][/PREFIX]. An IPv6 address is in brackets. */
+/* Reads [SCHEME://]HOST[:PORT][/PREFIX] or unix:PATH. The schemes are http and grpc, and with TLS
+ * https and grpcs. An IPv6 address is in brackets. A Unix socket's host is localhost. */
 WK_NODISCARD wk_error *wk_endpoint_init(wk_endpoint *endpoint, const char *url,
                                         uint16_t default_port);
+
+static inline bool wk_endpoint_is_unix(const wk_endpoint *endpoint)
+{
+    return endpoint->address.ss_family == AF_UNIX;
+}
 
 /* Blocks: resolves the host and tries its addresses in turn, each for WK_CONNECT_TIMEOUT_S. */
 WK_NODISCARD wk_error *wk_endpoint_find(wk_endpoint *endpoint);

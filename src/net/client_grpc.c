@@ -199,12 +199,13 @@ static wk_error *why_closed(const h2_line *h2)
 {
     if (h2->failure)
         return wk_error_copy(h2->failure);
-    if (h2->greeted || h2->line.channel->closing)
+    if (h2->greeted || h2->line.channel->closing || h2->line.broken)
         return wk_line_lost(&h2->line);
     return wk_errorf(WK_UNAVAILABLE,
                      "%s does not answer in gRPC; if that is the server's HTTP port, use its gRPC "
-                     "port (8001 by default), or choose HTTP",
-                     h2->line.channel->endpoint.authority);
+                     "port (8001 by default), or choose HTTP%s",
+                     h2->line.channel->endpoint.authority,
+                     h2->line.channel->tls ? "" : "; if the port has TLS, write grpcs://");
 }
 
 static void on_closed(void *owner)
@@ -299,7 +300,7 @@ static int32_t submit(h2_line *h2, wk_str path, h2_stream *stream)
     const wk_channel *channel = h2->line.channel;
     const nghttp2_nv fixed[] = {
         field(WK_STR(":method"), WK_STR("POST")),
-        field(WK_STR(":scheme"), WK_STR("http")),
+        field(WK_STR(":scheme"), channel->tls ? WK_STR("https") : WK_STR("http")),
         field(WK_STR(":path"), path),
         field(WK_STR(":authority"), channel->host),
         field(WK_STR("content-type"), WK_STR("application/grpc")),

@@ -58,7 +58,7 @@ static void on_readable(void *owner)
 
 static wk_error *why_closed(const wk_line *line)
 {
-    if (line->channel->heard_http1 || line->channel->closing)
+    if (line->channel->heard_http1 || line->channel->closing || line->broken)
         return wk_line_lost(line);
     return wk_errorf(WK_UNAVAILABLE,
                      "%s does not answer in HTTP; if that is the server's gRPC port, use its HTTP "

@@ -11,6 +11,7 @@ struct wk_channel {
     wk_channel_config config; /* but for url */
     wk_loop *loop;
     wk_endpoint endpoint;
+    wk_tls *tls;      /* NULL for plain text */
     wk_str host;      /* for the header of that name */
     wk_list lines;    /* of wk_line, in the protocol's order */
     bool heard_http1; /* the server has been seen to speak it */
@@ -24,6 +25,7 @@ typedef struct {
     wk_list link;
     wk_channel *channel;
     wk_conn *conn;
+    wk_error *broken; /* by its TLS */
 } wk_line;
 
 struct wk_channel_kind {

@@ -1,5 +1,6 @@
 /* conn.c: see conn.h. Calls only record what is wanted. Everything that reaches the protocol, apart
- * from `readable`, happens in flush, at the end of the turn, or in on_closed. */
+ * from `readable` for what the poller sees, happens in flush, at the end of the turn, or in
+ * on_closed. The protocol knows of no handshake: until that is done, its output just waits. */
 #include "net/conn.h"
 
 #include "base/clock.h"
@@ -51,7 +52,11 @@ struct wk_conn {
     bool peer_sending; /* it probably will, though we are closing */
     int watched;
 
-    wk_timer timer;     /* for the write timeout, and then for lingering */
+    wk_handshake handshake;
+    bool handshake_is_overdue;
+    unsigned needs; /* the transport's */
+
+    wk_timer timer;     /* for the handshake, the write timeout, and then lingering */
     int unacknowledged; /* when the write timeout started */
     uint64_t linger_end_ns;
     uv_poll_t poll;
@@ -70,7 +75,11 @@ static void schedule(wk_conn *conn)
 static void update_watch(wk_conn *conn)
 {
     int wanted = conn->blocked ? UV_WRITABLE : 0;
-    if (!conn->peer_done)
+    if (conn->handshake != WK_HANDSHAKE_DONE)
+        wanted = conn->handshake == WK_HANDSHAKE_WRITES ? UV_WRITABLE : UV_READABLE;
+    else if (conn->needs & WK_READ_NEEDS_ROOM)
+        wanted = UV_WRITABLE;
+    else if (!conn->peer_done)
         wanted |= conn->paused && conn->state == OPEN ? UV_DISCONNECT : UV_READABLE;
     if (wanted == conn->watched || conn->state >= ABORTED)
         return;
@@ -84,6 +93,67 @@ static int socket_queue(const wk_conn *conn, unsigned long which)
 {
     int bytes = 0;
     return ioctl(conn->fd, which, &bytes) == 0 ? bytes : 0;
+}
+
+static void start_timeout(wk_conn *conn, uint64_t timeout_ns)
+{
+    if (timeout_ns)
+        wk_timer_start(conn->loop, &conn->timer,
+                       wk_time_after(wk_loop_now_ns(conn->loop), 1, timeout_ns));
+}
+
+static void start_write_timeout(wk_conn *conn)
+{
+    if (conn->config.write_timeout_ns)
+        conn->unacknowledged = socket_queue(conn, SIOCOUTQ);
+    start_timeout(conn, conn->config.write_timeout_ns);
+}
+
+/* ---- A transport with a session ---- */
+
+static bool has_held_input(const wk_conn *conn)
+{
+    return conn->needs == WK_HOLDS_INPUT && conn->state == OPEN && !conn->paused;
+}
+
+static void note_needs(wk_conn *conn)
+{
+    conn->needs = conn->config.transport->needs(conn->config.transport_state);
+    if (conn->needs & WK_READ_NEEDS_ROOM && !conn->blocked) {
+        conn->blocked = true;
+        start_write_timeout(conn);
+    }
+    if (conn->needs)
+        schedule(conn);
+}
+
+/* After a failure the connection lingers, so that the peer gets to read the alert. */
+static void shake(wk_conn *conn)
+{
+    conn->handshake = conn->config.transport->shake(conn->config.transport_state);
+    if (conn->handshake == WK_HANDSHAKE_FAILED) {
+        wk_outbox_drop(&conn->outbox, conn->outbox.size);
+        conn->handshake = WK_HANDSHAKE_DONE;
+        wk_conn_linger(conn);
+    }
+    if (conn->handshake == WK_HANDSHAKE_DONE) {
+        wk_timer_stop(conn->loop, &conn->timer);
+        note_needs(conn);
+        schedule(conn);
+    }
+    update_watch(conn);
+}
+
+static void report_failure(const wk_conn *conn)
+{
+    const wk_conn_config *config = &conn->config;
+    if (!config->failed || !config->transport->failure)
+        return;
+    const char *reason = conn->handshake_is_overdue
+                             ? "the handshake did not finish in time"
+                             : config->transport->failure(config->transport_state);
+    if (reason)
+        config->failed(config->context, reason);
 }
 
 /* ---- Reading ---- */
@@ -109,11 +179,14 @@ static size_t receive(wk_conn *conn, void *buffer, size_t size)
 {
     ssize_t count =
         conn->config.transport->read(conn->config.transport_state, conn->fd, buffer, size);
+    int failure = count < 0 ? errno : 0;
+    if (conn->config.transport->needs)
+        note_needs(conn);
     if (count > 0)
         return (size_t)count;
     if (count == 0)
         on_peer_done(conn);
-    else if (errno != EAGAIN && errno != EINTR)
+    else if (failure != EAGAIN && failure != EINTR)
         wk_conn_abort(conn);
     return 0;
 }
@@ -128,6 +201,8 @@ void wk_conn_pause(wk_conn *conn, bool paused)
     if (conn->paused == paused)
         return;
     conn->paused = paused;
+    if (has_held_input(conn))
+        schedule(conn);
     update_watch(conn);
 }
 
@@ -155,7 +230,14 @@ static void on_poll(uv_poll_t *poll, int status, int events)
         wk_conn_abort(conn);
     if (conn->state >= ABORTED)
         return;
+    if (conn->handshake != WK_HANDSHAKE_DONE) {
+        shake(conn);
+        return;
+    }
     if (events & UV_WRITABLE) {
+        if (conn->needs & WK_READ_NEEDS_ROOM)
+            wk_timer_stop(conn->loop, &conn->timer);
+        conn->needs &= WK_HOLDS_INPUT;
         conn->blocked = false;
         schedule(conn);
     }
@@ -216,18 +298,9 @@ static void pass_marks(wk_conn *conn, uint64_t position)
     }
 }
 
-static void start_write_timeout(wk_conn *conn)
-{
-    if (!conn->config.write_timeout_ns)
-        return;
-    conn->unacknowledged = socket_queue(conn, SIOCOUTQ);
-    wk_timer_start(conn->loop, &conn->timer,
-                   wk_time_after(wk_loop_now_ns(conn->loop), 1, conn->config.write_timeout_ns));
-}
-
 static void write_out(wk_conn *conn)
 {
-    while (conn->outbox.size && !conn->blocked) {
+    while (conn->outbox.size && !conn->blocked && conn->handshake == WK_HANDSHAKE_DONE) {
         struct iovec pieces[PIECES_PER_WRITE];
         size_t offered;
         size_t count = wk_outbox_peek(&conn->outbox, pieces, PIECES_PER_WRITE, &offered);
@@ -254,7 +327,7 @@ void wk_conn_close(wk_conn *conn)
 {
     if (conn->state != OPEN)
         return;
-    conn->state = FINISHING;
+    conn->state = conn->handshake == WK_HANDSHAKE_DONE ? FINISHING : ABORTED;
     schedule(conn);
 }
 
@@ -274,12 +347,17 @@ void wk_conn_abort(wk_conn *conn)
 
 static void finish(wk_conn *conn)
 {
-    if (conn->peer_done ||
-        !(conn->peer_sending || socket_queue(conn, SIOCINQ) || socket_queue(conn, SIOCOUTQ))) {
+    const wk_transport *transport = conn->config.transport;
+    bool lingers = !conn->peer_done && (conn->peer_sending || socket_queue(conn, SIOCINQ) ||
+                                        socket_queue(conn, SIOCOUTQ));
+    if (lingers || transport->shake) /* a session has a last word to say */
+        transport->finish(conn->config.transport_state, conn->fd);
+    if (!lingers) {
         wk_conn_abort(conn);
         return;
     }
-    conn->config.transport->finish(conn->config.transport_state, conn->fd);
+    conn->needs = 0;
+    conn->blocked = false;
     conn->state = LINGERING;
     conn->linger_end_ns = wk_loop_now_ns(conn->loop) + LONGEST_LINGER_NS;
     linger_on(conn);
@@ -289,7 +367,10 @@ static void on_timer(wk_timer *timer)
 {
     wk_conn *conn = WK_CONTAINER_OF(timer, wk_conn, timer);
     int unacknowledged = socket_queue(conn, SIOCOUTQ);
-    if (conn->state == LINGERING) {
+    if (conn->handshake != WK_HANDSHAKE_DONE) {
+        conn->handshake_is_overdue = true;
+        wk_conn_abort(conn);
+    } else if (conn->state == LINGERING) {
         if (unacknowledged && wk_loop_now_ns(conn->loop) < conn->linger_end_ns)
             linger_on(conn);
         else
@@ -305,6 +386,7 @@ static void on_closed(uv_handle_t *handle)
 {
     wk_conn *conn = WK_CONTAINER_OF(handle, wk_conn, poll);
     wk_loop_enter(conn->loop);
+    report_failure(conn);
     conn->config.transport->close(conn->config.transport_state, conn->fd);
     wk_outbox_drop(&conn->outbox, conn->outbox.size);
     pass_marks(conn, UINT64_MAX);
@@ -326,13 +408,15 @@ static void flush(wk_task *task)
         return;
     }
 
-    /* flush_due is still set, so what `fill` writes schedules no second flush. */
+    /* flush_due is still set, so what these two events write schedules no second flush. */
+    if (has_held_input(conn))
+        conn->events->readable(conn->owner);
     bool fills = conn->wants_fill && conn->state == OPEN && conn->events->fill;
     conn->wants_fill = false;
     if (fills)
         conn->events->fill(conn->owner);
     conn->flush_due = false;
-    if (conn->wants_fill || conn->state == ABORTED)
+    if (conn->wants_fill || conn->state == ABORTED || has_held_input(conn))
         schedule(conn);
     if (conn->state == ABORTED)
         return;
@@ -374,6 +458,10 @@ void wk_conn_start(wk_conn *conn, const wk_conn_events *events, void *owner)
 {
     conn->events = events;
     conn->owner = owner;
+    if (conn->config.transport->shake) {
+        conn->handshake = WK_HANDSHAKE_WRITES; /* which a socket allows once it is connected */
+        start_timeout(conn, conn->config.handshake_timeout_ns);
+    }
     update_watch(conn);
 }
 

@@ -33,7 +33,13 @@ typedef struct {
     const wk_transport *transport; /* NULL for plain */
     void *transport_state;
     uint64_t write_timeout_ns; /* abort if the peer takes no output for this long; 0 for never */
-    wk_task *freed;            /* optional; runs once the connection is gone, after `closed` */
+    uint64_t handshake_timeout_ns; /* 0 for never */
+
+    /* Optional. Runs just before `closed`, if the transport broke or its handshake took too long.
+     */
+    void (*failed)(void *context, const char *reason);
+    void *context;
+    wk_task *freed; /* optional; runs once the connection is gone, after `closed` */
 } wk_conn_config;
 
 /* Takes fd, a connected non-blocking socket, on success. Servers get theirs from a listener. */
@@ -45,8 +51,9 @@ void wk_conn_start(wk_conn *conn, const wk_conn_events *events, void *owner);
 
 wk_loop *wk_conn_loop(const wk_conn *conn);
 
-/* One system call. Returns how many bytes came: 0 if there are none now, or if the peer has gone,
- * and then `closed` follows. A count below size means that another read would find nothing. */
+/* In plain text, one system call. Returns how many bytes came: 0 if there are none now, or if the
+ * peer has gone, and then `closed` follows. A count below size means that another read would find
+ * nothing. */
 size_t wk_conn_read(wk_conn *conn, void *buffer, size_t size);
 
 /* Stops or resumes `readable`. A change costs a system call, so pause only under pressure. */

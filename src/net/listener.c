@@ -1,21 +1,25 @@
 /* listener.c: see listener.h. The first loop accepts, and gives each connection to the loop that
- * has the fewest. The kernel's own spreading, by a hash, is too uneven for a few busy clients. */
+ * has the fewest of this port, and of those to the one with the fewest in all. The kernel's own
+ * spreading, by a hash, is too uneven for a few busy clients. */
 #include "net/listener.h"
 
 #include "base/clock.h"
 #include "base/list.h"
 #include "base/thread.h"
-#include "net/address.h"
 #include "net/loop_io.h"
+#include "net/tls.h"
+#include "net/unix_socket.h"
 
 #include <errno.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 #define ACCEPTS_PER_TURN 64
 #define RETRY_NS (100 * WK_MS)
 #define WARNING_INTERVAL_NS (60 * WK_SECOND)
+#define TLS_WARNING_INTERVAL_NS (10 * WK_SECOND)
 
 /* One loop's share. */
 typedef struct {
@@ -51,10 +55,11 @@ struct wk_listener {
 
     pthread_mutex_t lock;
     pthread_cond_t changed;
-    bool polling;      /* lock: the handle is open */
-    bool full;         /* lock: the next member to leave posts resume */
-    unsigned count;    /* lock */
-    unsigned draining; /* lock */
+    bool polling;                 /* lock: the handle is open */
+    bool full;                    /* lock: the next member to leave posts resume */
+    unsigned count;               /* lock */
+    unsigned draining;            /* lock */
+    uint64_t next_tls_warning_ns; /* lock */
 };
 
 /* ---- Members: on their own loop ---- */
@@ -68,6 +73,7 @@ static void leave(wk_task *task)
     wk_list_remove(&self->link);
     free(self);
 
+    atomic_fetch_sub_explicit(wk_loop_connections(home->loop), 1, memory_order_relaxed);
     pthread_mutex_lock(&listener->lock);
     home->count--;
     listener->count--;
@@ -80,17 +86,38 @@ static void leave(wk_task *task)
     pthread_mutex_unlock(&listener->lock);
 }
 
+static void warn_of_tls(void *context, const char *reason)
+{
+    wk_listener *listener = context;
+    uint64_t now_ns = wk_now_ns();
+    pthread_mutex_lock(&listener->lock);
+    bool is_due = now_ns >= listener->next_tls_warning_ns;
+    if (is_due)
+        listener->next_tls_warning_ns = now_ns + TLS_WARNING_INTERVAL_NS;
+    pthread_mutex_unlock(&listener->lock);
+    if (!is_due || !listener->config.warn)
+        return;
+    char message[512];
+    snprintf(message, sizeof message, "TLS failed on a connection to %s: %s", listener->socket.name,
+             reason);
+    listener->config.warn(message);
+}
+
 static void adopt(wk_task *task)
 {
     member *self = WK_CONTAINER_OF(task, member, task);
-    const wk_listener *listener = self->home->listener;
+    wk_listener *listener = self->home->listener;
     wk_list_append(&self->home->members, &self->link);
     task->run = leave;
-    wk_conn_config config = {.write_timeout_ns = listener->config.write_timeout_ns, .freed = task};
-    wk_error *err = wk_conn_new(self->home->loop, self->fd, &config, &self->conn);
+    wk_conn_config config = {.write_timeout_ns = listener->config.write_timeout_ns,
+                             .handshake_timeout_ns = listener->config.handshake_timeout_ns,
+                             .failed = warn_of_tls,
+                             .context = listener,
+                             .freed = task};
+    wk_tls_use use = {.tls = listener->config.tls, .is_http2 = listener->config.is_http2};
+    wk_error *err = wk_tls_conn_new(self->home->loop, self->fd, use, config, &self->conn);
     if (err) {
         wk_error_free(err);
-        close(self->fd);
         leave(task);
         return;
     }
@@ -178,15 +205,24 @@ static void on_resume(wk_task *task)
     accept_again(WK_CONTAINER_OF(task, wk_listener, resume));
 }
 
+static bool is_emptier(const shard *a, const shard *b)
+{
+    if (a->count != b->count)
+        return a->count < b->count;
+    return atomic_load_explicit(wk_loop_connections(a->loop), memory_order_relaxed) <
+           atomic_load_explicit(wk_loop_connections(b->loop), memory_order_relaxed);
+}
+
 /* Counts the member in, and returns whether there is room for another. */
 static bool place(wk_listener *listener, member *self)
 {
     pthread_mutex_lock(&listener->lock);
     self->home = listener->shards;
     for (unsigned i = 1; i < listener->shard_count; i++)
-        if (listener->shards[i].count < self->home->count)
+        if (is_emptier(&listener->shards[i], self->home))
             self->home = &listener->shards[i];
     self->home->count++;
+    atomic_fetch_add_explicit(wk_loop_connections(self->home->loop), 1, memory_order_relaxed);
     bool full = ++listener->count == listener->config.max_connections;
     listener->full = full;
     pthread_mutex_unlock(&listener->lock);
@@ -267,8 +303,7 @@ static void close_port(void *argument)
     pthread_mutex_unlock(&listener->lock);
     if (!listener->poll_failure)
         uv_close((uv_handle_t *)&listener->poll, on_port_closed);
-    close(listener->socket.fd);
-    listener->socket.fd = -1;
+    wk_socket_close(&listener->socket);
 }
 
 /* ---- Control ---- */
@@ -280,8 +315,10 @@ wk_error *wk_listener_new(const wk_listener_config *config, wk_listener **out)
     if (!listener)
         return wk_error_no_memory();
     *listener = (wk_listener){.config = *config, .retry.fire = on_retry, .resume.run = on_resume};
+    const char *path = wk_unix_path(config->address);
     wk_error *err =
-        wk_socket_bind(config->address, config->port, config->reuse_port, &listener->socket);
+        path ? wk_unix_bind(path, config->socket_mode, &listener->socket)
+             : wk_socket_bind(config->address, config->port, config->reuse_port, &listener->socket);
     if (err) {
         free(listener);
         return err;
@@ -361,7 +398,7 @@ void wk_listener_free(wk_listener *listener)
         wk_loop_call(listener->shards[0].loop, close_port, listener);
         visit_members(listener, abort_member);
     } else {
-        close(listener->socket.fd);
+        wk_socket_close(&listener->socket);
     }
     pthread_mutex_lock(&listener->lock);
     while (listener->count || listener->polling)

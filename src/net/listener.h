@@ -1,5 +1,5 @@
-/* listener.h: a TCP port whose connections are spread over a group of loops and handed to a
- * protocol. Thread: one that is not a loop's, for every function here. */
+/* listener.h: a TCP port or Unix socket whose connections are spread over a group of loops and
+ * handed to a protocol. Thread: one that is not a loop's, for every function here. */
 #pragma once
 
 #include "net/conn.h"
@@ -26,13 +26,19 @@ typedef struct {
 } wk_service;
 
 typedef struct {
-    const char *address; /* IPv4, IPv6 with or without brackets, or a host name */
+    const char *address; /* IPv4, IPv6 with or without brackets, a host name, or unix:PATH */
     uint16_t port;       /* 0 lets the system choose */
     bool reuse_port;
+    unsigned socket_mode;      /* of a Unix socket's file */
     unsigned max_connections;  /* further ones wait in the system's queue; 0 for no limit */
     uint64_t write_timeout_ns; /* see wk_conn_config */
 
-    /* Optional. Runs on a loop when connections start to wait for want of room or descriptors. */
+    const struct wk_tls *tls; /* NULL for plain text; borrowed until wk_listener_free returns */
+    bool is_http2;            /* see wk_tls_use */
+    uint64_t handshake_timeout_ns;
+
+    /* Optional. Runs on a loop when connections start to wait for want of room or descriptors, and
+     * when TLS fails. It does not run often. */
     void (*warn)(const char *message);
 } wk_listener_config;
 
@@ -42,7 +48,8 @@ typedef struct wk_listener wk_listener;
  * the address and the port. */
 WK_NODISCARD wk_error *wk_listener_new(const wk_listener_config *config, wk_listener **out);
 
-/* The port that was bound, and the same as "127.0.0.1:8000" or "[::1]:8000". */
+/* The port that was bound, and the same as "127.0.0.1:8000" or "[::1]:8000". A Unix socket has the
+ * port 0, and the name "unix:PATH". */
 uint16_t wk_listener_port(const wk_listener *listener);
 const char *wk_listener_name(const wk_listener *listener);
 

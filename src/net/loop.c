@@ -30,6 +30,7 @@ struct wk_loop {
     _Alignas(CACHE_LINE) _Atomic(wk_task *) mailbox;
     int wake_fd;
     unsigned index;
+    atomic_uint connections; /* relaxed: it is only a hint */
 
     _Alignas(CACHE_LINE) task_queue posted;
     task_queue deferred;
@@ -90,6 +91,11 @@ uv_loop_t *wk_loop_uv(wk_loop *loop)
 {
     assert(loop == current);
     return &loop->uv;
+}
+
+atomic_uint *wk_loop_connections(wk_loop *loop)
+{
+    return &loop->connections;
 }
 
 /* ---- Tasks ---- */

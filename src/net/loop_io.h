@@ -3,9 +3,13 @@
 
 #include "net/loop.h"
 
+#include <stdatomic.h>
 #include <uv.h>
 
 uv_loop_t *wk_loop_uv(wk_loop *loop);
+
+/* Thread: any. How many connections all listeners together have given the loop. */
+atomic_uint *wk_loop_connections(wk_loop *loop);
 
 /* Opens the turn if it is not open yet. Every libuv callback calls this first. */
 void wk_loop_enter(wk_loop *loop);

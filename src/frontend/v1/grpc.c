@@ -263,7 +263,7 @@ bool wk_v1_grpc_open(wk_grpc_call *rpc)
         return false;
     const wk_grpc_frontend *grpc = rpc->context;
     wk_operation operation = wk_v1_operation(called->action);
-    wk_error *err = wk_grpc_permit(rpc, operation, NULL);
+    wk_error *err = wk_grpc_permit_head(rpc, operation);
     if (!err)
         err = wk_grpc_check_secret(grpc->frontend, rpc, operation);
     if (!err && called->open)

@@ -24,7 +24,12 @@ static void urls(void **state)
     for (size_t i = 0; i < WK_COUNT_OF(bad); i++)
         assert_error(wk_endpoint_init(&endpoint, bad[i], 8001), WK_INVALID_ARG, "expected a URL");
     assert_error(wk_endpoint_init(&endpoint, "9000", 8001), WK_INVALID_ARG, "localhost:9000?");
-    assert_error(wk_endpoint_init(&endpoint, "https://box", 8001), WK_UNSUPPORTED, "without TLS");
+    assert_error(wk_endpoint_init(&endpoint, "ftp://box", 8001), WK_UNSUPPORTED, "the schemes are");
+    assert_ok(wk_endpoint_init(&endpoint, "grpcs://box", 8001));
+    assert_true(endpoint.is_secure);
+    assert_ok(wk_endpoint_init(&endpoint, "unix:///run/a.sock", 8001));
+    assert_string_equal(endpoint.authority, "unix:/run/a.sock");
+    assert_error(wk_endpoint_init(&endpoint, "unix:", 8001), WK_INVALID_ARG, "1 to 107 bytes");
 }
 
 static void replies_split_anywhere(void **state)
