@@ -3,6 +3,7 @@
 #include "cli/perf_flags.h"
 #include "cli/remote.h"
 #include "perf/schedule.h"
+#include "perf/shape.h"
 
 #include <math.h>
 
@@ -79,22 +80,6 @@ static wk_error *read_load(const wk_command_line *line, wk_arena *arena, wk_perf
     return NULL;
 }
 
-static wk_error *read_shape(const char *text, wk_arena *arena, wk_perf_shape *out)
-{
-    const char *colon = strrchr(text, ':');
-    int64_t *dims = wk_arena_array(arena, strlen(text), sizeof *dims);
-    *out = (wk_perf_shape){wk_arena_text(arena, (wk_str){text, colon ? (size_t)(colon - text) : 0}),
-                           dims, 0};
-    if (!dims || !out->name)
-        return wk_error_no_memory();
-    bool valid = colon && colon > text && colon[1];
-    for (wk_str rest = wk_str_of(valid ? colon + 1 : ""); valid && rest.len; out->rank++)
-        valid = wk_str_to_i64(wk_str_trim(wk_str_cut(&rest, ',')), &dims[out->rank]) &&
-                dims[out->rank] >= 0;
-    return valid ? NULL
-                 : wk_errorf(WK_INVALID_ARG, "--shape: expected NAME:SIZE,SIZE..., got '%s'", text);
-}
-
 static wk_error *read_data(const wk_command_line *line, wk_arena *arena, wk_perf_settings *out)
 {
     wk_perf_shape *shapes = wk_arena_array(arena, line->use_count, sizeof *shapes);
@@ -108,7 +93,7 @@ static wk_error *read_data(const wk_command_line *line, wk_arena *arena, wk_perf
     for (const wk_flag_use *use = line->uses; use < line->uses + line->use_count; use++) {
         const char *text = use->value.text;
         if (use->row == SHAPE)
-            WK_TRY(read_shape(text, arena, &shapes[out->shape_count++]));
+            WK_TRY(wk_perf_shape_parse(text, arena, &shapes[out->shape_count++]));
         else if (use->row == INPUT_DATA && strcmp(text, "zero") == 0)
             out->zero_data = true;
         else if (use->row == INPUT_DATA && strcmp(text, "random") == 0)

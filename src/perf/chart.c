@@ -1,6 +1,8 @@
 /* chart.c: see chart.h. */
 #include "perf/chart.h"
 
+#include "perf/plot.h"
+
 #include <math.h>
 #include <stdio.h>
 
@@ -9,10 +11,6 @@
 #define RIGHT (WIDTH - 84)
 #define CURVE_TOP 30.0
 #define CURVE_BOTTOM 360.0
-#define TICKS 6 /* at most, apart from 0 */
-
-/* Latencies that differ by more than this factor would flatten a plain scale. */
-#define WIDE_RANGE 25
 
 wk_perf_number wk_chart_duration(double ns)
 {
@@ -48,65 +46,15 @@ wk_perf_number wk_chart_amount(double value)
 
 /* ---- Axes ---- */
 
-/* Ticks are `step` apart: in values, or on a logarithmic axis in powers of ten. */
-typedef struct {
-    bool logarithmic;
-    double first;
-    double step;
-    int steps;
-    double from; /* on the page */
-    double to;
-} axis;
-
-static axis plain_axis(double most, double from, double to)
-{
-    static const double factors[] = {1, 2, 2.5, 5, 10};
-    most = fmax(most, 1e-6);
-    double power = pow(10, floor(log10(most / TICKS)));
-    size_t i = 0;
-    while (i + 1 < WK_COUNT_OF(factors) && factors[i] * power * TICKS < most)
-        i++;
-    double step = factors[i] * power;
-    return (axis){false, 0, step, (int)ceil(most / step - 1e-9), from, to};
-}
-
-static axis logarithmic_axis(double least, double most, double from, double to)
-{
-    double first = floor(log10(least));
-    return (axis){true, first, 1, (int)(ceil(log10(most)) - first), from, to};
-}
-
-static double place(const axis *a, double value)
-{
-    double scaled = a->logarithmic ? log10(fmax(value, 1)) : value;
-    return a->from + (a->to - a->from) * (scaled - a->first) / (a->step * a->steps);
-}
-
-static double tick(const axis *a, int index)
-{
-    double scaled = a->first + index * a->step;
-    return a->logarithmic ? pow(10, scaled) : scaled;
-}
-
-static void add_text(wk_buf *out, const char *style, double x, double y, const char *text)
-{
-    wk_buf_addf(out, "<text class=\"%s\" x=\"%.1f\" y=\"%.1f\">%s</text>\n", style, x, y, text);
-}
-
-static void add_rule(wk_buf *out, const char *style, double x1, double y1, double x2, double y2)
-{
-    wk_buf_addf(out, "<path class=\"%s\" d=\"M%.1f %.1fL%.1f %.1f\"/>\n", style, x1, y1, x2, y2);
-}
-
-static void add_bottom_axis(wk_buf *out, const axis *x, double top, double bottom,
+static void add_bottom_axis(wk_buf *out, const wk_axis *x, double top, double bottom,
                             wk_perf_number (*name)(double), const char *title)
 {
     for (int i = 0; i <= x->steps; i++) {
-        double at = place(x, tick(x, i));
-        add_rule(out, i ? "grid" : "axis", at, top, at, bottom);
-        add_text(out, "middle", at, bottom + 19, name(tick(x, i)).text);
+        double at = wk_axis_place(x, wk_axis_tick(x, i));
+        wk_plot_rule(out, i ? "grid" : "axis", at, top, at, bottom);
+        wk_plot_text(out, "middle", at, bottom + 19, name(wk_axis_tick(x, i)).text);
     }
-    add_text(out, "middle title", (LEFT + RIGHT) / 2, bottom + 44, title);
+    wk_plot_text(out, "middle title", (LEFT + RIGHT) / 2, bottom + 44, title);
 }
 
 static void open_chart(wk_buf *out, double bottom, const char *label, const char *side_title)
@@ -115,7 +63,7 @@ static void open_chart(wk_buf *out, double bottom, const char *label, const char
                 "</ul>\n<div class=\"wide\"><svg viewBox=\"0 0 %.0f %.0f\" role=\"img\" "
                 "aria-label=\"%s\">\n",
                 WIDTH, bottom + 52, label);
-    add_text(out, "title", 0, 12, side_title);
+    wk_plot_text(out, "title", 0, 12, side_title);
 }
 
 static void add_key(wk_buf *out, const char *style, const char *name)
@@ -145,29 +93,29 @@ static double latency_of(const wk_perf_result *row, unsigned percent)
 }
 
 static void add_series(const wk_perf_report *report, const wk_perf_result *rows, const series *s,
-                       const axis *x, const axis *y, wk_buf *out)
+                       const wk_axis *x, const wk_axis *y, wk_buf *out)
 {
     const wk_perf_result *end = rows + report->results.count;
     wk_buf_addf(out, "<g class=\"%s\"><polyline points=\"", s->style);
     for (const wk_perf_result *row = rows; row < end; row++)
-        wk_buf_addf(out, "%.1f,%.1f ", place(x, row->throughput),
-                    place(y, latency_of(row, s->percent)));
+        wk_buf_addf(out, "%.1f,%.1f ", wk_axis_place(x, row->throughput),
+                    wk_axis_place(y, latency_of(row, s->percent)));
     wk_buf_add_text(out, "\"/>\n");
     for (const wk_perf_result *row = rows; row < end; row++)
         wk_buf_addf(out,
                     "<circle%s cx=\"%.1f\" cy=\"%.1f\" r=\"4\"><title>%s %s: %s infer/s, %s %s"
                     "</title></circle>\n",
                     row->verdict == WK_PERF_STABLE ? "" : " class=\"doubt\"",
-                    place(x, row->throughput), place(y, latency_of(row, s->percent)),
-                    level_name(report), wk_chart_amount(row->level).text,
-                    wk_chart_amount(row->throughput).text, s->name,
-                    wk_chart_duration(latency_of(row, s->percent)).text);
+                    wk_axis_place(x, row->throughput),
+                    wk_axis_place(y, latency_of(row, s->percent)), level_name(report),
+                    wk_chart_amount(row->level).text, wk_chart_amount(row->throughput).text,
+                    s->name, wk_chart_duration(latency_of(row, s->percent)).text);
     wk_buf_add_text(out, "</g>\n");
 }
 
 /* Names each point's level, but for one whose name would cover another's. */
-static void add_levels(const wk_perf_report *report, const wk_perf_result *rows, const axis *x,
-                       const axis *y, wk_buf *out)
+static void add_levels(const wk_perf_report *report, const wk_perf_result *rows, const wk_axis *x,
+                       const wk_axis *y, wk_buf *out)
 {
     struct {
         double x, y;
@@ -175,8 +123,8 @@ static void add_levels(const wk_perf_report *report, const wk_perf_result *rows,
     size_t count = 0;
     for (size_t i = 0; i < report->results.count && count < WK_COUNT_OF(taken); i++) {
         wk_perf_number name = wk_chart_amount(rows[i].level);
-        double left = place(x, rows[i].throughput) + 8;
-        double base = fmin(place(y, (double)rows[i].judged_ns) + 13, CURVE_BOTTOM - 3);
+        double left = wk_axis_place(x, rows[i].throughput) + 8;
+        double base = fmin(wk_axis_place(y, (double)rows[i].judged_ns) + 13, CURVE_BOTTOM - 3);
         bool is_clear = true;
         for (size_t k = 0; k < count; k++)
             if (fabs(taken[k].x - left) < 8 * (double)strlen(name.text) + 4 &&
@@ -186,7 +134,7 @@ static void add_levels(const wk_perf_report *report, const wk_perf_result *rows,
             continue;
         taken[count].x = left;
         taken[count++].y = base;
-        add_text(out, "level", left, base, name.text);
+        wk_plot_text(out, "level", left, base, name.text);
     }
 }
 
@@ -218,21 +166,22 @@ void wk_chart_curve(const wk_perf_report *report, const wk_perf_result *rows, wk
         least = fmin(least, limit);
         most = fmax(most, limit);
     }
-    axis x = plain_axis(fastest, LEFT, RIGHT);
-    axis y = most > least * WIDE_RANGE ? logarithmic_axis(least, most, CURVE_BOTTOM, CURVE_TOP)
-                                       : plain_axis(most, CURVE_BOTTOM, CURVE_TOP);
+    wk_axis x = wk_axis_plain(fastest, LEFT, RIGHT);
+    wk_axis y = most > least * WK_PLOT_WIDE_RANGE
+                    ? wk_axis_logarithmic(least, most, CURVE_BOTTOM, CURVE_TOP)
+                    : wk_axis_plain(most, CURVE_BOTTOM, CURVE_TOP);
 
     open_chart(out, CURVE_BOTTOM, "Latency against throughput",
                y.logarithmic ? "Latency, on a logarithmic scale" : "Latency");
     add_bottom_axis(out, &x, CURVE_TOP, CURVE_BOTTOM, wk_chart_amount, "Inferences per second");
     for (int i = 0; i <= y.steps; i++) {
-        double at = place(&y, tick(&y, i));
-        add_rule(out, i ? "grid" : "axis", LEFT, at, RIGHT, at);
-        add_text(out, "end", LEFT - 8, at + 4, wk_chart_duration(tick(&y, i)).text);
+        double at = wk_axis_place(&y, wk_axis_tick(&y, i));
+        wk_plot_rule(out, i ? "grid" : "axis", LEFT, at, RIGHT, at);
+        wk_plot_text(out, "end", LEFT - 8, at + 4, wk_chart_duration(wk_axis_tick(&y, i)).text);
     }
     if (shows_limit) {
-        add_rule(out, "limit", LEFT, place(&y, limit), RIGHT, place(&y, limit));
-        add_text(out, "start", RIGHT + 8, place(&y, limit) + 4, "limit");
+        wk_plot_rule(out, "limit", LEFT, wk_axis_place(&y, limit), RIGHT, wk_axis_place(&y, limit));
+        wk_plot_text(out, "start", RIGHT + 8, wk_axis_place(&y, limit) + 4, "limit");
     }
     for (size_t i = 0; i < WK_COUNT_OF(lines); i++)
         add_series(report, rows, &lines[i], &x, &y, out);
@@ -302,8 +251,8 @@ static void add_bar(wk_buf *out, const bar *b, double length, double top, double
                     stages[i].style, left, top, length * share, height, stages[i].name, time.text,
                     percentage(share).text);
         if (length * share > 56)
-            add_text(out, "inside middle", left + length * share / 2, top + height / 2 + 4,
-                     b->is_squeezed ? percentage(share).text : time.text);
+            wk_plot_text(out, "inside middle", left + length * share / 2, top + height / 2 + 4,
+                         b->is_squeezed ? percentage(share).text : time.text);
         left += length * share;
     }
 }
@@ -326,8 +275,8 @@ void wk_chart_stack(const wk_perf_report *report, const wk_perf_result *rows, wk
         if (used[k])
             add_key(out, stages[k].style, stages[k].name);
 
-    bool shares = most > least * WIDE_RANGE;
-    axis x = plain_axis(shares ? 1 : most, LEFT, RIGHT);
+    bool shares = most > least * WK_PLOT_WIDE_RANGE;
+    wk_axis x = wk_axis_plain(shares ? 1 : most, LEFT, RIGHT);
     double pitch = count > 12 ? 20 : 32;
     double bottom = CURVE_TOP + pitch * (double)count + 6;
     open_chart(out, bottom, "Where the time goes", level_name(report));
@@ -337,11 +286,12 @@ void wk_chart_stack(const wk_perf_report *report, const wk_perf_result *rows, wk
         bar b = bar_of(report, &rows[i]);
         double top = CURVE_TOP + pitch * (double)i + 6;
         double height = pitch - 6;
-        double end = place(&x, shares ? 1 : (double)rows[i].latency_ns);
-        add_text(out, "end", LEFT - 8, top + height / 2 + 4, wk_chart_amount(rows[i].level).text);
+        double end = wk_axis_place(&x, shares ? 1 : (double)rows[i].latency_ns);
+        wk_plot_text(out, "end", LEFT - 8, top + height / 2 + 4,
+                     wk_chart_amount(rows[i].level).text);
         add_bar(out, &b, end - LEFT, top, height);
-        add_text(out, "level", end + 8, top + height / 2 + 4,
-                 wk_chart_duration((double)rows[i].latency_ns).text);
+        wk_plot_text(out, "level", end + 8, top + height / 2 + 4,
+                     wk_chart_duration((double)rows[i].latency_ns).text);
     }
     wk_buf_add_text(out, "</svg></div>\n");
 }

@@ -1,8 +1,9 @@
 /* html.c: the report as one page, with no script and nothing to fetch. Text from the user or the
- * server goes through add_escaped. The values of headers may be secrets, and are left out. */
+ * server goes through wk_plot_escape. The values of headers may be secrets, and are left out. */
 #include "perf/chart.h"
 
 #include "base/clock.h"
+#include "perf/plot.h"
 
 #include <inttypes.h>
 
@@ -54,22 +55,6 @@ static const char style[] =
     "font-size:14px}dt{color:var(--soft)}dd{margin:0;overflow-wrap:anywhere}\n"
     "</style>\n";
 
-static void add_escaped(wk_buf *out, wk_str text)
-{
-    while (text.len) {
-        size_t size = wk_utf8_length(text);
-        unsigned char c = (unsigned char)text.ptr[0];
-        if (size == 0 || c < ' ' || c == 0x7f)
-            wk_buf_add_text(out, "&#xfffd;");
-        else if (strchr("<>&\"'", c))
-            wk_buf_addf(out, "&#%d;", c);
-        else
-            wk_buf_add(out, text.ptr, size);
-        size = WK_MAX(size, (size_t)1);
-        text = (wk_str){text.ptr + size, text.len - size};
-    }
-}
-
 /* Formats, and then escapes all of it. */
 WK_PRINTF(3, 4) static void add_element(wk_buf *out, const char *tag, const char *format, ...)
 {
@@ -79,7 +64,7 @@ WK_PRINTF(3, 4) static void add_element(wk_buf *out, const char *tag, const char
     wk_buf_vaddf(&text, format, args);
     va_end(args);
     wk_buf_addf(out, "<%s>", tag);
-    add_escaped(out, wk_buf_str(&text));
+    wk_plot_escape(out, wk_buf_str(&text));
     wk_buf_addf(out, "</%.*s>\n", (int)strcspn(tag, " "), tag);
     out->failed |= text.failed;
     wk_buf_fini(&text);
