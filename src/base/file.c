@@ -13,6 +13,8 @@
 static wk_error *unreadable(const char *path)
 {
     int cause = errno;
+    if (cause == ENOMEM)
+        return wk_error_no_memory();
     char target[PATH_MAX];
     ssize_t length = cause == ENOENT ? readlink(path, target, sizeof target) : 0;
     if (length > 0)
