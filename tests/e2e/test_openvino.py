@@ -393,6 +393,10 @@ def test_a_model_keeps_its_state_between_runs(load):
     assert totals == [1, 3, 7]
 
 
+@pytest.mark.skipif(
+    "address" in environment.SANITIZE,
+    reason="the engine first tries the folder as a file, with a malloc that ASan will not let fail",
+)
 def test_it_reads_a_saved_model(load):
     a, b = floats(2, 16), floats(2, 16)
     found = infer(load("saved_model"), "saved_model", {"INPUT0": a, "INPUT1": b})
@@ -488,6 +492,8 @@ def test_whatever_has_no_effect_is_named(load):
 
 @pytest.mark.parametrize(("model", "reason"), MISTAKES, ids=[model.name for model, _ in MISTAKES])
 def test_a_mistake_fails_the_load_and_is_named(running, model, reason):
+    if model.name == "lfs" and environment.SANITIZE:
+        pytest.skip("the engine tries all its readers, and one leaks from a library that it closes")
     reply = running.post(f"/v2/repository/models/{model.name}/load")
     assert reply.status != 200
     assert re.search(reason, reply.error)
@@ -568,7 +574,6 @@ def test_a_models_files_can_be_written_over_while_it_serves(load, repository):
 
 
 def test_without_the_engine_the_log_says_how_to_get_it_and_then_it_is_found(serve, tmp_path):
-    openvino.variables()
     for name in ("openvino", "onnxruntime"):
         (tmp_path / "backends" / name).mkdir(parents=True)
         library = f"backends/{name}/libtriton_{name}.so"
@@ -578,7 +583,8 @@ def test_without_the_engine_the_log_says_how_to_get_it_and_then_it_is_found(serv
         stored("dense"),
         *(accelerated(models.add_sub(), name) for name in ("before", "after")),
         flags=[f"--backend-directory={tmp_path / 'backends'}", "--model-control-mode=explicit"],
-        variables=hidden
+        variables=openvino.variables()
+        | hidden
         | {"PATH": tmp_path, environment.ENGINE_VARIABLE: environment.engine_library()},
     )
     refusal = server.post("/v2/repository/models/dense/load")

@@ -15,6 +15,14 @@ VARIABLE = "WHELK_OPENVINO_LIBRARY"
 DATA = environment.HARNESS.parent / "data" / "openvino"
 # The dense models give y, which is also named scores: x @ WEIGHTS.
 WEIGHTS = np.arange(12, dtype=np.float32).reshape(4, 3) / 7
+LEAKS = environment.HARNESS / "openvino_lsan.supp"
+UNDER_ASAN = {
+    # Its thread library would otherwise open another with RTLD_DEEPBIND, which ASan refuses.
+    "TBB_ENABLE_SANITIZERS": 1,
+    # ASan guesses the bounds of a plug-in's thread-local storage, and the leak check can crash.
+    "ASAN_OPTIONS": "intercept_tls_get_addr=0",
+    "LSAN_OPTIONS": f"suppressions='{LEAKS}':print_suppressions=0",
+}
 
 
 @functools.cache
@@ -27,7 +35,7 @@ def variables():
     """What a server needs in its environment to find the engine. Skips where that cannot run."""
     if "thread" in environment.SANITIZE:
         pytest.skip("OpenVINO is not instrumented, so TSan cannot see how its threads meet")
-    return {VARIABLE: folder()}
+    return {VARIABLE: folder()} | (UNDER_ASAN if environment.SANITIZE else {})
 
 
 def stored(name, source="dense", config="", **values):
