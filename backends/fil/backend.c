@@ -196,4 +196,5 @@ const wk_backend_table wk_this_backend = {
     .fini_instance = fini_instance,
     .execute = execute,
     .loads_instances_at_once = true,
+    .has_light_instances = true,
 };

@@ -5,6 +5,9 @@
 #include "onnxruntime/executor.h"
 #include "onnxruntime/opener.h"
 
+#define WHELK_OPTIONAL
+#include "whelk/whelk.h"
+
 #include <limits.h>
 
 typedef struct {
@@ -60,6 +63,9 @@ static wk_error *load_model(model_state *state, backend_state *shared, wk_hosted
         wk_ort_accelerate(&shared->opener, model, first, &state->signature, &state->accelerated));
     if (state->accelerated.compiled)
         return NULL;
+    /* Not in the backend's table, since more instances would only queue for OpenVINO's streams. */
+    if (WHELK_ModelAllowExtraInstances)
+        WK_TRY_HOST(WHELK_ModelAllowExtraInstances(model->handle));
     /* Past runs say nothing of the next one of a model that loops, and it could stall a caller. */
     return first->runs_straight ? wk_hosted_model_allow_any_thread(model) : NULL;
 }
