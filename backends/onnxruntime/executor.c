@@ -3,6 +3,9 @@
 
 #include "onnxruntime/providers.h"
 
+#define WHELK_OPTIONAL
+#include "whelk/whelk.h"
+
 #define CPU (WK_ORT_DEVICES - 1)
 
 static wk_ort_session *session_new(const wk_ort_sessions *sessions, int device)
@@ -69,7 +72,7 @@ static wk_error *add_session(wk_ort_sessions *sessions, TRITONBACKEND_ModelInsta
 }
 
 static wk_error *find_session(wk_ort_sessions *sessions, TRITONBACKEND_ModelInstance *instance,
-                              const wk_ort_session **out)
+                              wk_ort_session **out)
 {
     TRITONSERVER_InstanceGroupKind kind = TRITONSERVER_INSTANCEGROUPKIND_CPU;
     int32_t device = 0;
@@ -90,8 +93,16 @@ wk_error *wk_ort_executor_init(wk_ort_executor *executor, wk_ort_sessions *sessi
                                TRITONBACKEND_ModelInstance *instance, const wk_signature *signature,
                                const wk_signature *graph_signature)
 {
-    const wk_ort_session *session = NULL;
+    wk_ort_session *session = NULL;
     WK_TRY(find_session(sessions, instance, &session));
+    wk_ort_session *twin = &executor->twin;
+    if (session && WHELK_ModelInstanceIsExtra && WHELK_ModelInstanceIsExtra(instance))
+        WK_TRY(wk_ort_twins_make(&session->twins, session->engine, &twin->handle));
+    if (session && twin->handle) {
+        twin->engine = session->engine;
+        twin->run_options = session->run_options;
+        session = twin;
+    }
     WK_TRY(wk_ort_runner_new(session, graph_signature, &executor->runner));
     WK_TRY(wk_batch_new(instance, signature, &wk_ort_runner_calls, executor->runner,
                         &executor->batch));
@@ -103,6 +114,8 @@ void wk_ort_executor_fini(void *executor)
     wk_ort_executor *self = executor;
     wk_batch_free(self->batch);
     wk_ort_runner_free(self->runner);
+    if (self->twin.handle)
+        self->twin.engine->api.ReleaseSession(self->twin.handle);
 }
 
 wk_error *wk_ort_execute(void *executor, TRITONBACKEND_Request **requests, size_t count)

@@ -31,6 +31,7 @@ void wk_ort_sessions_fini(wk_ort_sessions *sessions);
 typedef struct {
     wk_ort_runner *runner;
     wk_batch *batch;
+    wk_ort_session twin; /* an extra instance's own, or zeroed. Its run options are borrowed */
 } wk_ort_executor;
 
 /* Borrows everything. graph_signature is the signature with the names that the graph has. */

@@ -160,6 +160,10 @@ static wk_error *set_options(wk_ort_session *session, const wk_hosted_model *mod
     if (wish->initializers_outside_arena)
         WK_TRY(WK_ORT(engine, AddSessionConfigEntry(options, INITIALIZERS_KEY, "1")));
     WK_TRY(set_threads(engine, model, wish, options));
+    session->has_own_threads =
+        engine->sharing != WK_ORT_SHARE_ALWAYS &&
+        (wish->execution_mode == WK_ORT_PARALLEL || wish->intra_op_threads > 1 ||
+         (wish->intra_op_threads <= 0 && engine->sharing != WK_ORT_SHARE_BY_DEFAULT));
     return add_custom_operators(engine, model, options);
 }
 
@@ -223,6 +227,13 @@ static wk_error *explain_failed_load(wk_error *err, const char *path)
     return err;
 }
 
+/* A twin of a session with threads of its own would have as many again. */
+static void prepare_twins(wk_ort_session *session, wk_str onnx)
+{
+    if (!session->is_on_gpu && !session->has_own_threads)
+        wk_ort_twins_keep_graph(&session->twins, session->engine, onnx);
+}
+
 /* Read, not mapped, since the file may be cut short meanwhile. Why one cannot be read is for the
  * engine to say. */
 static wk_error *survey(wk_ort_session *session, const char *path, const parameters *wish,
@@ -232,6 +243,8 @@ static wk_error *survey(wk_ort_session *session, const char *path, const paramet
     wk_error *unread = wk_file_read(path, MODEL_MAX_BYTES, &content);
     wk_error *err = NULL;
     session->runs_straight = !unread && wk_onnx_runs_straight(wk_buf_str(&content));
+    if (session->runs_straight)
+        prepare_twins(session, wk_buf_str(&content));
     if (!unread && !wish->maps_external_data)
         err = wk_onnx_external_data_supply(data, session->engine, wk_buf_str(&content), path,
                                            options);
@@ -272,7 +285,7 @@ wk_error *wk_ort_session_init(wk_ort_session *session, const wk_ort_engine *engi
     wk_error *err = set_options(session, model, &wish, options);
     if (!err)
         err = load(session, model, &wish, options);
-    engine->api.ReleaseSessionOptions(options);
+    wk_ort_twins_take_options(&session->twins, engine, options);
     return err;
 }
 
@@ -285,10 +298,11 @@ static wk_error *load_from(wk_ort_session *session, const wk_ort_engine *engine,
     OrtSessionOptions *options = NULL;
     WK_TRY(WK_ORT(engine, CreateSessionOptions(&options)));
     wk_error *err = set_options(session, model, wish, options);
+    prepare_twins(session, onnx);
     if (!err)
         err = WK_ORT(engine, CreateSessionFromArray(engine->env, onnx.ptr, onnx.len, options,
                                                     &session->handle));
-    engine->api.ReleaseSessionOptions(options);
+    wk_ort_twins_take_options(&session->twins, engine, options);
     return err;
 }
 
@@ -311,6 +325,7 @@ wk_error *wk_ort_session_init_from(wk_ort_session *session, const wk_ort_engine 
 
 void wk_ort_session_fini(wk_ort_session *session)
 {
+    wk_ort_twins_fini(&session->twins, session->engine);
     if (session->run_options)
         session->engine->api.ReleaseRunOptions(session->run_options);
     if (session->handle)

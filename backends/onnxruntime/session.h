@@ -4,6 +4,7 @@
 
 #include "kit/graph.h"
 #include "onnxruntime/engine.h"
+#include "onnxruntime/twins.h"
 
 #define WK_ORT_GPU_MEMORY "Cuda"
 
@@ -15,6 +16,8 @@ typedef struct {
     OrtSession *handle;
     OrtRunOptions *run_options;
     bool runs_straight; /* see control_flow.h */
+    bool has_own_threads;
+    wk_ort_twins twins;
 } wk_ort_session;
 
 /* Loads the model's file as its config asks. *session starts zeroed, and borrows the engine. Call
