@@ -149,6 +149,8 @@ static wk_error *tune(run *r, char **argv)
     }
     WK_TRY(wk_subject_find(&r->subject, r->options.path, r->options.config_name, &r->arena));
     WK_TRY(check_files(r));
+    if (!r->options.wishes.goal_ns)
+        r->options.wishes.goal_ns = r->subject.goal_ns;
     WK_TRY(wk_tune_options_for_server(&r->options, &r->subject, &r->settings));
     WK_TRY(search(r));
     return deliver(r);

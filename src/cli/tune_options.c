@@ -29,7 +29,8 @@ enum {
 
 static const wk_flag own_flags[OWN_COUNT] = {
     [GOAL] = {"latency-goal-ms", WK_FLAG_TEXT, "MS",
-              .help = "The p99 latency to stay within. Without it, only throughput counts.",
+              .help = "The p99 latency to stay within. By default the config's "
+                      "whelk.latency_goal_ms; with neither, only throughput counts.",
               .letter = 'l'},
     [BUDGET] = {"time-budget-secs", WK_FLAG_INTEGER, "SECONDS", "120", .min = 1,
                 .help = "The most that the whole run takes, with its loads.", .letter = 't'},

@@ -12,6 +12,7 @@
 
 #define BAR_WIDTH 20
 #define REDRAW_NS (100 * WK_MS)
+#define NOISY_PERCENT 25
 #define FEW_ANSWERS 100 /* for a p99 */
 #define CHEAP_RATE                                                                                 \
     100000.0 /* requests each second, beyond which the network is the larger cost                  \
@@ -218,7 +219,7 @@ wk_error *wk_tune_report_picture(const wk_tune_reporter *reporter, const wk_tune
 
 static void print_config(const wk_tune_picture *picture, const char *title, size_t index)
 {
-    fprintf(stderr, "%-9s", title);
+    fprintf(stderr, "%-12s", title);
     print_point(&picture->outcome->trials[index].best);
     fprintf(stderr, " (#%zu: ", index + 1);
     wk_terminal_print(stderr, wk_str_of(picture->labels[index]));
@@ -258,6 +259,9 @@ static void print_verdict(const wk_tune_picture *picture)
                 "Keep the present config: #%zu looked better, but no time was left to confirm "
                 "that.\n",
                 number);
+    else if (outcome->verdict == WK_TUNE_WITHIN_NOISE && outcome->gain <= 0)
+        fprintf(stderr, "Keep the present config: in %zu re-runs #%zu was no better.\n",
+                outcome->round_count, number);
     else if (outcome->verdict == WK_TUNE_WITHIN_NOISE)
         fprintf(stderr,
                 "Keep the present config: in %zu re-runs #%zu gained %.0f%%, and it takes %.0f%% "
@@ -277,10 +281,12 @@ static void print_remarks(const wk_tune_reporter *reporter, const wk_tune_outcom
     bool is_cut = !outcome->is_exhausted && outcome->trial_count < wishes->max_trials;
     if (!outcome->is_interrupted && (is_cut || outcome->verdict == WK_TUNE_UNCONFIRMED))
         wk_terminal_note("the time was too short to finish; --time-budget-secs gives more");
+    if (outcome->verdict == WK_TUNE_WITHIN_NOISE && percent(outcome->noise) > NOISY_PERCENT)
+        wk_terminal_note("the re-runs vary widely; a machine with nothing else to do tells more");
     if (!wk_tune_meets(chosen, wishes->goal_ns))
         wk_terminal_note("the goal of %s is not met, even with one request at a time",
                          duration(wishes->goal_ns).text);
-    else if (wishes->goal_ns)
+    else if (wishes->goal_ns && !reporter->rig->subject->goal_ns)
         wk_terminal_note("that holds with up to %u request%s in flight. To have what would be "
                          "late refused beyond that, set the parameter whelk.latency_goal_ms",
                          chosen->level, plural(chosen->level));
@@ -304,7 +310,7 @@ void wk_tune_report_outcome(const wk_tune_reporter *reporter, const wk_tune_pict
     wk_buf_fini(&chart);
     print_config(picture, "Present:", 0);
     if (outcome->leader)
-        print_config(picture, "Best:", outcome->leader);
+        print_config(picture, wk_tune_advice(outcome) ? "Best:" : "Challenger:", outcome->leader);
     print_verdict(picture);
     print_remarks(reporter, outcome);
 }

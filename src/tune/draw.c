@@ -26,7 +26,7 @@ static role role_of(const wk_tune_outcome *outcome, size_t trial)
 static const char *name_of(const wk_tune_outcome *outcome, role kind)
 {
     if (kind == LEADER)
-        return outcome->verdict == WK_TUNE_CONFIRMED ? "best" : "best, not confirmed";
+        return wk_tune_advice(outcome) ? "best" : "challenger";
     return kind == PRESENT ? "present" : "others";
 }
 
@@ -95,7 +95,8 @@ static void mark_points(const wk_tune_outcome *outcome, const frame *f, char cel
     for (role kind = OTHER; kind <= LEADER; kind++) {
         for (size_t i = 0; i < outcome->trial_count; i++) {
             const wk_tune_trial *trial = &outcome->trials[i];
-            for (size_t k = 0; role_of(outcome, i) == kind && k < point_count(trial); k++) {
+            for (size_t k = 0;
+                 role_of(outcome, i) == kind && k < point_count(trial) + (kind != OTHER); k++) {
                 const wk_tune_point *point = point_at(trial, k);
                 cells[lround(wk_axis_place(&f->y, (double)point->p99_ns))]
                      [lround(wk_axis_place(&f->x, point->throughput))] = marks[kind].mark;

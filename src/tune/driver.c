@@ -9,8 +9,11 @@
 #include "perf/tally.h"
 
 #include <stdatomic.h>
+#include <unistd.h>
 
 #define MOST_LOOPS 8U /* as in whelk serve */
+#define MOST_RETRIES 200U
+#define RETRY_US 1000
 
 typedef struct loop loop;
 
@@ -39,6 +42,7 @@ struct loop {
     wk_tune_window window; /* with its share of the count */
     wk_tally tally;
     bool refused;
+    unsigned retries; /* in a row */
     wk_error *error;
 };
 
@@ -231,6 +235,20 @@ static bool take_error(loop *self, lane *ended)
     return err != NULL;
 }
 
+/* An instance answers a moment before it is idle, and a model with a latency goal may refuse the
+ * next request in that moment. Waits, and returns true, if a lone request is to be sent again. */
+static bool waits_to_retry(loop *self, lane *ended)
+{
+    bool is_refused = ended->error && ended->error->code == WK_UNAVAILABLE;
+    self->retries = is_refused && self->window.level == 1 ? self->retries + 1 : 0;
+    if (!self->retries || self->retries > MOST_RETRIES)
+        return false;
+    wk_error_free(ended->error);
+    ended->error = NULL;
+    usleep(RETRY_US);
+    return true;
+}
+
 static bool is_over(const loop *self, uint64_t elapsed_ns)
 {
     return elapsed_ns >= self->window.least_ns &&
@@ -254,6 +272,11 @@ static void *run_loop(void *argument)
         uint64_t now_ns = wk_now_ns();
         for (lane *at = list, *next; at; at = next) {
             next = at->next;
+            if (waits_to_retry(self, at)) {
+                at->due_ns = wk_now_ns();
+                ready = at;
+                continue;
+            }
             if (!take_error(self, at) && at->counts)
                 wk_tally_add(&self->tally,
                              &(wk_moments){at->due_ns, at->due_ns, at->due_ns, now_ns, now_ns});
@@ -326,10 +349,12 @@ static void answer_some(loop *self, uint32_t first, uint32_t count, uint32_t kin
         at->keeps_outputs = true;
         at->outputs.len = 0;
     }
-    send_all(self->lanes);
-    for (uint32_t ended = 0; ended < count;)
-        for (const lane *at = await_ended(self); at; at = at->next)
-            ended++;
+    do {
+        send_all(self->lanes);
+        for (uint32_t ended = 0; ended < count;)
+            for (const lane *at = await_ended(self); at; at = at->next)
+                ended++;
+    } while (waits_to_retry(self, self->lanes));
     for (lane *at = self->lanes; at < self->lanes + count; at++) {
         wk_buf_add_str(out, wk_buf_str(&at->outputs));
         wk_tensors_end_list(take_error(self, at), out);

@@ -43,6 +43,13 @@ static void set_threads(const wk_tune_space *space, wk_knobs *knobs, uint32_t co
         knobs->threads = count == space->cpus && !space->present.threads ? 0 : count;
 }
 
+/* For a move that divides the CPUs among the instances. */
+static void set_threads_of_each(const wk_tune_space *space, wk_knobs *knobs, uint32_t count)
+{
+    if (!space->shares_threads)
+        set_threads(space, knobs, WK_MIN(count, space->cpus));
+}
+
 static void set_batch(const wk_tune_space *space, wk_knobs *knobs, uint64_t rows)
 {
     rows -= rows % space->rows;
@@ -63,13 +70,13 @@ static void other_engine(const wk_tune_space *space, wk_knobs *knobs)
 static void instance_for_each_cpu(const wk_tune_space *space, wk_knobs *knobs)
 {
     set_instances(space, knobs, space->varies_threads ? space->cpus : WK_MIN(space->cpus, 4U));
-    set_threads(space, knobs, 1);
+    set_threads_of_each(space, knobs, 1);
 }
 
 static void one_instance(const wk_tune_space *space, wk_knobs *knobs)
 {
     set_instances(space, knobs, 1);
-    set_threads(space, knobs, space->cpus);
+    set_threads_of_each(space, knobs, space->cpus);
 }
 
 /* Under a tight goal few requests are in flight. They form batches only if one instance gets them
@@ -88,7 +95,7 @@ static void square(const wk_tune_space *space, wk_knobs *knobs)
     if (!space->varies_threads)
         return;
     set_instances(space, knobs, space->cpus / threads);
-    set_threads(space, knobs, threads);
+    set_threads_of_each(space, knobs, threads);
 }
 
 static void much_larger_batch(const wk_tune_space *space, wk_knobs *knobs)
@@ -135,13 +142,13 @@ static void fewer_threads(const wk_tune_space *space, wk_knobs *knobs)
 static void split_instances(const wk_tune_space *space, wk_knobs *knobs)
 {
     more_instances(space, knobs);
-    fewer_threads(space, knobs);
+    set_threads_of_each(space, knobs, threads_of(space, knobs) / 2);
 }
 
 static void join_instances(const wk_tune_space *space, wk_knobs *knobs)
 {
     fewer_instances(space, knobs);
-    more_threads(space, knobs);
+    set_threads_of_each(space, knobs, threads_of(space, knobs) * 2);
 }
 
 static void other_delay(const wk_tune_space *space, wk_knobs *knobs)

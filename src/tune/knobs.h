@@ -18,6 +18,7 @@ typedef struct {
     bool varies_instances;
     bool varies_threads;
     bool varies_batches;
+    bool shares_threads; /* `threads` is for all instances together, and not for each */
     uint32_t cpus;
     uint32_t devices;
     uint32_t rows;     /* of a request */

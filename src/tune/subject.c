@@ -1,6 +1,7 @@
 /* subject.c: finds the model and reads its config. subject_knobs.c has the rest of subject.h. */
 #include "tune/subject.h"
 
+#include "base/clock.h"
 #include "base/file.h"
 
 #include <errno.h>
@@ -38,6 +39,18 @@ static wk_error *check_scheduler(const wk_subject *subject, const Inference__Mod
                      subject->name, subject->name);
 }
 
+/* A value that is wrong is for the load to report. */
+static uint64_t goal_of(const Inference__ModelConfig *model)
+{
+    for (size_t i = 0; i < model->n_parameters; i++) {
+        if (strcmp(model->parameters[i]->key, "whelk.latency_goal_ms") != 0)
+            continue;
+        double ms = strtod(model->parameters[i]->value->string_value, NULL);
+        return ms > 0 && ms < 1e12 ? (uint64_t)(ms * WK_MS) : 0;
+    }
+    return 0;
+}
+
 static wk_error *read_config(wk_subject *subject)
 {
     if (wk_path_is_absent(subject->config_path))
@@ -52,6 +65,7 @@ static wk_error *read_config(wk_subject *subject)
     wk_edit edit;
     WK_TRY(wk_edit_begin(&edit, subject->arena, subject->config_path, subject->saved));
     subject->has_config = true;
+    subject->goal_ns = goal_of(edit.model);
     subject->text = edit.source.text;
     return check_scheduler(subject, edit.model);
 }

@@ -14,6 +14,8 @@ typedef struct {
     wk_str saved; /* that file's bytes */
     wk_str text;  /* of the config; without a file, empty until it is completed */
 
+    uint64_t goal_ns; /* of its parameter whelk.latency_goal_ms, or 0 */
+
     /* Set by wk_subject_complete */
     const Inference__ModelConfig *served;
     wk_tune_space space;

@@ -19,7 +19,7 @@ static const struct {
 } thread_parameters[] = {
     {"caffe2", "intra_op_thread_count", NULL},
     {"onnxruntime", "intra_op_thread_count", NULL},
-    {"openvino", "INFERENCE_NUM_THREADS", "CPU_THREADS_NUM"},
+    {"openvino", "INFERENCE_NUM_THREADS", NULL},
     {"pytorch", "INTRA_OP_THREAD_COUNT", "NUM_THREADS"},
     {"tensorflow", "TF_NUM_INTRA_THREADS", NULL},
 };
@@ -64,6 +64,7 @@ static void read_instances(wk_subject *subject)
     }
     space->varies_instances = served->n_instance_group == 1;
     space->varies_threads = is_on_cpu && thread_key(served);
+    space->shares_threads = strcmp(served->backend, "openvino") == 0;
     space->varies_engine = is_on_cpu && strcmp(served->backend, "onnxruntime") == 0;
     if (!space->varies_instances)
         subject->remark = "the model has several instance groups, which stay as they are";

@@ -15,14 +15,23 @@ import subprocess
 from pathlib import Path
 from xml.etree import ElementTree
 
+import numpy as np
 import pytest
 
-from harness import ensembles, environment, models, repeat, spy, wire
+from harness import ensembles, environment, models, openvino, repeat, spy, wire
 from harness.models import Model, Tensor, config_text
 from harness.server import check_sanitizers
 from harness.waiting import PATIENCE_S, wait_until
 
 BRIEF = ("--window-ms=1", "--time-budget-secs=1000")
+ONE_INSTANCE = "instance_group { count: 1 kind: KIND_CPU }"
+# What tests/unit/tune/subject_test.c expects when every knob changes, which no run is sure to do.
+EVERY_KNOB = """backend: 'onnxruntime' max_batch_size: 16
+dynamic_batching { preferred_batch_size: [ 8 ] max_queue_delay_microseconds: 200 }
+instance_group [ { count: 4 kind: KIND_CPU } ]
+parameters { key: "intra_op_thread_count" value { string_value: "1" } }
+optimization { execution_accelerators { cpu_execution_accelerator: [ { name: "openvino" } ] } }
+"""
 
 
 @contextlib.contextmanager
@@ -168,6 +177,42 @@ def test_a_bare_file_gets_a_whole_config_that_serves(tmp_path, serve):
     assert "Keep the present config" in result.stderr
     model.config = result.stdout
     assert serve(model).infer("add_sub", wire.add_sub_request(4)).status == 200
+
+
+def test_openvino_is_tried_and_agrees(tmp_path):
+    folder = models.add_sub(datatype="FP32", config=ONE_INSTANCE).write(tmp_path)
+    result = tune(folder, "--max-configs=2", variables=openvino.variables())
+    assert re.search(r"OpenVINO +1 .* [µm]?s +\d+", row(result, 2))
+
+
+@pytest.mark.slow
+def test_a_tuned_config_loads_in_triton_too(tmp_path, serve):
+    """Real runs, on a model that gains much from batches: with a config, and without one."""
+    weights = {"W": np.random.default_rng(0).standard_normal((2048, 2048), np.float32)}
+    tensors = [Tensor("X", "FP32", (2048,))], [Tensor("Y", "FP32", (2048,))]
+    nodes = [models.node("MatMul", "X W", "Y")]
+    tuned = []
+    for name, config in ("written", ONE_INSTANCE), ("completed", None):
+        model = models.onnx_model(
+            name, nodes, *tensors, weights=weights, max_batch_size=2, config=config
+        )
+        folder = model.write(tmp_path / "before")
+        result = tune(folder, "--window-ms=20", "--max-configs=5", variables=openvino.variables())
+        tuned.append(Model(name, result.stdout, model.files))
+    tuned.append(Model("every_knob", EVERY_KNOB, model.files))
+    request = wire.inputs(X=np.ones((2, 2048), np.float32))
+    for program in "whelk", "triton":
+        server = serve(*tuned, program=program, variables=openvino.variables())
+        assert [server.infer(model.name, request).status for model in tuned] == [200] * 3
+
+
+def test_a_goal_in_the_config_is_the_default_and_its_refusals_are_no_failure(tmp_path):
+    config = """dynamic_batching {}
+    parameters { key: "whelk.latency_goal_ms" value { string_value: "2.5" } }
+    parameters { key: "execute_delay_ms" value { string_value: "5" } }"""
+    folder = models.copier(dims=(1,), max_batch_size=8, config=config).write(tmp_path)
+    result = tune(folder, "--max-configs=1", status=2)
+    assert "with a p99 of at most 2.5 ms" in result.stderr and "over the goal" in row(result, 1)
 
 
 def test_inputs_are_made_to_fit_or_asked_for(tmp_path):
