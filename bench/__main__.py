@@ -109,7 +109,7 @@ def caption(options: argparse.Namespace, row: str) -> list[str]:
     lines = [
         f"Each server on one core of {processor}, with ONNX Runtime {engine}.",
         f"Triton 2.51 with {backend} ONNX backend. MLServer 1.7 with a runtime of ours.",
-        f"Median and range of {options.rounds} x {options.seconds:g} s; every reply checked.",
+        f"Median and range of up to {options.rounds} x {options.seconds:g} s; every reply checked.",
     ]
     if row.startswith("perf-"):
         lines.append("In the rows of perf_client, only each reply's status is checked.")

@@ -151,7 +151,7 @@ def _caveats(result: Result) -> Iterator[str]:
             )
 
 
-def details(series: Series) -> str:
+def _details(series: Series) -> str:
     return "; ".join(f"{name}: {number(value)}" for name, value in series.details.items())
 
 
@@ -175,6 +175,6 @@ def table(results: Sequence[Result]) -> str:
     notes = _standing(results)
     for result in results:
         detailed = (series for series in result.best().values() if series.details)
-        notes += (f"{result.workload.title}, {s.name}. {details(s)}." for s in detailed)
+        notes += (f"{result.workload.title}, {s.name}. {_details(s)}." for s in detailed)
         notes += _caveats(result)
     return "\n".join([*lines, "", *(f"- {note}" for note in notes)]).rstrip()

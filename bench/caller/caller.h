@@ -26,4 +26,7 @@ typedef struct {
 extern const way through_tritons_api, through_whelk_infer, through_turns;
 extern const way through_one_session, through_own_sessions;
 
+/* Where counting/preload.c has callgrind write its counts. Not for the bare engine. */
+void mark_end_of_lot(void);
+
 _Noreturn void fail(const char *message);

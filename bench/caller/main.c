@@ -5,7 +5,7 @@
  *
  *   time MILLISECONDS      prints the nanoseconds for a call
  *   scaling MILLISECONDS   prints the calls a second of one thread, and of two together
- *   count CALLS            makes so many calls, and then twice as many, between calls of count_mark
+ *   count CALLS            makes three lots of calls: so many, as many again, and twice as many
  *
  * With `api`, the same binary runs on Triton's library, if LD_LIBRARY_PATH leads there. */
 #include "caller.h"
@@ -135,13 +135,6 @@ static void measure_scaling(uint64_t milliseconds)
     printf("%.0f %.0f\n", alone, together);
 }
 
-/* callgrind is told to write its counts when this is called. */
-void count_mark(void);
-__attribute__((noinline, used)) void count_mark(void)
-{
-    __asm__ volatile("");
-}
-
 static void measure_count(uint64_t calls)
 {
     static caller self;
@@ -149,7 +142,7 @@ static void measure_count(uint64_t calls)
     chosen->prepare(&self);
     for (size_t i = 0; i < WK_COUNT_OF(multiples); i++) {
         make_calls(&self, 1, multiples[i] * (int32_t)calls);
-        count_mark();
+        mark_end_of_lot();
     }
 }
 

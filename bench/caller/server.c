@@ -165,6 +165,15 @@ static void infer(caller *self)
     must(WHELK_Infer(server, "add_sub", -1, state_of(self)->inputs, 2, state_of(self)->outputs, 2));
 }
 
+void mark_end_of_lot(void)
+{
+    TRITONSERVER_Message *metadata;
+    if (!server)
+        fail("only a server's calls are counted");
+    must(TRITONSERVER_ServerMetadata(server, &metadata));
+    must(TRITONSERVER_MessageDelete(metadata));
+}
+
 const way through_tritons_api = {"api", start, prepare_one_request, submit_and_wait};
 const way through_turns = {"turns", start, prepare_callbacks, take_a_turn};
 const way through_whelk_infer = {"blocking", start, prepare_tensors, infer};
