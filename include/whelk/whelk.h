@@ -80,6 +80,13 @@ WHELK_API TRITONSERVER_Error *WHELK_MemoryCopy(void *to, TRITONSERVER_MemoryType
 WHELK_API TRITONSERVER_Error *WHELK_ServerOptionsAddModelFile(TRITONSERVER_ServerOptions *options,
                                                               const char *path);
 
+/* In place of TRITONSERVER_ServerOptionsSetModelControlMode: the explicit mode, in which a call
+ * that needs a model, such as WHELK_Infer or TRITONSERVER_InferenceRequestNew, also waits while it
+ * loads. In a turn it fails instead. Idle models are unloaded to keep all within memory_limit
+ * bytes, unless that is 0; never one that was loaded by name. */
+WHELK_API TRITONSERVER_Error *WHELK_ServerOptionsSetOnDemand(TRITONSERVER_ServerOptions *options,
+                                                             uint64_t memory_limit);
+
 /* A model that asks for a GPU where there is none runs on the CPU with a warning. With require
  * set, its load fails instead. */
 WHELK_API TRITONSERVER_Error *WHELK_ServerOptionsSetRequireGpu(TRITONSERVER_ServerOptions *options,
@@ -257,7 +264,8 @@ WHELK_API size_t WHELK_ServerLiveSequences(TRITONSERVER_Server *server);
  *   {"whelk_version": "0.1.0", "ready": true, "control_mode": "none", "models": [
  *     {"name": "resnet", "version": "1", "state": "READY", "backend": "onnxruntime",
  *      "engine": "ONNX Runtime 1.24.2", "instances": [{"name": "resnet", "device": "CPU",
- *      "count": 2}], "asked_for_gpu": false, "load_seconds": 0.25}]}
+ *      "count": 2}], "asked_for_gpu": false, "load_seconds": 0.25,
+ *      "memory_bytes": 104857600}]}
  *
  * A model's name, version, state and "reason" are those of the repository index. "namespace" is
  * there with namespacing, and "load_error" if the latest load failed, also while an earlier one

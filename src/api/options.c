@@ -96,6 +96,17 @@ TRITONSERVER_ServerOptionsSetModelControlMode(TRITONSERVER_ServerOptions *option
     if ((unsigned)mode > TRITONSERVER_MODEL_CONTROL_EXPLICIT)
         return API_ERROR(WK_INVALID_ARG, "unknown control mode '%d'", (int)mode);
     options->control_mode = mode;
+    options->on_demand = false;
+    options->model_memory_limit = 0;
+    return NULL;
+}
+
+TRITONSERVER_Error *WHELK_ServerOptionsSetOnDemand(TRITONSERVER_ServerOptions *options,
+                                                   uint64_t memory_limit)
+{
+    options->control_mode = TRITONSERVER_MODEL_CONTROL_EXPLICIT;
+    options->on_demand = true;
+    options->model_memory_limit = memory_limit;
     return NULL;
 }
 

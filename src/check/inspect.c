@@ -3,7 +3,6 @@
 
 #include "base/file.h"
 #include "model/backend.h"
-#include "model/due.h"
 #include "model/warmup.h"
 #include "sequence/sequencer.h"
 
@@ -146,7 +145,7 @@ static wk_error *inspect(const wk_inspection *in, wk_model *model, bool keeps_ru
     bool is_ensemble = config->scheduling_choice_case == ENSEMBLE;
     bool is_final = is_ensemble || !in->runtime->options->auto_complete;
     WK_CHECK(wk_model_check_unused(model));
-    WK_CHECK(wk_model_read_goal(model));
+    WK_CHECK(wk_model_read_parameters(model));
     WK_TRY(check_named_files(model));
 
     /* First, so that a backend's complaint about the same line is left out. */

@@ -169,6 +169,7 @@ static wk_error *start_services(serving *self)
                                  .http_header_forward_pattern = settings->http.forward_pattern,
                                  .grpc_header_forward_pattern = settings->grpc.forward_pattern,
                                  .allow_client_shm = settings->allow_client_shm,
+                                 .loads_on_demand = settings->on_demand,
                                  .http_restrictions = settings->http.restrictions,
                                  .grpc_restrictions = settings->grpc.restrictions,
                                  .tracer = settings->tracer};

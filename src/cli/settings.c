@@ -166,6 +166,21 @@ static wk_error *apply_old_control_flags(wk_settings *settings)
     return wk_take_control_mode(settings, &(wk_flag_value){.number = mode});
 }
 
+static wk_error *apply_on_demand(wk_settings *settings)
+{
+    if (!settings->on_demand)
+        return settings->model_memory_limit
+                   ? wk_errorf(WK_INVALID_ARG,
+                               "--model-memory-limit needs --model-control-mode=on-demand")
+                   : NULL;
+    if (settings->model_memory_limit && settings->load_thread_count > 1)
+        wk_buf_add_text(&settings->warnings,
+                        "--model-load-thread-count has no effect: with --model-memory-limit, "
+                        "models load one at a time, so that each can be weighed\n");
+    return wk_api(
+        WHELK_ServerOptionsSetOnDemand(settings->options, (uint64_t)settings->model_memory_limit));
+}
+
 static wk_error *place_health(wk_settings *settings)
 {
     wk_endpoint_settings *health = &settings->health;
@@ -185,6 +200,7 @@ static wk_error *place_health(wk_settings *settings)
 static wk_error *complete(wk_settings *settings, bool as_triton)
 {
     WK_TRY(apply_old_control_flags(settings));
+    WK_TRY(apply_on_demand(settings));
     if (!settings->last_repository)
         return wk_errorf(WK_INVALID_ARG, "--model-repository must be specified%s",
                          as_triton ? "" : ", or a folder or model file: whelk serve model.onnx");

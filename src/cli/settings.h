@@ -36,6 +36,9 @@ typedef struct {
     int64_t poll_secs;
     bool has_poll_secs;
     bool has_control_mode;
+    bool on_demand;              /* the control mode is then explicit */
+    int64_t model_memory_limit;  /* 0 if not given */
+    int64_t load_thread_count;   /* likewise */
     int64_t allow_model_control; /* -1 if not given, as is the next */
     int64_t allow_poll;
     int64_t disable_auto_complete;

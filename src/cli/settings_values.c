@@ -94,10 +94,11 @@ wk_error *wk_apply_rate_resource(TRITONSERVER_ServerOptions *options, const wk_f
 
 wk_error *wk_take_control_mode(wk_settings *settings, const wk_flag_value *value)
 {
-    settings->control_mode = value->number;
+    settings->on_demand = value->number > TRITONSERVER_MODEL_CONTROL_EXPLICIT;
+    settings->control_mode = WK_MIN(value->number, TRITONSERVER_MODEL_CONTROL_EXPLICIT);
     settings->has_control_mode = true;
     return wk_api(TRITONSERVER_ServerOptionsSetModelControlMode(
-        settings->options, (TRITONSERVER_ModelControlMode)value->number));
+        settings->options, (TRITONSERVER_ModelControlMode)settings->control_mode));
 }
 
 wk_error *wk_apply_rate_limit(TRITONSERVER_ServerOptions *options, const wk_flag_value *value)
@@ -229,4 +230,24 @@ wk_error *wk_take_trace_count(wk_settings *settings, const wk_flag_value *value)
 wk_error *wk_take_trace_log_frequency(wk_settings *settings, const wk_flag_value *value)
 {
     return wk_tracer_configure(settings->tracer, "triton", "log-frequency", value->text);
+}
+
+wk_error *wk_take_model_memory_limit(wk_settings *settings, const wk_flag_value *value)
+{
+    static const char units[] = "KMGT";
+    wk_str digits = {value->text, strspn(value->text, "0123456789")};
+    const char *rest = value->text + digits.len;
+    const char *unit = *rest ? strchr(units, *rest & ~0x20) : NULL;
+    unsigned shift = unit && *unit ? 10 * (unsigned)(unit - units + 1) : 0;
+    rest += shift != 0;
+    rest += shift && *rest == 'i';
+    rest += *rest == 'B';
+    uint64_t count;
+    if (*rest || !wk_str_to_u64(digits, &count) || !count || count > (uint64_t)INT64_MAX >> shift)
+        return wk_errorf(
+            WK_INVALID_ARG,
+            "expected a whole number of bytes, or of K, M, G or T, such as 150M, got '%s'",
+            value->text);
+    settings->model_memory_limit = (int64_t)(count << shift);
+    return NULL;
 }

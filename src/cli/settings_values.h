@@ -53,3 +53,5 @@ wk_setting_taker wk_take_trace_level;
 wk_setting_taker wk_take_trace_rate;
 wk_setting_taker wk_take_trace_count;
 wk_setting_taker wk_take_trace_log_frequency;
+WK_NODISCARD wk_error *wk_take_model_memory_limit(wk_settings *settings,
+                                                  const wk_flag_value *value);

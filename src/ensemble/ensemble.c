@@ -163,7 +163,7 @@ static wk_error *load(wk_model *model, members *found)
         wk_model_config(model)->model_transaction_policy;
     bool claims_decoupled = policy && policy->decoupled;
     WK_TRY(wk_model_check_unused(model));
-    WK_TRY(wk_model_read_goal(model));
+    WK_TRY(wk_model_read_parameters(model));
     WK_TRY(wk_config_validate_tensors(model->config));
     WK_TRY(members_init(found, model, model->config));
     WK_TRY(wk_ports_build(model));

@@ -42,6 +42,13 @@ WK_NODISCARD wk_error *wk_call_hold(wk_call *call, void (*release)(void *object)
 /* Finds the model; empty version text means the highest that is ready. Precedes all below. */
 WK_NODISCARD wk_error *wk_call_open(wk_call *call, wk_str model, wk_str version);
 
+/* If *err came of wk_call_open and a load on demand could mend it, takes it and returns true.
+ * Unless the call is closed first, resume then runs once, later, and opens the call again. It gets
+ * `message` back. Otherwise *err stays, or becomes the reason why the call cannot wait. */
+typedef void wk_call_resume(void *owner, wk_str message);
+bool wk_call_awaits_model(wk_call *call, wk_error **err, wk_call_resume *resume, void *owner,
+                          wk_str message);
+
 /* Borrowed until the call is closed. */
 const WHELK_ModelInfo *wk_call_model(const wk_call *call);
 

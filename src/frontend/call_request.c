@@ -25,8 +25,14 @@ wk_error *wk_call_open(wk_call *call, wk_str model, wk_str version)
     TRITONSERVER_InferenceRequest *request;
     WK_TRY(wk_version_parse(version, &number));
     WK_TRY(wk_argument_text(&call->arena, "model name", model, &name));
-    WK_TRY(
-        wk_api(TRITONSERVER_InferenceRequestNew(&request, state->frontend->server, name, number)));
+    wk_error *err = state->cold.wait ? wk_call_take_loaded(call, &request)
+                                     : wk_api(TRITONSERVER_InferenceRequestNew(
+                                           &request, state->frontend->server, name, number));
+    if (err && state->frontend->loads_on_demand) {
+        state->cold.name = name;
+        state->cold.version = number;
+    }
+    WK_TRY(err);
     state->request = request;
     state->model = WHELK_InferenceRequestModel(request);
     state->wanted.batched = state->model->max_batch_size > 0;

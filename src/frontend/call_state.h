@@ -10,6 +10,7 @@
 
 typedef struct wk_call_held wk_call_held;
 typedef struct wk_call_span wk_call_span;
+typedef struct wk_call_wait wk_call_wait;
 
 typedef struct {
     const wk_frontend *frontend;
@@ -30,6 +31,11 @@ typedef struct {
     uint32_t parameter_count;
     wk_wanted_output *last_wanted;
     wk_call_span *spans;
+    struct {
+        const char *name; /* set if its model is not loaded, but may be on demand */
+        int64_t version;
+        wk_call_wait *wait;
+    } cold;
 
     /* The server's callbacks read these, and nothing changes them after the submission. */
     wk_wanted wanted;
@@ -73,6 +79,9 @@ struct wk_call {
 WK_NODISCARD wk_error *wk_call_add_gpu_input(wk_call *call, wk_str name, wk_type type,
                                              const int64_t *shape, size_t rank,
                                              const wk_shm_span *span);
+
+/* call_wait.c: what came of the wait. */
+WK_NODISCARD wk_error *wk_call_take_loaded(wk_call *call, TRITONSERVER_InferenceRequest **out);
 
 /* ---- call_shared.c, for a call that has spans ---- */
 

@@ -38,6 +38,13 @@ static wk_error *permit(wk_errand *errand)
     return errand->scope.failed ? wk_error_no_memory() : NULL;
 }
 
+/* On a loop, a model that is not loaded is an error. A loader can wait for it. */
+static bool may_load_on_demand(const wk_errand *errand)
+{
+    return errand->frontend->loads_on_demand &&
+           (errand->operation == WK_OP_MODEL_METADATA || errand->operation == WK_OP_MODEL_CONFIG);
+}
+
 void wk_errand_start(wk_errand *errand, wk_loop *loop)
 {
     wk_job *job = &errand->job;
@@ -60,6 +67,13 @@ void wk_errand_start(wk_errand *errand, wk_loop *loop)
     wk_workers *workers =
         wk_operation_workers(errand->frontend, errand->operation, &errand->arguments.query, job);
     wk_error *err = workers ? wk_workers_submit(workers, job) : perform(errand);
+    if (err && !workers && may_load_on_demand(errand)) {
+        wk_error_free(err);
+        wk_buf_fini(&errand->answer);
+        workers =
+            wk_operation_workers(errand->frontend, WK_OP_MODEL_LOAD, &errand->arguments.query, job);
+        err = wk_workers_submit(workers, job);
+    }
     if (workers && !err)
         return;
     errand->error = err;

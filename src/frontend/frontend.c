@@ -37,6 +37,7 @@ wk_error *wk_frontend_new(TRITONSERVER_Server *server, const wk_frontend_config 
     if (!frontend)
         return wk_error_no_memory();
     frontend->server = server;
+    frontend->loads_on_demand = config->loads_on_demand;
     frontend->http_restrictions = config->http_restrictions;
     frontend->grpc_restrictions = config->grpc_restrictions;
     frontend->keys = config->keys;

@@ -18,6 +18,7 @@ typedef struct {
     const char *http_header_forward_pattern; /* NULL or "" forwards nothing */
     const char *grpc_header_forward_pattern;
     bool allow_client_shm;
+    bool loads_on_demand;
     bool refuses_uploads; /* see upload.h */
 
     /* Borrowed until wk_frontend_free. Each may be NULL. */
@@ -38,6 +39,7 @@ typedef struct wk_frontend {
     const struct wk_keys *keys; /* NULL if no caller needs one */
     bool refuses_uploads;
     wk_tracer *tracer; /* NULL if nothing can be traced */
+    bool loads_on_demand;
     wk_shm *shm;
     struct wk_v1_service *v1;
     wk_workers *loaders;  /* for loads and unloads */

@@ -104,19 +104,11 @@ static void on_result(void *owner, wk_result *result)
     wk_result_free(result);
 }
 
-/* Takes message. */
-static wk_error *start(wk_grpc_call *rpc, wk_grpc_message message, bool is_late)
+static wk_error *submit(wk_grpc_call *rpc, wk_str message)
 {
-    wk_call *call = wk_call_new(wk_grpc_frontend_of(rpc), rpc->loop);
-    if (!call) {
-        wk_body_free(message.body);
-        return wk_error_no_memory();
-    }
-    rpc->user = call;
-    wk_call_set_late(call, is_late);
-    WK_TRY(wk_call_hold(call, wk_body_free, message.body));
+    wk_call *call = rpc->user;
     wk_grpc_request request;
-    WK_TRY(wk_grpc_request_scan(message.data, &request));
+    WK_TRY(wk_grpc_request_scan(message, &request));
     WK_TRY(wk_call_permit(call, wk_grpc_claim(rpc), request.model));
     WK_TRY(wk_call_open(call, request.model, request.version));
     if (wk_call_model(call)->decoupled)
@@ -127,14 +119,36 @@ static wk_error *start(wk_grpc_call *rpc, wk_grpc_message message, bool is_late)
     return wk_grpc_submit(rpc, &request, call, on_result, rpc);
 }
 
+/* Takes err. */
+static void refuse(wk_grpc_call *rpc, wk_error *err)
+{
+    wk_call *call = rpc->user;
+    fail(rpc, call ? wk_call_sample(call) : NULL, err);
+    wk_call_close(call);
+}
+
+static void start(void *owner, wk_str message)
+{
+    wk_grpc_call *rpc = owner;
+    wk_error *err = submit(rpc, message);
+    if (err && !wk_call_awaits_model(rpc->user, &err, start, rpc, message))
+        refuse(rpc, err);
+}
+
 static void take_message(wk_grpc_call *rpc, wk_grpc_message message, bool is_late)
 {
-    wk_error *err = start(rpc, message, is_late);
-    if (err) {
-        wk_call *call = rpc->user;
-        fail(rpc, call ? wk_call_sample(call) : NULL, err);
-        wk_call_close(call);
+    wk_call *call = rpc->user = wk_call_new(wk_grpc_frontend_of(rpc), rpc->loop);
+    if (!call) {
+        wk_body_free(message.body);
+        refuse(rpc, wk_error_no_memory());
+        return;
     }
+    wk_call_set_late(call, is_late);
+    wk_error *err = wk_call_hold(call, wk_body_free, message.body);
+    if (err)
+        refuse(rpc, err);
+    else
+        start(rpc, message.data);
 }
 
 static void on_message(wk_grpc_call *rpc, wk_grpc_message message)

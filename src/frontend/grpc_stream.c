@@ -32,6 +32,7 @@ typedef struct {
     bool errors_end_it; /* the metadata triton_grpc_error */
     bool ended;         /* the client sends no more */
     bool draining;
+    bool awaits_model; /* its last request does, and none may overtake that */
 } stream;
 
 /* One request. It lives in the arena of its call, which also holds its message. */
@@ -159,7 +160,7 @@ static void settle(stream *s, wk_error *err)
     wk_grpc_call *rpc = s->rpc;
     bool ended = s->ended;
     if (!err && (s->request_count || !(ended || s->draining))) {
-        wk_grpc_pause(rpc, is_full(s));
+        wk_grpc_pause(rpc, s->awaits_model || is_full(s));
         return;
     }
     free_stream(s);
@@ -268,6 +269,31 @@ static wk_error *start_v1(entry *e, wk_str message)
     return wk_v1_grpc_submit(rpc, message, e->call, &e->echo, on_result, e);
 }
 
+static void resume(void *owner, wk_str message);
+
+static wk_error *begin(entry *e, wk_str message)
+{
+    stream *s = e->stream;
+    e->refusal = s->is_v1 ? start_v1(e, message) : start(e, message);
+    s->awaits_model = wk_call_awaits_model(e->call, &e->refusal, resume, e, message);
+    e->in_sequence = wk_call_has_sequence(e->call);
+    s->sequence_request_count += e->in_sequence;
+    wk_list_append(e->decoupled ? &s->decoupled : &s->ordered, &e->link);
+    if (!e->refusal || !e->decoupled)
+        return send_in_order(s);
+    wk_error *err = send_refusal(e);
+    retire(e);
+    return err;
+}
+
+static void resume(void *owner, wk_str message)
+{
+    entry *e = owner;
+    stream *s = e->stream;
+    wk_list_remove(&e->link);
+    settle(s, begin(e, message));
+}
+
 /* Takes message. */
 static wk_error *add_request(stream *s, wk_grpc_message message)
 {
@@ -290,15 +316,7 @@ static wk_error *add_request(stream *s, wk_grpc_message message)
     }
     s->request_count++;
     s->request_bytes += e->size;
-    e->refusal = s->is_v1 ? start_v1(e, message.data) : start(e, message.data);
-    e->in_sequence = wk_call_has_sequence(call);
-    s->sequence_request_count += e->in_sequence;
-    wk_list_append(e->decoupled ? &s->decoupled : &s->ordered, &e->link);
-    if (!e->refusal || !e->decoupled)
-        return send_in_order(s);
-    err = send_refusal(e);
-    retire(e);
-    return err;
+    return begin(e, message.data);
 }
 
 static void on_message(wk_grpc_call *rpc, wk_grpc_message message)

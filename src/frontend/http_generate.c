@@ -269,10 +269,16 @@ static wk_error *submit(wk_http_generate *self)
     return wk_call_submit(call, self->streams ? on_stream_result : on_only_result, self);
 }
 
+static void resume(void *owner, wk_str message)
+{
+    (void)message;
+    wk_http_generate_start(owner);
+}
+
 void wk_http_generate_start(wk_http_generate *generate)
 {
     wk_error *err = submit(generate);
-    if (err)
+    if (err && !wk_call_awaits_model(generate->call, &err, resume, generate, WK_STR("")))
         refuse(generate, err);
 }
 

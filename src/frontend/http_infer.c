@@ -292,11 +292,13 @@ static WK_COLD void trace(wk_call *call, const wk_exchange *exchange, uint64_t h
 wk_error *wk_http_open_call(const wk_frontend *frontend, wk_exchange *exchange,
                             const wk_query *query, wk_http_arrival arrival, wk_call **out)
 {
-    wk_call *call = *out = wk_call_new(frontend, exchange->loop);
-    if (!call)
-        return wk_error_no_memory();
-    wk_exchange_ref(exchange);
-    WK_TRY(wk_call_hold(call, release_exchange, exchange));
+    if (!*out) {
+        if (!(*out = wk_call_new(frontend, exchange->loop)))
+            return wk_error_no_memory();
+        wk_exchange_ref(exchange);
+        WK_TRY(wk_call_hold(*out, release_exchange, exchange));
+    }
+    wk_call *call = *out;
     WK_TRY(wk_call_permit(call, wk_http_claim(frontend, exchange), query->model));
     WK_TRY(wk_call_open(call, query->model, query->version));
     wk_call_set_late(call, arrival.is_late);
@@ -329,9 +331,15 @@ static wk_error *submit(wk_http_infer *infer)
     return wk_http_submit(infer->frontend, infer->exchange, call, on_result, infer);
 }
 
+static void resume(void *owner, wk_str message)
+{
+    (void)message;
+    wk_http_infer_start(owner);
+}
+
 void wk_http_infer_start(wk_http_infer *infer)
 {
     wk_error *err = submit(infer);
-    if (err)
+    if (err && !wk_call_awaits_model(infer->call, &err, resume, infer, WK_STR("")))
         conclude(infer, err);
 }

@@ -28,8 +28,8 @@ static inline wk_http_arrival wk_http_arrive(const wk_frontend *frontend,
     return (wk_http_arrival){wk_loop_now_ns(exchange->loop), wk_frontend_is_draining(frontend)};
 }
 
-/* Makes a call that keeps the exchange, opens it, and lets the tracer pick it. The caller closes
- * *out also after a failure. */
+/* Makes a call that keeps the exchange, unless *out has waited for its model; opens it, and lets
+ * the tracer pick it. The caller closes *out also after a failure. */
 WK_NODISCARD wk_error *wk_http_open_call(const wk_frontend *frontend, wk_exchange *exchange,
                                          const wk_query *query, wk_http_arrival arrival,
                                          wk_call **out);

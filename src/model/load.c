@@ -4,7 +4,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "model/backend.h"
-#include "model/due.h"
+#include "model/footprint.h"
 #include "model/instance.h"
 #include "telemetry/log.h"
 
@@ -124,7 +124,7 @@ static wk_error *load(wk_model *model, wk_scheduler_maker *make_scheduler)
     uint64_t start_ns = wk_now_ns();
     WK_TRY(wk_model_check_unused(model));
     WK_TRY(wk_model_start_backend(model));
-    WK_TRY(wk_model_read_goal(model));
+    WK_TRY(wk_model_read_parameters(model));
     WK_TRY(wk_config_validate_tensors(model->config));
     WK_TRY(wk_ports_build(model));
     WK_TRY(create_instances(model));
@@ -138,7 +138,10 @@ wk_error *wk_model_load(wk_runtime *runtime, const wk_model_source *source,
                         wk_scheduler_maker *make_scheduler, wk_model **out)
 {
     WK_TRY(wk_model_new(runtime, source, out));
+    wk_weighing weighing;
+    wk_weighing_begin(&weighing);
     wk_error *err = load(*out, make_scheduler);
+    wk_weighing_end(&weighing, err ? NULL : *out);
     if (err) {
         wk_model_free(*out);
         *out = NULL;

@@ -2,6 +2,8 @@
 #include "model/model.h"
 
 #include "model/backend.h"
+#include "model/due.h"
+#include "model/footprint.h"
 #include "model/instance.h"
 #include "telemetry/log.h"
 
@@ -11,6 +13,7 @@ void wk_model_free(wk_model *model)
 {
     if (!model)
         return;
+    wk_footprint_begin_release();
     if (model->scheduler)
         model->scheduler->kind->free(model->scheduler);
     wk_instances_free(model->instances, model->instance_count);
@@ -33,7 +36,10 @@ void wk_model_free(wk_model *model)
         wk_config_free(model->other_configs[i]);
     pthread_rwlock_destroy(&model->instances_lock);
     wk_arena_fini(&model->arena);
+    uint64_t memory_bytes = model->memory_bytes;
     free(model);
+    wk_footprint_end_release(runtime->options->control_mode != TRITONSERVER_MODEL_CONTROL_NONE);
+    runtime->model_bytes -= memory_bytes;
     wk_runtime_forget_model(runtime, was_retired);
 }
 
@@ -102,6 +108,15 @@ const char *wk_model_parameter(const wk_model *model, const char *key)
         if (strcmp(config->parameters[i]->key, key) == 0)
             return config->parameters[i]->value ? config->parameters[i]->value->string_value : "";
     return NULL;
+}
+
+wk_error *wk_model_read_parameters(wk_model *model)
+{
+    const char *pinned = wk_model_parameter(model, WK_PINNED_PARAMETER);
+    if (pinned && !wk_str_to_bool(wk_str_of(pinned), &model->is_pinned))
+        return wk_errorf(WK_INVALID_ARG, "parameter %s: expected true or false, got '%s'",
+                         WK_PINNED_PARAMETER, pinned);
+    return wk_model_read_goal(model);
 }
 
 wk_model *wk_model_find_member(const wk_model *ensemble,

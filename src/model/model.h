@@ -13,6 +13,9 @@
 /* The milliseconds within which a request is answered or refused. */
 #define WK_GOAL_PARAMETER "whelk.latency_goal_ms"
 
+/* "true" keeps a model that was loaded on demand from being evicted. */
+#define WK_PINNED_PARAMETER "whelk.pinned"
+
 /* The path of a custom batching strategy's library. */
 #define WK_STRATEGY_PARAMETER "TRITON_BATCH_STRATEGY_PATH"
 
@@ -49,9 +52,11 @@ struct TRITONBACKEND_Model {
     atomic_bool is_leaving;      /* WHELK_ModelIsLeaving */
     atomic_bool moved_to_cpu;    /* it asked for a GPU */
     uint64_t load_ns;
-    uint64_t serial;  /* no other model of the process has it */
-    bool uses_cache;  /* the response cache */
-    uint64_t goal_ns; /* WK_GOAL_PARAMETER, or 0 */
+    uint64_t memory_bytes; /* see footprint.h */
+    bool is_pinned;        /* WK_PINNED_PARAMETER */
+    uint64_t serial;       /* no other model of the process has it */
+    bool uses_cache;       /* the response cache */
+    uint64_t goal_ns;      /* WK_GOAL_PARAMETER, or 0 */
 
     /* wk_model_regroup changes these, if the scheduler lets it. Other threads then need the lock.
      */
@@ -136,6 +141,9 @@ static inline const Inference__ModelConfig *wk_model_config(const wk_model *mode
 
 /* The string_value of an entry of the config's `parameters`, or NULL. */
 const char *wk_model_parameter(const wk_model *model, const char *key);
+
+/* Reads the parameters of whelk's own that every kind of model has. */
+WK_NODISCARD wk_error *wk_model_read_parameters(wk_model *model);
 
 /* A new reference to the model that an ensemble's step names now, or NULL. */
 wk_model *wk_model_find_member(const wk_model *ensemble,

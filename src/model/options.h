@@ -34,6 +34,8 @@ struct TRITONSERVER_ServerOptions {
     const char *cache_folder;   /* likewise */
     const char *config_name;    /* "" for config.pbtxt alone */
     TRITONSERVER_ModelControlMode control_mode;
+    bool on_demand;              /* the control mode is then explicit */
+    uint64_t model_memory_limit; /* on demand; 0 for none */
     bool auto_complete;
     bool exit_on_error;
     bool strict_readiness;

@@ -64,6 +64,15 @@ void wk_runtime_forget_model(wk_runtime *runtime, bool was_retired)
     pthread_mutex_unlock(&runtime->lock);
 }
 
+void wk_runtime_await_retired(wk_runtime *runtime, uint64_t deadline_ns)
+{
+    pthread_mutex_lock(&runtime->lock);
+    while (runtime->retired_count &&
+           wk_cond_wait_until(&runtime->model_gone, &runtime->lock, deadline_ns))
+        continue;
+    pthread_mutex_unlock(&runtime->lock);
+}
+
 size_t wk_runtime_await_models(wk_runtime *runtime, uint64_t deadline_ns)
 {
     pthread_mutex_lock(&runtime->lock);

@@ -27,6 +27,7 @@ typedef struct {
     wk_alarms *alarms; /* for schedulers; its callbacks must be quick */
     wk_reaper *reaper; /* destroys models, as the last reference may drop on a model's own thread */
     wk_calls calls;
+    _Atomic uint64_t model_bytes; /* of the models that are not yet destroyed */
     pthread_mutex_t lock;
     pthread_cond_t model_gone;
     size_t model_count;   /* lock */
@@ -44,6 +45,9 @@ void wk_runtime_fini(wk_runtime *runtime);
 void wk_runtime_count_model(wk_runtime *runtime);
 void wk_runtime_retire_model(wk_runtime *runtime);
 void wk_runtime_forget_model(wk_runtime *runtime, bool was_retired);
+
+/* Waits until no model that has lost its last reference is left, or the deadline passes. */
+void wk_runtime_await_retired(wk_runtime *runtime, uint64_t deadline_ns);
 
 /* Waits until every model is destroyed or the deadline passes. Returns how many are left.
  * If all are retired, they get five seconds at least. */

@@ -332,3 +332,14 @@ wk_error *wk_stats_set_memory(wk_stats *stats, const void *owner, wk_memory *con
     pthread_mutex_unlock(&stats->lock);
     return added == count ? NULL : wk_error_no_memory();
 }
+
+uint64_t wk_stats_host_memory(wk_stats *stats)
+{
+    uint64_t total = 0;
+    pthread_mutex_lock(&stats->lock);
+    for (uint32_t i = 0; i < stats->memory_count; i++)
+        if (stats->memory[i].memory.type != TRITONSERVER_MEMORY_GPU)
+            total += stats->memory[i].memory.size;
+    pthread_mutex_unlock(&stats->lock);
+    return total;
+}

@@ -116,5 +116,8 @@ WK_NODISCARD wk_error *wk_stats_count_response(wk_stats *stats, uint32_t index, 
 wk_error *wk_stats_set_memory(wk_stats *stats, const void *owner, wk_memory *const *usage,
                               uint32_t count);
 
+/* All that was reported, but for GPUs' memory. */
+uint64_t wk_stats_host_memory(wk_stats *stats);
+
 /* Only when histograms are on. */
 void wk_stats_count_first_response(wk_stats *stats, uint64_t submitted_ns);

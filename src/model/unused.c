@@ -103,9 +103,11 @@ wk_error *wk_model_check_unused(const wk_model *model)
     for (size_t i = 0; i < config->n_parameters; i++) {
         const char *key = config->parameters[i]->key;
         if (wk_str_starts(wk_str_of(key), WK_STR("whelk.")) &&
-            strcmp(key, WK_INLINE_PARAMETER) != 0 && strcmp(key, WK_GOAL_PARAMETER) != 0)
-            WK_LOG_WARNING("model '%s': the parameter %s has no effect: whelk knows only %s and %s",
-                           model->info.name, key, WK_INLINE_PARAMETER, WK_GOAL_PARAMETER);
+            strcmp(key, WK_INLINE_PARAMETER) != 0 && strcmp(key, WK_GOAL_PARAMETER) != 0 &&
+            strcmp(key, WK_PINNED_PARAMETER) != 0)
+            WK_LOG_WARNING(
+                "model '%s': the parameter %s has no effect: whelk knows only %s, %s and %s",
+                model->info.name, key, WK_INLINE_PARAMETER, WK_GOAL_PARAMETER, WK_PINNED_PARAMETER);
     }
     if (config->scheduling_choice_case ==
             INFERENCE__MODEL_CONFIG__SCHEDULING_CHOICE_SEQUENCE_BATCHING &&

@@ -189,7 +189,7 @@ static wk_error *acquire(const wk_catalog *catalog, const char *name_space, cons
     const wk_record *record = catalog->records[named.start];
     if (named.end - named.start > 1)
         WK_TRY(choose_namespace(catalog, named, name_space, &record));
-    for (size_t i = record->count; i-- > 0;) {
+    for (size_t i = record->is_shut ? 0 : record->count; i-- > 0;) {
         const wk_entry *entry = &record->entries[i];
         if (entry->model && (version == WK_ANY_VERSION || entry->version == version)) {
             *out = wk_model_ref(entry->model);

@@ -40,9 +40,12 @@ typedef struct {
     bool is_requested; /* by its name, and not only as the member of an ensemble */
     bool is_lacking;   /* it makes a server with strict readiness not ready */
     bool is_current;   /* the origin is served in full */
+    bool is_shut;      /* it is being evicted, and takes no more requests */
     wk_origin *origin; /* a reference: what is served, or what an ensemble is to be; or NULL */
     wk_verdict latest;
     uint64_t latest_stamp;
+    uint64_t settled_ns;      /* when the latest load or unload ended */
+    uint64_t memory_bytes;    /* of the versions that it last served */
     unsigned failures;        /* in a row, with that stamp */
     atomic_uint polls;        /* since the latest load */
     atomic_bool needs_review; /* an ensemble, one of whose members has come, gone or changed */

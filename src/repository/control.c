@@ -84,7 +84,8 @@ static wk_error *add_upload(wk_agenda *agenda, const char *name, wk_overrides *o
 }
 
 static wk_error *load(wk_server *server, const char *name,
-                      const TRITONSERVER_Parameter *const *parameters, uint64_t parameter_count)
+                      const TRITONSERVER_Parameter *const *parameters, uint64_t parameter_count,
+                      bool is_requested)
 {
     WK_TRY(wk_server_check_loading(server));
     wk_agenda agenda = {.server = server};
@@ -95,7 +96,7 @@ static wk_error *load(wk_server *server, const char *name,
         err = add_upload(&agenda, name, &overrides, &upload);
     else if (!err)
         err = wk_gather_named(&agenda, name,
-                              (wk_order){.config = overrides.config, .is_requested = true});
+                              (wk_order){.config = overrides.config, .is_requested = is_requested});
     if (!err)
         err = wk_gather_members(&agenda, false);
     if (!err)
@@ -128,8 +129,18 @@ wk_error *wk_control_load(wk_server *server, const char *name,
 {
     WK_TRY(check_mode(server));
     WK_TRY(wk_check_model_name(name));
+    WK_TRY(wk_demand_begin_load(server, name));
     wk_claims_enter(&server->claims);
-    wk_error *err = load(server, name, parameters, parameter_count);
+    wk_error *err = load(server, name, parameters, parameter_count, true);
+    wk_claims_leave(&server->claims);
+    wk_demand_end_load(server);
+    return err;
+}
+
+wk_error *wk_control_load_unpinned(wk_server *server, const char *name)
+{
+    wk_claims_enter(&server->claims);
+    wk_error *err = load(server, name, NULL, 0, false);
     wk_claims_leave(&server->claims);
     return err;
 }

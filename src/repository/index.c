@@ -202,6 +202,7 @@ static void add_details(wk_buf *out, const wk_model *model)
     unsigned long long load_us = model->load_ns / 1000;
     wk_buf_addf(out, "],\"asked_for_gpu\":%s,\"load_seconds\":%llu.%06llu",
                 model->moved_to_cpu ? "true" : "false", load_us / 1000000, load_us % 1000000);
+    wk_buf_addf(out, ",\"memory_bytes\":%llu", (unsigned long long)model->memory_bytes);
 }
 
 static void add_row(const wk_listed *row, void *context)
@@ -255,14 +256,15 @@ wk_error *wk_describe_status(wk_server *server, wk_buf *out)
                                         [TRITONSERVER_MODEL_CONTROL_POLL] = "poll",
                                         [TRITONSERVER_MODEL_CONTROL_EXPLICIT] = "explicit"};
     WK_TRY(wk_server_check_running(server));
+    const wk_options *options = server->runtime.options;
     survey asked;
     wk_error *err = survey_init(&asked, server);
-    bool is_ready = wk_server_seems_ready(server) &&
-                    !(asked.has_any && server->runtime.options->strict_readiness);
+    bool is_ready = wk_server_seems_ready(server) && !(asked.has_any && options->strict_readiness);
     wk_buf_addf(out,
                 "{\"whelk_version\":\"" WHELK_VERSION "\",\"ready\":%s,\"control_mode\":\"%s\","
                 "\"models\":",
-                is_ready ? "true" : "false", modes[server->runtime.options->control_mode]);
+                is_ready ? "true" : "false",
+                options->on_demand ? "on-demand" : modes[options->control_mode]);
     if (!err)
         err = add_rows(server, &(writer){.out = out, .survey = &asked});
     wk_buf_add_char(out, '}');

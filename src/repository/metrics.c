@@ -83,6 +83,11 @@ static void write_load_time(wk_buf *out, const family *self, subject *of)
     sample(out, self, "", of, (double)of->model->load_ns / (double)WK_SECOND);
 }
 
+static void write_memory(wk_buf *out, const family *self, subject *of)
+{
+    sample(out, self, "", of, (double)of->model->memory_bytes);
+}
+
 static void write_fallback(wk_buf *out, const family *self, subject *of)
 {
     sample(out, self, "", of, of->model->moved_to_cpu);
@@ -175,6 +180,8 @@ static const family families[] = {
     {"whelk_queue_duration_seconds", "histogram",
      "Seconds that a request which succeeded had waited for an instance", ALWAYS, write_latencies,
      WK_PHASE_QUEUE, false},
+    {"whelk_model_memory_bytes", "gauge", "Memory that the model took when it loaded", ALWAYS,
+     write_memory, 0, false},
     {"whelk_model_gpu_fallback", "gauge", "1 if the model asked for a GPU but runs on the CPU",
      ALWAYS, write_fallback, 0, false},
 };
@@ -234,6 +241,25 @@ static wk_error *write_models(const wk_stats_settings *settings, const wk_models
     return NULL;
 }
 
+static void write_demand(wk_server *server, wk_buf *out)
+{
+    const struct {
+        const char *name, *type, *help;
+        uint64_t value;
+    } rows[] = {
+        {"whelk_model_demand_loads_total", "counter", "Loads that a request set off",
+         server->demand.loads},
+        {"whelk_model_evictions_total", "counter", "Models that were unloaded to make room",
+         server->demand.evictions},
+        {"whelk_model_memory_limit_bytes", "gauge", "For all models together; 0 for no limit",
+         server->runtime.options->model_memory_limit},
+    };
+    for (size_t i = 0; i < WK_COUNT_OF(rows); i++) {
+        wk_prometheus_family(out, rows[i].name, rows[i].type, rows[i].help);
+        wk_prometheus_sample(out, rows[i].name, "", NULL, 0, (double)rows[i].value);
+    }
+}
+
 wk_error *wk_describe_metrics(wk_server *server, wk_buf *out)
 {
     const wk_options *options = server->runtime.options;
@@ -246,6 +272,8 @@ wk_error *wk_describe_metrics(wk_server *server, wk_buf *out)
         err = write_models(&server->runtime.stats_settings, &models, &arena, out);
     wk_arena_fini(&arena);
     wk_models_fini(&models);
+    if (options->on_demand)
+        write_demand(server, out);
     if (options->cpu_metrics)
         wk_host_metrics_write(&server->host_metrics, out);
     wk_gpu_metrics_write(&server->gpu_metrics, options, out);

@@ -1,6 +1,8 @@
 /* record.c: see record.h. */
 #include "repository/record.h"
 
+#include "base/clock.h"
+
 static wk_entry *entry_of(const wk_record *record, int64_t version)
 {
     for (size_t i = 0; i < record->count; i++)
@@ -120,6 +122,25 @@ void wk_record_serve(wk_catalog *catalog, wk_record *record, const wk_models *mo
     wk_catalog_unlock(catalog);
 }
 
+bool wk_record_shut_if_idle(wk_catalog *catalog, wk_record *record)
+{
+    wk_catalog_lock(catalog);
+    bool is_idle = true;
+    for (size_t i = 0; i < record->count && is_idle; i++) {
+        wk_model *model = record->entries[i].model;
+        if (!model)
+            continue;
+        wk_refcount_gather(&model->references);
+        wk_scheduler *scheduler = model->scheduler;
+        is_idle = model->references.total == 1 &&
+                  !(scheduler->kind->live_sequences && scheduler->kind->live_sequences(scheduler));
+        wk_refcount_spread(&model->references);
+    }
+    record->is_shut = is_idle;
+    wk_catalog_unlock(catalog);
+    return is_idle;
+}
+
 wk_model *wk_record_withdraw(wk_catalog *catalog, wk_record *record)
 {
     wk_catalog_lock(catalog);
@@ -139,8 +160,14 @@ void wk_record_settle(wk_catalog *catalog, wk_record *record, const wk_settlemen
     unsigned failures = record->latest_stamp == settlement->stamp ? record->failures : 0;
 
     wk_catalog_lock(catalog);
-    for (size_t i = 0; i < record->count; i++)
+    uint64_t memory_bytes = 0;
+    for (size_t i = 0; i < record->count; i++) {
         record->entries[i].is_loading = false;
+        memory_bytes += record->entries[i].model ? record->entries[i].model->memory_bytes : 0;
+    }
+    if (memory_bytes)
+        record->memory_bytes = memory_bytes;
+    record->settled_ns = wk_now_ns();
     record->origin = wk_origin_ref(settlement->origin);
     record->is_current = settlement->is_current;
     record->is_lacking = settlement->is_lacking;
@@ -157,7 +184,7 @@ void wk_record_settle(wk_catalog *catalog, wk_record *record, const wk_settlemen
 void wk_record_dismiss(wk_catalog *catalog, wk_record *record)
 {
     wk_catalog_lock(catalog);
-    record->is_wanted = record->is_requested = false;
+    record->is_wanted = record->is_requested = record->is_shut = false;
     forget_reasons(record);
     wk_catalog_unlock(catalog);
     wk_record_settle(catalog, record, &(wk_settlement){.verdict = &(wk_verdict){0}});

@@ -5,6 +5,7 @@
 #include "repository/agent.h"
 #include "repository/control.h"
 #include "repository/loader.h"
+#include "sched/turn.h"
 #include "telemetry/log.h"
 
 #include <unistd.h>
@@ -17,6 +18,8 @@ static wk_error *start(wk_server *server)
     wk_options *options = server->runtime.options;
     for (const wk_setting *at = NULL; (at = wk_options_next(options, WK_SETTING_UNUSED, at));)
         WK_LOG_WARNING("%s has no effect: %s", at->key, at->value);
+    if (options->model_memory_limit) /* or they could not be weighed */
+        options->load_thread_count = 1;
     for (const wk_setting *at = NULL; (at = wk_options_next(options, WK_SETTING_NEEDS_GPU, at));)
         if (!wk_gpu_count())
             WK_LOG_WARNING("%s has no effect: there is no GPU: %s", at->key, wk_gpu_absence());
@@ -52,6 +55,7 @@ wk_error *wk_server_new(const wk_options *options, wk_server **out)
     wk_catalog_init(&server->catalog, options->namespacing);
     wk_repositories_init(&server->repositories);
     wk_claims_init(&server->claims);
+    pthread_mutex_init(&server->demand.lock, NULL);
     wk_poller_init(&server->poller);
     wk_host_metrics_init(&server->host_metrics, options->metrics_interval_ms);
     wk_error *err = wk_runtime_init(&server->runtime, server, options);
@@ -69,6 +73,7 @@ wk_error *wk_server_free(wk_server *server)
 {
     WK_TRY(wk_server_stop(server));
     wk_runtime_fini(&server->runtime);
+    pthread_mutex_destroy(&server->demand.lock);
     wk_poller_fini(&server->poller);
     wk_claims_fini(&server->claims);
     wk_repositories_fini(&server->repositories);
@@ -213,17 +218,18 @@ size_t wk_server_live_sequences(wk_server *server)
     return total;
 }
 
+/* A model that loads on demand is no reason to send the others' requests elsewhere. */
 static bool is_lacking(wk_record *record, void *context)
 {
-    (void)context;
-    return record->is_lacking;
+    const wk_options *options = context;
+    return record->is_lacking && (record->is_requested || !options->on_demand);
 }
 
 bool wk_server_seems_ready(wk_server *server)
 {
     return server->phase == WK_SERVING &&
            !(server->runtime.options->strict_readiness &&
-             wk_catalog_visit(&server->catalog, NULL, is_lacking, NULL));
+             wk_catalog_visit(&server->catalog, NULL, is_lacking, server->runtime.options));
 }
 
 static WHELK_Readiness readiness_of(wk_model *model, bool may_wait, wk_error **reason)
@@ -252,6 +258,17 @@ static wk_error *readiness_of_all(wk_server *server, bool may_wait, WHELK_Readin
     return err;
 }
 
+/* It may have been loaded since the caller looked. */
+static WHELK_Readiness readiness_on_demand(wk_server *server, const char *name, int64_t version)
+{
+    if (wk_demand_would_load(server, name, version))
+        return WHELK_READY;
+    wk_model *model;
+    wk_error_free(wk_server_find(server, name, version, &model));
+    wk_model_unref(model);
+    return model ? WHELK_READY : WHELK_NOT_READY;
+}
+
 wk_error *wk_server_readiness(wk_server *server, const char *name, int64_t version, bool may_wait,
                               WHELK_Readiness *out, wk_error **reason)
 {
@@ -259,10 +276,12 @@ wk_error *wk_server_readiness(wk_server *server, const char *name, int64_t versi
     *reason = NULL;
     if (name) {
         wk_model *model;
-        wk_error_free(wk_server_acquire(server, name, version, &model));
+        wk_error_free(wk_server_find(server, name, version, &model));
         if (model && (server->phase == WK_SERVING || wk_acting_model(server)))
             *out = readiness_of(model, may_wait, reason);
         wk_model_unref(model);
+        if (!model && server->runtime.options->on_demand && server->phase == WK_SERVING)
+            *out = may_wait ? readiness_on_demand(server, name, version) : WHELK_MUST_WAIT;
     } else if (wk_server_seems_ready(server)) {
         if (server->runtime.options->strict_readiness)
             return readiness_of_all(server, may_wait, out, reason);
@@ -271,9 +290,19 @@ wk_error *wk_server_readiness(wk_server *server, const char *name, int64_t versi
     return NULL;
 }
 
-wk_error *wk_server_acquire(wk_server *server, const char *name, int64_t version, wk_model **out)
+wk_error *wk_server_find(wk_server *server, const char *name, int64_t version, wk_model **out)
 {
     *out = NULL;
     WK_TRY(wk_server_check_running(server));
     return wk_catalog_acquire(&server->catalog, NULL, name, version, out);
+}
+
+wk_error *wk_server_acquire(wk_server *server, const char *name, int64_t version, wk_model **out)
+{
+    wk_error *err = wk_server_find(server, name, version, out);
+    if (!err || !server->runtime.options->on_demand || wk_turn_is_open())
+        return err;
+    wk_error_free(err);
+    WK_TRY(wk_server_check_running(server));
+    return wk_demand_acquire(server, name, version, out);
 }

@@ -3,6 +3,7 @@
 
 #include "repository/catalog.h"
 #include "repository/claims.h"
+#include "repository/demand.h"
 #include "repository/gpu_metrics.h"
 #include "repository/poller.h"
 #include "telemetry/host.h"
@@ -20,6 +21,7 @@ struct TRITONSERVER_Server {
     wk_repositories repositories;
     wk_claims claims;
     wk_poller poller;
+    wk_demand demand;
     wk_host_metrics host_metrics;
     wk_gpu_metrics gpu_metrics;
     _Atomic wk_server_phase phase; /* only moves on; publishes nothing */
@@ -59,6 +61,9 @@ bool wk_server_seems_ready(wk_server *server);
 WK_NODISCARD wk_error *wk_server_readiness(wk_server *server, const char *name, int64_t version,
                                            bool may_wait, WHELK_Readiness *out, wk_error **reason);
 
-/* A new reference to a version that is ready, or for WK_ANY_VERSION the highest. */
+/* A new reference to a version that is ready, or for WK_ANY_VERSION the highest. The second loads
+ * it on demand, and so may block, unless the thread is in a turn. */
+WK_NODISCARD wk_error *wk_server_find(wk_server *server, const char *name, int64_t version,
+                                      wk_model **out);
 WK_NODISCARD wk_error *wk_server_acquire(wk_server *server, const char *name, int64_t version,
                                          wk_model **out);

@@ -141,7 +141,7 @@ static void add_if_counted(wk_buf *out, const char *key, wk_duration duration)
 wk_error *wk_describe_requests(wk_server *server, const char *name, int64_t version, wk_buf *out)
 {
     wk_model *model;
-    WK_TRY(wk_server_acquire(server, name, version, &model));
+    WK_TRY(wk_server_find(server, name, version, &model));
     wk_ledger sum = {0};
     wk_error *err = wk_stats_read(&model->stats, &sum);
     wk_buf_addf(out,

@@ -59,6 +59,9 @@ bool wk_triage_admits(const wk_triage *triage, const wk_outlook *outlook, const 
         return true;
 
     uint64_t full_ns = cost(triage, count * bytes).mean_ns;
+    /* An instance answers a moment before it is idle, and its caller may be back by then. */
+    if (!ahead.count && outlook->soonest_ns <= full_ns / 4)
+        return true;
     uint64_t wait_ns =
         wk_time_after(outlook->soonest_ns, batches, full_ns / outlook->instances + 1);
     uint64_t own_ns = cost(triage, ahead.count % count * bytes + request->byte_size).mean_ns;

@@ -49,7 +49,11 @@ static const char *const built_in[] = {
     "nv_model_load_duration_secs",
     "nv_pinned_memory_pool_total_bytes",
     "nv_pinned_memory_pool_used_bytes",
+    "whelk_model_demand_loads_total",
+    "whelk_model_evictions_total",
     "whelk_model_gpu_fallback",
+    "whelk_model_memory_bytes",
+    "whelk_model_memory_limit_bytes",
     "whelk_queue_duration_seconds",
     "whelk_request_duration_seconds",
 };

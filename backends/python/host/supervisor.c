@@ -3,6 +3,7 @@
 #include "whelk/whelk.h"
 
 #include "base/clock.h"
+#include "base/resident.h"
 #include "base/thread.h"
 #include "python/host/supervisor.h"
 
@@ -182,6 +183,21 @@ static bool has_host_policy(TRITONBACKEND_ModelInstance *instance)
     return has_one;
 }
 
+/* The server cannot see it, as it is in another process. */
+static void report_memory(const wk_py_supervisor *self)
+{
+    TRITONSERVER_BufferAttributes *usage = NULL;
+    uint64_t bytes = wk_resident_bytes(wk_py_child_id(self->worker->child));
+    TRITONSERVER_Error *error = TRITONSERVER_BufferAttributesNew(&usage);
+    if (!error)
+        error = TRITONSERVER_BufferAttributesSetByteSize(usage, bytes);
+    if (!error)
+        error = TRITONBACKEND_ModelInstanceReportMemoryUsage(self->instance, &usage, 1);
+    wk_host_log_failure(error, "report a worker's memory");
+    if (usage)
+        wk_host_log_failure(TRITONSERVER_BufferAttributesDelete(usage), "delete attributes");
+}
+
 wk_error *wk_py_supervisor_new(const wk_py_program *program, TRITONBACKEND_ModelInstance *instance,
                                wk_py_worker *spare, wk_py_supervisor **out)
 {
@@ -203,6 +219,8 @@ wk_error *wk_py_supervisor_new(const wk_py_program *program, TRITONBACKEND_Model
     wk_error *err = spare ? NULL : wk_py_worker_new(program, &self->worker);
     if (!err)
         err = wk_py_worker_initialize(self->worker, instance);
+    if (!err)
+        report_memory(self);
     if (!err)
         err = wk_thread_start(&self->keeper, "whelk-py-keep", keep, self);
     if (err)

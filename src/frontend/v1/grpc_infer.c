@@ -168,7 +168,7 @@ static void on_result(void *owner, wk_result *result)
 }
 
 /* Takes message. */
-static wk_error *start(wk_grpc_call *rpc, wk_grpc_message message, bool is_late, inference **out)
+static wk_error *prepare(wk_grpc_call *rpc, wk_grpc_message message, bool is_late, inference **out)
 {
     wk_call *call = rpc->user = wk_call_new(wk_grpc_frontend_of(rpc), rpc->loop);
     inference *self = *out = call ? wk_arena_alloc(wk_call_arena(call), sizeof *self) : NULL;
@@ -178,16 +178,12 @@ static wk_error *start(wk_grpc_call *rpc, wk_grpc_message message, bool is_late,
     }
     *self = (inference){.rpc = rpc};
     wk_call_set_late(call, is_late);
-    WK_TRY(wk_call_hold(call, wk_body_free, message.body));
-    return wk_v1_grpc_submit(rpc, message.data, call, &self->echo, on_result, self);
+    return wk_call_hold(call, wk_body_free, message.body);
 }
 
-static void take_message(wk_grpc_call *rpc, wk_grpc_message message, bool is_late)
+/* Takes err. self may be NULL. */
+static void refuse(wk_grpc_call *rpc, const inference *self, wk_error *err)
 {
-    inference *self;
-    wk_error *err = start(rpc, message, is_late, &self);
-    if (!err)
-        return;
     wk_call *call = rpc->user;
     wk_sample *sample = call ? wk_call_sample(call) : NULL;
     wk_mark_now(sample, "GRPC_SEND_START");
@@ -199,6 +195,25 @@ static void take_message(wk_grpc_call *rpc, wk_grpc_message message, bool is_lat
     }
     wk_mark_now(sample, "GRPC_SEND_END");
     wk_call_close(call);
+}
+
+static void start(void *owner, wk_str message)
+{
+    inference *self = owner;
+    wk_grpc_call *rpc = self->rpc;
+    wk_error *err = wk_v1_grpc_submit(rpc, message, rpc->user, &self->echo, on_result, self);
+    if (err && !wk_call_awaits_model(rpc->user, &err, start, self, message))
+        refuse(rpc, self, err);
+}
+
+static void take_message(wk_grpc_call *rpc, wk_grpc_message message, bool is_late)
+{
+    inference *self;
+    wk_error *err = prepare(rpc, message, is_late, &self);
+    if (err)
+        refuse(rpc, self, err);
+    else
+        start(self, message.data);
 }
 
 static void on_message(wk_grpc_call *rpc, wk_grpc_message message)

@@ -132,11 +132,17 @@ static wk_error *submit(inference *self)
     return wk_http_submit(frontend, exchange, self->call, on_result, self);
 }
 
+static void resume(void *owner, wk_str message)
+{
+    (void)message;
+    wk_v1_http_infer_start(owner);
+}
+
 void wk_v1_http_infer_start(wk_v1_exchange *base)
 {
     inference *self = WK_CONTAINER_OF(base, inference, base);
     wk_error *err = submit(self);
-    if (err)
+    if (err && !wk_call_awaits_model(self->call, &err, resume, base, WK_STR("")))
         conclude(self, err);
 }
 
