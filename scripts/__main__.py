@@ -41,6 +41,14 @@ def bench(arguments: list[str]) -> None:
     become(pypi.environment("bench"), "bench", [*found, *arguments])
 
 
+def instructions(arguments: list[str]) -> None:
+    found = [f"--build={build.build(tests=True)}"]
+    valgrind = libraries.extra("valgrind", "valgrind=3.27")
+    if valgrind:
+        found.append(f"--valgrind={valgrind / 'bin' / 'valgrind'}")
+    become(pypi.environment("test"), "bench.instructions", [*found, *arguments])
+
+
 def remove(*folders: Path) -> None:
     for folder in folders:
         if folder.exists():
@@ -49,7 +57,7 @@ def remove(*folders: Path) -> None:
 
 def show_help() -> None:
     for name, target in TARGETS.items():
-        print(f"  make {name:<11} {target.summary}")
+        print(f"  make {name:<12} {target.summary}")
     print()
     for name, meaning in VARIABLES.items():
         print(f"  {name:<16} {meaning}")
@@ -78,7 +86,10 @@ TARGETS = {
     "test-gpu": Target("The tests of GPU code, on a real GPU", checks.test_gpu),
     "lint": Target("clang-format, clang-tidy, ruff and mypy", checks.lint),
     "format": Target("Format the C and the Python", lambda _: checks.reformat()),
-    "bench": Target("Compare with Triton and nginx; ARGS=--help lists the options", bench),
+    "bench": Target("Compare with Triton and other peers; ARGS=--help lists the options", bench),
+    "instructions": Target(
+        "Check instructions per request; ARGS=--update stores them", instructions
+    ),
     "arm64": Target("Cross-build into build-arm64/", lambda _: release.arm64()),
     "release": Target("Tarballs and wheels in dist/; ARGS=x86_64 or arm64", release.release),
     "install": Target("Copy the build to PREFIX", lambda _: build.install()),
