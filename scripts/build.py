@@ -132,10 +132,12 @@ def place_libraries(variant: Variant, prefix: Path, tests: bool) -> None:
     conda = variant.library_prefix()
     if not conda:
         return
-    linked = {(conda / "lib" / f"lib{lib.name}.so").resolve() for lib in libraries.needed(tests)}
+    linked = {
+        (conda / "lib" / f"lib{lib.name}.so").resolve(): lib for lib in libraries.needed(tests)
+    }
     for file in (conda / "lib").glob("lib*.so*"):  # protobuf-c's name has no number
         if file.resolve() in linked:
-            _place(file, prefix / "lib")
+            _place(file, prefix / linked[file.resolve()].folder)
 
 
 def place_engine(variant: Variant, prefix: Path) -> None:

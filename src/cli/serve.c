@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "base/cpu.h"
+#include "cli/guard.h"
 #include "cli/process.h"
 #include "cli/settings.h"
 #include "cli/stop_signal.h"
@@ -11,6 +12,7 @@
 #include "frontend/http.h"
 #include "net/budget.h"
 #include "net/pages.h"
+#include "net/unix_socket.h"
 
 #include <inttypes.h>
 #include <unistd.h>
@@ -50,6 +52,7 @@ static const struct {
 typedef struct {
     wk_settings settings;
     wk_stop_signal *stop;
+    wk_guard *guard;
     TRITONSERVER_Server *server;
     wk_frontend *frontend;
     wk_loops *loops;
@@ -107,9 +110,10 @@ static void warn(const char *message)
     WK_LIBRARY_LOG(WARN, "%s", message);
 }
 
-static wk_error *endpoint_error(wk_error *err, int which)
+static wk_error *endpoint_error(wk_error *err, int which, const char *address)
 {
-    err = wk_error_append(err, "; %s chooses another port", endpoints[which].port_flag);
+    if (!wk_unix_path(address))
+        err = wk_error_append(err, "; %s chooses another port", endpoints[which].port_flag);
     return wk_error_wrap(err, "failed to start %s service", endpoints[which].name);
 }
 
@@ -127,8 +131,10 @@ static wk_error *bind_ports(serving *self)
             .write_timeout_ns = (uint64_t)settings->write_timeout_secs * WK_SECOND,
             .warn = warn,
         };
-        if (endpoint->allow)
-            WK_TRY(endpoint_error(wk_listener_new(&config, &self->listeners[i]), i));
+        if (!endpoint->allow)
+            continue;
+        wk_guard_listener(self->guard, i == GRPC, &config);
+        WK_TRY(endpoint_error(wk_listener_new(&config, &self->listeners[i]), i, config.address));
     }
     return NULL;
 }
@@ -173,6 +179,7 @@ static wk_error *start_services(serving *self)
                                  .http_restrictions = settings->http.restrictions,
                                  .grpc_restrictions = settings->grpc.restrictions,
                                  .tracer = settings->tracer};
+    wk_guard_frontend(self->guard, &config);
     if (settings->allow_client_shm)
         wk_shm_catch_faults();
     WK_TRY(wk_frontend_new(self->server, &config, &self->frontend));
@@ -200,11 +207,12 @@ static wk_error *start_services(serving *self)
     for (int i = 0; i < ENDPOINT_COUNT; i++) {
         if (!self->listeners[i])
             continue;
-        WK_TRY(endpoint_error(wk_listener_start(self->listeners[i], self->loops, services[i]), i));
-        WK_LIBRARY_LOG(INFO, "Started %s at %s", endpoints[i].service,
-                       wk_listener_name(self->listeners[i]));
+        const char *name = wk_listener_name(self->listeners[i]);
+        WK_TRY(endpoint_error(wk_listener_start(self->listeners[i], self->loops, services[i]), i,
+                              name));
+        WK_LIBRARY_LOG(INFO, "Started %s at %s", endpoints[i].service, name);
     }
-    return NULL;
+    return wk_guard_start(self->guard, self->loops);
 }
 
 /* ---- Serving and stopping ---- */
@@ -268,6 +276,7 @@ static wk_error *run(serving *self)
         WK_LIBRARY_LOG(WARN, "%.*s", WK_STR_ARG(warning));
     }
 
+    WK_TRY(wk_guard_new(&self->settings.guard, &self->guard));
     WK_TRY(wk_tracer_start(self->settings.tracer));
     WK_TRY(bind_ports(self));
     WK_TRY(wk_api(TRITONSERVER_ServerOptionsSetExitTimeout(
@@ -308,6 +317,7 @@ static wk_error *first_of(wk_error *err, TRITONSERVER_Error *later)
 /* Takes err, and returns the first error. Accepts a start that stopped anywhere. */
 static wk_error *tear_down(serving *self, wk_error *err)
 {
+    wk_guard_stop(self->guard);
     for (int i = 0; i < ENDPOINT_COUNT; i++)
         wk_listener_free(self->listeners[i]);
     if (self->loops) {
@@ -325,6 +335,7 @@ static wk_error *tear_down(serving *self, wk_error *err)
         err = first_of(err, TRITONSERVER_ServerDelete(self->server));
     wk_pages_leave();
     wk_loops_free(self->loops);
+    wk_guard_free(self->guard);
     wk_stop_signal_free(self->stop);
     return err;
 }

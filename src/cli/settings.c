@@ -3,6 +3,7 @@
 #include "cli/settings_values.h"
 
 #include "base/file.h"
+#include "net/unix_socket.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -56,6 +57,7 @@ static wk_error *set(wk_settings *settings, const wk_setting *row, const wk_flag
 static wk_error *set_defaults(wk_settings *settings, bool as_triton, bool as_v1)
 {
     settings->http.address = settings->grpc.address = as_triton ? "0.0.0.0" : "127.0.0.1";
+    settings->guard = (wk_guard_settings){.allow_model_upload = as_triton, .grpc_mutual = -1};
     for (const wk_setting *row = rows(); row < rows() + table_of(as_v1)->count; row++) {
         if (!initial_of(row, as_v1))
             continue;
@@ -137,7 +139,7 @@ static wk_error *check_apart(const char *name, const wk_endpoint_settings *endpo
                    strcmp(endpoint->address, "0.0.0.0") == 0 ||
                    strcmp(other->address, "0.0.0.0") == 0;
     if (!endpoint->allow || !other->allow || endpoint->port <= 0 || endpoint->port != other->port ||
-        !overlap)
+        !overlap || wk_unix_path(endpoint->address) || wk_unix_path(other->address))
         return NULL;
     return wk_errorf(WK_INVALID_ARG,
                      "The server cannot listen to %s requests and %s requests at the same address "
@@ -190,7 +192,7 @@ static wk_error *place_health(wk_settings *settings)
                         "--http-health-port has no effect: it needs --allow-http=true\n");
     *health = (wk_endpoint_settings){
         .allow = settings->http.allow && (port == 0 || (port > 0 && port != settings->http.port)),
-        .address = settings->http.address,
+        .address = wk_guard_address_beside(settings->http.address),
         .port = port,
         .reuse_port = settings->http.reuse_port};
     WK_TRY(check_apart("HTTP health", health, "GRPC", &settings->grpc));
@@ -212,7 +214,8 @@ static wk_error *complete(wk_settings *settings, bool as_triton)
         wk_buf_add_text(&settings->warnings, "--repository-poll-secs has no effect: it needs "
                                              "--model-control-mode=poll\n");
     if (!settings->metrics.address)
-        settings->metrics.address = settings->http.address;
+        settings->metrics.address = wk_guard_address_beside(settings->http.address);
+    WK_TRY(wk_guard_settings_complete(&settings->guard, &settings->warnings));
     WK_TRY(check_apart("HTTP", &settings->http, "GRPC", &settings->grpc));
     WK_TRY(check_apart("HTTP", &settings->http, "metrics", &settings->metrics));
     WK_TRY(check_apart("GRPC", &settings->grpc, "metrics", &settings->metrics));

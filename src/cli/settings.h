@@ -4,6 +4,7 @@
 #include "base/buf.h"
 #include "bridge/library.h"
 #include "cli/flag.h"
+#include "cli/guard_settings.h"
 #include "frontend/restriction.h"
 #include "net/limits.h"
 #include "trace/tracer.h"
@@ -43,6 +44,7 @@ typedef struct {
     int64_t allow_poll;
     int64_t disable_auto_complete;
     int64_t allow_client_shm;
+    wk_guard_settings guard;
 
     wk_endpoint_settings http;
     wk_endpoint_settings grpc;

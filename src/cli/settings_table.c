@@ -13,11 +13,8 @@
 #define UNUSED(flag_name, flag_kind) FLAG(flag_name, flag_kind, .min = -1, .max = INT64_MAX)
 #define KEEP(member) .offset = offsetof(wk_settings, member)
 
-static const char no_tls[] = "whelk has no TLS, and will not serve in the clear instead; put a "
-                             "proxy that ends TLS in front of it";
 static const char no_sagemaker[] = "whelk has no SageMaker endpoint";
 static const char no_vertex[] = "whelk has no Vertex AI endpoint";
-static const char no_certificate[] = "whelk has no TLS";
 static const char no_grpc_pools[] = "whelk sizes its gRPC pools by itself";
 static const char no_ping_policy[] = "whelk answers every ping, and holds none against a client";
 
@@ -186,6 +183,40 @@ static const wk_setting settings[] = {
           .help = "The limit on the calls that one connection has open."),
      KEEP(limits.grpc_streams)},
 
+    HEADING("Security (SIGHUP reads the files again)"),
+    {OURS("api-keys", TEXT, .form = "FILE",
+          .help = "Every request but a health probe needs one of these keys."),
+     KEEP(guard.api_keys)},
+    {OURS("allow-model-upload", BOOL,
+          .help = "Let a load bring a model's files, which may be code. Default: false for whelk "
+                  "serve, true for tritonserver."),
+     KEEP(guard.allow_model_upload)},
+    {OURS("tls-cert", TEXT, .form = "FILE",
+          .help = "Serve TLS on every port, with this certificate and its chain."),
+     KEEP(guard.tls.cert)},
+    {OURS("tls-key", TEXT, .form = "FILE", .help = "Its private key."), KEEP(guard.tls.key)},
+    {OURS("tls-client-ca", TEXT, .form = "FILE",
+          .help = "Clients need a certificate from one of these authorities."),
+     KEEP(guard.tls.ca)},
+    {OURS("tls-handshake-timeout-secs", INTEGER, .initial = "10",
+          .help = "How long a client may take to start TLS; 0 for no limit."),
+     KEEP(guard.handshake_timeout_secs)},
+    {FLAG("grpc-use-ssl", BOOL, .initial = "false",
+          .help = "Serve TLS on the gRPC port, with the next two files."),
+     KEEP(guard.grpc_use_ssl)},
+    {FLAG("grpc-server-cert", TEXT, .form = "FILE", .help = "The gRPC port's certificate."),
+     KEEP(guard.grpc_tls.cert)},
+    {FLAG("grpc-server-key", TEXT, .form = "FILE", .help = "Its private key."),
+     KEEP(guard.grpc_tls.key)},
+    {FLAG("grpc-use-ssl-mutual", BOOL,
+          .help = "gRPC clients need a certificate. Either value implies --grpc-use-ssl."),
+     KEEP(guard.grpc_mutual)},
+    {FLAG("grpc-root-cert", TEXT, .form = "FILE", .help = "The authorities of those."),
+     KEEP(guard.grpc_tls.ca)},
+    {OURS("unix-socket-mode", TEXT, .form = "MODE", .initial = "600",
+          .help = "Who may connect to an address of the form unix:PATH, in octal."),
+     KEEP(guard.socket_mode)},
+
     HEADING("Limits on every port"),
     {OURS("max-connections", INTEGER, .initial = "65536",
           .help = "Per port. Further connections wait, and are refused; 0 for no limit."),
@@ -308,9 +339,6 @@ static const wk_setting settings[] = {
     {UNUSED("grpc-http2-min-recv-ping-interval-without-data", INTEGER),
      .no_effect = no_ping_policy},
     {UNUSED("grpc-http2-max-ping-strikes", INTEGER), .no_effect = no_ping_policy},
-    {UNUSED("grpc-server-cert", TEXT), .no_effect = no_certificate},
-    {UNUSED("grpc-server-key", TEXT), .no_effect = no_certificate},
-    {UNUSED("grpc-root-cert", TEXT), .no_effect = no_certificate},
     {UNUSED("sagemaker-port", INTEGER), .no_effect = no_sagemaker},
     {UNUSED("sagemaker-safe-port-range", TEXT), .no_effect = no_sagemaker},
     {UNUSED("sagemaker-thread-count", INTEGER), .no_effect = no_sagemaker},
@@ -319,9 +347,6 @@ static const wk_setting settings[] = {
     {UNUSED("vertex-ai-default-model", TEXT), .no_effect = no_vertex},
 
     HEADING("Refused, because going on without them would be unsafe or wrong"),
-    {UNUSED("grpc-use-ssl", BOOL), .refused = no_tls},
-    /* Not read as a boolean: in Triton, false also turns TLS on. */
-    {FLAG("grpc-use-ssl-mutual", TEXT, .form = "BOOL"), .refused = no_tls},
     {UNUSED("allow-sagemaker", BOOL), .refused = no_sagemaker},
     {UNUSED("allow-vertex-ai", BOOL), .refused = no_vertex},
 

@@ -38,7 +38,7 @@ LOG_DEFAULTS = {
 @pytest.fixture(scope="module")
 def server(serve_module):
     chain = models.Model("chain", CHAIN, {"1/.keep": b""})
-    flags = [*EXPLICIT, "--http-max-input-size=100000"]
+    flags = [*EXPLICIT, "--http-max-input-size=100000", "--allow-model-upload=true"]
     return serve_module(models.add_sub(), models.identity(), chain, flags=flags)
 
 

@@ -9,7 +9,7 @@ from harness import models, pymodels, rpc, wire
 from harness.server import is_listening
 from harness.waiting import wait_until
 
-EXPLICIT = ["--model-control-mode=explicit"]
+EXPLICIT = ["--model-control-mode=explicit", "--allow-model-upload=true"]
 
 # A request's parameters say what to do: wait for the file `after`, load, unload, and then pass the
 # input along `route`.

@@ -96,6 +96,7 @@ def server(serve_module, folder):
         ensemble("outer", *PORTS, step("inner", "IN=IN", "OUT=OUT"), max_batch_size=0),
         flags=[
             "--model-control-mode=explicit",
+            "--allow-model-upload=true",
             "--load-model=*",
             "--http-thread-count=1",
             "--cache-config=local,size=100000",

@@ -14,7 +14,7 @@ import shutil
 
 import numpy as np
 
-from . import ensembles, models, wire
+from . import ensembles, environment, models, wire
 from .waiting import wait_until
 
 ZERO = wire.inputs(INPUT0=np.zeros(1, np.int32))
@@ -57,6 +57,8 @@ class Live:
         models.repository(live.repository, *initial)
         live.temporary.mkdir()
         flags = [f"--model-repository={live.repository}", f"--model-control-mode={mode}", *flags]
+        if (options.get("program") or environment.DEFAULT_PROGRAM) == "whelk":
+            flags.append("--allow-model-upload=true")
         variables = {"TMPDIR": live.temporary} | options.pop("variables", {})
         live.server = serve(flags=flags, variables=variables, **options)
         return live
