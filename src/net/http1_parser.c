@@ -316,9 +316,9 @@ static chunk_state in_size(wk_http1_chunks *chunks, char c)
     int digit = hex_value(c);
     if (digit < 0)
         return chunks->state == SIZE ? after_size(c) : INVALID;
-    if (chunks->left >> 60)
+    if (chunks->size >> 60)
         return INVALID;
-    chunks->left = chunks->left << 4 | (uint64_t)digit;
+    chunks->size = chunks->size << 4 | (uint64_t)digit;
     return SIZE;
 }
 
@@ -338,6 +338,8 @@ static chunk_state next_state(wk_http1_chunks *chunks, char c)
     case EXTENSION:
         return c == '\r' ? SIZE_LF : when(is_text(c), EXTENSION);
     case SIZE_LF:
+        chunks->left = chunks->size;
+        chunks->size = 0;
         return when(c == '\n', chunks->left ? DATA : TRAILER_START);
     case DATA_CR:
         return when(c == '\r', DATA_LF);

@@ -54,7 +54,8 @@ WK_NODISCARD bool wk_http1_parse_head(const wk_http1_scan *scan, char *text, wk_
 /* Zero it for each body. */
 typedef struct {
     int state;
-    uint64_t left; /* of the current chunk */
+    uint64_t size; /* from the digits so far */
+    uint64_t left; /* of the current chunk; 0 until its size line is whole */
     size_t text_size;
     bool complete;
 } wk_http1_chunks;
