@@ -99,6 +99,11 @@ static void put(walk *w, const void *bytes, size_t size)
 
 static wk_error *add_number(walk *w, uint64_t value)
 {
+    /* In protobuf only the low half of these counts: some encoders write -1 in five bytes. */
+    if (w->rule->list == INTS)
+        value = (uint64_t)(int64_t)(int32_t)value;
+    else if (w->rule->list == UINTS)
+        value = (uint32_t)value;
     /* Shifted so that the range starts at 0, one comparison serves both signs. */
     uint64_t min = (uint64_t)w->rule->min;
     if (value - min > w->rule->max - min)

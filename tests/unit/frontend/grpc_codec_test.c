@@ -68,7 +68,7 @@ static void wrong_lists_are_named(void **state)
          "element 1 of input tensor 'x' is -129, expected -128 to 127 for INT8"},
         {WK_TYPE_INT8, WK_STR("\x10\x80\1"), "is 128, expected -128 to 127"},
         {WK_TYPE_UINT8, WK_STR("\x22\2\x80\2"), "is 256, expected 0 to 255"},
-        {WK_TYPE_INT32, WK_STR("\x10\x80\x80\x80\x80\x08"), "is 2147483648"},
+        {WK_TYPE_INT16, WK_STR("\x10\x80\x80\x80\x80\x08"), "is -2147483648"},
         {WK_TYPE_INT64, WK_STR("\x10\1"), "found int_contents, but this type travels in int64_"},
         {WK_TYPE_FP16, WK_STR("\x35wxyz"), "travels in raw_input_contents"},
         {WK_TYPE_FP32, WK_STR("\x32\3xyz"), "not valid protobuf"},
