@@ -67,9 +67,8 @@ static wk_error *read_dimension(scanner *s, wk_v1_tensor *tensor)
 {
     bool is_negative = skip(s, '-');
     uint64_t size;
-    WK_TRY(read_magnitude(s, INT64_MAX, "an integer of 64 bits", &size));
-    return wk_v1_tensor_add_dimension(tensor, s->arena,
-                                      is_negative ? -(int64_t)size : (int64_t)size);
+    WK_TRY(read_magnitude(s, (uint64_t)INT64_MAX + is_negative, "an integer of 64 bits", &size));
+    return wk_v1_tensor_add_dimension(tensor, s->arena, (int64_t)(is_negative ? -size : size));
 }
 
 static bool at_quote(scanner *s)
