@@ -14,6 +14,9 @@ from bench.rig import BATCHING, TRITON_ENGINE_THREADS, TRITON_INSTANCES, Load, R
 
 CONNECTIONS = 64
 CALIBRATIONS = 3
+# A queue timeout as a share of the goal, and the largest batch that can then still be in time.
+# A limit on the queue's size is no use: Triton 2.51 then stalls for half a second at a time.
+TRITON_TIMEOUTS = ((1 / 2, 1), (1 / 2, 2), (1 / 4, 4))
 
 
 def _latencies(load: Load) -> dict[str, float]:
@@ -62,10 +65,6 @@ class Tail:
         yield Trial(KERNEL, copied)
 
 
-def _queue_policy(text: str) -> str:
-    return f"dynamic_batching {{ default_queue_policy {{ {text} }} }}"
-
-
 @dataclass(frozen=True)
 class Overload:
     """Offers twice a server's capacity. The figure is its right answers within the goal each
@@ -85,16 +84,17 @@ class Overload:
 
     def _capacity(self, rig: Rig, server: Server) -> float:
         traffic = calls.ENCODINGS["binary"](server.ports, rig.model(self.model))
-        return rig.load(server, traffic, (self.callers_for_capacity, 1)).calls_per_second
+        # The generator polls, as it does at a fixed rate, in case that slows the other CPU.
+        return rig.load(server, traffic, (self.callers_for_capacity, 1), "--awake").calls_per_second
 
-    def _best_plain(self, rig: Rig, start: Start) -> tuple[float, bool]:
-        """The capacity, and whether it takes batching."""
+    def _plain(self, rig: Rig, start: Start) -> str:
+        """The settings that give the greater capacity."""
 
         def capacity(batching: bool) -> float:
             with start(self.model, batching=batching) as server:
                 return statistics.median(self._capacity(rig, server) for _ in range(CALIBRATIONS))
 
-        return max((capacity(batching), batching) for batching in (False, True))
+        return BATCHING if capacity(True) > capacity(False) else ""
 
     def turn(
         self, rig: Rig, command: list[str], plain: str, refusing: str, max_batch: int
@@ -120,37 +120,24 @@ class Overload:
         }
         return Figure(100 * load.timely_per_second / capacity, details=details)
 
-    def _tritons_tunings(self, capacity: float) -> dict[str, tuple[str, int]]:
-        """By one who knows the capacity and the goal. A request waits for the batch before its
-        own, and then for its own. Triton also takes a few requests out of the queue early."""
-        within_goal = capacity * self.goal_ms / 1000
-
-        def size(share: float) -> str:
-            return _queue_policy(f"max_queue_size: {max(1, round(share * within_goal))}")
-
-        def timeout(share: float) -> str:
-            return _queue_policy(
-                f"default_timeout_microseconds: {round(share * 1000 * self.goal_ms)}"
-            )
-
-        return {
-            "queue size": (size(1 / 5), MAX_BATCH),
-            "queue size, no batches": (size(1 / 2), 1),
-            "queue timeout, no batches": (timeout(1 / 2), 1),
-        }
-
     def trials(self, rig: Rig) -> Iterator[Trial]:
         turn = functools.partial(self.turn, rig)
-        _, batching = self._best_plain(rig.briefly(), rig.whelk)
         goal = parameter("whelk.latency_goal_ms", self.goal_ms)
-        command, plain = rig.whelk_command(with_python=False), BATCHING if batching else ""
+        command, plain = rig.whelk_command(with_python=False), self._plain(rig.briefly(), rig.whelk)
         yield Trial(
             WHELK, functools.partial(turn, command, plain, f"{BATCHING}\n{goal}", MAX_BATCH)
         )
 
-        capacity, batching = self._best_plain(rig.briefly(), rig.triton)
         tuned = TRITON_INSTANCES + TRITON_ENGINE_THREADS
-        command, plain = rig.triton_command(with_python=False), BATCHING if batching else ""
-        for name, (policy, max_batch) in self._tritons_tunings(capacity).items():
-            run = functools.partial(turn, command, tuned + plain, tuned + policy, max_batch)
-            yield Trial(TRITON, run, name)
+        command, plain = (
+            rig.triton_command(with_python=False),
+            self._plain(rig.briefly(), rig.triton),
+        )
+        for share, max_batch in TRITON_TIMEOUTS:
+            timeout_ms = share * self.goal_ms
+            policy = (
+                f"default_queue_policy {{ default_timeout_microseconds: {1000 * timeout_ms:.0f} }}"
+            )
+            refusing = f"{tuned}dynamic_batching {{ {policy} }}"
+            run = functools.partial(turn, command, tuned + plain, refusing, max_batch)
+            yield Trial(TRITON, run, f"timeout {timeout_ms:g} ms, batches of {max_batch}")
