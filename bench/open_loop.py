@@ -107,12 +107,15 @@ class Overload:
         with rig.serving(command, repository) as server:
             rig.check_engine(server)
             traffic = calls.ENCODINGS["binary"](server.ports, guarded)
+            self._capacity(rig.briefly(), server)  # a cold engine would make it look small
             before = self._capacity(rig.briefly(), server)
-            flags = [f"--rate={max(1, round(2 * before))}", f"--goal-us={1000 * self.goal_ms}"]
+            rate = max(1, round(2 * before))
+            flags = [f"--rate={rate}", f"--goal-us={1000 * self.goal_ms}"]
             load = rig.load(server, traffic, (self.connections, 1), *flags)
             capacity = (before + self._capacity(rig.briefly(), server)) / 2
         details = {
             "capacity/s": capacity,
+            "offered/s": rate,
             "in time/s": load.timely_per_second,
             "late/s": load.calls_per_second - load.timely_per_second,
             "refused/s": load.refused_per_second,
