@@ -156,7 +156,7 @@ class Together:
 
     callers = {"resnet50": 2, "minilm": 8}  # noqa: RUF012
     cooldown_ms = 500  # so that neither load ends while the other is still being measured
-    unit = "requests/s, geometric mean"
+    unit = "mean requests/s"
     more_is_better = True
 
     def _run(self, rig: Rig, server: Server, traffic: dict[str, calls.Traffic]) -> Figure:
