@@ -233,6 +233,9 @@ WHELK_InferenceRequestModel(TRITONSERVER_InferenceRequest *request);
 
 /* ---- Servers ---- */
 
+/* Makes the server's own readiness check say no from now on, and changes nothing else. */
+WHELK_API void WHELK_ServerSetUnready(TRITONSERVER_Server *server);
+
 /* Takes a server off its readiness checks, so that load balancers turn away from it, and lets no
  * new sequence start. It goes on serving until TRITONSERVER_ServerStop. */
 WHELK_API TRITONSERVER_Error *WHELK_ServerSetDraining(TRITONSERVER_Server *server);

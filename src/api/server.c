@@ -23,6 +23,11 @@ TRITONSERVER_Error *TRITONSERVER_ServerDelete(TRITONSERVER_Server *server)
     return server ? wk_error_out(wk_server_free(server)) : NULL;
 }
 
+void WHELK_ServerSetUnready(TRITONSERVER_Server *server)
+{
+    server->is_unready = true;
+}
+
 TRITONSERVER_Error *WHELK_ServerSetDraining(TRITONSERVER_Server *server)
 {
     return wk_error_out(wk_server_drain(server));

@@ -1,12 +1,14 @@
 /* process.c: see process.h. */
 #include "cli/process.h"
 
+#include <malloc.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <uv.h>
 
 #define HUGE_PAGE_BYTES ((size_t)2 << 20)
 #define PREPARED_BYTES (5 * HUGE_PAGE_BYTES)
+#define LEAN_BYTES (256 << 10)
 
 void wk_process_allow_files(void)
 {
@@ -28,6 +30,12 @@ void wk_process_prepare_heap(void)
         madvise(block + -(uintptr_t)block % HUGE_PAGE_BYTES, PREPARED_BYTES - HUGE_PAGE_BYTES,
                 MADV_HUGEPAGE);
     free(block);
+}
+
+void wk_process_keep_heap_lean(void)
+{
+    mallopt(M_MMAP_THRESHOLD, LEAN_BYTES);
+    mallopt(M_TRIM_THRESHOLD, LEAN_BYTES);
 }
 
 uint64_t wk_process_memory_limit(void)

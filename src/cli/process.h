@@ -12,5 +12,9 @@ void wk_process_allow_files(void);
  * start. */
 void wk_process_prepare_heap(void);
 
+/* In place of that, for a server whose models come and go. Otherwise each of glibc's heaps keeps
+ * twice the largest block that was ever freed, which malloc_trim does not release. */
+void wk_process_keep_heap_lean(void);
+
 /* The least of the machine's memory, the cgroup's, and ulimit's -v and -d. 0 if it is unknown. */
 uint64_t wk_process_memory_limit(void);

@@ -19,7 +19,7 @@
 
 #define MOST_DEFAULT_LOOPS 64U
 #define POOL_SHARE 4 /* of the budget, at most, is kept for reuse */
-#define SEQUENCE_LOOK_US 10000
+#define LOOK_US 10000
 #define METRICS_MAX_BODY_SIZE ((uint64_t)64 << 10)
 
 /* Once accepted work is done: for the other connections to close, and for the models to unload.
@@ -100,7 +100,10 @@ static size_t memory_budget(const wk_settings *settings)
 static void prepare_process(const wk_settings *settings)
 {
     wk_process_allow_files();
-    wk_process_prepare_heap();
+    if (settings->on_demand)
+        wk_process_keep_heap_lean();
+    else
+        wk_process_prepare_heap();
     wk_budget_set(memory_budget(settings));
     wk_limits = settings->limits;
 }
@@ -255,6 +258,20 @@ static uint64_t await_signal(serving *self)
     }
 }
 
+/* A load balancer takes a while to see that the server is going. Returns when that time ends. */
+static uint64_t delay_drain(serving *self, uint64_t signalled_ns)
+{
+    int64_t delay_s = self->settings.drain_delay_secs;
+    if (!delay_s)
+        return signalled_ns;
+    WHELK_ServerSetUnready(self->server);
+    WK_LIBRARY_LOG(INFO, "Signal received: not ready, but serving for %" PRId64 " s more", delay_s);
+    uint64_t end_ns = signalled_ns + (uint64_t)delay_s * WK_SECOND;
+    while (wk_now_ns() < end_ns)
+        usleep(LOOK_US);
+    return end_ns;
+}
+
 /* A sequence that has begun may end, on any connection. One that goes idle times out. */
 static bool await_sequences(serving *self, uint64_t deadline_ns)
 {
@@ -262,14 +279,16 @@ static bool await_sequences(serving *self, uint64_t deadline_ns)
     if (live)
         WK_LIBRARY_LOG(INFO, "Waiting for in-flight inference sequences to complete: %zu", live);
     for (; live && wk_now_ns() < deadline_ns; live = WHELK_ServerLiveSequences(self->server))
-        usleep(SEQUENCE_LOOK_US);
+        usleep(LOOK_US);
     return live == 0;
 }
 
 static wk_error *run(serving *self)
 {
     uint64_t timeout_ns = (uint64_t)self->settings.exit_timeout_secs * WK_SECOND;
-    WK_TRY(wk_stop_signal_new(timeout_ns + CLOSING_NS + UNLOADING_NS, give_up, self, &self->stop));
+    uint64_t delay_ns = (uint64_t)self->settings.drain_delay_secs * WK_SECOND;
+    WK_TRY(wk_stop_signal_new(delay_ns + timeout_ns + CLOSING_NS + UNLOADING_NS, give_up, self,
+                              &self->stop));
     prepare_process(&self->settings);
     for (wk_str rest = wk_buf_str(&self->settings.warnings); rest.len;) {
         wk_str warning = wk_str_cut(&rest, '\n');
@@ -290,7 +309,7 @@ static wk_error *run(serving *self)
     }
     WK_TRY(start_services(self));
 
-    uint64_t signalled_ns = await_signal(self);
+    uint64_t signalled_ns = delay_drain(self, await_signal(self));
     wk_frontend_drain(self->frontend);
     if (!await_sequences(self, signalled_ns + timeout_ns))
         give_up(self);

@@ -29,6 +29,7 @@ typedef struct {
     int64_t help;
     int64_t version;
     int64_t exit_timeout_secs;
+    int64_t drain_delay_secs;
     const char *log_file;
 
     const char *last_repository; /* or model file */

@@ -227,7 +227,7 @@ static bool is_lacking(wk_record *record, void *context)
 
 bool wk_server_seems_ready(wk_server *server)
 {
-    return server->phase == WK_SERVING &&
+    return server->phase == WK_SERVING && !server->is_unready &&
            !(server->runtime.options->strict_readiness &&
              wk_catalog_visit(&server->catalog, NULL, is_lacking, server->runtime.options));
 }

@@ -25,6 +25,7 @@ struct TRITONSERVER_Server {
     wk_host_metrics host_metrics;
     wk_gpu_metrics gpu_metrics;
     _Atomic wk_server_phase phase; /* only moves on; publishes nothing */
+    atomic_bool is_unready;        /* WHELK_ServerSetUnready */
     atomic_uint exit_timeout_s;
 };
 

@@ -1,6 +1,7 @@
 """On SIGTERM the server turns unready, finishes what it accepted, and exits with 0."""
 
 import signal
+import time
 
 import grpc
 import pytest
@@ -40,6 +41,20 @@ def test_running_and_queued_requests_are_answered(held, gate, config):
         assert rpc.outputs(stream.receive().infer_response) == SEVEN
         # The stream is still open, and must not keep the server.
         assert line.server.wait().status == 0
+
+
+def test_a_drain_delay_keeps_serving_while_unready(serve):
+    server = serve(models.add_sub(), flags=["--drain-delay-secs=3600"])
+    terminate(server)
+    assert server.infer("add_sub", wire.add_sub_request()).status == 200
+    server.process.kill()
+    server.wait()
+
+    server = serve(models.add_sub(), flags=["--drain-delay-secs=1"])
+    start = time.monotonic()
+    server.process.send_signal(signal.SIGTERM)
+    assert server.wait().status == 0
+    assert time.monotonic() - start >= 1
 
 
 def test_new_work_is_refused_while_the_old_finishes(held):

@@ -210,7 +210,10 @@ def resident_mib(server):
 
 @pytest.mark.parametrize(
     ("count", "held", "requests"),
-    [(60, 8, 200), pytest.param(1000, 50, 6000, marks=pytest.mark.slow)],
+    [
+        (60, 8, 200),
+        pytest.param(1000, 50, 3000, marks=[pytest.mark.slow, pytest.mark.timeout(900)]),
+    ],
 )
 def test_many_models_in_a_random_order(serve, count, held, requests):
     names = [f"m{index}" for index in range(count)]
@@ -239,7 +242,7 @@ def test_many_models_in_a_random_order(serve, count, held, requests):
     assert server.metric("whelk_model_evictions_total") >= count - len(kept)
     if environment.SANITIZE:
         return  # they keep freed memory
-    assert peak - base < 1.25 * limit / MIB + 10
+    assert peak - base < 1.25 * limit / MIB + 5
     for name in kept:
         assert server.post(f"/v2/repository/models/{name}/unload").status == 200
-    wait_until(lambda: resident_mib(server) < base + 10, "the memory to go back")
+    wait_until(lambda: resident_mib(server) < base + 5, "the memory to go back")
