@@ -1,4 +1,4 @@
-foreach(name classify control http_head json)
+foreach(name classify control http_head json scope)
   whelk_unit_test(frontend/${name} LINKS whelk_frontend)
 endforeach()
 whelk_unit_test(frontend/call SOURCES scripted_server.c LINKS whelk_frontend)
