@@ -24,6 +24,19 @@ LIMITS = ("-max_len=8192", "-timeout=25", "-rss_limit_mb=2048")
 # The default quarantine of freed memory makes a fuzzer spend its time on page faults.
 SANITIZER_OPTIONS = {"ASAN_OPTIONS": "quarantine_size_mb=16", "UBSAN_OPTIONS": "print_stacktrace=1"}
 SHOWN_LINES = 60
+VOCABULARY = {
+    "client_reply": "src/client/http.c src/net/client_reply.c",
+    "config": "build-fuzz/proto/model_config.pb-c.c src/config/*.c",
+    "files": "src/client/npy_read.c backends/python/host/tar.c",
+    "grpc_api": "src/frontend/**/*.c src/base/tensor.c",
+    "grpc_framing": "src/net/grpc_*.c",
+    "http1": "src/net/http1_parser.c",
+    "http_api": "src/frontend/**/*.c src/base/tensor.c",
+    "hugectr": "backends/hugectr/*.c",
+    "netdef": "backends/caffe2/*.c",
+    "tensor_json": "src/frontend/json_*.c src/base/tensor.c",
+    "v1_header": "src/frontend/v1/header.c",
+}
 
 
 def targets() -> list[str]:
@@ -72,6 +85,17 @@ def _unpack(inputs: Iterable[bytes], folder: Path) -> None:
         (folder / hashlib.sha1(data).hexdigest()).write_bytes(data)
 
 
+def _words(name: str) -> Path:
+    """A dictionary of the short string literals in the code that the target reads its input with."""
+    files = (file for pattern in VOCABULARY.get(name, "").split() for file in ROOT.glob(pattern))
+    found = {word for file in files for word in re.findall(r'"[\w/:;=.-]{3,40}"', file.read_text())}
+    path = WORK / name / "words.txt"
+    path.write_text(
+        "\n".join(['"@@@@"', *sorted(w for w in found if not w.endswith('.h"'))]) + "\n"
+    )
+    return path
+
+
 def _libfuzzer(name: str, log: Path, *arguments: str | Path) -> bool:
     program = VARIANT.folder / "tests" / "fuzz" / f"{name}_fuzz"
     command = [program, *LIMITS, f"-artifact_prefix={WORK / name}/", *arguments]
@@ -103,7 +127,9 @@ def _fuzz(name: str, seconds: int, keep: bool) -> bool:
         _unpack(fuzz_corpus.read(corpus) if corpus.exists() else (), work / "inputs")
     _unpack((file.read_bytes() for file in SOURCES.glob(f"regressions/{name}/*")), work / "inputs")
     log = work / "fuzz.log"
-    passed = _libfuzzer(name, log, f"-max_total_time={seconds}", work / "inputs")
+    passed = _libfuzzer(
+        name, log, f"-max_total_time={seconds}", f"-dict={_words(name)}", work / "inputs"
+    )
     text = log.read_text(errors="replace")
     last = re.search(r"#(\d+)\s+DONE\s+cov: (\d+) .* exec/s: (\d+)", text)
     if not passed or not last:

@@ -214,9 +214,16 @@ def v1_header():
     return message_factory.GetMessageClass(pool.FindMessageTypeByName("Header"))
 
 
+class LineWriter(Writer):
+    """An HTTP header has no line ends."""
+
+    def space(self):
+        return self.pick(" ", "\t", "  ")
+
+
 @COUNTS
 def test_a_v1_header_in_any_spelling_or_encoding(v1_header, count):
-    texts = [Writer(seed).fields(v1_header.DESCRIPTOR) for seed in range(count)]
+    texts = [LineWriter(seed).fields(v1_header.DESCRIPTOR) for seed in range(count)]
     headers = [text_format.Parse(text, v1_header()) for text in texts]
     inputs = [b"t" + text.encode() for text in texts]
     inputs += [b"w" + scrambled(seed, header) for seed, header in enumerate(headers)]
