@@ -86,7 +86,7 @@ def _unpack(inputs: Iterable[bytes], folder: Path) -> None:
 
 
 def _words(name: str) -> Path:
-    """A dictionary of the short string literals in the code that the target reads its input with."""
+    """A dictionary of the short string literals in the code that reads the input."""
     files = (file for pattern in VOCABULARY.get(name, "").split() for file in ROOT.glob(pattern))
     found = {word for file in files for word in re.findall(r'"[\w/:;=.-]{3,40}"', file.read_text())}
     path = WORK / name / "words.txt"
