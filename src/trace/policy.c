@@ -121,6 +121,8 @@ wk_error *wk_policy_read_changes(wk_str json, wk_str fixed, wk_policy_changes *o
     *out = (wk_policy_changes){0};
     json_error_t problem;
     json_t *members = json_loadb(json.ptr, json.len, JSON_DECODE_ANY, &problem);
+    if (!members && json_error_code(&problem) == json_error_out_of_memory)
+        return wk_error_no_memory();
     if (!members)
         return wk_errorf(WK_INVALID_ARG, "failed to parse the request JSON buffer: %s at %d",
                          problem.text, problem.position);

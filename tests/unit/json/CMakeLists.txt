@@ -1,0 +1,1 @@
+whelk_unit_test(json/read LINKS deps::jansson)
