@@ -1,6 +1,7 @@
 /* control.c: see control.h. */
 #include "repository/control.h"
 
+#include "base/no_memory.h"
 #include "repository/gather.h"
 #include "repository/members.h"
 #include "repository/overrides.h"
@@ -25,7 +26,7 @@ static wk_error *describe_failure(wk_server *server, const wk_task *task)
     const wk_verdict *verdict = &task->verdict;
     const wk_location *of = &task->location;
     bool is_cut_off = verdict->cause->code == WK_UNAVAILABLE && !wk_server_may_load(server);
-    if (verdict->fault == WK_FAULT_NONE || is_cut_off || verdict->cause == wk_error_no_memory())
+    if (verdict->fault == WK_FAULT_NONE || is_cut_off || wk_error_is_no_memory(verdict->cause))
         return wk_error_copy(verdict->cause);
     if (verdict->fault == WK_FAULT_UNREADABLE)
         return unreadable(WK_INVALID_ARG, of->name, verdict->cause);

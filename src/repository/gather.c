@@ -1,6 +1,7 @@
 /* gather.c: see gather.h. */
 #include "repository/gather.h"
 
+#include "base/no_memory.h"
 #include "telemetry/log.h"
 
 wk_error *wk_gather_location(wk_agenda *agenda, const wk_location *location, wk_order order)
@@ -19,7 +20,7 @@ wk_error *wk_gather_named(wk_agenda *agenda, const char *name, wk_order order)
     wk_error *err = NULL;
     for (uint32_t i = 0; i < found.count && !err; i++)
         err = wk_gather_location(agenda, &found.items[i], order);
-    if (found.count == 0 && scan_err == wk_error_no_memory()) {
+    if (found.count == 0 && wk_error_is_no_memory(scan_err)) {
         err = wk_error_no_memory();
     } else if (found.count == 0) {
         err = wk_errorf(WK_NOT_FOUND, "model not found in any model repository");

@@ -1,6 +1,7 @@
 /* index.c: the repository index, and the server's status, which says more of each row. */
 #include "repository/index.h"
 
+#include "base/no_memory.h"
 #include "repository/describe.h"
 #include "telemetry/log.h"
 
@@ -239,7 +240,7 @@ static wk_error *add_rows(wk_server *server, writer *self)
     wk_index_each(&server->catalog, &on_disk, add_row, self);
     wk_buf_add_char(self->out, ']');
     wk_locations_fini(&on_disk);
-    if (err == wk_error_no_memory())
+    if (wk_error_is_no_memory(err))
         return err;
     WK_LOG_FAILURE(err, "the index lacks some models that are not loaded");
     return NULL;

@@ -1,6 +1,7 @@
 /* loader.c: see loader.h. */
 #include "repository/loader.h"
 
+#include "base/no_memory.h"
 #include "ensemble/ensemble.h"
 #include "repository/copying.h"
 #include "repository/members.h"
@@ -184,8 +185,9 @@ static wk_error *find_misfit(const wk_models *models)
     for (size_t i = 0; i < models->count; i++) {
         const wk_model *model = models->items[i];
         wk_error *err = model && !model->backend ? wk_ensemble_check(model) : NULL;
-        if (err && err != wk_error_no_memory())
+        if (err && !wk_error_is_no_memory(err))
             return err;
+        wk_error_free(err);
     }
     return NULL;
 }

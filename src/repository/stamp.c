@@ -3,8 +3,10 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "repository/folder.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
 #include <sys/stat.h>
@@ -51,23 +53,22 @@ static bool is_shared(const char *name)
            !wk_str_to_i64(wk_str_of(name), &version);
 }
 
-/* A folder's own times are left out, since a hidden file that comes and goes changes them. */
+/* A folder's own times are left out, since a hidden file that comes and goes changes them. The
+ * members are added up, as they come in no order. */
 static wk_stamp stamp_folder(walk *self, const ancestor *folder)
 {
-    wk_listing listing;
-    wk_error *err = wk_folder_list(self->path, &listing);
-    wk_stamp stamp = {.whole = err != NULL, .shared = err != NULL};
-    wk_error_free(err);
-    for (size_t i = 0; i < listing.count; i++) {
-        if (wk_folder_is_stray(listing.names[i]))
+    wk_folder members;
+    wk_folder_open(&members, AT_FDCWD, self->path, 0);
+    wk_stamp stamp = {0};
+    for (const char *name; (name = wk_folder_next(&members));) {
+        if (*name == '.' || wk_folder_is_stray(name))
             continue;
-        uint64_t hash = hash_member(self, folder, listing.names[i]);
-        stamp.whole = mix(stamp.whole, hash);
-        if (is_shared(listing.names[i]))
-            stamp.shared = mix(stamp.shared, hash);
+        uint64_t hash = hash_member(self, folder, name);
+        stamp.whole += hash;
+        stamp.shared += is_shared(name) ? hash : 0;
     }
-    wk_listing_fini(&listing);
-    return stamp;
+    wk_folder_close(&members);
+    return members.failure ? (wk_stamp){.whole = 1, .shared = 1} : stamp;
 }
 
 static uint64_t hash_path(walk *self, const ancestor *parent)

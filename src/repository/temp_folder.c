@@ -1,13 +1,13 @@
 /* temp_folder.c: see temp_folder.h. */
 #include "repository/temp_folder.h"
 
+#include "repository/folder.h"
 #include "telemetry/log.h"
 
 #include <errno.h>
-#include <ftw.h>
+#include <fcntl.h>
 #include <stdio.h>
-
-#define OPEN_FOLDERS 8
+#include <unistd.h>
 
 wk_error *wk_temp_folder_new(char **path)
 {
@@ -28,17 +28,30 @@ wk_error *wk_temp_folder_new(char **path)
     return err;
 }
 
-static int remove_one(const char *path, const struct stat *status, int kind, struct FTW *place)
+/* Returns the first errno, and goes on after it. Links are not followed. */
+static int remove_tree(int parent, const char *name)
 {
-    (void)status, (void)kind, (void)place;
-    if (remove(path) != 0)
-        WK_LOG_ERROR("cannot remove '%s': %s", path, strerror(errno));
-    return 0;
+    if (unlinkat(parent, name, 0) == 0 || errno == ENOENT)
+        return 0;
+    if (errno != EISDIR)
+        return errno;
+    wk_folder folder;
+    wk_folder_open(&folder, parent, name, O_NOFOLLOW);
+    int first = 0;
+    for (const char *member; (member = wk_folder_next(&folder));) {
+        int failure = remove_tree(folder.fd, member);
+        first = first ? first : failure;
+    }
+    wk_folder_close(&folder);
+    if (unlinkat(parent, name, AT_REMOVEDIR) == 0)
+        return 0;
+    return first ? first : folder.failure ? folder.failure : errno;
 }
 
 void wk_temp_folder_free(char *path)
 {
-    if (path && nftw(path, remove_one, OPEN_FOLDERS, FTW_DEPTH | FTW_PHYS) != 0 && errno != ENOENT)
-        WK_LOG_ERROR("cannot remove '%s': %s", path, strerror(errno));
+    int failure = path ? remove_tree(AT_FDCWD, path) : 0;
+    if (failure)
+        WK_LOG_ERROR("cannot remove '%s': %s", path, strerror(failure));
     free(path);
 }
