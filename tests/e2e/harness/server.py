@@ -3,10 +3,12 @@
 import contextlib
 import functools
 import itertools
+import os
 import re
 import signal
 import subprocess
 from dataclasses import dataclass
+from pathlib import Path
 from typing import ClassVar
 
 import grpc
@@ -114,6 +116,26 @@ class Server:
         ended = self.wait()
         if self.is_whelk and ended.status != 0:
             pytest.fail(f"the server ended with status {ended.status}:\n{ended.log}", pytrace=False)
+
+    # What it holds
+
+    def usage(self):
+        process = Path(f"/proc/{self.process.pid}")
+        pages = int((process / "statm").read_text().split()[1])
+        return {
+            "resident KiB": pages * os.sysconf("SC_PAGE_SIZE") // 1024,
+            "threads": len(os.listdir(process / "task")),
+            "files": len(os.listdir(process / "fd")),
+        }
+
+    def children(self):
+        """The ids of the processes that it has started."""
+        found = []
+        for stat in Path("/proc").glob("[0-9]*/stat"):
+            with contextlib.suppress(OSError):
+                if int(stat.read_bytes().rpartition(b")")[2].split()[1]) == self.process.pid:
+                    found.append(int(stat.parent.name))
+        return found
 
     # NVIDIA's clients
 
