@@ -73,8 +73,8 @@ static void leave(wk_task *task)
     wk_list_remove(&self->link);
     free(self);
 
-    atomic_fetch_sub_explicit(wk_loop_connections(home->loop), 1, memory_order_relaxed);
     pthread_mutex_lock(&listener->lock);
+    atomic_fetch_sub_explicit(wk_loop_connections(home->loop), 1, memory_order_relaxed);
     home->count--;
     listener->count--;
     if (draining)

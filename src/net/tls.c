@@ -5,7 +5,9 @@
 #include "base/file.h"
 
 #include <dlfcn.h>
+#include <limits.h>
 #include <stdatomic.h>
+#include <stdio.h>
 #include <unistd.h>
 
 struct wk_tls {
@@ -15,28 +17,32 @@ struct wk_tls {
     _Atomic(void *) context; /* a reload releases it, and the loops acquire it */
 };
 
-/* It lies in tls/ beside the server's library. */
-static wk_error *open_module(const wk_tls_module **out)
+/* It lies in tls/ beside the server's library. Sets *err if it returns NULL. */
+static const wk_tls_module *open_module(wk_error **err)
 {
     Dl_info server;
     void *landmark = dlsym(RTLD_DEFAULT, "WHELK_Version");
-    if (!landmark || !dladdr(landmark, &server))
-        return wk_errorf(WK_UNSUPPORTED, "this program has no TLS: it lacks whelk's library");
+    if (!landmark || !dladdr(landmark, &server)) {
+        *err = wk_errorf(WK_UNSUPPORTED, "this program has no TLS: it lacks whelk's library");
+        return NULL;
+    }
     int folder_length = (int)(wk_path_name(server.dli_fname) - server.dli_fname);
-    char *path = wk_strf("%.*stls/libwhelk_tls.so", folder_length, server.dli_fname);
-    if (!path)
-        return wk_error_no_memory();
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%.*stls/libwhelk_tls.so", folder_length, server.dli_fname);
     void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
-    free(path);
-    *out = library ? dlsym(library, WK_TLS_MODULE_NAME) : NULL;
-    return *out ? NULL : wk_errorf(WK_NOT_FOUND, "cannot load TLS: %s", dlerror());
+    const wk_tls_module *module = library ? dlsym(library, WK_TLS_MODULE_NAME) : NULL;
+    if (!module)
+        *err = wk_errorf(WK_NOT_FOUND, "cannot load TLS: %s", dlerror());
+    return module;
 }
 
 wk_error *wk_tls_new(const wk_tls_files *files, bool is_server, wk_tls **out)
 {
     *out = NULL;
-    const wk_tls_module *module = NULL;
-    WK_TRY(open_module(&module));
+    wk_error *err = NULL;
+    const wk_tls_module *module = open_module(&err);
+    if (!module)
+        return err;
     void *context;
     WK_TRY(module->context_new(files, is_server, &context));
     *out = malloc(sizeof **out);

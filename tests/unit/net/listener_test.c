@@ -3,6 +3,7 @@
 
 #include "base/clock.h"
 #include "net/echo_server.h"
+#include "net/loop_io.h"
 
 #include <stdio.h>
 #include <sys/resource.h>
@@ -58,21 +59,48 @@ static void takes_names_and_ipv6(void **state)
     }
 }
 
+static int open_on_loop(const echo_server *to, int loop)
+{
+    char expected[] = "HTTP/1.1 200 OK\r\nX-Loop: 0";
+    expected[sizeof expected - 2] = (char)('0' + loop);
+    int fd = client_open(to);
+    client_send(fd, GET);
+    client_expect(fd, wk_str_of(expected));
+    return fd;
+}
+
 static void connections_are_spread_evenly(void **state)
 {
     (void)state;
     echo_start(&server, 3, (wk_listener_config){0}, WK_HTTP1_DEFAULT_LIMITS);
     int fds[6];
-    for (int i = 0; i < 6; i++) {
-        char expected[] = "HTTP/1.1 200 OK\r\nX-Loop: 0";
-        expected[sizeof expected - 2] = (char)('0' + i % 3);
-        fds[i] = client_open(&server);
-        client_send(fds[i], GET);
-        client_expect(fds[i], wk_str_of(expected));
-    }
+    for (int i = 0; i < 6; i++)
+        fds[i] = open_on_loop(&server, i % 3);
+
+    close(fds[1]);
+    close(fds[4]);
+    while (*wk_loop_connections(wk_loops_at(server.loops, 1)))
+        usleep(1000);
+    fds[1] = open_on_loop(&server, 1);
+    fds[4] = open_on_loop(&server, 1);
     echo_stop(&server);
     for (int i = 0; i < 6; i++)
         client_expect_end(fds[i], "Content-Length: 0", "");
+}
+
+static void two_ports_do_not_start_on_the_same_loop(void **state)
+{
+    (void)state;
+    echo_start(&server, 2, (wk_listener_config){0}, WK_HTTP1_DEFAULT_LIMITS);
+    echo_server other = {0};
+    assert_ok(wk_listener_new(&(wk_listener_config){.address = "127.0.0.1"}, &other.listener));
+    assert_ok(wk_listener_start(other.listener, server.loops,
+                                (wk_service){&wk_http1_protocol, &server.http}));
+    int first = open_on_loop(&server, 0);
+    close(open_on_loop(&other, 1));
+    close(first);
+    wk_listener_free(other.listener);
+    echo_stop(&server);
 }
 
 static void connections_beyond_the_limit_wait_their_turn(void **state)
@@ -165,6 +193,7 @@ int main(void)
         cmocka_unit_test(a_busy_port_is_named_unless_it_is_shared),
         cmocka_unit_test(takes_names_and_ipv6),
         cmocka_unit_test(connections_are_spread_evenly),
+        cmocka_unit_test(two_ports_do_not_start_on_the_same_loop),
         cmocka_unit_test(connections_beyond_the_limit_wait_their_turn),
         cmocka_unit_test(recovers_from_a_lack_of_descriptors),
         cmocka_unit_test(draining_finishes_what_was_accepted),
