@@ -5,6 +5,7 @@
 #include "config/message_json.h"
 #include "frontend/v1/control.h"
 
+#include "base/no_memory.h"
 #include "v1_service.pb-c.h"
 
 #define TYPE(name) (&nvidia__inferenceserver__##name##__descriptor)
@@ -93,7 +94,7 @@ static wk_message *put_answer(builder *b, wk_message *message, const char *name,
         put(b, message, name, (wk_value){.message = part});
         return part;
     }
-    b->failed |= err == wk_error_no_memory();
+    b->failed |= wk_error_is_no_memory(err);
     wk_error_free(err);
     return put_new(b, message, name);
 }
