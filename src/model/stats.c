@@ -51,7 +51,9 @@ wk_error *wk_stats_init(wk_stats *stats, const wk_stats_settings *settings,
                         const Inference__ModelConfig *config)
 {
     *stats = (wk_stats){.lock = PTHREAD_MUTEX_INITIALIZER};
-    if (!(stats->stripes[WK_SHARED_STRIPE] = stripe_new()))
+    wk_stats_stripe *shared = stripe_new();
+    stats->stripes[WK_SHARED_STRIPE] = shared;
+    if (!shared)
         return wk_error_no_memory();
     for (size_t i = 0; i < config->n_metric_tags; i++)
         if (!wk_tag_name_is_valid(config->metric_tags[i]->key))
