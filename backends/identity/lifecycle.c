@@ -43,7 +43,9 @@ static TRITONSERVER_Error *fetch_config(TRITONBACKEND_Model *handle, json_t **ou
     json_error_t fault;
     TRITONSERVER_Error *error = TRITONSERVER_MessageSerializeToJson(message, &text, &size);
     *out = error ? NULL : json_loadb(text, size, 0, &fault);
-    if (!error && !*out)
+    if (!error && !*out && json_error_code(&fault) == json_error_out_of_memory)
+        error = identity_error(TRITONSERVER_ERROR_UNAVAILABLE, "out of memory");
+    else if (!error && !*out)
         error = identity_error(TRITONSERVER_ERROR_INTERNAL, "unreadable config: %s", fault.text);
     identity_warn(TRITONSERVER_MessageDelete(message));
     return error;

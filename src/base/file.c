@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -67,10 +68,9 @@ bool wk_path_is_folder(const char *path)
 
 bool wk_path_is_saved_model(const char *path)
 {
-    char *graph = wk_strf("%s/saved_model.pb", path);
-    bool found = graph && wk_path_exists(graph);
-    free(graph);
-    return found;
+    char graph[PATH_MAX];
+    return (size_t)snprintf(graph, sizeof graph, "%s/saved_model.pb", path) < sizeof graph &&
+           wk_path_exists(graph);
 }
 
 bool wk_path_is_absent(const char *path)
