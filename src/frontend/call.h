@@ -12,11 +12,6 @@
 #include "frontend/result.h"
 #include "frontend/throttle.h"
 
-/* Bounds on one request. */
-#define WK_CALL_MAX_TENSORS 4096 /* inputs; also requested outputs */
-#define WK_CALL_MAX_PARAMETERS 1024
-#define WK_CALL_MAX_RANK 64
-
 typedef struct wk_call wk_call;
 
 /* NULL without memory. Costs no malloc in the steady state. */

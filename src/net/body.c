@@ -154,8 +154,3 @@ void wk_body_set_budget(size_t bytes)
 {
     wk_budget_set(bytes);
 }
-
-void wk_body_trim(void)
-{
-    wk_pages_trim();
-}

@@ -12,7 +12,6 @@ wk_limit_set wk_limits = {
     .grpc_streams = 4096,
     .stream_backlog = (size_t)1 << 30,
     .stream_patience_ms = 5000,
-    .connection_wait_ms = 500,
     .request_secs = 3600,
     .reply_secs = 3600,
 };

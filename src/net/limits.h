@@ -22,7 +22,7 @@ typedef struct {
 
     size_t stream_backlog;     /* bytes of one stream's replies that its client has not read */
     size_t stream_patience_ms; /* for which that client may hold a decoupled model */
-    size_t connection_wait_ms; /* at a port that is full */
+    size_t connection_wait_ms; /* at a port that is full; 0 for the default of waiting_room.h */
     size_t request_secs;       /* to send a whole body or message; 0 for no limit */
     size_t reply_secs;         /* to read a whole reply; 0 for no limit */
 } wk_limit_set;

@@ -40,7 +40,7 @@ def test_a_grpc_connection_beyond_the_limit_waits_for_room(serve):
 
 
 def test_connections_wait_while_descriptors_are_lacking(serve):
-    server = serve(models.add_sub())
+    server = serve(models.add_sub(), flags=[f"--connection-wait-ms={1000 * PATIENCE_S}"])
     first = server.connect()
     assert first.request("GET", "/v2").status == 200
     pid = server.process.pid

@@ -2,6 +2,7 @@
 #include "support.h"
 
 #include "net/body.h"
+#include "net/budget.h"
 #include "net/pages.h"
 
 #include <string.h>
@@ -47,7 +48,7 @@ static void an_announced_size_costs_no_memory(void **state)
 static void freed_mappings_are_reused_up_to_the_cap(void **state)
 {
     (void)state;
-    wk_body_trim();
+    wk_pages_trim();
     char *bodies[5];
     for (size_t i = 0; i < WK_COUNT_OF(bodies); i++)
         bodies[i] = wk_body_new(WK_PAGES_LEAST_POOL / 4 - MIB);
@@ -59,14 +60,14 @@ static void freed_mappings_are_reused_up_to_the_cap(void **state)
     char *again = wk_body_new(WK_PAGES_LEAST_POOL / 4 - 2 * MIB);
     assert_ptr_equal(again, bodies[4]);
     wk_body_free(again);
-    wk_body_trim();
+    wk_pages_trim();
     assert_int_equal(is_resident(again), -1);
 }
 
 static void the_budget_counts_what_has_arrived(void **state)
 {
     (void)state;
-    wk_body_set_budget(3 * MIB);
+    wk_budget_set(3 * MIB);
     char *first = wk_body_new(2 * MIB);
     char *second = wk_body_new(100 * MIB);
     memcpy(first, "kept", 5);
@@ -79,7 +80,82 @@ static void the_budget_counts_what_has_arrived(void **state)
     wk_body_free(first);
     assert_ok(wk_body_charge(second, 3 * MIB));
     wk_body_free(second);
-    wk_body_set_budget(SIZE_MAX);
+    wk_budget_set(SIZE_MAX);
+}
+
+static void a_claim_gets_room_as_its_bytes_come(void **state)
+{
+    (void)state;
+    wk_pages_trim();
+    size_t claimed = 5 * MIB + 1;
+    char *body = NULL;
+    for (size_t used = 0; used < claimed; used++) {
+        body = wk_body_grow_towards(body, used, used + 1, claimed);
+        if (used % 4099 == 0)
+            assert_true(wk_body_capacity(body) <= WK_MAX(3 * used, (size_t)64 << 10));
+        body[used] = (char)(used % 251);
+    }
+    for (size_t at = 0; at < claimed; at += 1021)
+        assert_int_equal(body[at], (char)(at % 251));
+    wk_body_free(body);
+    assert_ptr_equal(wk_body_grow_towards(NULL, 0, 0, claimed), body);
+    wk_body_free(body);
+}
+
+static void claims_cannot_pin_more_than_the_pool(void **state)
+{
+    (void)state;
+    wk_pages_trim();
+    size_t size = WK_PAGES_LEAST_POOL / 4 - MIB;
+    char *claims[6];
+    for (size_t i = 0; i < WK_COUNT_OF(claims); i++) {
+        wk_body_free(wk_body_new(size));
+        claims[i] = wk_body_grow_towards(NULL, 0, 0, size);
+        assert_int_equal(wk_body_capacity(claims[i]) >= size, i < 4);
+    }
+    for (size_t i = 0; i < WK_COUNT_OF(claims); i++)
+        wk_body_free(claims[i]);
+}
+
+typedef struct {
+    ptrdiff_t bytes;
+    bool is_refused;
+} small_amount;
+
+static void add_small(void *argument)
+{
+    small_amount *amount = argument;
+    wk_budget_add_small(amount->bytes);
+    amount->is_refused = wk_budget_check_small() != NULL;
+}
+
+static bool is_refused_on(wk_loop *loop, ptrdiff_t bytes)
+{
+    small_amount amount = {.bytes = bytes};
+    wk_loop_call(loop, add_small, &amount);
+    return amount.is_refused;
+}
+
+static void small_amounts_reach_the_shared_sum_only_in_steps(void **state)
+{
+    (void)state;
+    wk_loops *loops;
+    assert_ok(wk_loops_new(2, NULL, &loops));
+    wk_loop *first = wk_loops_at(loops, 0);
+    wk_budget_set(256 * MIB);
+    wk_budget_add(256 * MIB); /* so that one byte more shows */
+    assert_false(is_refused_on(first, MIB - 1));
+    assert_ok(wk_budget_check());
+
+    assert_true(is_refused_on(first, 1));
+    assert_error(wk_budget_check(), WK_UNAVAILABLE, "limit of 268435456 bytes");
+    assert_false(is_refused_on(wk_loops_at(loops, 1), 1));
+
+    assert_false(is_refused_on(first, -1));
+    assert_ok(wk_budget_check());
+    wk_budget_add(-(ptrdiff_t)(256 * MIB));
+    wk_budget_set(SIZE_MAX);
+    wk_loops_free(loops);
 }
 
 int main(void)
@@ -89,6 +165,9 @@ int main(void)
         cmocka_unit_test(an_announced_size_costs_no_memory),
         cmocka_unit_test(freed_mappings_are_reused_up_to_the_cap),
         cmocka_unit_test(the_budget_counts_what_has_arrived),
+        cmocka_unit_test(a_claim_gets_room_as_its_bytes_come),
+        cmocka_unit_test(claims_cannot_pin_more_than_the_pool),
+        cmocka_unit_test(small_amounts_reach_the_shared_sum_only_in_steps),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

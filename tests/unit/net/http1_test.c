@@ -3,7 +3,7 @@
 
 #include "base/buf.h"
 #include "base/clock.h"
-#include "net/body.h"
+#include "net/budget.h"
 #include "net/echo_server.h"
 
 #include <sys/socket.h>
@@ -152,11 +152,11 @@ static void an_early_error_reaches_a_client_that_is_still_sending(void **state)
                            "2\r\nab\r\nffffffffffffffff\r\n"));
     client_expect_end(fd, "413", "limit of 4 bytes");
 
-    wk_body_set_budget(1 << 20);
+    wk_budget_set(1 << 20);
     fd = client_open(&server);
     post(fd, "/", (wk_str){large, sizeof large});
     client_expect_end(fd, "503", "limit of 1048576 bytes");
-    wk_body_set_budget(SIZE_MAX);
+    wk_budget_set(SIZE_MAX);
 }
 
 static void the_handler_hears_when_its_caller_has_gone(void **state)
