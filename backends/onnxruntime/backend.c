@@ -122,6 +122,5 @@ const wk_backend_table wk_this_backend = {
     .init_instance = init_instance,
     .fini_instance = fini_instance,
     .execute = execute,
-    .has_light_instances = true,
     .uses_gpus = true,
 };
