@@ -169,6 +169,9 @@ static wk_error *run(void *engine, const wk_tensor *inputs, wk_tensor *outputs)
 static void finish(void *engine)
 {
     wk_ov_runner *runner = engine;
+    for (size_t i = 0; i < runner->signature->input_count; i++)
+        if (runner->inputs[i].padded.capacity > WK_SCRATCH_KEPT_BYTES)
+            wk_buf_fini(&runner->inputs[i].padded);
     for (size_t i = 0; i < runner->signature->output_count; i++) {
         port_state *state = &runner->outputs[i];
         if (!state->made)
