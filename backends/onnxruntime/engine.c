@@ -3,6 +3,7 @@
 
 #include "base/cpu.h"
 #include "kit/library.h"
+#include "onnxruntime/helper.h"
 
 #include <dlfcn.h>
 #include <stdio.h>
@@ -104,7 +105,9 @@ static wk_error *create_env(wk_ort_engine *engine, const wk_ort_engine_config *c
         TRITONSERVER_LogIsEnabled(TRITONSERVER_LOG_VERBOSE) ? WK_ORT_LOG_INFO : WK_ORT_LOG_WARNING;
     WK_TRY(WK_ORT(engine, CreateEnvWithCustomLoggerAndGlobalThreadPools(
                               forward_log, NULL, severity, "", threading, &engine->env)));
-    return WK_ORT(engine, DisableTelemetryEvents(engine->env));
+    WK_TRY(WK_ORT(engine, DisableTelemetryEvents(engine->env)));
+    bool has_lone_helper = intra == 2 && engine->cpu_budget == 2 && engine->api.RunAsync;
+    return has_lone_helper ? wk_ort_helper_new(engine, &engine->helper) : NULL;
 }
 
 static wk_error *start(wk_ort_engine *engine, const wk_ort_engine_config *config)
@@ -170,6 +173,7 @@ void wk_ort_engine_close(wk_ort_engine *engine)
 {
     if (!engine)
         return;
+    wk_ort_helper_free(engine->helper);
     if (engine->host_memory)
         engine->api.ReleaseMemoryInfo(engine->host_memory);
     if (engine->env)

@@ -22,11 +22,14 @@ typedef struct {
     int inter_op_threads; /* likewise; 0 for none */
 } wk_ort_engine_config;
 
+typedef struct wk_ort_helper wk_ort_helper;
+
 typedef struct {
     wk_ort_api api;
     OrtEnv *env;
     OrtMemoryInfo *host_memory;
     OrtAllocator *allocator; /* the engine's own */
+    wk_ort_helper *helper;   /* see helper.h; NULL unless two CPUs share a pool of two */
     int sharing;
     int cpu_budget;
     char name[64]; /* with its release */

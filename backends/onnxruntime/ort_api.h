@@ -180,6 +180,10 @@ typedef struct {
 
 /* These need WK_ORT_NEWEST_API, and stay NULL with an older engine. */
 #define WK_ORT_NEWER_CALLS(X) \
+    X(260, OrtStatus *, RunAsync,                                                                  \
+      (OrtSession *, const OrtRunOptions *, const char *const *, const OrtValue *const *, size_t,  \
+       const char *const *, size_t, OrtValue **,                                                   \
+       void (*)(void *, OrtValue **, size_t, OrtStatus *), void *))                                \
     X(279, OrtStatus *, AddExternalInitializersFromFilesInMemory, \
       (OrtSessionOptions *, const char *const *, char *const *, const size_t *, size_t)) \
     X(381, OrtStatus *, SessionGetMemoryInfoForOutputs, \

@@ -5,6 +5,9 @@
  * value may point at memory that is gone: it is never used unless that address comes back. */
 #include "onnxruntime/runner.h"
 
+#include "base/clock.h"
+#include "onnxruntime/helper.h"
+
 #include <inttypes.h>
 
 typedef struct {
@@ -29,6 +32,7 @@ struct wk_ort_runner {
     const char **names; /* the arguments of a run, in the same order */
     OrtValue **values;
     bool owns_values;
+    bool was_long;         /* its last run */
     OrtIoBinding *binding; /* on a GPU */
 };
 
@@ -264,6 +268,22 @@ static wk_error *run_bound(wk_ort_runner *runner, const wk_tensor *outputs, size
     return runner->owns_values ? take_bound_outputs(runner, runner->values + fed) : NULL;
 }
 
+static wk_error *run_on_cpu(wk_ort_runner *runner, size_t fed, size_t listed)
+{
+    wk_ort_helper *helper = runner->engine->helper;
+    uint64_t start_ns = helper ? wk_now_ns() : 0;
+    if (runner->was_long)
+        wk_ort_helper_begin_run(helper);
+    wk_error *err =
+        WK_ORT(runner->engine, Run(runner->session->handle, runner->session->run_options,
+                                   runner->names, (const OrtValue *const *)runner->values, fed,
+                                   runner->names + fed, listed - fed, runner->values + fed));
+    if (runner->was_long)
+        wk_ort_helper_end_run(helper);
+    runner->was_long = helper && wk_now_ns() - start_ns >= WK_ORT_LONG_RUN_NS;
+    return err;
+}
+
 static wk_error *run(void *engine, const wk_tensor *inputs, wk_tensor *outputs)
 {
     wk_ort_runner *runner = engine;
@@ -271,13 +291,7 @@ static wk_error *run(void *engine, const wk_tensor *inputs, wk_tensor *outputs)
     WK_TRY(list_inputs(runner, inputs, &fed));
     size_t listed = fed;
     WK_TRY(list_outputs(runner, outputs, &listed));
-    if (runner->binding)
-        WK_TRY(run_bound(runner, outputs, fed));
-    else
-        WK_TRY(
-            WK_ORT(runner->engine, Run(runner->session->handle, runner->session->run_options,
-                                       runner->names, (const OrtValue *const *)runner->values, fed,
-                                       runner->names + fed, listed - fed, runner->values + fed)));
+    WK_TRY(runner->binding ? run_bound(runner, outputs, fed) : run_on_cpu(runner, fed, listed));
     return runner->owns_values ? collect_outputs(runner, runner->values + fed, outputs) : NULL;
 }
 

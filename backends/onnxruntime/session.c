@@ -90,9 +90,10 @@ static wk_ort_enum optimization_of(const wk_hosted_model *model)
     return WK_ORT_OPTIMIZE_ALL;
 }
 
-static wk_error *set_threads(const wk_ort_engine *engine, const wk_hosted_model *model,
+static wk_error *set_threads(wk_ort_session *session, const wk_hosted_model *model,
                              const parameters *wish, OrtSessionOptions *options)
 {
+    const wk_ort_engine *engine = session->engine;
     bool parallel = wish->execution_mode == WK_ORT_PARALLEL;
     if (engine->sharing == WK_ORT_SHARE_ALWAYS) {
         if (wish->intra_op_threads > 0 || wish->inter_op_threads > 0)
@@ -112,6 +113,7 @@ static wk_error *set_threads(const wk_ort_engine *engine, const wk_hosted_model 
     int intra = wish->intra_op_threads > 0 ? wish->intra_op_threads : engine->cpu_budget;
     int inter = wish->inter_op_threads > 0 ? wish->inter_op_threads : engine->cpu_budget;
     int most = parallel ? WK_MAX(intra, inter) : intra;
+    session->has_own_threads = most > 1;
     if (most > engine->cpu_budget)
         WK_HOST_LOG(WARN, "model '%s' asks for %d threads, but the process may use only %d CPUs",
                     model->name, most, engine->cpu_budget);
@@ -159,11 +161,7 @@ static wk_error *set_options(wk_ort_session *session, const wk_hosted_model *mod
         WK_TRY(WK_ORT(engine, DisableMemPattern(options)));
     if (wish->initializers_outside_arena)
         WK_TRY(WK_ORT(engine, AddSessionConfigEntry(options, INITIALIZERS_KEY, "1")));
-    WK_TRY(set_threads(engine, model, wish, options));
-    session->has_own_threads =
-        engine->sharing != WK_ORT_SHARE_ALWAYS &&
-        (wish->execution_mode == WK_ORT_PARALLEL || wish->intra_op_threads > 1 ||
-         (wish->intra_op_threads <= 0 && engine->sharing != WK_ORT_SHARE_BY_DEFAULT));
+    WK_TRY(set_threads(session, model, wish, options));
     return add_custom_operators(engine, model, options);
 }
 

@@ -285,3 +285,39 @@ def test_instances_share_their_weights(serve):
         return resident
 
     assert resident_kb(4) - resident_kb(1) < table.nbytes / 1024 / 2
+
+
+def on_two_cpus():
+    if len(CPUS) < 2:
+        pytest.skip("needs 2 CPUs")
+    return ["taskset", "-c", ",".join(map(str, CPUS[:2]))]
+
+
+def test_on_two_cpus_the_shared_thread_rests_while_two_long_runs_go_on(serve):
+    """The server's clean exit shows that the thread was let go again."""
+    server = serve(models.counter(), flags=["--log-verbose=1"], wrapper=on_two_cpus())
+    connections = {count: server.connect() for count in (10_000, 10_001)}
+
+    def has_rested():
+        for count, connection in connections.items():
+            body = wire.inputs(INPUT0=np.array([count]))
+            connection.send("POST", "/v2/models/counter/infer", body)
+        for count, connection in connections.items():
+            assert connection.receive().outputs() == {"OUTPUT0": [count]}
+        return "shared thread rests" in server.log
+
+    wait_until(has_rested, "two runs to overlap")
+
+
+def test_each_loops_session_has_the_model_that_was_loaded_and_not_its_file(serve):
+    flags = ["--model-control-mode=explicit", "--load-model=versioned", "--http-thread-count=2"]
+    server = serve(models.versioned(versions=[1]), flags=flags, wrapper=on_two_cpus())
+    other = models.versioned(versions=[7]).files["7/model.onnx"]
+    (server.log_path.parent / "models/versioned/1/model.onnx").write_bytes(other)
+    connections = [server.connect() for _ in range(2)]
+    for x in range(400):
+        for connection in connections:
+            body = wire.inputs(INPUT0=np.array([x], np.int32))
+            connection.send("POST", "/v2/models/versioned/infer", body)
+        for connection in connections:
+            assert connection.receive().outputs() == {"OUTPUT0": [x + 1]}
