@@ -338,6 +338,18 @@ def test_a_limited_key_cannot_reach_other_models_indirectly(server):
     assert code == StatusCode.PERMISSION_DENIED
 
 
+def test_on_demand_loads_nothing_for_a_refusal_or_a_list(serve, tmp_path):
+    keys = write_keys(tmp_path / "keys", user="infer mine", admin="manage *")
+    flags = [f"--api-keys={keys}", "--model-control-mode=on-demand"]
+    server = serve(models.copier("mine"), models.copier("theirs"), flags=flags)
+    assert server.infer("mine", BODY, bearer("user")).status == 200
+    assert server.post("/v2/repository/models/mine/unload", None, bearer("admin")).status == 200
+    code, _ = rpc.failure(server.stub.ModelInfer, message("theirs"), metadata=metadata("user"))
+    assert code == StatusCode.PERMISSION_DENIED
+    assert b'"mine"' in server.get("/api/status", bearer("admin")).body
+    assert server.post("/v2/repository/index", {"ready": True}, bearer("admin")).json() == []
+
+
 def test_a_key_is_not_forwarded(serve, tmp_path):
     keys = write_keys(tmp_path / "keys", user="infer *")
     flags = [f"--{port}-header-forward-pattern=^(auth|x-).*" for port in ("http", "grpc")]

@@ -123,14 +123,27 @@ static void add_version(builder *b, wk_message *model, const json_t *row)
         put_text(b, put_new(b, status, "ready_state_reason"), "message", text_at(row, "reason"));
 }
 
-/* A model that has no version ready has only its name for a config. */
-static wk_message *add_model(builder *b, wk_message *status, const char *name)
+static bool has_ready_version(const json_t *rows, size_t first, const char *name)
+{
+    for (size_t i = first;
+         i < json_array_size(rows) && strcmp(text_at(json_array_get(rows, i), "name"), name) == 0;
+         i++)
+        if (state_of(json_array_get(rows, i)) == STATE(READY))
+            return true;
+    return false;
+}
+
+/* A model that has no version ready has only its name for a config. Asking for that would load it
+ * on demand, which a list of all models must not do. */
+static wk_message *add_model(builder *b, wk_message *status, const char *name, bool asks)
 {
     wk_message *entry = put_new(b, status, "model_status");
     put_text(b, entry, "key", name);
     wk_message *model = put_new(b, entry, "value");
     Inference__ModelConfig *config =
-        (Inference__ModelConfig *)put_answer(b, model, "config", WK_OP_MODEL_CONFIG, name, "");
+        (Inference__ModelConfig *)(asks ? put_answer(b, model, "config", WK_OP_MODEL_CONFIG, name,
+                                                     "")
+                                        : put_new(b, model, "config"));
     if (config && !*config->name)
         put_text(b, &config->base, "name", name);
     if (config && !*config->platform)
@@ -149,8 +162,10 @@ static size_t add_models(builder *b, wk_message *status, const json_t *rows, wk_
         const char *name = text_at(row, "name");
         if (!*text_at(row, "state") || (wanted.len && !wk_str_eq(wanted, wk_str_of(name))))
             continue;
-        if (!previous || strcmp(name, previous) != 0)
-            model = add_model(b, status, name), count++;
+        if (!previous || strcmp(name, previous) != 0) {
+            model = add_model(b, status, name, wanted.len || has_ready_version(rows, i, name));
+            count++;
+        }
         previous = name;
         if (*text_at(row, "version"))
             add_version(b, model, row);
