@@ -6,9 +6,11 @@
 #include "base/clock.h"
 #include "base/list.h"
 #include "base/thread.h"
+#include "net/limits.h"
 #include "net/loop_io.h"
 #include "net/tls.h"
 #include "net/unix_socket.h"
+#include "net/waiting_room.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -51,6 +53,7 @@ struct wk_listener {
     int poll_failure;
     wk_timer retry;
     wk_task resume;
+    wk_waiting_room waiting;
     uint64_t next_warning_ns;
 
     pthread_mutex_t lock;
@@ -181,12 +184,20 @@ static void stop_accepting(wk_listener *listener, const char *reason)
     listener->config.warn(message);
 }
 
+static void look_again_soon(wk_listener *listener, size_t patience_ms)
+{
+    wk_loop *loop = listener->shards[0].loop;
+    uint64_t now_ns = wk_loop_now_ns(loop);
+    wk_waiting_room_attend(&listener->waiting, listener->socket.fd, now_ns, patience_ms);
+    wk_timer_start(loop, &listener->retry, now_ns + RETRY_NS);
+}
+
 /* Other parts of the process may free what is lacking, and they will not tell us. */
 static void back_off(wk_listener *listener, int failure)
 {
-    wk_loop *loop = listener->shards[0].loop;
     stop_accepting(listener, strerror(failure));
-    wk_timer_start(loop, &listener->retry, wk_loop_now_ns(loop) + RETRY_NS);
+    look_again_soon(listener, wk_limits.connection_wait_ms ? wk_limits.connection_wait_ms
+                                                           : WK_WAITING_ROOM_SHORTAGE_MS);
 }
 
 static void accept_again(wk_listener *listener)
@@ -235,6 +246,8 @@ static bool accept_one(wk_listener *listener)
     if (fd < 0) {
         if (errno == EMFILE || errno == ENFILE || errno == ENOBUFS || errno == ENOMEM)
             back_off(listener, errno);
+        else
+            listener->waiting.since_ns = 0;
         return false;
     }
     member *self = malloc(sizeof *self);
@@ -251,8 +264,18 @@ static bool accept_one(wk_listener *listener)
         snprintf(reason, sizeof reason, "the limit of %u connections is reached",
                  listener->config.max_connections);
         stop_accepting(listener, reason);
+        if (wk_limits.connection_wait_ms)
+            look_again_soon(listener, wk_limits.connection_wait_ms);
     }
     return has_room;
+}
+
+static bool is_full(wk_listener *listener)
+{
+    pthread_mutex_lock(&listener->lock);
+    bool full = listener->full;
+    pthread_mutex_unlock(&listener->lock);
+    return full;
 }
 
 static void on_connection(uv_poll_t *poll, int status, int events)
@@ -262,6 +285,12 @@ static void on_connection(uv_poll_t *poll, int status, int events)
     wk_loop_enter(listener->shards[0].loop);
     if (status < 0) {
         back_off(listener, -status);
+        return;
+    }
+    if (is_full(listener)) {
+        uv_poll_stop(poll);
+        if (wk_limits.connection_wait_ms)
+            look_again_soon(listener, wk_limits.connection_wait_ms);
         return;
     }
     for (int i = 0; i < ACCEPTS_PER_TURN && accept_one(listener); i++)
@@ -283,6 +312,7 @@ static void open_port(void *argument)
         uv_poll_init(wk_loop_uv(listener->shards[0].loop), &listener->poll, listener->socket.fd);
     if (listener->poll_failure)
         return;
+    wk_waiting_room_init(&listener->waiting, !listener->config.tls && !listener->config.is_http2);
     set_polling(listener, true);
     accept_again(listener);
 }
@@ -301,8 +331,10 @@ static void close_port(void *argument)
     pthread_mutex_lock(&listener->lock);
     listener->full = false;
     pthread_mutex_unlock(&listener->lock);
-    if (!listener->poll_failure)
+    if (!listener->poll_failure) {
+        wk_waiting_room_fini(&listener->waiting);
         uv_close((uv_handle_t *)&listener->poll, on_port_closed);
+    }
     wk_socket_close(&listener->socket);
 }
 

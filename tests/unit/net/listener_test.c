@@ -3,6 +3,7 @@
 
 #include "base/clock.h"
 #include "net/echo_server.h"
+#include "net/limits.h"
 #include "net/loop_io.h"
 
 #include <stdio.h>
@@ -128,6 +129,7 @@ static void connections_beyond_the_limit_wait_their_turn(void **state)
 static void recovers_from_a_lack_of_descriptors(void **state)
 {
     (void)state;
+    wk_limits.connection_wait_ms = 60000;
     echo_start(&server, 1, (wk_listener_config){.warn = warn}, WK_HTTP1_DEFAULT_LIMITS);
     int fd = client_socket();
     struct rlimit original;
