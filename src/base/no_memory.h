@@ -2,12 +2,13 @@
 #pragma once
 
 #include "base/error.h"
-#include "base/str.h"
 
-/* Also once it has been copied, wrapped, or passed through the C API. Accepts NULL. */
+#include <string.h>
+
+/* Also once it has been copied, wrapped, or passed through the C API, and also where it is a
+ * thread that cannot be had. Accepts NULL. */
 static inline bool wk_error_is_no_memory(const wk_error *err)
 {
     return err && err->code == WK_UNAVAILABLE &&
-           (wk_str_eq(wk_str_of(err->message), WK_STR("out of memory")) ||
-            wk_str_ends(wk_str_of(err->message), WK_STR(": out of memory")));
+           (strstr(err->message, "out of memory") || strstr(err->message, "cannot start thread"));
 }
