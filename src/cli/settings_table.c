@@ -222,10 +222,10 @@ static const wk_setting settings[] = {
 
     HEADING("Limits on every port"),
     {OURS("max-connections", INTEGER, .initial = "65536",
-          .help = "Per port. Further connections wait, and are refused; 0 for no limit."),
+          .help = "Per port. Further connections wait; 0 for no limit."),
      KEEP(max_connections)},
-    {OURS("connection-wait-ms", INTEGER, .initial = "500",
-          .help = "How long they wait at most, also if descriptors are lacking; 0 for ever."),
+    {OURS("connection-wait-ms", INTEGER, .min = 1,
+          .help = "Refuse them after this long. Default: never; 500 for want of descriptors."),
      KEEP(limits.connection_wait_ms)},
     {OURS("max-body-memory", INTEGER, .form = "BYTES", .min = 1, .max = INT64_MAX,
           .help = "For all requests and unread replies together. Default: half the memory."),
