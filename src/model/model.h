@@ -43,6 +43,7 @@ struct TRITONBACKEND_Model {
     bool needs_finalize;         /* the backend has seen it */
     bool allows_any_thread;      /* WHELK_ModelAllowAnyThread */
     bool allows_extra_instances; /* WHELK_ModelAllowExtraInstances */
+    bool is_count_given;         /* its config says how many instances; only loads touch it */
     bool moves_tensors;          /* WHELK_ModelLetServerMoveTensors */
     const char *why_no_gpu;      /* WHELK_ModelDeclineGpus, or NULL */
     wk_config *unplaced;         /* before its groups were filled in; NULL if it could use no GPU */
@@ -96,7 +97,7 @@ WK_NODISCARD wk_error *wk_model_load(wk_runtime *runtime, const wk_model_source 
 WK_NODISCARD wk_error *wk_model_start_backend(wk_model *model);
 
 /* Fills in the instance groups of config, with what the model's backend prefers if it has one. */
-WK_NODISCARD wk_error *wk_model_place_instances(const wk_model *model, wk_config *config,
+WK_NODISCARD wk_error *wk_model_place_instances(wk_model *model, wk_config *config,
                                                 bool *moved_to_cpu);
 
 /* The same for the model's own config, with the warning of wk_model_note_placement. */

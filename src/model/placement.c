@@ -43,8 +43,11 @@ static void warn_of_missing(const wk_model *model, const Inference__ModelConfig 
         }
 }
 
-wk_error *wk_model_place_instances(const wk_model *model, wk_config *config, bool *moved_to_cpu)
+wk_error *wk_model_place_instances(wk_model *model, wk_config *config, bool *moved_to_cpu)
 {
+    const Inference__ModelConfig *given = wk_config_message(config);
+    model->is_count_given = given->n_instance_group > 1 ||
+                            (given->n_instance_group && given->instance_group[0]->count > 0);
     wk_placement placement = {.require_gpu = model->runtime->options->require_gpu,
                               .single_instances = model->runtime->options->v1_defaults,
                               .gpus = usable_gpus(model)};

@@ -1,4 +1,5 @@
 /* crew.c: the life of a dispatcher and of its workers; see dispatcher.h and worker.h. */
+#include "base/cpu.h"
 #include "sched/worker.h"
 
 #include "base/thread.h"
@@ -114,6 +115,9 @@ static void take_stock(wk_dispatcher *dispatcher)
         worker->spent = 0;
     }
     dispatcher->extra_group = dispatcher->allows_inline && is_on_cpu ? group : NULL;
+    dispatcher->makes_room = dispatcher->allows_inline && is_on_cpu &&
+                             !dispatcher->model->is_count_given && dispatcher->max_requests > 1 &&
+                             !dispatcher->source->binds_instances && !dispatcher->is_limited;
 }
 
 static void enlist(wk_dispatcher *dispatcher, const recruit *starts, uint32_t count)
@@ -235,6 +239,7 @@ wk_error *wk_dispatcher_new(wk_model *model, wk_batch_source *source, uint32_t m
     *dispatcher = (wk_dispatcher){.model = model,
                                   .source = source,
                                   .max_requests = max_requests,
+                                  .cpu_budget = wk_cpu_budget(),
                                   .is_limited = model->runtime->limiter != NULL,
                                   .model_allows_inline = allows_inline,
                                   .granted.fire = wk_dispatcher_on_granted,

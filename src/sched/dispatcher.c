@@ -16,6 +16,18 @@ bool wk_dispatchers_are_idle(void)
     return atomic_load_explicit(&busy_threads, memory_order_relaxed) == 0;
 }
 
+/* Whether `own` batches of this model, beside those of other models, are more than the CPUs can
+ * run. A second batch would then only take time from the first. Its requests do better to wait for
+ * that one, and to run together. Under the lock. */
+static bool is_crowded(const wk_dispatcher *dispatcher, uint32_t own)
+{
+    if (!dispatcher->makes_room || own < 2)
+        return false;
+    unsigned all = atomic_load_explicit(&busy_threads, memory_order_relaxed);
+    return all > dispatcher->busy_count &&
+           all - dispatcher->busy_count + own > dispatcher->cpu_budget;
+}
+
 void wk_dispatcher_lock(wk_dispatcher *dispatcher)
 {
     pthread_mutex_lock(&dispatcher->lock);
@@ -53,8 +65,11 @@ static uint64_t time_left_ns(const wk_worker *worker, uint64_t now_ns)
 wk_outlook wk_dispatcher_outlook(const wk_dispatcher *dispatcher, uint64_t now_ns)
 {
     wk_outlook outlook = {.soonest_ns = WK_NEVER};
+    bool is_full = is_crowded(dispatcher, dispatcher->busy_count + 1);
     wk_list_each (link, &dispatcher->crew) {
         const wk_worker *worker = WK_CONTAINER_OF(link, wk_worker, link);
+        if (is_full && !worker->taken_ns)
+            continue;
         outlook.instances++;
         outlook.idle += !worker->taken_ns;
         uint64_t left_ns = worker->taken_ns ? time_left_ns(worker, now_ns) : 0;
@@ -150,7 +165,8 @@ static void send_to_thread(wk_worker *claimed)
 
 static void send_all_to_threads(wk_dispatcher *dispatcher, uint64_t now_ns)
 {
-    for (wk_worker *claimed; (claimed = claim(dispatcher, now_ns));)
+    for (wk_worker *claimed; !is_crowded(dispatcher, dispatcher->busy_count + 1) &&
+                             (claimed = claim(dispatcher, now_ns));)
         send_to_thread(claimed);
 }
 
@@ -250,7 +266,7 @@ static bool carry_on(wk_worker *self, uint64_t now_ns)
         wk_dispatcher_assign(dispatcher, now_ns);
         return false;
     }
-    bool has_batch = take_batch(self, now_ns);
+    bool has_batch = !is_crowded(dispatcher, dispatcher->busy_count) && take_batch(self, now_ns);
     if (has_batch || dispatcher->source->binds_instances)
         wk_dispatcher_assign(dispatcher, now_ns);
     if (!has_batch)
@@ -272,8 +288,9 @@ void wk_worker_serve(wk_worker *worker)
             uint64_t now_ns = worker->runs_steps ? execute_with_steps(worker)
                                                  : execute(worker, wk_now_ns(), false);
             has_batch = carry_on(worker, now_ns);
+            if (!has_batch)
+                atomic_fetch_sub_explicit(&busy_threads, 1, memory_order_relaxed);
             wk_dispatcher_unlock(worker->dispatcher);
         }
-        atomic_fetch_sub_explicit(&busy_threads, 1, memory_order_relaxed);
     }
 }

@@ -33,6 +33,7 @@ struct wk_dispatcher {
     wk_model *model;
     wk_batch_source *source;
     uint32_t max_requests;
+    uint32_t cpu_budget;
     bool is_limited;
     bool model_allows_inline;
     /* What an extra instance is to be like, or NULL if there may be none. */
@@ -42,6 +43,7 @@ struct wk_dispatcher {
 
     /* Under the lock. */
     bool allows_inline; /* the model does, and each worker */
+    bool makes_room;    /* see is_crowded */
     wk_list crew;
     wk_worker *idle; /* the latest first, as its caches are warm; if limited, by rising `spent` */
     wk_worker *to_wake;
