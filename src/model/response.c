@@ -22,6 +22,7 @@ wk_factory *wk_factory_new(wk_model *model, const wk_receiver *receiver, const c
     atomic_init(&factory->is_cancelled, false);
     atomic_init(&factory->has_responded, false);
     atomic_init(&factory->is_owed, false);
+    atomic_init(&factory->lacks_response, false);
     atomic_init(&factory->reported_count, 0);
     factory->stripe = wk_stripe();
     factory->model = wk_model_ref(model);
@@ -30,7 +31,8 @@ wk_factory *wk_factory_new(wk_model *model, const wk_receiver *receiver, const c
     factory->detour = NULL;
     wk_arena_init_after(&factory->arena, factory, sizeof *factory, FACTORY_BYTES);
     factory->id = *id ? wk_arena_text(&factory->arena, wk_str_of(id)) : "";
-    if (factory->id)
+    factory->spare = model->info.decoupled ? wk_pool_get(&responses) : NULL;
+    if (factory->id && (factory->spare || !model->info.decoupled))
         return factory;
     wk_factory_unref(factory);
     return NULL;
@@ -50,6 +52,8 @@ void wk_factory_unref(wk_factory *factory)
         return;
     wk_model *model = factory->model;
     wk_factory_settle(factory);
+    if (factory->spare)
+        wk_pool_put(&responses, factory->spare);
     wk_arena_fini(&factory->arena);
     wk_pool_put(&factories, factory);
     wk_model_unref(model);
@@ -72,19 +76,8 @@ void wk_factory_deliver(wk_factory *factory, wk_response *response, uint32_t fla
     factory->receiver.complete(response, flags, factory->receiver.complete_data);
 }
 
-void wk_factory_send(wk_factory *factory, wk_response *response, uint32_t flags)
+static wk_response *begin(wk_response *response, wk_factory *factory)
 {
-    if (factory->detour)
-        factory->detour->take(factory->detour, factory, response, flags);
-    else
-        wk_factory_deliver(factory, response, flags);
-}
-
-wk_error *wk_response_new(wk_factory *factory, wk_response **out)
-{
-    wk_response *response = *out = wk_pool_get(&responses);
-    if (!response)
-        return wk_error_no_memory();
     response->factory = wk_factory_ref(factory);
     response->error = NULL;
     response->trace = factory->trace ? wk_trace_ref(factory->trace) : NULL;
@@ -99,7 +92,43 @@ wk_error *wk_response_new(wk_factory *factory, wk_response **out)
     if (allocator->start)
         WK_LOG_FAILURE(wk_error_in(allocator->start(allocator, factory->receiver.allocator_data)),
                        "response allocation start failed");
+    return response;
+}
+
+wk_error *wk_response_new(wk_factory *factory, wk_response **out)
+{
+    *out = wk_pool_get(&responses);
+    if (!*out) {
+        atomic_store_explicit(&factory->lacks_response, true, memory_order_relaxed);
+        return wk_error_no_memory();
+    }
+    begin(*out, factory);
     return NULL;
+}
+
+/* Without an error, what a decoupled model has sent would pass for all that it had to say. */
+static WK_COLD wk_response *end_with_loss(wk_factory *factory, wk_response *response)
+{
+    if (!response && factory->spare) {
+        response = begin(factory->spare, factory);
+        factory->spare = NULL;
+    } else if (!response) {
+        wk_error_free(wk_response_new(factory, &response));
+    }
+    if (response && !response->error)
+        response->error = wk_error_no_memory();
+    return response;
+}
+
+void wk_factory_send(wk_factory *factory, wk_response *response, uint32_t flags)
+{
+    if ((flags & TRITONSERVER_RESPONSE_COMPLETE_FINAL) &&
+        atomic_load_explicit(&factory->lacks_response, memory_order_relaxed))
+        response = end_with_loss(factory, response);
+    if (factory->detour)
+        factory->detour->take(factory->detour, factory, response, flags);
+    else
+        wk_factory_deliver(factory, response, flags);
 }
 
 void wk_factory_fail(wk_factory *factory, const wk_error *err)

@@ -31,6 +31,7 @@ struct TRITONBACKEND_ResponseFactory {
     atomic_bool is_cancelled;   /* set once; publishes nothing */
     atomic_bool has_responded;  /* only kept for the first-response histogram */
     atomic_bool is_owed;        /* it counts in the runtime's calls.owed */
+    atomic_bool lacks_response; /* one could not be had, so the last is an error */
     atomic_uint reported_count; /* responses in the statistics */
     unsigned stripe;            /* of the thread that submitted it */
     wk_model *model;
@@ -38,6 +39,7 @@ struct TRITONBACKEND_ResponseFactory {
     const char *id;
     uint64_t submitted_ns;
     wk_trace *trace;   /* a reference until the final response, or NULL */
+    void *spare;       /* for a decoupled model: a response's block, to say that memory ran out */
     wk_detour *detour; /* set before the request executes, or NULL */
     struct {
         wk_list link;

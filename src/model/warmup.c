@@ -2,6 +2,7 @@
 #include "model/warmup.h"
 
 #include "base/clock.h"
+#include "base/no_memory.h"
 #include "base/problems.h"
 #include "base/thread.h"
 #include "model/instance.h"
@@ -175,9 +176,10 @@ static wk_error *run_sample(const wk_warmup *warmup, const wk_sample *sample, wk
                        instance->model->info.name, instance->name, name, done + 1);
         wk_error *cause = run_once(warmup, sample, instance);
         if (cause) {
+            wk_code code = wk_error_is_no_memory(cause) ? cause->code : WK_INVALID_ARG;
             wk_error *err =
-                wk_errorf(WK_INVALID_ARG, "failed to run warmup sample '%s': %s; on instance '%s'",
-                          name, cause->message, instance->name);
+                wk_errorf(code, "failed to run warmup sample '%s': %s; on instance '%s'", name,
+                          cause->message, instance->name);
             wk_error_free(cause);
             return err;
         }
