@@ -14,7 +14,7 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple, NoReturn
 
-from scripts import build, checks, libraries, pypi, release
+from scripts import build, checks, fuzz, libraries, pypi, release
 from scripts.shell import DEPS, ROOT, SetupError
 
 
@@ -68,7 +68,7 @@ class Target(NamedTuple):
     action: Callable[[list[str]], object]
 
 
-BUILDS = [*(variant.folder for variant in build.VARIANTS), release.DIST]
+BUILDS = [*(variant.folder for variant in build.VARIANTS), fuzz.VARIANT.folder, release.DIST]
 TARGETS = {
     "build": Target("Build into build/ (the default)", lambda _: build.build()),
     "run": Target("Serve a ResNet-50 and classify a photo with it", partial(example, "quickstart")),
@@ -84,6 +84,7 @@ TARGETS = {
     "test-tsan": Target("Tests under TSan", lambda args: checks.test(build.TSAN, args)),
     "test-arm64": Target("Unit tests and an inference on arm64, under qemu", checks.test_arm64),
     "test-gpu": Target("The tests of GPU code, on a real GPU", checks.test_gpu),
+    "fuzz": Target("Fuzz each parser; ARGS=--help lists the options", fuzz.fuzz),
     "lint": Target("clang-format, clang-tidy, ruff and mypy", checks.lint),
     "format": Target("Format the C and the Python", lambda _: checks.reformat()),
     "bench": Target("Compare with Triton and other peers; ARGS=--help lists the options", bench),
@@ -99,7 +100,7 @@ TARGETS = {
 }
 VARIABLES = {
     "DEPS=system": "Use the system's C libraries (DEPS=conda goes back); remembered",
-    "ARGS='...'": "Options for the examples, bench, lint and release, or for pytest",
+    "ARGS='...'": "Options for the examples, bench, fuzz, lint and release, or for pytest",
     "JOBS=N": "Commands at once (default: one for each CPU)",
     "PYTHON=PATH": "The Python to use, 3.9 or later (default: python3)",
     "WERROR=1": "Treat compiler warnings as errors",

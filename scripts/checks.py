@@ -11,7 +11,7 @@ from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from scripts import build, engines, libraries, pypi, release
+from scripts import build, engines, fuzz, libraries, pypi, release
 from scripts.shell import ROOT, SetupError, jobs, run, say
 
 C_FOLDERS = ("agents", "backends", "bench", "examples", "include", "src", "tests")
@@ -85,6 +85,8 @@ def test_slow(arguments: Sequence[str]) -> None:
     for variant in () if arguments else (build.ASAN, build.TSAN):
         build.build(variant, tests=True)
         _pytest(variant, ["-m", "slow", "tests/e2e/test_reload_soak.py"])
+    if not arguments:
+        fuzz.fuzz(["--seconds=15"])
 
 
 def test_gpu(arguments: Sequence[str]) -> None:
