@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "net/loop_io.h"
 #include "net/outbox.h"
+#include "net/watch.h"
 
 #include <errno.h>
 #include <linux/sockios.h>
@@ -445,7 +446,7 @@ wk_error *wk_conn_new(wk_loop *loop, int fd, const wk_conn_config *config, wk_co
         .loop = loop, .config = *config, .fd = fd, .flush.run = flush, .timer.fire = on_timer};
     if (!config->transport)
         conn->config.transport = &wk_plain_transport;
-    int failure = uv_poll_init(wk_loop_uv(loop), &conn->poll, fd);
+    int failure = wk_watch_init(wk_loop_uv(loop), &conn->poll, fd);
     if (failure) {
         free(conn);
         return wk_errorf(WK_UNAVAILABLE, "cannot watch a connection: %s", uv_strerror(failure));

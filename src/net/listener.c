@@ -11,6 +11,7 @@
 #include "net/tls.h"
 #include "net/unix_socket.h"
 #include "net/waiting_room.h"
+#include "net/watch.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -309,7 +310,7 @@ static void open_port(void *argument)
 {
     wk_listener *listener = argument;
     listener->poll_failure =
-        uv_poll_init(wk_loop_uv(listener->shards[0].loop), &listener->poll, listener->socket.fd);
+        wk_watch_init(wk_loop_uv(listener->shards[0].loop), &listener->poll, listener->socket.fd);
     if (listener->poll_failure)
         return;
     wk_waiting_room_init(&listener->waiting, !listener->config.tls && !listener->config.is_http2);

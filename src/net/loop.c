@@ -2,6 +2,7 @@
  * own, because libuv's timers count milliseconds and its wake-up cannot tell whether a loop sleeps.
  */
 #include "net/loop_io.h"
+#include "net/watch.h"
 
 #include "base/clock.h"
 #include "base/thread.h"
@@ -359,7 +360,7 @@ static void on_stop(wk_task *task)
 
 static wk_error *watch(wk_loop *loop, int fd, uv_poll_t *poll, uv_poll_cb callback)
 {
-    int failure = fd < 0 ? -errno : uv_poll_init(&loop->uv, poll, fd);
+    int failure = fd < 0 ? -errno : wk_watch_init(&loop->uv, poll, fd);
     if (!failure)
         failure = uv_poll_start(poll, UV_READABLE, callback);
     return failure ? wk_errorf(WK_UNAVAILABLE, "%s", uv_strerror(failure)) : NULL;
