@@ -100,6 +100,11 @@ wk_error *wk_hosted_model_allow_any_thread(const wk_hosted_model *model)
                                      : NULL;
 }
 
+bool wk_hosted_model_allow_extra_instances(const wk_hosted_model *model)
+{
+    return WHELK_ModelAllowExtraInstances && WHELK_ModelAllowExtraInstances(model->handle);
+}
+
 wk_error *wk_hosted_model_file(const wk_hosted_model *model, const char *usual_name, char **path)
 {
     const char *name = wk_json_text(model->config, "default_model_filename");

@@ -36,6 +36,10 @@ WK_NODISCARD wk_error *wk_hosted_model_decline_gpus(wk_hosted_model *model, cons
 WK_NODISCARD wk_error *wk_hosted_model_set_engine(const wk_hosted_model *model, const char *engine);
 WK_NODISCARD wk_error *wk_hosted_model_allow_any_thread(const wk_hosted_model *model);
 
+/* For a model whose instances are only scratch memory, and may be made on several threads at once.
+ * Whether the server may then make one for each event loop. */
+bool wk_hosted_model_allow_extra_instances(const wk_hosted_model *model);
+
 /* The path of default_model_filename, or else of usual_name, in the version's folder. If that is
  * a folder, the path of usual_name inside it. The caller frees *path. */
 WK_NODISCARD wk_error *wk_hosted_model_file(const wk_hosted_model *model, const char *usual_name,

@@ -5,9 +5,6 @@
 #include "onnxruntime/executor.h"
 #include "onnxruntime/opener.h"
 
-#define WHELK_OPTIONAL
-#include "whelk/whelk.h"
-
 #include <limits.h>
 
 typedef struct {
@@ -64,8 +61,8 @@ static wk_error *load_model(model_state *state, backend_state *shared, wk_hosted
     if (state->accelerated.compiled)
         return NULL;
     /* Not in the backend's table, since more instances would only queue for OpenVINO's streams. */
-    if (WHELK_ModelAllowExtraInstances)
-        WK_TRY_HOST(WHELK_ModelAllowExtraInstances(model->handle));
+    if (!wk_hosted_model_allow_extra_instances(model))
+        wk_ort_twins_fini(&first->twins, engine);
     /* Past runs say nothing of the next one of a model that loops, and it could stall a caller. */
     return first->runs_straight ? wk_hosted_model_allow_any_thread(model) : NULL;
 }

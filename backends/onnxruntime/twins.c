@@ -37,5 +37,6 @@ void wk_ort_twins_fini(wk_ort_twins *twins, const wk_ort_engine *engine)
 {
     if (twins->options)
         engine->api.ReleaseSessionOptions(twins->options);
+    twins->options = NULL;
     wk_buf_fini(&twins->graph);
 }

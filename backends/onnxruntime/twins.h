@@ -28,4 +28,5 @@ void wk_ort_twins_take_options(wk_ort_twins *twins, const wk_ort_engine *engine,
 WK_NODISCARD wk_error *wk_ort_twins_make(wk_ort_twins *twins, const wk_ort_engine *engine,
                                          OrtSession **out);
 
+/* There are none afterwards. Harmless the second time. */
 void wk_ort_twins_fini(wk_ort_twins *twins, const wk_ort_engine *engine);

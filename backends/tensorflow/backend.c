@@ -6,9 +6,6 @@
 #include "tensorflow/pools.h"
 #include "tensorflow/runner.h"
 
-#define WHELK_OPTIONAL
-#include "whelk/whelk.h"
-
 #include <limits.h>
 #include <pthread.h>
 
@@ -130,8 +127,8 @@ static wk_error *load_model(model_state *state, const wk_tf_settings *settings,
                 habits.keeps_state ? "its own" : "no",
                 is_foreseeable ? "any thread" : "its instances' threads");
     /* Another instance is only scratch memory if it never needs a session of its own. */
-    if (options->share_count == INT_MAX && WHELK_ModelAllowExtraInstances)
-        WK_TRY_HOST(WHELK_ModelAllowExtraInstances(model->handle));
+    if (options->share_count == INT_MAX)
+        wk_hosted_model_allow_extra_instances(model);
     return is_foreseeable ? wk_hosted_model_allow_any_thread(model) : NULL;
 }
 

@@ -137,8 +137,9 @@ WHELK_API TRITONSERVER_Error *WHELK_ModelAllowAnyThread(TRITONBACKEND_Model *mod
 
 /* With the above: promises that a CPU instance of this model keeps nothing from one execution to
  * the next, needs little memory, and may be initialized while others execute or initialize. Each
- * thread that often runs the model in its turns then gets one of its own, beyond the config's. */
-WHELK_API TRITONSERVER_Error *WHELK_ModelAllowExtraInstances(TRITONBACKEND_Model *model);
+ * thread that often runs the model in its turns then gets one of its own, beyond the config's.
+ * False if the server makes none, as under a limit on the models' memory. */
+WHELK_API bool WHELK_ModelAllowExtraInstances(TRITONBACKEND_Model *model);
 WHELK_API bool WHELK_ModelInstanceIsExtra(TRITONBACKEND_ModelInstance *instance);
 
 /* ---- Deadlines ---- */

@@ -132,10 +132,10 @@ TRITONSERVER_Error *WHELK_ModelAllowAnyThread(TRITONBACKEND_Model *model)
     return NULL;
 }
 
-TRITONSERVER_Error *WHELK_ModelAllowExtraInstances(TRITONBACKEND_Model *model)
+bool WHELK_ModelAllowExtraInstances(TRITONBACKEND_Model *model)
 {
-    model->allows_extra_instances = true;
-    return NULL;
+    model->allows_extra_instances = !model->runtime->options->model_memory_limit;
+    return model->allows_extra_instances;
 }
 
 bool WHELK_ModelInstanceIsExtra(TRITONBACKEND_ModelInstance *instance)

@@ -196,23 +196,25 @@ static wk_worker *dismiss(wk_dispatcher *dispatcher, const wk_instance *instance
 
 void wk_dispatcher_remove(wk_dispatcher *dispatcher, wk_instance **instances, uint32_t count)
 {
-    wk_list idle;
-    wk_list_init(&idle);
+    wk_worker *idle = NULL;
     wk_dispatcher_lock(dispatcher);
     for (uint32_t i = 0; i < count; i++) {
         if (instances[i]->group->passive)
             continue;
         wk_worker *stopping = dismiss(dispatcher, instances[i]);
-        if (stopping)
-            wk_list_prepend(&idle, &stopping->link);
+        if (stopping) {
+            stopping->next = idle;
+            idle = stopping;
+        }
         instances[i] = NULL;
     }
     take_stock(dispatcher);
     wk_dispatcher_assign(dispatcher, wk_now_ns());
     wk_dispatcher_unlock(dispatcher);
 
-    for (wk_list *link; (link = wk_list_pop(&idle));) {
-        wk_chore *farewell = &WK_CONTAINER_OF(link, wk_worker, link)->farewell;
+    while (idle) {
+        wk_chore *farewell = &idle->farewell;
+        idle = idle->next;
         /* An instance's end waits for its calls, which may be this load or be waiting for it. */
         if (dispatcher->model->calls_server)
             wk_reaper_add(dispatcher->model->runtime->reaper, farewell);

@@ -53,8 +53,8 @@ static wk_error *init_model(TRITONBACKEND_Model *handle)
     wk_error *err = wk_hosted_model_init(&model, handle);
     if (!err)
         err = settle_memory(&model);
-    if (!err && wk_this_backend.has_light_instances && WHELK_ModelAllowExtraInstances)
-        err = wk_from_host(WHELK_ModelAllowExtraInstances(handle));
+    if (!err && wk_this_backend.has_light_instances)
+        wk_hosted_model_allow_extra_instances(&model);
     if (!err)
         err = wk_from_host(TRITONBACKEND_ModelSetState(handle, state));
     if (err)

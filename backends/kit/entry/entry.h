@@ -25,8 +25,7 @@ typedef struct {
 
     bool loads_instances_at_once;
 
-    /* An instance is only scratch memory, and init_instance is thread-safe: see
-     * WHELK_ModelAllowExtraInstances. It matters to models that allow any thread. */
+    /* wk_hosted_model_allow_extra_instances holds for each of its models. */
     bool has_light_instances;
 
     /* Its instances may be on a GPU, unless a model says wk_hosted_model_decline_gpus. Whatever it

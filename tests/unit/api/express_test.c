@@ -15,7 +15,9 @@ static TRITONSERVER_Error *on_stage(char letter, void *subject)
 {
     instances += (letter == 'I') - (letter == 'i');
     extras += letter == 'I' && WHELK_ModelInstanceIsExtra(subject);
-    return letter == 'M' ? WHELK_ModelAllowExtraInstances(subject) : NULL;
+    if (letter == 'M' && !WHELK_ModelAllowExtraInstances(subject))
+        abort();
+    return NULL;
 }
 
 static int setup(void **state)
