@@ -218,7 +218,7 @@ def resident_mib(server):
 def test_many_models_in_a_random_order(serve, count, held, requests):
     names = [f"m{index}" for index in range(count)]
     made = [table(name, 1000 * index, kib=1024) for index, name in enumerate(names)]
-    sample = serve(*made[:6], flags=[ON_DEMAND])
+    sample = serve(*made[:6], flags=[ON_DEMAND, "--model-memory-limit=1T"])
     for name in names[:6]:
         assert ask(sample, name).status == 200
     each = statistics.median(sample.metric("whelk_model_memory_bytes", model=n) for n in names[:6])
