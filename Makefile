@@ -2,7 +2,7 @@
 # `make help` lists the targets and variables, and docs/building.md explains them.
 PYTHON ?= python3
 TARGETS := build run embeddings movielens anomalies walkthrough test test-slow test-asan \
-    test-tsan test-arm64 test-gpu fuzz lint format bench instructions arm64 release install \
+    test-tsan test-arm64 test-gpu coverage fuzz lint format bench instructions arm64 release install \
     clean distclean help
 
 export DEPS JOBS PREFIX WERROR

@@ -14,7 +14,7 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple, NoReturn
 
-from scripts import build, checks, fuzz, libraries, pypi, release
+from scripts import build, checks, coverage, fuzz, libraries, pypi, release
 from scripts.shell import DEPS, ROOT, SetupError
 
 
@@ -85,6 +85,7 @@ TARGETS = {
     "test-arm64": Target("Unit tests and an inference on arm64, under qemu", checks.test_arm64),
     "test-gpu": Target("The tests of GPU code, on a real GPU", checks.test_gpu),
     "fuzz": Target("Fuzz each parser; ARGS=--help lists the options", fuzz.fuzz),
+    "coverage": Target("The share of the lines of src/ that the tests run", coverage.measure),
     "lint": Target("clang-format, clang-tidy, ruff and mypy", checks.lint),
     "format": Target("Format the C and the Python", lambda _: checks.reformat()),
     "bench": Target("Compare with Triton and other peers; ARGS=--help lists the options", bench),

@@ -26,6 +26,7 @@ class Variant(NamedTuple):
     folder: Path
     sanitize: str = ""
     toolchain: toolchains.Toolchain | None = None  # in place of this machine's compiler and glibc
+    counts_lines: bool = False
 
     def library_prefix(self) -> Path | None:
         """Where the C libraries are; None when they are the system's."""
@@ -37,7 +38,8 @@ ASAN = Variant(ROOT / "build-asan", "address,undefined")
 TSAN = Variant(ROOT / "build-tsan", "thread")
 ARM64 = Variant(ROOT / "build-arm64", toolchain=toolchains.ARM64)
 X86_64 = Variant(ROOT / "build-x86_64", toolchain=toolchains.X86_64)
-VARIANTS = (RELEASE, ASAN, TSAN, ARM64, X86_64)
+COVERAGE = Variant(ROOT / "build-coverage", counts_lines=True)
+VARIANTS = (RELEASE, COVERAGE, ASAN, TSAN, ARM64, X86_64)
 
 
 def check_path(path: Path) -> None:
@@ -75,11 +77,13 @@ def _toolchain_options(variant: Variant) -> list[str]:
 
 def _project_options(variant: Variant, tests: bool) -> list[str]:
     options = {
-        "CMAKE_BUILD_TYPE": "Debug" if variant.sanitize else "Release",
+        "CMAKE_BUILD_TYPE": "Debug" if variant.sanitize or variant.counts_lines else "Release",
         "WHELK_SANITIZE": variant.sanitize,
         "WHELK_TESTS": "ON" if tests else "OFF",
         "WHELK_WERROR": "OFF" if os.environ.get("WERROR", "") in ("", "0") else "ON",
     }
+    if variant.counts_lines:
+        options["CMAKE_PROJECT_INCLUDE"] = str(ROOT / "cmake" / "coverage.cmake")
     if tests and variant.toolchain and variant.toolchain.is_foreign:
         options["CMAKE_CROSSCOMPILING_EMULATOR"] = ";".join(variant.toolchain.runner())
     if tests:
