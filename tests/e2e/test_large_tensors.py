@@ -65,14 +65,13 @@ def test_heads_may_grow_and_shrink_between_large_bodies(server):
 
 @memory.plain_build
 @pytest.mark.parametrize("send", [over_http, over_grpc, over_v1])
-@pytest.mark.parametrize("size", [602_112, pytest.param(34 * MIB, marks=pytest.mark.slow)])
-def test_steady_requests_cause_no_page_faults(server, send, size):
+def test_steady_requests_cause_no_page_faults(server, send):
     def is_free_of_faults():
         before = memory.faults(server)
-        assert all(echoes(send, server, size) for _ in range(2))
+        assert all(echoes(send, server, 602_112) for _ in range(8))
         return memory.faults(server) == before
 
-    wait_until(is_free_of_faults, "two requests without a page fault")
+    wait_until(is_free_of_faults, "eight requests without a page fault")
 
 
 @memory.plain_build

@@ -2,6 +2,7 @@
 and the next request works."""
 
 import gzip
+import os
 import re
 import resource
 import select
@@ -374,6 +375,43 @@ def test_a_reader_that_has_stopped_blocks_no_other(serve):
         stopped.h2.increment_flow_control_window(2**29, call.id)
         stopped.flush()
         assert len(stopped.finished(call).messages) == 40
+
+
+# Connections and descriptors
+
+
+def expect_no_room(server):
+    for send in (http, http_v1):
+        expect(send(server, tensors()), 503, "no room for another connection")
+    message = rpc.request(ECHO, *tensors())
+    assert rpc.failure(server.stub.ModelInfer, message)[0] == StatusCode.UNAVAILABLE
+
+
+def test_connections(serve):
+    limits = flags(max_connections=1, connection_wait_ms=100)
+    server = serve(models.copier(datatype="UINT8"), flags=limits, wrapper=memory.CAPPED)
+    with server.connect() as first, Connection(server):
+        expect_no_room(server)
+        assert first.request("GET", "/v2").status == 200
+    wait_until(lambda: http(server, tensors())[0] == 200, "room")
+    message = rpc.request(ECHO, *tensors())
+    assert server.stub.ModelInfer(message, PATIENCE_S, wait_for_ready=True).raw_output_contents
+
+
+def test_descriptors(serve):
+    server = serve(models.copier(datatype="UINT8"), wrapper=memory.CAPPED)
+    first, pid = server.connect(), server.process.pid
+    assert first.request("GET", "/v2").status == 200
+    limits = resource.prlimit(pid, resource.RLIMIT_NOFILE)
+    taken = set(map(int, os.listdir(f"/proc/{pid}/fd")))
+    resource.prlimit(pid, resource.RLIMIT_NOFILE, (max(taken) + 1, limits[1]))
+    others = [server.connect() for _ in range(max(taken) + 1 - len(taken))]
+    assert all(other.request("GET", "/v2").status == 200 for other in others)
+    expect_no_room(server)
+    assert first.request("POST", INFER, *http_request(tensors())).status == 200
+    resource.prlimit(pid, resource.RLIMIT_NOFILE, limits)
+    for send in FINE:
+        works(server, send)
 
 
 # Memory itself, and the defaults

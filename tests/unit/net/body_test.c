@@ -117,6 +117,23 @@ static void claims_cannot_pin_more_than_the_pool(void **state)
         wk_body_free(claims[i]);
 }
 
+static void a_tended_pool_keeps_larger_bodies(void **state)
+{
+    (void)state;
+    wk_loops *loops;
+    assert_ok(wk_loops_new(1, NULL, &loops));
+    wk_pages_tend(wk_loops_at(loops, 0), 1024 * MIB);
+    char *body = wk_body_new(100 * MIB);
+    body[99 * MIB] = 7;
+    wk_body_free(body);
+    body = wk_body_new(100 * MIB);
+    assert_int_equal(body[99 * MIB], 7);
+    wk_body_free(body);
+    wk_pages_leave();
+    assert_int_equal(is_resident(body + 99 * MIB), -1);
+    wk_loops_free(loops);
+}
+
 typedef struct {
     ptrdiff_t bytes;
     bool is_refused;
@@ -167,6 +184,7 @@ int main(void)
         cmocka_unit_test(the_budget_counts_what_has_arrived),
         cmocka_unit_test(a_claim_gets_room_as_its_bytes_come),
         cmocka_unit_test(claims_cannot_pin_more_than_the_pool),
+        cmocka_unit_test(a_tended_pool_keeps_larger_bodies),
         cmocka_unit_test(small_amounts_reach_the_shared_sum_only_in_steps),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
