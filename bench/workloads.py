@@ -9,6 +9,7 @@ from bench import (
     forests,
     generators,
     in_process,
+    limits,
     measures,
     merlin,
     open_loop,
@@ -274,6 +275,22 @@ WORKLOADS = {
         {},
         bound="nothing: no thread wakes",
     ),
+    **{
+        f"idle-{name}": Workload(
+            f"10,000 idle {title} connections, memory", limits.IdleConnections(encoding), {}, 50
+        )
+        for name, title, encoding in (("http", "HTTP", "json"), ("grpc", "gRPC", "grpc"))
+    },
+    **{
+        f"growth-{encoding}-{kind}": Workload(
+            f"Ten images beside one, {title}, {kind}",
+            limits.Growth(encoding, unit),
+            {limits.USUAL_SIZE: limits.MOST_GROWTH},
+            only_by_name=True,
+        )
+        for encoding, title in (("binary", "binary HTTP"), ("grpc", "gRPC"), ("json", "JSON"))
+        for kind, unit in (("time", "us"), ("memory", "MB"))
+    },
     "beside": Workload(
         "add_sub beside a slow model, p99",
         Cost(("add_sub", "slow"), measures.fast_model_p99_ms, "ms"),
