@@ -123,7 +123,8 @@ def test_every_flag_of_triton_is_known():
 
 
 def test_the_manual_names_every_flag():
-    manual = (Path(__file__).parents[2] / "docs" / "serving.md").read_text()
+    docs = Path(__file__).parents[2] / "docs"
+    manual = (docs / "serving.md").read_text() + (docs / "limits.md").read_text()
     flags = [flag for section in help_sections().values() for flag in section]
     assert [flag for flag in flags if f"`--{flag}`" not in manual] == []
 
