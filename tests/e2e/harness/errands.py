@@ -34,7 +34,8 @@ def plain(port, method, path, body=None, headers=None):
 def rest(server, method, path, body=None, headers=None):
     reply = plain(server.http_port, method, path, body, headers)
     if reply.status != 200:
-        message = json.loads(reply.body.removeprefix(b"data: "))["error"] if reply.body else ""
+        first = reply.body.removeprefix(b"data: ").partition(b"\n")[0]  # it may be an event
+        message = json.loads(first)["error"] if first else ""
         raise Refused(f"{reply.status} {message}", reply.status < 500)
     if reply.headers["Content-Encoding"] == "gzip":
         reply.body = gzip.decompress(reply.body)
