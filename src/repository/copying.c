@@ -12,6 +12,8 @@
 
 bool wk_await_copy(wk_server *server, const wk_location *location, wk_stamp *stamp)
 {
+    if (location->remote) /* its download has seen to that */
+        return false;
     wk_stamp latest = wk_stamp_model(location);
     uint64_t age_ns = wk_unix_ns() - latest.newest_ns;
     if (latest.whole == stamp->whole && age_ns < FRESH_NS) {

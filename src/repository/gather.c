@@ -1,7 +1,6 @@
 /* gather.c: see gather.h. */
 #include "repository/gather.h"
 
-#include "base/no_memory.h"
 #include "telemetry/log.h"
 
 wk_error *wk_gather_location(wk_agenda *agenda, const wk_location *location, wk_order order)
@@ -16,12 +15,12 @@ wk_error *wk_gather_named(wk_agenda *agenda, const char *name, wk_order order)
     wk_server *server = agenda->server;
     wk_locations found = {0};
     wk_error *scan_err =
-        wk_scan_repositories(&server->repositories, server->runtime.options, name, &found);
+        wk_scan_for_load(&server->repositories, server->runtime.options, name, &found);
     wk_error *err = NULL;
     for (uint32_t i = 0; i < found.count && !err; i++)
         err = wk_gather_location(agenda, &found.items[i], order);
-    if (found.count == 0 && wk_error_is_no_memory(scan_err)) {
-        err = wk_error_no_memory();
+    if (found.count == 0 && scan_err && scan_err->code == WK_UNAVAILABLE) {
+        err = wk_error_copy(scan_err);
     } else if (found.count == 0) {
         err = wk_errorf(WK_NOT_FOUND, "model not found in any model repository");
         if (found.warnings.len)

@@ -71,7 +71,8 @@ static wk_error *make_plan(attempt *self)
     if (!terms->origin)
         WK_TRY(
             wk_origin_read(options, order->location, order->config, self->stamp, &terms->origin));
-    wk_location location = terms->origin->location;
+    self->stamp = terms->origin->stamp;
+    wk_location location = wk_download_view(terms->origin->download, &terms->origin->location);
     WK_TRY(wk_agents_begin(options, location.folder, terms->origin->config, &terms->agents));
     if (wk_agents_moved_to(terms->agents))
         location.folder = location.path = wk_agents_moved_to(terms->agents);
@@ -85,7 +86,7 @@ static wk_error *make_plan(attempt *self)
 static wk_error *ready_version(attempt *self, int64_t version, wk_model **out)
 {
     wk_terms *terms = &self->terms;
-    terms->stamp = wk_stamp_version(&terms->origin->location, &terms->origin->stamp, version);
+    terms->stamp = wk_origin_stamp_version(terms->origin, version);
     wk_model *served = version_in(&self->old, version);
     if (served && wk_tenancy_can_stay(served, terms)) {
         *out = wk_model_ref(served);
@@ -150,6 +151,8 @@ static void discard(attempt *self)
 static void run(attempt *self)
 {
     wk_error *err = make_plan(self);
+    if (self->terms.origin)
+        err = wk_download_reword(self->terms.origin->download, err);
     if (!passes(self, self->plan.lacks_version ? WK_FAULT_NO_VERSION : WK_FAULT_UNREADABLE,
                 WK_ANY_VERSION, err)) {
         discard(self);
@@ -249,8 +252,8 @@ static wk_verdict try_once(wk_server *server, wk_record *record, const wk_order 
     bool needs_review = atomic_exchange(&record->needs_review, false);
     wk_record_begin(self.catalog, record, order->is_requested);
     wk_order again = *order;
-    if (!order->origin && !order->config && record->is_current &&
-        record->origin->stamp.whole == stamp.whole) {
+    if (!order->origin && !order->config && !order->location->is_unconfirmed &&
+        record->is_current && record->origin->stamp.whole == stamp.whole) {
         /* No file has changed, so a config that came with an earlier load stays in force. */
         again.origin = record->origin;
         self.order = &again;

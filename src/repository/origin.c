@@ -4,11 +4,20 @@
 #include "repository/plan.h"
 #include "repository/temp_folder.h"
 
+static wk_error *download(wk_origin *origin, const wk_options *options, const wk_config *config)
+{
+    WK_TRY(wk_download_model(options, &origin->location, config, &origin->download));
+    origin->location.listed_stamp = wk_objects_stamp(origin->download->objects);
+    origin->location.is_unconfirmed = false;
+    origin->stamp = wk_stamp_model(&origin->location);
+    return NULL;
+}
+
 wk_error *wk_origin_read(const wk_options *options, const wk_location *location,
                          const wk_config *config, wk_stamp stamp, wk_origin **out)
 {
     *out = NULL;
-    if (config)
+    if (config || location->remote)
         WK_TRY(wk_plan_check_place(location));
     wk_origin *origin = wk_zalloc(sizeof *origin);
     if (!origin)
@@ -16,8 +25,12 @@ wk_error *wk_origin_read(const wk_options *options, const wk_location *location,
     origin->references = 1;
     origin->location = *location;
     origin->stamp = stamp;
-    wk_error *err = config ? wk_config_copy(config, &origin->config)
-                           : wk_plan_read_config(options, location, &origin->config);
+    wk_error *err = location->remote ? download(origin, options, config) : NULL;
+    wk_location local = wk_download_view(origin->download, location);
+    if (!err)
+        err = config ? wk_config_copy(config, &origin->config)
+                     : wk_plan_read_config(options, &local, &origin->config);
+    err = wk_download_reword(origin->download, err);
     if (!err && !wk_location_keep(&origin->location, &origin->arena))
         err = wk_error_no_memory();
     if (err)
@@ -52,9 +65,17 @@ void wk_origin_unref(wk_origin *origin)
     if (!origin || --origin->references > 0)
         return;
     wk_temp_folder_free(origin->upload);
+    wk_download_unref(origin->download);
     wk_config_free(origin->config);
     wk_arena_fini(&origin->arena);
     free(origin);
+}
+
+uint64_t wk_origin_stamp_version(const wk_origin *origin, int64_t version)
+{
+    return origin->download
+               ? origin->stamp.shared + wk_objects_stamp_version(origin->download->objects, version)
+               : wk_stamp_version(&origin->location, &origin->stamp, version);
 }
 
 const Inference__ModelEnsembling *wk_ensemble_of(const wk_config *config)

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "config/config.h"
+#include "repository/download.h"
 #include "repository/stamp.h"
 
 #include <stdatomic.h>
@@ -14,9 +15,11 @@ typedef struct {
     wk_config *config;
     wk_stamp stamp; /* from before anything was read */
     char *upload;   /* for a model that came with its request: its folder, which goes with this */
+    wk_download *download; /* a reference, for a remote model */
 } wk_origin;
 
-/* Copies its arguments. With config NULL, the folder's is read. */
+/* Copies its arguments. With config NULL, the folder's is read. A remote model is downloaded, and
+ * gets the stamp of what came. */
 WK_NODISCARD wk_error *wk_origin_read(const wk_options *options, const wk_location *location,
                                       const wk_config *config, wk_stamp stamp, wk_origin **out);
 
@@ -27,6 +30,9 @@ WK_NODISCARD wk_error *wk_origin_of_upload(const char *name, const char *name_sp
 /* Both accept NULL. The last reference may remove a folder, so hold no lock. */
 wk_origin *wk_origin_ref(wk_origin *origin);
 void wk_origin_unref(wk_origin *origin);
+
+/* Of all that one version may read. */
+uint64_t wk_origin_stamp_version(const wk_origin *origin, int64_t version);
 
 /* NULL for a config that is not an ensemble's, and for no config. */
 const Inference__ModelEnsembling *wk_ensemble_of(const wk_config *config);

@@ -3,6 +3,7 @@
 
 #include "base/file.h"
 #include "base/problems.h"
+#include "repository/remote.h"
 #include "telemetry/log.h"
 
 #define MAX_CONFIG_BYTES ((size_t)64 << 20)
@@ -34,20 +35,20 @@ static void pass_over(const char *folder, const char *name, wk_plan *plan)
     wk_buf_addf(&plan->passed_over, "%s'%s'", plan->passed_over.len ? ", " : "", name);
 }
 
-static wk_error *consider_version(const char *folder, const char *name, wk_plan *plan)
+static wk_error *consider_version(const wk_location *location, const char *name, wk_plan *plan)
 {
     static const char *const other_folders[] = {"configs", "warmup", "initial_state"};
     for (size_t i = 0; i < WK_COUNT_OF(other_folders); i++)
         if (strcmp(name, other_folders[i]) == 0)
             return NULL;
-    char *path = wk_strf("%s/%s", folder, name);
+    char *path = wk_strf("%s/%s", location->folder, name);
     if (!path)
         return wk_error_no_memory();
     wk_error *err = NULL;
     int64_t version;
     if (!names_version(name, &version)) {
         if (wk_path_is_folder(path) && !wk_folder_is_stray(name))
-            pass_over(folder, name, plan);
+            pass_over(location->path, name, plan);
     } else if (wk_path_is_folder(path)) {
         plan->versions[plan->version_count++] = version;
     } else if (!wk_path_exists(path)) {
@@ -57,14 +58,14 @@ static wk_error *consider_version(const char *folder, const char *name, wk_plan 
     return err;
 }
 
-static wk_error *list_versions(const char *folder, wk_plan *plan)
+static wk_error *list_versions(const wk_location *location, wk_plan *plan)
 {
     wk_listing listing;
-    WK_TRY(wk_folder_list(folder, &listing));
+    WK_TRY(wk_folder_list(location->folder, &listing));
     plan->versions = calloc(listing.count + 1, sizeof *plan->versions);
     wk_error *err = plan->versions ? NULL : wk_error_no_memory();
     for (size_t i = 0; i < listing.count && !err; i++)
-        err = consider_version(folder, listing.names[i], plan);
+        err = consider_version(location, listing.names[i], plan);
     wk_listing_fini(&listing);
     if (!err)
         qsort(plan->versions, plan->version_count, sizeof *plan->versions, by_value);
@@ -79,12 +80,29 @@ static bool contains(const int64_t *versions, size_t count, int64_t version)
     return false;
 }
 
+size_t wk_plan_pick(const Inference__ModelVersionPolicy *policy, int64_t *versions, size_t count)
+{
+    qsort(versions, count, sizeof *versions, by_value);
+    int kind = policy ? (int)policy->policy_choice_case : 0;
+    size_t kept = 0;
+    for (size_t i = 0; i < count; i++) {
+        bool is_picked =
+            kind == INFERENCE__MODEL_VERSION_POLICY__POLICY_CHOICE_ALL || i == count - 1;
+        if (kind == INFERENCE__MODEL_VERSION_POLICY__POLICY_CHOICE_LATEST)
+            is_picked = count - i <= policy->latest->num_versions;
+        else if (kind == INFERENCE__MODEL_VERSION_POLICY__POLICY_CHOICE_SPECIFIC)
+            is_picked =
+                contains(policy->specific->versions, policy->specific->n_versions, versions[i]);
+        if (is_picked)
+            versions[kept++] = versions[i];
+    }
+    return kept;
+}
+
 static void apply_version_policy(wk_plan *plan)
 {
     const Inference__ModelConfig *config = wk_config_message(plan->config);
     const Inference__ModelVersionPolicy *policy = config->version_policy;
-    bool is_latest =
-        policy->policy_choice_case == INFERENCE__MODEL_VERSION_POLICY__POLICY_CHOICE_LATEST;
     bool is_specific =
         policy->policy_choice_case == INFERENCE__MODEL_VERSION_POLICY__POLICY_CHOICE_SPECIFIC;
     for (size_t i = 0; is_specific && i < policy->specific->n_versions; i++)
@@ -92,42 +110,53 @@ static void apply_version_policy(wk_plan *plan)
             WK_LOG_ERROR("version %lld is specified for model '%s', but the version directory is "
                          "not present",
                          (long long)policy->specific->versions[i], config->name);
+    plan->version_count = wk_plan_pick(policy, plan->versions, plan->version_count);
+}
 
-    size_t kept = 0;
-    for (size_t i = 0; i < plan->version_count; i++) {
-        bool is_picked = true;
-        if (is_latest)
-            is_picked = plan->version_count - i <= policy->latest->num_versions;
-        else if (is_specific)
-            is_picked = contains(policy->specific->versions, policy->specific->n_versions,
-                                 plan->versions[i]);
-        if (is_picked)
-            plan->versions[kept++] = plan->versions[i];
-    }
-    plan->version_count = kept;
+static wk_error *read_file(const wk_location *location, const char *path, wk_buf *text)
+{
+    return location->remote ? wk_remote_read(location->remote, path, MAX_CONFIG_BYTES, text)
+                            : wk_file_read(path, MAX_CONFIG_BYTES, text);
+}
+
+static bool is_absent(const wk_location *location, const char *path)
+{
+    if (!location->remote)
+        return wk_path_is_absent(path);
+    wk_buf text = {0};
+    wk_error *err = read_file(location, path, &text);
+    bool is_missing = err && err->code == WK_NOT_FOUND;
+    wk_error_free(err);
+    wk_buf_fini(&text);
+    return is_missing;
 }
 
 /* The file that --model-config-name picks, if the model has it, or else config.pbtxt. */
-static char *config_path(const wk_options *options, const char *folder)
+static char *config_path(const wk_options *options, const wk_location *location)
 {
     if (*options->config_name) {
-        char *path = wk_strf("%s/configs/%s.pbtxt", folder, options->config_name);
-        if (!path || !wk_path_is_absent(path))
+        char *path = wk_strf("%s/configs/%s.pbtxt", location->folder, options->config_name);
+        if (!path || !is_absent(location, path))
             return path;
         free(path);
     }
-    return wk_strf("%s/config.pbtxt", folder);
+    return wk_strf("%s/config.pbtxt", location->folder);
 }
 
-static wk_error *read_config(const wk_options *options, const char *folder, wk_config **out)
+static wk_error *read_config(const wk_options *options, const wk_location *location,
+                             wk_config **out)
 {
-    char *path = config_path(options, folder);
-    if (!path)
+    char *path = config_path(options, location);
+    /* A download's files go by their paths in the store. */
+    char *shown = path ? wk_strf("%s%s", location->path, path + strlen(location->folder)) : NULL;
+    if (!shown) {
+        free(path);
         return wk_error_no_memory();
+    }
     wk_buf text = {0};
-    wk_error *err = wk_file_read(path, MAX_CONFIG_BYTES, &text);
+    wk_error *err = read_file(location, path, &text);
     if (!err) {
-        err = wk_config_parse_text(path, wk_buf_str(&text), out);
+        err = wk_config_parse_text(shown, wk_buf_str(&text), out);
     } else if (err->code == WK_NOT_FOUND && options->auto_complete) {
         wk_error_free(err);
         err = wk_config_new(out);
@@ -135,6 +164,7 @@ static wk_error *read_config(const wk_options *options, const char *folder, wk_c
         err = wk_error_append(err, ". With auto-complete switched off, each model needs a config");
     }
     wk_buf_fini(&text);
+    free(shown);
     free(path);
     return err;
 }
@@ -147,27 +177,31 @@ static bool resembles_config(const char *name)
     return strcasestr(name, ".pbtx") || (is_named_config && wk_str_eq_nocase(rest, WK_STR("txt")));
 }
 
-static void warn_of_configs_in(const char *folder, const char *expected)
+static void warn_of_configs_in(const wk_location *location, const char *folder,
+                               const char *expected)
 {
+    size_t start = strlen(location->folder);
     wk_listing listing;
     wk_error_free(wk_folder_list(folder, &listing)); /* the load reports that */
     for (size_t i = 0; i < listing.count; i++)
         if (resembles_config(listing.names[i]))
-            WK_LOG_WARNING("'%s/%s' is not read, so the model has no config: that must be '%s'",
-                           folder, listing.names[i], expected);
+            WK_LOG_WARNING("'%s%s/%s' is not read, so the model has no config: that must be '%s%s'",
+                           location->path, folder + start, listing.names[i], location->path,
+                           expected + start);
     wk_listing_fini(&listing);
 }
 
 /* Auto-complete would hide that a config has the wrong name, or lies in a version's folder. */
-static wk_error *warn_of_unread_configs(const wk_options *options, const char *folder,
+static wk_error *warn_of_unread_configs(const wk_options *options, const wk_location *location,
                                         const wk_plan *plan)
 {
-    char *expected = config_path(options, folder);
+    const char *folder = location->folder;
+    char *expected = config_path(options, location);
     char *newest = wk_strf("%s/%lld", folder, (long long)plan->versions[plan->version_count - 1]);
     wk_error *err = expected && newest ? NULL : wk_error_no_memory();
     if (expected && newest && wk_path_is_absent(expected)) {
-        warn_of_configs_in(folder, expected);
-        warn_of_configs_in(newest, expected);
+        warn_of_configs_in(location, folder, expected);
+        warn_of_configs_in(location, newest, expected);
     }
     free(newest);
     free(expected);
@@ -181,7 +215,7 @@ static wk_error *no_version(const wk_location *location, wk_plan *plan, const ch
     wk_error *err = wk_errorf(WK_INVALID_ARG,
                               "at least one version must be available under the version policy of "
                               "model '%s': %s '%s'",
-                              location->name, cause, location->folder);
+                              location->name, cause, location->path);
     if (plan->passed_over.len)
         err = wk_error_append(err, ", where %s cannot be one", wk_buf_text(&plan->passed_over));
     const Inference__ModelVersionPolicy *policy = config ? config->version_policy : NULL;
@@ -200,17 +234,17 @@ static wk_error *no_version(const wk_location *location, wk_plan *plan, const ch
 /* For a version's folder that was taken for a model's. */
 static wk_error *too_deep(const wk_location *location)
 {
-    int repository_length = (int)(wk_path_name(location->folder) - location->folder - 1);
+    int repository_length = (int)(wk_path_name(location->path) - location->path - 1);
     return wk_errorf(WK_INVALID_ARG,
                      "at least one version must be available under the version policy of model "
                      "'%s': '%.*s' looks like one model's folder. Give the folder above it as the "
                      "repository",
-                     location->name, repository_length, location->folder);
+                     location->name, repository_length, location->path);
 }
 
 static wk_error *check_versions(const wk_location *location, wk_plan *plan)
 {
-    WK_TRY(list_versions(location->folder, plan));
+    WK_TRY(list_versions(location, plan));
     int64_t version;
     if (plan->version_count == 0 && names_version(location->name, &version))
         return too_deep(location);
@@ -224,7 +258,7 @@ static wk_error *plan_folder(const wk_options *options, const wk_location *locat
     WK_TRY(check_versions(location, plan));
     if (plan->version_count == 0)
         return wk_config_choose_backend(plan->config, location->name, NULL);
-    WK_TRY(warn_of_unread_configs(options, location->folder, plan));
+    WK_TRY(warn_of_unread_configs(options, location, plan));
     char *first = wk_strf("%s/%lld", location->folder, (long long)plan->versions[0]);
     wk_error *err = first ? wk_config_choose_backend(plan->config, location->name, first)
                           : wk_error_no_memory();
@@ -259,7 +293,7 @@ wk_error *wk_plan_check_place(const wk_location *location)
                            WK_DUPLICATE_REASON ": '%s' and '%s'. A model is named after its folder "
                                                "or file, so rename or link one",
                            location->path, location->other_place));
-    return location->file ? NULL : wk_path_check_readable(location->folder);
+    return location->file || location->remote ? NULL : wk_path_check_readable(location->folder);
 }
 
 wk_error *wk_plan_read_config(const wk_options *options, const wk_location *location,
@@ -267,7 +301,7 @@ wk_error *wk_plan_read_config(const wk_options *options, const wk_location *loca
 {
     *out = NULL;
     WK_TRY(wk_plan_check_place(location));
-    return location->file ? wk_config_new(out) : read_config(options, location->folder, out);
+    return location->file ? wk_config_new(out) : read_config(options, location, out);
 }
 
 wk_error *wk_plan_complete(const wk_options *options, const wk_location *location,

@@ -19,7 +19,12 @@ WK_NODISCARD wk_error *wk_plan_check_place(const wk_location *location);
 WK_NODISCARD wk_error *wk_plan_read_config(const wk_options *options, const wk_location *location,
                                            wk_config **out);
 
-/* Copies such a config. After a failure too, wk_plan_fini cleans up. */
+/* Sorts the versions, moves those that the policy picks to the front, and returns how many. No
+ * policy picks the highest. */
+size_t wk_plan_pick(const Inference__ModelVersionPolicy *policy, int64_t *versions, size_t count);
+
+/* Copies such a config. A remote model needs its download's view here. After a failure too,
+ * wk_plan_fini cleans up. */
 WK_NODISCARD wk_error *wk_plan_complete(const wk_options *options, const wk_location *location,
                                         const wk_config *config, wk_plan *out);
 

@@ -62,7 +62,7 @@ static bool is_due(wk_catalog *catalog, const wk_location *location)
 
 typedef struct {
     const wk_locations *on_disk;
-    wk_locations missing; /* only names, namespaces and paths; not sorted */
+    wk_locations missing; /* only names, namespaces, paths and remotes; not sorted */
     bool is_whole;
 } absences;
 
@@ -74,7 +74,8 @@ static bool note_if_missing(wk_record *record, void *context)
         return false;
     wk_location gone = {.name = record->name,
                         .name_space = record->name_space,
-                        .path = record->origin ? record->origin->location.path : NULL};
+                        .path = record->origin ? record->origin->location.path : NULL,
+                        .remote = record->origin ? record->origin->location.remote : NULL};
     missing->items = wk_arena_make_room(&missing->arena, missing->items, sizeof gone,
                                         missing->count, &missing->capacity);
     if (!missing->items || !wk_location_keep(&gone, &missing->arena))
@@ -86,7 +87,7 @@ static bool note_if_missing(wk_record *record, void *context)
 /* A repository that cannot be read, such as a mount that has dropped, takes no model with it. */
 static bool is_certainly_gone(const wk_location *gone)
 {
-    if (!gone->path)
+    if (!gone->path || gone->remote) /* a store that cannot be listed shows what it had before */
         return true;
     char *parent = wk_strf("%.*s.", (int)(wk_path_name(gone->path) - gone->path), gone->path);
     bool is_gone = parent && wk_path_is_folder(parent) && wk_path_is_absent(gone->path);
@@ -104,7 +105,7 @@ static wk_error *gather(wk_agenda *agenda, absences *seen)
             WK_TRY(wk_agenda_add(
                 agenda, (wk_task){.kind = WK_TASK_UNLOAD, .location = seen->missing.items[i]}));
     for (uint32_t i = 0; i < seen->on_disk->count; i++)
-        if (is_due(catalog, &seen->on_disk->items[i]))
+        if (!seen->on_disk->items[i].is_unconfirmed && is_due(catalog, &seen->on_disk->items[i]))
             WK_TRY(wk_gather_location(agenda, &seen->on_disk->items[i],
                                       (wk_order){.is_requested = true, .is_polled = true}));
     return NULL;
@@ -116,7 +117,7 @@ static wk_error *poll_once(wk_server *server, atomic_bool *has_scanned)
     wk_locations on_disk = {0};
     pthread_mutex_lock(&server->poller.scanning);
     wk_error *scan_err =
-        wk_scan_repositories(&server->repositories, server->runtime.options, NULL, &on_disk);
+        wk_scan_for_load(&server->repositories, server->runtime.options, NULL, &on_disk);
     wk_poller_warn(&server->poller, &on_disk);
     absences seen = {.on_disk = &on_disk, .is_whole = !scan_err};
     wk_error *err = gather(&agenda, &seen);

@@ -2,6 +2,7 @@
 #include "repository/repositories.h"
 
 #include "base/file.h"
+#include "repository/survey.h"
 #include "telemetry/log.h"
 
 #include <limits.h>
@@ -51,16 +52,26 @@ static wk_repository *repository_new(const char *path, uint32_t mapping_count)
     return NULL;
 }
 
+static bool always(void *argument)
+{
+    (void)argument;
+    return true;
+}
+
 void wk_repositories_init(wk_repositories *repositories)
 {
     *repositories = (wk_repositories){.lock = PTHREAD_RWLOCK_INITIALIZER};
     wk_list_init(&repositories->all);
+    wk_list_init(&repositories->surveys);
+    repositories->patience.goes_on = always;
 }
 
 void wk_repositories_fini(wk_repositories *repositories)
 {
     for (wk_list *link; (link = wk_list_pop(&repositories->all));)
         repository_free(WK_CONTAINER_OF(link, wk_repository, link));
+    for (wk_list *link; (link = wk_list_pop(&repositories->surveys));)
+        wk_survey_free(WK_CONTAINER_OF(link, wk_survey, link));
     pthread_rwlock_destroy(&repositories->lock);
 }
 
@@ -72,6 +83,30 @@ static wk_repository *find(const wk_repositories *repositories, const char *path
             return repository;
     }
     return NULL;
+}
+
+static wk_error *open_if_remote(const wk_repositories *repositories, wk_repository *repository)
+{
+    return wk_path_is_remote(repository->path)
+               ? wk_survey_new(repository->path, repositories->patience, &repository->survey)
+               : NULL;
+}
+
+/* Under the write lock. One that was registered before gets the survey that it had then. */
+static void append(wk_repositories *repositories, wk_repository *repository)
+{
+    wk_list_append(&repositories->all, &repository->link);
+    if (!repository->survey)
+        return;
+    wk_list_each (link, &repositories->surveys) {
+        wk_survey *earlier = WK_CONTAINER_OF(link, wk_survey, link);
+        if (strcmp(earlier->remote.path, repository->path) == 0) {
+            wk_survey_free(repository->survey);
+            repository->survey = earlier;
+            return;
+        }
+    }
+    wk_list_append(&repositories->surveys, &repository->survey->link);
 }
 
 wk_error *wk_repositories_add_options(wk_repositories *repositories, const wk_options *options)
@@ -86,7 +121,12 @@ wk_error *wk_repositories_add_options(wk_repositories *repositories, const wk_op
         wk_repository *repository = repository_new(at->value, 0);
         if (!repository)
             return wk_error_no_memory();
-        wk_list_append(&repositories->all, &repository->link);
+        wk_error *err = open_if_remote(repositories, repository);
+        if (err) {
+            repository_free(repository);
+            return err;
+        }
+        append(repositories, repository);
     }
     return NULL;
 }
@@ -140,8 +180,18 @@ static wk_error *admit(wk_repositories *repositories, wk_repository *repository)
                              "failed to register '%s', there is a conflicting mapping for '%s'",
                              name, name);
     }
-    wk_list_append(&repositories->all, &repository->link);
+    append(repositories, repository);
     return NULL;
+}
+
+static wk_error *find_if_remote(const wk_repositories *repositories, wk_repository *repository)
+{
+    wk_error *err = open_if_remote(repositories, repository);
+    if (!err && repository->survey)
+        err = wk_survey_look(repository->survey, NULL, NULL, NULL);
+    if (err && err->code != WK_UNAVAILABLE)
+        err->code = WK_INVALID_ARG;
+    return wk_error_wrap(err, "failed to register, repository not found");
 }
 
 wk_error *wk_repositories_register(wk_repositories *repositories, const char *path,
@@ -151,12 +201,12 @@ wk_error *wk_repositories_register(wk_repositories *repositories, const char *pa
     if (mapping_count && !mappings)
         return wk_errorf(WK_INVALID_ARG,
                          "model mappings are not provided while mapping count is non-zero");
-    if (!wk_path_is_folder(path))
+    if (!wk_path_is_remote(path) && !wk_path_is_folder(path))
         return wk_errorf(WK_INVALID_ARG, "failed to register '%s', repository not found", path);
     wk_repository *repository = repository_new(path, mapping_count);
     if (!repository)
         return wk_error_no_memory();
-    wk_error *err = NULL;
+    wk_error *err = find_if_remote(repositories, repository);
     for (uint32_t i = 0; i < mapping_count && !err; i++)
         err = add_mapping(repository, mappings[i]);
     if (!err) {
@@ -164,6 +214,8 @@ wk_error *wk_repositories_register(wk_repositories *repositories, const char *pa
         err = admit(repositories, repository);
         pthread_rwlock_unlock(&repositories->lock);
     }
+    if (err && repository->survey)
+        wk_survey_free(repository->survey);
     if (err)
         repository_free(repository);
     else

@@ -4,6 +4,7 @@
 #include "base/list.h"
 #include "model/options.h"
 #include "model/parameter.h"
+#include "repository/storage_module.h"
 
 #include <pthread.h>
 
@@ -16,14 +17,17 @@ typedef struct {
 typedef struct {
     wk_list link;
     wk_arena arena;
-    const char *path; /* with no slash at its end */
+    const char *path;         /* with no slash at its end */
+    struct wk_survey *survey; /* for one in object storage; else NULL */
     wk_mapping *mappings;
     uint32_t mapping_count;
 } wk_repository;
 
 typedef struct {
     pthread_rwlock_t lock;
-    wk_list all; /* lock */
+    wk_list all;     /* lock */
+    wk_list surveys; /* lock; kept to the end, since models outlive an unregistered repository */
+    wk_patience patience; /* for those; set before any is added */
 } wk_repositories;
 
 void wk_repositories_init(wk_repositories *repositories);

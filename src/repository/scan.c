@@ -3,6 +3,7 @@
 
 #include "base/file.h"
 #include "base/problems.h"
+#include "repository/survey.h"
 #include "telemetry/log.h"
 
 #include <errno.h>
@@ -77,6 +78,13 @@ static wk_error *add(wk_locations *all, wk_location found)
     return NULL;
 }
 
+bool wk_name_suggests_model(wk_str name)
+{
+    int64_t version;
+    return wk_str_to_i64(name, &version) || wk_str_starts(name, WK_STR("config")) ||
+           wk_str_starts(name, WK_STR("model.")) || wk_str_ends(name, WK_STR(".onnx"));
+}
+
 /* Someone's notes or scripts, as opposed to a model with a mistake in it. What cannot be read
  * may be a model, and its load will say what is wrong. */
 static bool holds_no_model(const char *folder)
@@ -85,12 +93,8 @@ static bool holds_no_model(const char *folder)
     wk_error *err = wk_folder_list(folder, &listing);
     bool holds_none = !err;
     wk_error_free(err);
-    for (size_t i = 0; i < listing.count && holds_none; i++) {
-        wk_str name = wk_str_of(listing.names[i]);
-        int64_t version;
-        holds_none = !wk_str_to_i64(name, &version) && !wk_str_starts(name, WK_STR("config")) &&
-                     !wk_str_starts(name, WK_STR("model.")) && !wk_str_ends(name, WK_STR(".onnx"));
-    }
+    for (size_t i = 0; i < listing.count && holds_none; i++)
+        holds_none = !wk_name_suggests_model(wk_str_of(listing.names[i]));
     wk_listing_fini(&listing);
     return holds_none;
 }
@@ -100,6 +104,11 @@ typedef struct {
     const wk_options *options;
     const char *only;
     wk_locations *all;
+    bool is_for_load;
+    /* For the entry of a remote repository that is being added. */
+    const wk_repository *repository;
+    const wk_sighting *sighting;
+    bool is_unconfirmed;
 } scanner;
 
 static bool is_sought(const scanner *self, const char *name)
@@ -120,18 +129,20 @@ static wk_error *add_entry(const scanner *self, const wk_repository *repository,
     char *path = wk_strf("%s/%s", repository->path, name);
     if (!path)
         return wk_error_no_memory();
+    const wk_sighting *seen = self->sighting;
+    bool is_folder = seen ? seen->is_folder : wk_path_is_folder(path);
     wk_error *err = NULL;
     if (strcmp(name, "config.pbtxt") == 0)
         ignore(self->all, path,
                "a model repository is the folder that holds the models' folders, so perhaps its "
                "parent was meant");
-    else if (!wk_path_is_folder(path) && wk_str_ends(wk_str_of(name), WK_STR(".onnx")))
+    else if (!is_folder && wk_str_ends(wk_str_of(name), WK_STR(".onnx")))
         ignore(self->all, path,
                "in a repository it belongs at NAME/1/model.onnx. 'whelk serve FILE' serves it "
                "where it is");
-    else if (wk_folder_is_stray(name) || (wk_path_exists(path) && !wk_path_is_folder(path)))
+    else if (wk_folder_is_stray(name) || (!is_folder && (seen || wk_path_exists(path))))
         WK_LOG_VERBOSE("'%s' is not a model", path);
-    else if (holds_no_model(path))
+    else if (seen ? !seen->holds_model : holds_no_model(path))
         ignore(self->all, path, "it has neither a config.pbtxt nor a version folder such as '1'");
     else
         err = add(self->all,
@@ -139,7 +150,10 @@ static wk_error *add_entry(const scanner *self, const wk_repository *repository,
                                 .name_space = self->options->namespacing ? repository->path : "",
                                 .folder = path,
                                 .path = path,
-                                .is_mapped = mapped_name != NULL});
+                                .is_mapped = mapped_name != NULL,
+                                .remote = seen ? &repository->survey->remote : NULL,
+                                .listed_stamp = seen ? seen->stamp : 0,
+                                .is_unconfirmed = self->is_unconfirmed});
     free(path);
     return err;
 }
@@ -162,14 +176,33 @@ static wk_error *add_under_its_names(const scanner *self, const wk_repository *r
     return add_entry(self, repository, folder, NULL);
 }
 
+static wk_error *add_sighting(const wk_sighting *sighting, bool is_confirmed, void *context)
+{
+    scanner *self = context;
+    self->sighting = sighting;
+    self->is_unconfirmed = !is_confirmed;
+    return add_under_its_names(self, self->repository, sighting->name);
+}
+
+/* For one model, only its folder is listed. */
+static wk_error *add_remote(scanner self, const wk_repository *repository)
+{
+    const char *folder = self.only;
+    if (folder && (!*folder || *folder == '.' || strchr(folder, '/')))
+        return NULL;
+    for (uint32_t i = 0; self.only && i < repository->mapping_count; i++)
+        if (strcmp(repository->mappings[i].name, self.only) == 0)
+            folder = repository->mappings[i].folder;
+    self.repository = repository;
+    return self.is_for_load ? wk_survey_look(repository->survey, folder, add_sighting, &self)
+                            : wk_survey_glance(repository->survey, folder, add_sighting, &self);
+}
+
 static wk_error *add_repository(const scanner *self, const wk_repository *repository)
 {
     const char *path = repository->path;
-    if (strstr(path, "://"))
-        return wk_errorf(WK_UNSUPPORTED,
-                         "model repository '%s': whelk reads local folders only. Copy or mount it "
-                         "first",
-                         path);
+    if (repository->survey)
+        return add_remote(*self, repository);
     WK_TRY(wk_error_wrap(wk_path_check_readable(path), "model repository"));
     wk_listing listing;
     wk_error *err = wk_error_wrap(wk_folder_list(path, &listing), "model repository");
@@ -217,18 +250,29 @@ static wk_error *first_of(wk_error *first, wk_error *second)
     return first;
 }
 
-wk_error *wk_scan_repositories(wk_repositories *repositories, const wk_options *options,
-                               const char *only, wk_locations *out)
+static wk_error *scan(wk_repositories *repositories, const scanner *self)
 {
-    const scanner self = {repositories, options, only, out};
     wk_error *err = NULL;
     pthread_rwlock_rdlock(&repositories->lock);
     wk_list_each (link, &repositories->all)
-        err = first_of(err, add_repository(&self, WK_CONTAINER_OF(link, wk_repository, link)));
+        err = first_of(err, add_repository(self, WK_CONTAINER_OF(link, wk_repository, link)));
     pthread_rwlock_unlock(&repositories->lock);
-    for (const wk_setting *at = NULL; (at = wk_options_next(options, WK_SETTING_MODEL_FILE, at));)
-        err = first_of(err, add_file(&self, at->value));
+    for (const wk_setting *at = NULL;
+         (at = wk_options_next(self->options, WK_SETTING_MODEL_FILE, at));)
+        err = first_of(err, add_file(self, at->value));
     return err;
+}
+
+wk_error *wk_scan_for_load(wk_repositories *repositories, const wk_options *options,
+                           const char *only, wk_locations *out)
+{
+    return scan(repositories, &(scanner){repositories, options, only, out, .is_for_load = true});
+}
+
+wk_error *wk_scan_repositories(wk_repositories *repositories, const wk_options *options,
+                               const char *only, wk_locations *out)
+{
+    return scan(repositories, &(scanner){repositories, options, only, out, .is_for_load = false});
 }
 
 void wk_locations_warn(const wk_locations *locations, const wk_buf *known)

@@ -15,6 +15,11 @@ typedef struct {
     const char *path;        /* of that file, or else of the folder */
     const char *other_place; /* where a second model has the same name, or NULL */
     bool is_mapped;          /* its name is neither its folder's nor its config's */
+
+    /* For a model in object storage, whose folder and path are a URL. Else zero. */
+    struct wk_remote *remote; /* borrowed for the server's life */
+    uint64_t listed_stamp;
+    bool is_unconfirmed; /* the store cannot be listed, and had it before */
 } wk_location;
 
 /* Zeroed, it is empty and ready. */
@@ -27,7 +32,12 @@ typedef struct {
 } wk_locations;
 
 /* Adds the models called `only`, or all if that is NULL. A repository that cannot be read does not
- * hide the others: the first error is returned once they have been added. */
+ * hide the others: the first error is returned once they have been added. A remote one is listed
+ * now, however long that takes. */
+WK_NODISCARD wk_error *wk_scan_for_load(wk_repositories *repositories, const wk_options *options,
+                                        const char *only, wk_locations *out);
+
+/* The same for an answer that must not wait for a remote one: see wk_survey_glance. */
 WK_NODISCARD wk_error *wk_scan_repositories(wk_repositories *repositories,
                                             const wk_options *options, const char *only,
                                             wk_locations *out);
@@ -58,6 +68,9 @@ static inline int wk_compare_ids(const char *name, const char *name_space, const
 /* The three arguments of WK_ID, for anything that has a name and a namespace. */
 #define WK_ID "%s%s%s"
 #define WK_ID_ARG(of) (of)->name_space, *(of)->name_space ? "::" : "", (of)->name
+
+/* Whether a folder that holds something of this name is meant as a model. */
+bool wk_name_suggests_model(wk_str name);
 
 /* Whether a file system, an archiver or a tool made a folder of this name on its own. */
 bool wk_folder_is_stray(const char *name);

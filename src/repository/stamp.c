@@ -98,6 +98,9 @@ static ancestor begin_walk(walk *self, const wk_location *location)
 
 wk_stamp wk_stamp_model(const wk_location *location)
 {
+    uint64_t place = mix(wk_str_hash(wk_str_of(location->path)), location->other_place != NULL);
+    if (location->remote)
+        return (wk_stamp){.whole = mix(place, location->listed_stamp), .shared = place};
     walk self;
     ancestor root = begin_walk(&self, location);
     wk_stamp stamp;
@@ -105,7 +108,6 @@ wk_stamp wk_stamp_model(const wk_location *location)
         stamp.whole = stamp.shared = hash_path(&self, NULL);
     else
         stamp = stamp_folder(&self, &root);
-    uint64_t place = mix(wk_str_hash(wk_str_of(location->path)), location->other_place != NULL);
     return (wk_stamp){mix(place, stamp.whole), mix(place, stamp.shared), self.newest_ns};
 }
 

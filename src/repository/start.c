@@ -74,6 +74,11 @@ static wk_error *add_startup_models(wk_agenda *agenda, wk_order order, failures 
     return wk_gather_members(agenda, true);
 }
 
+static bool may_load(void *server)
+{
+    return wk_server_may_load(server);
+}
+
 static wk_error *gather_start(wk_agenda *agenda, wk_locations *all, failures *seen)
 {
     wk_server *server = agenda->server;
@@ -83,9 +88,14 @@ static wk_error *gather_start(wk_agenda *agenda, wk_locations *all, failures *se
         WK_TRY(check_wildcard(options, &loads_all));
     else if (wk_options_next(options, WK_SETTING_STARTUP_MODEL, NULL))
         WK_LOG_WARNING("naming models to load has no effect: that is for the explicit mode");
+    server->repositories.patience = (wk_patience){may_load, server};
     WK_TRY(wk_repositories_add_options(&server->repositories, options));
-    wk_error *err = wk_scan_repositories(&server->repositories, options, NULL, all);
+    wk_error *err = wk_scan_for_load(&server->repositories, options, NULL, all);
     wk_poller_warn(&server->poller, all);
+    if (err && !wk_server_may_load(server)) { /* a listing was given up, as the start is */
+        wk_error_free(err);
+        return NULL;
+    }
     if (err && err->code == WK_NOT_FOUND) /* Triton's code, which its Python API makes a class of */
         err->code = WK_INTERNAL;
     WK_TRY(err);

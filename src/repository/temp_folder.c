@@ -11,7 +11,14 @@
 
 wk_error *wk_temp_folder_new(char **path)
 {
-    const char *parent = getenv("TMPDIR");
+    return wk_temp_folder_new_under("TMPDIR", path);
+}
+
+wk_error *wk_temp_folder_new_under(const char *variable, char **path)
+{
+    const char *parent = getenv(variable);
+    if (!parent || !*parent)
+        parent = getenv("TMPDIR");
     if (!parent || !*parent)
         parent = P_tmpdir;
     *path = wk_strf("%s/whelk-XXXXXX", parent);
@@ -20,9 +27,9 @@ wk_error *wk_temp_folder_new(char **path)
     if (mkdtemp(*path))
         return NULL;
     wk_error *err = wk_errorf(WK_INTERNAL,
-                              "cannot make a temporary folder in '%s': %s. TMPDIR chooses another "
+                              "cannot make a temporary folder in '%s': %s. %s chooses another "
                               "place",
-                              parent, strerror(errno));
+                              parent, strerror(errno), variable);
     free(*path);
     *path = NULL;
     return err;

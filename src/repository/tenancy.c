@@ -12,7 +12,7 @@ typedef struct {
     wk_record *record; /* NULL unless it has been served */
     int64_t version;
     uint64_t stamp;
-    wk_origin *origin; /* a reference, which keeps an uploaded folder */
+    wk_origin *origin; /* a reference, which keeps an uploaded or downloaded folder */
     wk_agents *agents; /* a reference, or NULL */
     wk_config *config;
     wk_config *regrouped; /* the next config, until it is admitted with that */
@@ -51,15 +51,17 @@ static wk_error *load_with_retries(wk_server *server, const wk_terms *terms, int
                                    wk_model **out)
 {
     const wk_location *location = &terms->origin->location;
+    const wk_download *download = terms->origin->download;
     const char *moved = wk_agents_moved_to(terms->agents);
-    const wk_model_source source = {.folder = moved ? moved : location->folder,
+    const wk_model_source source = {.folder =
+                                        moved ? moved : wk_download_view(download, location).folder,
                                     .name_space = location->name_space,
                                     .is_single_file = location->file != NULL,
                                     .version = version,
                                     .config = terms->config};
     WK_LOG_INFO("loading: " WK_ID ":%lld", WK_ID_ARG(location), (long long)version);
     for (unsigned retries = server->runtime.options->load_retry_count;; retries--) {
-        wk_error *err = load_by_kind(server, &source, out);
+        wk_error *err = wk_download_reword(download, load_by_kind(server, &source, out));
         if (!err)
             return NULL;
         WK_LOG_ERROR("failed to load '" WK_ID "' version %lld: %s: %s", WK_ID_ARG(location),

@@ -37,6 +37,7 @@ def test_a_setting_without_effect_is_reported(server, setting):
     assert re.search(rf"^W.*{setting}.* has no effect", server.log, re.MULTILINE)
 
 
-def test_cloud_storage(serve):
-    ended = serve.failing(flags=["--model-repository=s3://bucket/models"])
-    assert "'s3://bucket/models': whelk reads local folders only" in ended.last_line
+@pytest.mark.parametrize("scheme", ["gs", "as"])
+def test_cloud_storage_other_than_s3(serve, scheme):
+    ended = serve.failing(flags=[f"--model-repository={scheme}://bucket/models"])
+    assert f"'{scheme}://bucket/models': {scheme}:// file-system not supported" in ended.last_line
