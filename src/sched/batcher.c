@@ -170,7 +170,8 @@ static void on_queued(batcher *self, wk_request *request)
 static bool admits(batcher *self, const wk_request *request, uint64_t *finish_ns)
 {
     uint64_t now_ns = wk_now_ns();
-    wk_outlook outlook = wk_dispatcher_outlook(self->dispatcher, now_ns);
+    wk_outlook outlook =
+        wk_dispatcher_outlook(self->dispatcher, now_ns, request->submission.due.is_goal);
     return wk_triage_admits(&self->triage, &outlook, request, now_ns, finish_ns);
 }
 

@@ -52,17 +52,17 @@ const wk_forecast *wk_dispatcher_forecast(const wk_dispatcher *dispatcher)
     return &dispatcher->forecast;
 }
 
-/* A run that has outlasted its forecast is given as long again as it is over. Of a first run
- * nothing is known, and so it may end at any moment. */
-static uint64_t time_left_ns(const wk_worker *worker, uint64_t now_ns)
+/* A run that has outlasted its forecast is guessed to take as long again as it is over. Of a first
+ * run nothing is known, and so it may end at any moment. */
+static uint64_t time_left_ns(const wk_worker *worker, uint64_t now_ns, bool may_guess)
 {
     uint64_t cost_ns =
-        wk_forecast_of(&worker->dispatcher->forecast, worker->batch.input_bytes).mean_ns;
+        wk_forecast_of(&worker->dispatcher->forecast, worker->batch.input_bytes, may_guess).mean_ns;
     uint64_t end_ns = worker->taken_ns + cost_ns;
-    return !cost_ns ? 0 : end_ns > now_ns ? end_ns - now_ns : now_ns - end_ns;
+    return end_ns > now_ns ? end_ns - now_ns : cost_ns && may_guess ? now_ns - end_ns : 0;
 }
 
-wk_outlook wk_dispatcher_outlook(const wk_dispatcher *dispatcher, uint64_t now_ns)
+wk_outlook wk_dispatcher_outlook(const wk_dispatcher *dispatcher, uint64_t now_ns, bool may_guess)
 {
     wk_outlook outlook = {.soonest_ns = WK_NEVER};
     bool is_full = is_crowded(dispatcher, dispatcher->busy_count + 1);
@@ -72,7 +72,7 @@ wk_outlook wk_dispatcher_outlook(const wk_dispatcher *dispatcher, uint64_t now_n
             continue;
         outlook.instances++;
         outlook.idle += !worker->taken_ns;
-        uint64_t left_ns = worker->taken_ns ? time_left_ns(worker, now_ns) : 0;
+        uint64_t left_ns = worker->taken_ns ? time_left_ns(worker, now_ns, may_guess) : 0;
         outlook.soonest_ns = WK_MIN(outlook.soonest_ns, left_ns);
     }
     return outlook.instances ? outlook : (wk_outlook){.instances = 1};

@@ -70,8 +70,8 @@ void wk_dispatcher_offer(wk_dispatcher *dispatcher, const wk_request *request);
 /* What its batches have cost, to be read under the lock. */
 const wk_forecast *wk_dispatcher_forecast(const wk_dispatcher *dispatcher);
 
-/* Under the lock. */
-wk_outlook wk_dispatcher_outlook(const wk_dispatcher *dispatcher, uint64_t now_ns);
+/* Under the lock. may_guess is as for wk_forecast_of. */
+wk_outlook wk_dispatcher_outlook(const wk_dispatcher *dispatcher, uint64_t now_ns, bool may_guess);
 
 /* Thread: any. Whether no instance in the process has a batch on its own thread. */
 bool wk_dispatchers_are_idle(void);

@@ -3,6 +3,8 @@
 
 #define REMEMBERED_RUNS 512
 #define AVERAGED_SAMPLES 8U
+#define SAMPLES_TO_PROVE 3U
+#define MOST_GROWTH 1.5F
 #define LONGEST_NS 1e15F
 
 static unsigned class_of(uint64_t bytes)
@@ -37,13 +39,20 @@ void wk_forecast_record(wk_forecast *forecast, uint64_t bytes, uint64_t duration
     class->spread_ns += weight * ((error_ns < 0 ? -error_ns : error_ns) - class->spread_ns);
 }
 
-/* The nearest known class from `start` on, in the direction of `step`, on that side of bytes. */
-static const wk_forecast_class *neighbour(const wk_forecast *forecast, unsigned start, int step,
-                                          float bytes)
+static bool is_proved(const wk_forecast_class *class)
 {
-    for (unsigned at = start; at < WK_FORECAST_CLASSES; at += (unsigned)step) {
+    return class->samples >= SAMPLES_TO_PROVE && class->spread_ns <= class->mean_ns / 2;
+}
+
+/* The nearest known class from that of `bytes` on, in the direction of `step`, on that side. */
+static const wk_forecast_class *neighbour(const wk_forecast *forecast, uint64_t bytes, int step,
+                                          bool may_guess)
+{
+    float size = (float)bytes;
+    for (unsigned at = class_of(bytes); at < WK_FORECAST_CLASSES; at += (unsigned)step) {
         const wk_forecast_class *class = &forecast->classes[at];
-        if (is_known(forecast, class) && (step < 0 ? class->bytes <= bytes : class->bytes > bytes))
+        if (is_known(forecast, class) && (may_guess || is_proved(class)) &&
+            (step < 0 ? class->bytes <= size : class->bytes > size))
             return class;
     }
     return NULL;
@@ -60,14 +69,13 @@ static wk_estimate scaled(const wk_forecast_class *class, float factor)
     return estimate(class->mean_ns * factor, class->spread_ns * factor);
 }
 
-wk_estimate wk_forecast_of(const wk_forecast *forecast, uint64_t bytes)
+static wk_estimate guess(const wk_forecast *forecast, uint64_t bytes)
 {
-    unsigned class = class_of(WK_MAX(bytes, 1));
-    float size = (float)WK_MAX(bytes, 1);
-    const wk_forecast_class *below = neighbour(forecast, class, -1, size);
+    float size = (float)bytes;
+    const wk_forecast_class *below = neighbour(forecast, bytes, -1, true);
     if (below && below->bytes == size)
         return scaled(below, 1);
-    const wk_forecast_class *above = neighbour(forecast, class, 1, size);
+    const wk_forecast_class *above = neighbour(forecast, bytes, 1, true);
     if (!below)
         return above ? scaled(above, size / above->bytes) : (wk_estimate){0};
     /* A little less than in proportion, or a larger batch would never get its chance. */
@@ -77,4 +85,20 @@ wk_estimate wk_forecast_of(const wk_forecast *forecast, uint64_t bytes)
     float share = (size - below->bytes) / (above->bytes - below->bytes);
     return estimate(below->mean_ns + share * (above->mean_ns - below->mean_ns),
                     below->spread_ns + share * (above->spread_ns - below->spread_ns));
+}
+
+wk_estimate wk_forecast_of(const wk_forecast *forecast, uint64_t bytes, bool may_guess)
+{
+    bytes = WK_MAX(bytes, 1);
+    wk_estimate guessed = guess(forecast, bytes);
+    if (may_guess)
+        return guessed;
+    const wk_forecast_class *proof = neighbour(forecast, bytes, -1, false);
+    const wk_forecast_class *above =
+        proof && proof->bytes == (float)bytes ? NULL : neighbour(forecast, bytes, 1, false);
+    proof = above ? above : proof;
+    if (!proof)
+        return (wk_estimate){0};
+    wk_estimate most = scaled(proof, above ? 1 : MOST_GROWTH);
+    return guessed.mean_ns < most.mean_ns ? guessed : most;
 }

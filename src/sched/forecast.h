@@ -28,4 +28,8 @@ typedef struct {
 } wk_estimate;
 
 void wk_forecast_record(wk_forecast *forecast, uint64_t bytes, uint64_t duration_ns);
-wk_estimate wk_forecast_of(const wk_forecast *forecast, uint64_t bytes);
+
+/* Without may_guess it is no more than the time of the next larger size that is proved, or else
+ * half again that of the largest. A size is proved by several runs of a steady time. First runs are
+ * slow, and the time of many models does not follow their inputs' size. */
+wk_estimate wk_forecast_of(const wk_forecast *forecast, uint64_t bytes, bool may_guess);

@@ -3,15 +3,16 @@
 
 #include "base/clock.h"
 
-static wk_estimate cost(const wk_triage *triage, uint64_t bytes)
+/* The owner of a model with a goal has asked for refusals. A client with a deadline has not. */
+static wk_estimate cost(const wk_triage *triage, const wk_due *due, uint64_t bytes)
 {
-    return wk_forecast_of(triage->forecast, bytes);
+    return wk_forecast_of(triage->forecast, bytes, due->is_goal);
 }
 
 /* What a batch will hardly exceed. An erratic model is not held to more than half again. */
-static uint64_t safe_ns(const wk_triage *triage, uint64_t bytes)
+static uint64_t safe_ns(const wk_triage *triage, const wk_due *due, uint64_t bytes)
 {
-    wk_estimate estimate = cost(triage, bytes);
+    wk_estimate estimate = cost(triage, due, bytes);
     return estimate.mean_ns + WK_MIN(2 * estimate.spread_ns, estimate.mean_ns / 2);
 }
 
@@ -22,7 +23,7 @@ static uint64_t longest_batch_ns(const wk_triage *triage, const wk_due *due, uin
 {
     if (!due->is_goal)
         return WK_NEVER;
-    uint64_t lone_ns = cost(triage, lone_bytes).mean_ns;
+    uint64_t lone_ns = cost(triage, due, lone_bytes).mean_ns;
     return WK_MAX(due->span_ns / 5 * 2, lone_ns + lone_ns / 2 + WK_US);
 }
 
@@ -32,11 +33,12 @@ static uint64_t longest_batch_ns(const wk_triage *triage, const wk_due *due, uin
 static uint64_t batch_count(const wk_triage *triage, const wk_request *request, uint64_t bytes)
 {
     uint64_t most = WK_MAX(triage->rules->max_size / WK_MAX(request->batch_size, 1U), 1);
-    uint64_t longest_ns = longest_batch_ns(triage, &request->submission.due, bytes);
+    const wk_due *due = &request->submission.due;
+    uint64_t longest_ns = longest_batch_ns(triage, due, bytes);
     uint64_t least = longest_ns == WK_NEVER ? most : 1;
     while (least < most) {
         uint64_t middle = most - (most - least) / 2;
-        if (cost(triage, middle * bytes).mean_ns <= longest_ns)
+        if (cost(triage, due, middle * bytes).mean_ns <= longest_ns)
             least = middle;
         else
             most = middle - 1;
@@ -58,13 +60,13 @@ bool wk_triage_admits(const wk_triage *triage, const wk_outlook *outlook, const 
     if (batches < outlook->idle)
         return true;
 
-    uint64_t full_ns = cost(triage, count * bytes).mean_ns;
+    uint64_t full_ns = cost(triage, due, count * bytes).mean_ns;
     /* An instance answers a moment before it is idle, and its caller may be back by then. */
     if (!ahead.count && outlook->soonest_ns <= full_ns / 4)
         return true;
     uint64_t wait_ns =
         wk_time_after(outlook->soonest_ns, batches, full_ns / outlook->instances + 1);
-    uint64_t own_ns = cost(triage, ahead.count % count * bytes + request->byte_size).mean_ns;
+    uint64_t own_ns = cost(triage, due, ahead.count % count * bytes + request->byte_size).mean_ns;
     if (due->is_goal && batches)
         own_ns = WK_MAX(own_ns, full_ns); /* in such a crowd, its batch will fill */
     *finish_ns = wk_time_after(now_ns + own_ns, wait_ns, 1);
@@ -108,18 +110,20 @@ typedef struct {
 static candidate survey(const wk_triage *triage, uint32_t most, uint64_t now_ns)
 {
     wk_request *first = wk_queue_first(triage->queue);
-    uint64_t longest_ns = longest_batch_ns(triage, &first->submission.due, first->byte_size);
+    const wk_due *due = &first->submission.due;
+    uint64_t longest_ns = longest_batch_ns(triage, due, first->byte_size);
     candidate found = {.tightest = first, .after_timely = first};
     for (wk_request *at = first; at && found.count < most;) {
         uint64_t bytes = found.bytes + at->byte_size;
-        if (found.count && longest_ns != WK_NEVER && cost(triage, bytes).mean_ns > longest_ns)
+        if (found.count && longest_ns != WK_NEVER && cost(triage, due, bytes).mean_ns > longest_ns)
             break;
         found.bytes = bytes;
         if (due_of(at) < due_of(found.tightest))
             found.tightest = at;
         at = wk_queue_next(triage->queue, at);
         if (found.timely == found.count++ &&
-            now_ns + safe_ns(triage, bytes) < due_of(found.tightest)) {
+            now_ns + safe_ns(triage, &found.tightest->submission.due, bytes) <
+                due_of(found.tightest)) {
             found.timely = found.count;
             found.timely_bytes = bytes;
             found.after_timely = at;
@@ -134,8 +138,9 @@ static bool may_cut(const wk_triage *triage, const candidate *batch, uint64_t no
 {
     if (batch->timely >= batch->count - batch->count / 4)
         return true;
-    uint64_t end_ns = now_ns + cost(triage, batch->timely_bytes).mean_ns +
-                      safe_ns(triage, batch->bytes - batch->timely_bytes);
+    const wk_due *due = &batch->tightest->submission.due;
+    uint64_t end_ns = now_ns + cost(triage, due, batch->timely_bytes).mean_ns +
+                      safe_ns(triage, due, batch->bytes - batch->timely_bytes);
     return batch->timely && wk_queue_size(triage->queue) == batch->count &&
            end_ns < due_of(batch->after_timely);
 }
@@ -145,7 +150,7 @@ static uint64_t latest_start_ns(const wk_triage *triage, const candidate *batch)
 {
     const wk_request *tightest = batch->tightest;
     uint64_t since_ns = tightest->factory->submitted_ns;
-    uint64_t done_ns = since_ns + safe_ns(triage, batch->bytes);
+    uint64_t done_ns = since_ns + safe_ns(triage, &tightest->submission.due, batch->bytes);
     if (due_of(tightest) == WK_NEVER)
         return WK_NEVER;
     return since_ns + (due_of(tightest) - WK_MIN(done_ns, due_of(tightest))) / 2;

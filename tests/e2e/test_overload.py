@@ -18,12 +18,18 @@ def goal(milliseconds):
     )
 
 
-def teach(line):
-    """Shows the server that a run takes at least RUN_S, and starts another."""
-    execution = line.run("lesson")
-    time.sleep(RUN_S)
-    execution.answer()
-    line.expect_answer("lesson")
+def teach(line, is_for_deadline=False):
+    """Shows the server that a run takes at least RUN_S, and starts another. A deadline needs steady
+    times, so a run that the machine held up takes more lessons to outweigh."""
+    lessons = 3 if is_for_deadline else 1
+    while lessons:
+        start = time.monotonic()
+        execution = line.run("lesson")
+        time.sleep(RUN_S)
+        execution.answer()
+        line.expect_answer("lesson")
+        was_held_up = time.monotonic() - start > 1.9 * RUN_S
+        lessons = 8 if is_for_deadline and was_held_up else lessons - 1
     line.occupy()
 
 
@@ -43,7 +49,7 @@ def test_what_cannot_meet_the_goal_is_refused_at_once(held):
 
 def test_a_deadline_refuses_only_the_request_that_has_it(held):
     line = held("dynamic_batching {}")
-    teach(line)
+    teach(line, is_for_deadline=True)
     line.queue("none")
     line.queue("far", **{"whelk.deadline_us": HOUR_US})
     line.send("near", **{"whelk.deadline_us": 250_000})
@@ -55,7 +61,7 @@ def test_a_deadline_refuses_only_the_request_that_has_it(held):
 
 def test_a_grpc_deadline_is_answered_before_it_passes(held):
     line = held()
-    teach(line)
+    teach(line, is_for_deadline=True)
     for index in range(40):
         line.queue(f"ahead{index}")
     with pytest.raises(grpc.RpcError) as refusal:

@@ -90,7 +90,8 @@ static void arrive(world *self, uint64_t now_ns)
     for (uint32_t i = 0; i < outlook.instances; i++) {
         bool is_idle = self->runs[i].end_ns == WK_NEVER;
         uint64_t end_ns =
-            self->runs[i].start_ns + wk_forecast_of(&self->forecast, self->runs[i].bytes).mean_ns;
+            self->runs[i].start_ns +
+            wk_forecast_of(&self->forecast, self->runs[i].bytes, self->of->is_goal).mean_ns;
         uint64_t left_ns = is_idle || end_ns < now_ns ? 0 : end_ns - now_ns;
         outlook.idle += is_idle;
         outlook.soonest_ns = WK_MIN(outlook.soonest_ns, left_ns);
@@ -218,7 +219,8 @@ static void only_the_request_that_cannot_make_it_is_refused(void **state)
     static world self;
     open_world(&self, &(scene){.config = BATCHING});
     for (uint64_t rows = 1; rows <= 8; rows++)
-        wk_forecast_record(&self.forecast, rows * ROW_BYTES, rows * WK_MS);
+        for (int run = 0; run < 4; run++)
+            wk_forecast_record(&self.forecast, rows * ROW_BYTES, rows * WK_MS);
     wk_request *hasty = NULL;
     for (int i = 0; i < 8; i++) {
         wk_request *request = request_at(&self, WK_SECOND, i == 3 ? 2000 : 0);
@@ -237,25 +239,64 @@ static void only_the_request_that_cannot_make_it_is_refused(void **state)
     }
 }
 
+/* Of 20 requests that come while the instance is busy, each with a deadline of two seconds. */
+static unsigned refusals_after(const uint64_t *runs_ms, size_t run_count, uint64_t request_bytes)
+{
+    static world self;
+    open_world(&self, &(scene){.config = MODEL("")});
+    for (size_t i = 0; i < run_count; i++)
+        wk_forecast_record(&self.forecast, ROW_BYTES, runs_ms[i] * WK_MS);
+    wk_list refused;
+    wk_list_init(&refused);
+    for (int i = 0; i < 20; i++) {
+        wk_request *request = request_at(&self, WK_SECOND, 2000000);
+        request->byte_size = request_bytes;
+        uint64_t finish_ns;
+        if (wk_triage_admits(&self.triage, &(wk_outlook){.instances = 1}, request, WK_SECOND,
+                             &finish_ns))
+            assert_ok(wk_queue_push(&self.queue, request));
+        else
+            wk_list_append(&refused, &request->queued.link);
+    }
+    for (uint64_t due_ns; wk_triage_measure(&self.triage, WK_SECOND, &due_ns, &refused);) {
+        wk_request *request = wk_queue_first(&self.queue);
+        wk_queue_remove(&self.queue, request);
+        wk_request_free(request);
+    }
+    return free_all(&refused);
+}
+
+static void a_deadline_is_refused_on_no_guess(void **state)
+{
+    (void)state;
+    static const uint64_t cold_start[] = {5000, 3000, 10, 10, 10, 10, 10, 10, 10, 10, 10, 10};
+    for (size_t runs = 0; runs <= WK_COUNT_OF(cold_start); runs++)
+        assert_int_equal(refusals_after(cold_start, runs, ROW_BYTES), 0);
+    static const uint64_t quick[] = {50, 50, 50, 50}, slow[] = {450, 450, 450, 450};
+    assert_int_equal(refusals_after(quick, 4, (uint64_t)1000 * ROW_BYTES), 0);
+    assert_int_equal(refusals_after(slow, 4, ROW_BYTES), 16);
+}
+
 static void a_forecast_follows_the_sizes_that_were_run(void **state)
 {
     (void)state;
     static wk_forecast forecast;
-    assert_int_equal(wk_forecast_of(&forecast, 1000).mean_ns, 0);
+    assert_int_equal(wk_forecast_of(&forecast, 1000, true).mean_ns, 0);
     wk_forecast_record(&forecast, 1000, WK_SECOND); /* a cold start */
     wk_forecast_record(&forecast, 1000, 3000);
     wk_forecast_record(&forecast, 5000, 7000);
-    assert_int_equal(wk_forecast_of(&forecast, 1000).mean_ns, 3000);
-    assert_int_equal(wk_forecast_of(&forecast, 3000).mean_ns, 5000);
-    assert_int_equal(wk_forecast_of(&forecast, 500).mean_ns, 1500);
-    assert_int_equal(wk_forecast_of(&forecast, 10000).mean_ns, 10500);
-    assert_true(wk_forecast_of(&forecast, UINT64_MAX).mean_ns > WK_SECOND);
+    assert_int_equal(wk_forecast_of(&forecast, 1000, true).mean_ns, 3000);
+    assert_int_equal(wk_forecast_of(&forecast, 3000, true).mean_ns, 5000);
+    assert_int_equal(wk_forecast_of(&forecast, 500, true).mean_ns, 1500);
+    assert_int_equal(wk_forecast_of(&forecast, 10000, true).mean_ns, 10500);
+    assert_true(wk_forecast_of(&forecast, UINT64_MAX, true).mean_ns > WK_SECOND);
 
     for (int run = 0; run < 600; run++)
         wk_forecast_record(&forecast, 1000, run == 599 ? WK_SECOND : 4000);
-    uint64_t mean_ns = wk_forecast_of(&forecast, 1000).mean_ns;
+    uint64_t mean_ns = wk_forecast_of(&forecast, 1000, true).mean_ns;
     assert_true(mean_ns > 4900 && mean_ns < 5100); /* an eighth of three times the mean */
-    assert_true(wk_forecast_of(&forecast, 5000).mean_ns > 15000); /* its own run is forgotten */
+    assert_true(wk_forecast_of(&forecast, 5000, true).mean_ns >
+                15000); /* its own run is forgotten */
 }
 
 int main(void)
@@ -265,6 +306,7 @@ int main(void)
         cmocka_unit_test(a_light_load_is_served_in_full),
         cmocka_unit_test(a_goal_that_no_run_meets_does_not_shut_the_model),
         cmocka_unit_test(only_the_request_that_cannot_make_it_is_refused),
+        cmocka_unit_test(a_deadline_is_refused_on_no_guess),
         cmocka_unit_test(a_forecast_follows_the_sizes_that_were_run),
     };
     return cmocka_run_group_tests(tests, bare_setup, bare_teardown);
