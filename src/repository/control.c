@@ -2,6 +2,7 @@
 #include "repository/control.h"
 
 #include "base/no_memory.h"
+#include "repository/eviction.h"
 #include "repository/gather.h"
 #include "repository/members.h"
 #include "repository/overrides.h"
@@ -86,7 +87,7 @@ static wk_error *add_upload(wk_agenda *agenda, const char *name, wk_overrides *o
 
 static wk_error *load(wk_server *server, const char *name,
                       const TRITONSERVER_Parameter *const *parameters, uint64_t parameter_count,
-                      bool is_requested)
+                      bool is_requested, const wk_demand_turn *turn)
 {
     WK_TRY(wk_server_check_loading(server));
     wk_agenda agenda = {.server = server};
@@ -100,7 +101,9 @@ static wk_error *load(wk_server *server, const char *name,
                               (wk_order){.config = overrides.config, .is_requested = is_requested});
     if (!err)
         err = wk_gather_members(&agenda, false);
-    if (!err)
+    wk_error *no_room =
+        !err && turn->keeps_limit ? wk_eviction_make_room(&agenda, turn->asked_ns) : NULL;
+    if (!err && !no_room)
         err = wk_agenda_run(&agenda);
     if (err) {
         wk_error *cause = err;
@@ -108,7 +111,7 @@ static wk_error *load(wk_server *server, const char *name,
         wk_error_free(cause);
         WK_LOG_ERROR("%s", err->message);
     } else {
-        err = check_load(&agenda);
+        err = no_room ? no_room : check_load(&agenda);
     }
     wk_agenda_fini(&agenda);
     wk_origin_unref(upload);
@@ -130,20 +133,16 @@ wk_error *wk_control_load(wk_server *server, const char *name,
 {
     WK_TRY(check_mode(server));
     WK_TRY(wk_check_model_name(name));
-    WK_TRY(wk_demand_begin_load(server, name));
-    wk_claims_enter(&server->claims);
-    wk_error *err = load(server, name, parameters, parameter_count, true);
-    wk_claims_leave(&server->claims);
-    wk_demand_end_load(server);
+    wk_demand_turn turn;
+    wk_demand_begin_load(server, &turn);
+    wk_error *err = load(server, name, parameters, parameter_count, true, &turn);
+    wk_demand_end_load(server, &turn);
     return err;
 }
 
-wk_error *wk_control_load_unpinned(wk_server *server, const char *name)
+wk_error *wk_control_load_unpinned(wk_server *server, const char *name, const wk_demand_turn *turn)
 {
-    wk_claims_enter(&server->claims);
-    wk_error *err = load(server, name, NULL, 0, false);
-    wk_claims_leave(&server->claims);
-    return err;
+    return load(server, name, NULL, 0, false, turn);
 }
 
 /* ---- Unloading ---- */

@@ -12,8 +12,9 @@ WK_NODISCARD wk_error *wk_control_load(wk_server *server, const char *name,
                                        const TRITONSERVER_Parameter *const *parameters,
                                        uint64_t parameter_count);
 
-/* The same on demand, which has made room. The model may be evicted again. */
-WK_NODISCARD wk_error *wk_control_load_unpinned(wk_server *server, const char *name);
+/* The same on demand, in a turn that has begun. The model may be evicted again. */
+WK_NODISCARD wk_error *wk_control_load_unpinned(wk_server *server, const char *name,
+                                                const wk_demand_turn *turn);
 
 /* Waits for a load of the model, but not for its requests. With with_members, the models that were
  * only loaded for it go too. */

@@ -2,19 +2,20 @@
 #include "repository/demand.h"
 
 #include "base/clock.h"
-#include "base/file.h"
-#include "model/footprint.h"
 #include "repository/control.h"
 #include "repository/eviction.h"
+#include "repository/room.h"
 
 /* A model that has failed is not tried again for this long, or each request would load it. */
 #define RETRY_NS (5 * WK_SECOND)
+
+#define MODEL_S_PATIENCE_S 1
+#define MOST_TRIES 4
 
 /* What the catalog remembers of a name. */
 typedef struct {
     bool is_served;
     bool has_just_failed;
-    uint64_t memory_bytes;
 } history;
 
 static bool recall(wk_record *record, void *context)
@@ -22,7 +23,6 @@ static bool recall(wk_record *record, void *context)
     history *known = context;
     known->is_served |= wk_record_serves(record) && !record->is_shut;
     known->has_just_failed |= record->latest.cause && wk_now_ns() < record->settled_ns + RETRY_NS;
-    known->memory_bytes += record->memory_bytes;
     return false;
 }
 
@@ -33,31 +33,7 @@ static history history_of(wk_server *server, const char *name)
     return known;
 }
 
-/* Whichever versions its config names, they have no fewer bytes than the smallest. UINT64_MAX if it
- * lacks this version, or any. */
-static uint64_t least_bytes(const wk_location *location, int64_t version)
-{
-    if (location->file)
-        return version == WK_ANY_VERSION || version == 1 ? wk_footprint_of_files(location->path)
-                                                         : UINT64_MAX;
-    wk_listing listing;
-    wk_error_free(wk_folder_list(location->folder, &listing));
-    uint64_t least = UINT64_MAX;
-    for (size_t i = 0; i < listing.count; i++) {
-        int64_t number;
-        if (!wk_str_to_i64(wk_str_of(listing.names[i]), &number) ||
-            (version != WK_ANY_VERSION && number != version))
-            continue;
-        char *folder = wk_strf("%s/%s", location->folder, listing.names[i]);
-        uint64_t size = folder ? wk_footprint_of_files(folder) : 0;
-        least = WK_MIN(least, size);
-        free(folder);
-    }
-    wk_listing_fini(&listing);
-    return least;
-}
-
-/* Whether a repository has a model of this name. If so, *bytes is as for least_bytes. */
+/* Whether a repository has a model of this name. If so, *bytes is as for wk_room_least_bytes. */
 static bool look_for(wk_server *server, const char *name, int64_t version, uint64_t *bytes)
 {
     wk_locations found = {0};
@@ -66,57 +42,9 @@ static bool look_for(wk_server *server, const char *name, int64_t version, uint6
         err = wk_scan_repositories(&server->repositories, server->runtime.options, name, &found);
     wk_error_free(err);
     bool exists = found.count > 0;
-    *bytes = exists ? least_bytes(found.items, version) : UINT64_MAX;
+    *bytes = exists ? wk_room_least_bytes(found.items, version) : UINT64_MAX;
     wk_locations_fini(&found);
     return exists;
-}
-
-bool wk_demand_would_load(wk_server *server, const char *name, int64_t version)
-{
-    history known = history_of(server, name);
-    uint64_t bytes;
-    return !known.is_served && !known.has_just_failed && look_for(server, name, version, &bytes) &&
-           bytes != UINT64_MAX;
-}
-
-/* A load that a loading model asks for is part of that one. */
-static bool takes_turns(wk_server *server)
-{
-    const wk_model *actor = wk_acting_model(server);
-    return server->runtime.options->model_memory_limit && !(actor && actor->is_loading);
-}
-
-static wk_error *make_room(wk_server *server, const char *name, uint64_t file_bytes,
-                           uint64_t asked_ns)
-{
-    wk_room need = {.name = name,
-                    .least_bytes = file_bytes == UINT64_MAX ? 0 : file_bytes,
-                    .asked_ns = asked_ns};
-    need.likely_bytes = WK_MAX(history_of(server, name).memory_bytes, need.least_bytes);
-    return wk_eviction_make_room(server, &need);
-}
-
-wk_error *wk_demand_begin_load(wk_server *server, const char *name)
-{
-    if (!takes_turns(server))
-        return NULL;
-    uint64_t asked_ns = wk_now_ns();
-    uint64_t bytes;
-    look_for(server, name, WK_ANY_VERSION, &bytes);
-    pthread_mutex_lock(&server->demand.lock);
-    wk_error *err =
-        history_of(server, name).is_served ? NULL : make_room(server, name, bytes, asked_ns);
-    if (err)
-        pthread_mutex_unlock(&server->demand.lock);
-    return err;
-}
-
-void wk_demand_end_load(wk_server *server)
-{
-    if (!takes_turns(server))
-        return;
-    wk_eviction_catch_up(server);
-    pthread_mutex_unlock(&server->demand.lock);
 }
 
 static bool needs_load(wk_server *server, const char *name)
@@ -125,20 +53,86 @@ static bool needs_load(wk_server *server, const char *name)
     return !known.is_served && !known.has_just_failed;
 }
 
-wk_error *wk_demand_acquire(wk_server *server, const char *name, int64_t version, wk_model **out)
+bool wk_demand_would_load(wk_server *server, const char *name, int64_t version)
 {
     uint64_t bytes;
-    if (!needs_load(server, name) || !look_for(server, name, WK_ANY_VERSION, &bytes))
-        return wk_catalog_acquire(&server->catalog, NULL, name, version, out);
-    WK_TRY(wk_server_check_loading(server));
-    WK_TRY(wk_demand_begin_load(server, name));
-    if (needs_load(server, name)) {
-        server->demand.loads++;
-        /* The record keeps the cause, and the catalog says where to read it. */
-        wk_error_free(wk_control_load_unpinned(server, name));
+    return needs_load(server, name) && look_for(server, name, version, &bytes) &&
+           bytes != UINT64_MAX;
+}
+
+/* The load that has the turn may be waiting for the very model that asks, in its warm-up or through
+ * others. So a model waits only for a moment, and not at all as part of its own load. */
+static bool take_turn(wk_server *server, const wk_model *actor)
+{
+    pthread_mutex_t *lock = &server->demand.lock;
+    if (!actor)
+        return pthread_mutex_lock(lock) == 0;
+    struct timespec deadline;
+    clock_gettime(CLOCK_REALTIME, &deadline);
+    deadline.tv_sec += actor->is_loading ? 0 : MODEL_S_PATIENCE_S;
+    return pthread_mutex_timedlock(lock, &deadline) == 0;
+}
+
+void wk_demand_begin_load(wk_server *server, wk_demand_turn *turn)
+{
+    const wk_model *actor = wk_acting_model(server);
+    /* An eviction waits for models that are being destroyed, so those cannot wait for one. */
+    bool is_finalizing = actor && actor->references.total == 0;
+    *turn = (wk_demand_turn){.asked_ns = wk_now_ns(),
+                             .keeps_limit =
+                                 server->runtime.options->model_memory_limit && !is_finalizing};
+    wk_claims_enter(&server->claims);
+    turn->has_lock = turn->keeps_limit && take_turn(server, actor);
+}
+
+void wk_demand_end_load(wk_server *server, const wk_demand_turn *turn)
+{
+    if (turn->keeps_limit && wk_server_may_load(server))
+        wk_eviction_catch_up(server);
+    if (turn->has_lock)
+        pthread_mutex_unlock(&server->demand.lock);
+    wk_claims_leave(&server->claims);
+}
+
+/* Where the record keeps the cause of a failure, the catalog says where to read it. */
+static wk_error *load(wk_server *server, const char *name, const wk_demand_turn *turn)
+{
+    server->demand.loads++;
+    wk_error *err = wk_control_load_unpinned(server, name, turn);
+    if (err && needs_load(server, name))
+        return err;
+    wk_error_free(err);
+    return NULL;
+}
+
+/* The reference comes before the end of the turn, so that the model is not evicted to make room for
+ * itself. Whatever needs no turn may still take it away first. */
+static wk_error *acquire_in_turn(wk_server *server, const char *name, int64_t version,
+                                 const wk_demand_turn *turn, wk_model **out)
+{
+    for (int tries = 1;; tries++) {
+        if (needs_load(server, name))
+            WK_TRY(load(server, name, turn));
+        wk_error *err = wk_catalog_acquire(&server->catalog, NULL, name, version, out);
+        if (!err || tries == MOST_TRIES || !needs_load(server, name))
+            return err;
+        wk_error_free(err);
     }
-    /* The reference comes first, so that the model is not evicted to make room for itself. */
+}
+
+wk_error *wk_demand_acquire(wk_server *server, const char *name, int64_t version, wk_model **out)
+{
+    bool was_absent = needs_load(server, name);
     wk_error *err = wk_catalog_acquire(&server->catalog, NULL, name, version, out);
-    wk_demand_end_load(server);
+    uint64_t bytes;
+    if (!err || !(was_absent || needs_load(server, name)) ||
+        !look_for(server, name, WK_ANY_VERSION, &bytes))
+        return err;
+    wk_error_free(err);
+    WK_TRY(wk_server_check_loading(server));
+    wk_demand_turn turn;
+    wk_demand_begin_load(server, &turn);
+    err = acquire_in_turn(server, name, version, &turn, out);
+    wk_demand_end_load(server, &turn);
     return err;
 }

@@ -1,17 +1,12 @@
-/* eviction.h: keeps the models within their memory limit; see demand.h, whose lock the caller of
- * each function holds. */
+/* eviction.h: keeps the models within their memory limit. Each function is called between
+ * wk_demand_begin_load and wk_demand_end_load. */
 #pragma once
 
-#include "repository/server.h"
+#include "repository/agenda.h"
 
-typedef struct {
-    const char *name;
-    uint64_t least_bytes;  /* the model cannot be smaller */
-    uint64_t likely_bytes; /* it may include what was spent only once, such as its engine's start */
-    uint64_t asked_ns;     /* it waits a few seconds from then for busy models */
-} wk_room;
-
-WK_NODISCARD wk_error *wk_eviction_make_room(wk_server *server, const wk_room *need);
+/* Before the agenda of one model and its members runs; none of those is evicted. It waits for busy
+ * models until a few seconds after asked_ns. */
+WK_NODISCARD wk_error *wk_eviction_make_room(const wk_agenda *agenda, uint64_t asked_ns);
 
 /* After a load that was larger than expected. It waits for no busy model. */
 void wk_eviction_catch_up(wk_server *server);

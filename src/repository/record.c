@@ -122,10 +122,18 @@ void wk_record_serve(wk_catalog *catalog, wk_record *record, const wk_models *mo
     wk_catalog_unlock(catalog);
 }
 
+bool wk_record_is_pinned(const wk_record *record)
+{
+    bool pinned = record->is_requested;
+    for (size_t i = 0; i < record->count; i++)
+        pinned |= record->entries[i].model && record->entries[i].model->is_pinned;
+    return pinned;
+}
+
 bool wk_record_shut_if_idle(wk_catalog *catalog, wk_record *record)
 {
     wk_catalog_lock(catalog);
-    bool is_idle = true;
+    bool is_idle = !wk_record_is_pinned(record);
     for (size_t i = 0; i < record->count && is_idle; i++) {
         wk_model *model = record->entries[i].model;
         if (!model)

@@ -22,8 +22,11 @@ WK_NODISCARD wk_error *wk_record_models(wk_catalog *catalog, wk_record *record, 
  * NULL. The catalog takes references of its own, and drops those of the ones that leave. */
 void wk_record_serve(wk_catalog *catalog, wk_record *record, const wk_models *models);
 
-/* If its models have no sequence, and nothing but the catalog refers to them, no request finds them
- * until it is dismissed. */
+/* Thread: any, under the lock. Whether it was asked for by name, or a config of it says so. */
+bool wk_record_is_pinned(const wk_record *record);
+
+/* If it is not pinned, its models have no sequence, and nothing but the catalog refers to them, no
+ * request finds them until it is dismissed. */
 bool wk_record_shut_if_idle(wk_catalog *catalog, wk_record *record);
 
 /* Stops serving the lowest version, and hands over its reference. NULL once there is none. */

@@ -38,6 +38,12 @@ def copier(name, config=""):
     return weighing_10(models.copier(name, dims=(1,), config=config))
 
 
+def chain(name, *members):
+    tensors = ["INPUT0", *(f"after_{member}" for member in members[:-1]), "OUTPUT0"]
+    steps = map(ensembles.copy, members, tensors, tensors[1:])
+    return ensembles.ensemble(name, [X], [Y], *steps, max_batch_size=0)
+
+
 def ask(server, name, value=7):
     return server.infer(name, wire.inputs(INPUT0=np.int32([value])))
 
@@ -170,15 +176,64 @@ def test_a_sequence_keeps_its_model_and_its_order(serve):
 
 
 def test_an_ensemble_brings_its_members_and_goes_before_them(serve):
-    steps = ensembles.copy("a", "INPUT0", "middle"), ensembles.copy("b", "middle", "OUTPUT0")
-    both = ensembles.ensemble("both", [X], [Y], *steps, max_batch_size=0)
-    server = serve(both, *map(copier, "abcd"), flags=room_for(3))
+    server = serve(chain("both", "a", "b"), *map(copier, "abcd"), flags=room_for(3))
     use(server, "both", "c", "both", "d")
     assert loaded(server) == {"both", "a", "b", "d"}
     use(server, "c")
     assert loaded(server) == set("bcd")
     use(server, "both")
     assert loaded(server) == {"both", "a", "b", "c"}
+
+
+def test_an_ensemble_s_members_need_room_before_they_load(serve):
+    made = [chain("two", "a", "b"), chain("four", *"abcd"), *map(copier, "abcde")]
+    server = serve(*made, flags=room_for(3))
+    use(server, "a", "c", "d", "two")
+    assert loaded(server) == {"two", "a", "b", "d"}
+    assert server.log.index("evicting 'c'") < server.log.index("loading: b")
+    reply = ask(server, "four")
+    assert reply.status == 503
+    assert reply.error.startswith("no room for model 'four': it needs 10240 KiB")
+    assert loaded(server) == {"two", "a", "b", "d"}
+
+
+def test_an_ensemble_that_failed_does_not_keep_its_members(serve):
+    server = serve(chain("broken", "a", "absent"), *map(copier, "ab"), flags=room_for(1))
+    assert "it failed to load" in ask(server, "broken").error
+    assert loaded(server) == {"a"}
+    use(server, "b")
+    assert loaded(server) == {"b"}
+
+
+def test_namesakes_go_together_so_that_neither_answers_for_the_other(serve, tmp_path):
+    copier("twin").write(tmp_path / "other")
+    flags = ["--model-namespacing=true", f"--model-repository={tmp_path / 'other'}"]
+    server = serve(copier("twin"), copier("a"), flags=[*room_for(2), *flags])
+    for _ in range(2):
+        assert "There are 2 identifiers of model 'twin'" in ask(server, "twin").error
+        use(server, "a")
+
+
+def test_a_load_may_wait_for_a_call_that_needs_another_load(serve):
+    def calling(name, callee, config):
+        call = f"""
+    def call(self):
+        inputs = tensors(INPUT0=np.int32([7]))
+        request = pb_utils.InferenceRequest(
+            model_name="{callee}", inputs=inputs, requested_output_names=["OUTPUT0"])
+        response = request.exec()
+        assert not response.has_error(), response.error().message()
+        return response
+
+    def execute(self, requests):
+        return [answer(OUTPUT0=self.call().output_tensors()[0].as_numpy()) for _ in requests]
+"""
+        return pymodels.model(name, call, inputs=[X], outputs=[Y], config=config)
+
+    warm_up = """model_warmup { name: "once" batch_size: 1
+        inputs { key: "INPUT0" value { data_type: TYPE_INT32 dims: 1 zero_data: true } } }"""
+    made = calling("outer", "middle", warm_up), calling("middle", "inner", ""), copier("inner")
+    use(serve(*made, flags=[ON_DEMAND, "--model-memory-limit=1G"]), "outer")
 
 
 def test_a_python_worker_s_memory_counts(serve):
