@@ -52,6 +52,15 @@ static void add_seconds(const json_t *model, const char *key, wk_buf *cell)
         wk_buf_addf(cell, "%.2f s", json_number_value(seconds));
 }
 
+static void add_size(const json_t *model, const char *key, wk_buf *cell)
+{
+    double mib = json_number_value(json_object_get(model, key)) / (1 << 20);
+    if (mib >= 1024)
+        wk_buf_addf(cell, "%.1f GiB", mib / 1024);
+    else if (mib > 0)
+        wk_buf_addf(cell, "%.1f MiB", mib);
+}
+
 static const struct {
     const char *title;
     const char *key;
@@ -65,6 +74,7 @@ static const struct {
     {"ENGINE", "engine", add_member},
     {"INSTANCES", "instances", add_instances},
     {"LOADED IN", "load_seconds", add_seconds},
+    {"MEMORY", "memory_bytes", add_size},
 };
 
 #define COLUMN_COUNT WK_COUNT_OF(columns)

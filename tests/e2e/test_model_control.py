@@ -196,6 +196,7 @@ def test_status_says_what_runs_where(live):
     (row,) = live.status("where")
     assert row.pop("engine").startswith("ONNX Runtime 1.")
     assert row.pop("load_seconds") > 0
+    assert row.pop("memory_bytes") > 0
     assert row == {
         "name": "where",
         "version": "1",

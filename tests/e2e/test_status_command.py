@@ -30,7 +30,8 @@ def test_it_shows_engines_devices_and_errors(serve):
     result = status(server.http_url)
     assert (result.returncode, result.stderr) == (2, "")
     assert re.match(r"whelk [\d.]+ is not ready \(model control: none\)\n", result.stdout)
-    version, state, backend, engine, instances, _ = rows(result)["add_sub"]
+    version, state, backend, engine, instances, _, memory = rows(result)["add_sub"]
+    assert re.fullmatch(r"\d+\.\d MiB", memory)
     assert (version, state, backend) == ("1", "READY", "onnxruntime")
     assert re.fullmatch(r"ONNX Runtime 1\.[\d.]+", engine)
     assert instances == "3 on CPU (asked for a GPU)"
