@@ -11,7 +11,7 @@
 #include <stdatomic.h>
 #include <unistd.h>
 
-#define MOST_LOOPS 8U /* as in whelk serve */
+#define MOST_LOOPS 64U /* as in whelk serve */
 #define MOST_RETRIES 200U
 #define RETRY_US 1000
 
