@@ -3,9 +3,12 @@
 
 #include "base/file.h"
 #include "model/footprint.h"
+#include "repository/survey.h"
 
 uint64_t wk_room_least_bytes(const wk_location *location, int64_t version)
 {
+    if (location->remote)
+        return wk_survey_least_bytes(location->remote, wk_path_name(location->path), version);
     if (location->file)
         return version == WK_ANY_VERSION || version == 1 ? wk_footprint_of_files(location->path)
                                                          : UINT64_MAX;
