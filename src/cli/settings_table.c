@@ -239,6 +239,10 @@ static const wk_setting settings[] = {
     {OURS("max-dimensions", INTEGER, .initial = "64", .min = 1, .max = WK_MOST_DIMENSIONS,
           .help = "The limit on an input's dimensions."),
      KEEP(limits.dimensions)},
+    {OURS("max-expansion", INTEGER, .form = "FACTOR", .initial = "100",
+          .help = "How many times its size a compressed request may become, once it is beyond "
+                  "128 MiB; 0 for no limit."),
+     KEEP(limits.expansion)},
     {OURS("max-nesting", INTEGER, .initial = "256", .min = 1, .max = WK_MOST_NESTING,
           .help = "How deep a value in an inference's JSON may nest; a tensor's data at most 100."),
      KEEP(limits.nesting)},

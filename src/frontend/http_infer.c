@@ -7,12 +7,21 @@
 #include "frontend/http_coding.h"
 #include "frontend/json_response.h"
 #include "net/body.h"
+#include "net/coding_job.h"
 
 #define JSON_SIZE_HEADER "Inference-Header-Content-Length"
 
-/* Compression holds up the loop, so it is the fastest there is. */
+/* Compression takes the loop's time, so it is the fastest there is. */
 #define COMPRESSION_LEVEL 1
 
+/* What a reply borrows from. */
+typedef struct {
+    wk_result *result;
+    void *body;
+    wk_sample *sample; /* a reference, or NULL */
+} reply_memory;
+
+/* Lives in the exchange's arena. */
 struct wk_http_infer {
     const wk_frontend *frontend;
     wk_exchange *exchange;
@@ -23,14 +32,12 @@ struct wk_http_infer {
     size_t json_size;
     wk_http_arrival arrival;
     wk_call *call; /* while a result is awaited */
-};
 
-/* What a reply borrows from. It lives in the exchange's arena. */
-typedef struct {
-    wk_result *result;
-    void *body;
-    wk_sample *sample; /* a reference, or NULL */
-} reply_memory;
+    wk_coding_job coding; /* of the request, and then of the reply */
+    reply_memory memory;
+    size_t reply_json_size;
+    bool reply_has_binary;
+};
 
 void wk_http_fail(wk_exchange *exchange, wk_error *err)
 {
@@ -146,92 +153,102 @@ static wk_error *make_pieces(reply_memory *memory, wk_str *pieces, size_t *count
     return NULL;
 }
 
-static wk_error *compress_pieces(wk_coding coding, reply_memory *memory, wk_str *pieces,
-                                 size_t *count)
+/* Ends the call, and replies with err, which it takes. This may free the exchange and infer. */
+static void conclude(wk_http_infer *infer, wk_error *err)
 {
-    wk_coded coded;
-    WK_TRY(wk_compress(coding, COMPRESSION_LEVEL, pieces, *count, &coded));
-    wk_body_free(memory->body);
-    memory->body = coded.body;
-    pieces[0] = coded.data;
-    *count = 1;
-    return NULL;
+    wk_call *call = infer->call;
+    infer->call = NULL;
+    wk_coding_job_cancel(&infer->coding);
+    release_reply_memory(&infer->memory);
+    wk_sample *sample = call ? wk_call_sample(call) : NULL;
+    wk_mark_now(sample, "HTTP_SEND_START");
+    wk_http_fail(infer->exchange, err);
+    wk_mark_now(sample, "HTTP_SEND_END");
+    wk_call_close(call);
 }
 
-static wk_error *send_result(const wk_http_infer *infer, reply_memory *memory)
+/* Ends the call too. This may free the exchange and infer. */
+static void send_pieces(wk_http_infer *infer, const wk_str *pieces, size_t count)
 {
-    wk_exchange *exchange = infer->exchange;
-    size_t count = 1 + memory->result->output_count;
-    wk_str *pieces = wk_arena_alloc(&exchange->arena, count * sizeof *pieces);
-    if (!pieces)
-        return wk_error_no_memory();
-    WK_TRY(make_pieces(memory, pieces, &count));
-
     wk_header headers[3] = {{WK_STR("Content-Type"), WK_STR("application/json")}};
     size_t header_count = 1;
     char digits[WK_DECIMAL_MAX];
-    if (count > 1) {
-        wk_str json_size = {digits, (size_t)(wk_print_u64(digits, pieces[0].len) - digits)};
+    if (infer->reply_has_binary) {
+        wk_str size = {digits, (size_t)(wk_print_u64(digits, infer->reply_json_size) - digits)};
         headers[0].value = WK_STR("application/octet-stream");
-        headers[header_count++] = (wk_header){WK_STR(JSON_SIZE_HEADER), json_size};
+        headers[header_count++] = (wk_header){WK_STR(JSON_SIZE_HEADER), size};
     }
-    if (infer->reply_coding.name) {
-        WK_TRY(compress_pieces(infer->reply_coding.coding, memory, pieces, &count));
+    if (infer->reply_coding.name)
         headers[header_count++] =
             (wk_header){WK_STR("Content-Encoding"), wk_str_of(infer->reply_coding.name)};
-    }
+    reply_memory *memory = &infer->memory;
     if (count > 1) {
         wk_result_unpin(memory->result);
     } else {
         wk_result_free(memory->result);
         memory->result = NULL;
     }
-    wk_mark_now(memory->sample, "HTTP_SEND_START");
-    exchange->user = memory;
-    wk_exchange_reply(exchange, &(wk_reply){.status = 200,
-                                            .headers = headers,
-                                            .header_count = header_count,
-                                            .pieces = pieces,
-                                            .piece_count = count,
-                                            .done = reply_written});
-    return NULL;
-}
-
-/* Takes result. */
-static wk_error *reply_with(const wk_http_infer *infer, wk_result *result)
-{
-    reply_memory *memory = wk_arena_alloc(&infer->exchange->arena, sizeof *memory);
-    if (!memory || result->error) {
-        wk_error *err = result->error ? result->error : wk_error_no_memory();
-        result->error = NULL;
-        wk_result_free(result);
-        return err;
-    }
-    *memory = (reply_memory){.result = result,
-                             .sample = result->sample ? wk_sample_ref(result->sample) : NULL};
-    wk_error *err = send_result(infer, memory);
-    if (err)
-        release_reply_memory(memory);
-    return err;
-}
-
-/* Takes err, and replies with it if there is one. This may free the exchange and infer. */
-static void conclude(wk_http_infer *infer, wk_error *err)
-{
     wk_call *call = infer->call;
     infer->call = NULL;
-    if (err) {
-        wk_sample *sample = call ? wk_call_sample(call) : NULL;
-        wk_mark_now(sample, "HTTP_SEND_START");
-        wk_http_fail(infer->exchange, err);
-        wk_mark_now(sample, "HTTP_SEND_END");
-    }
+    wk_mark_now(memory->sample, "HTTP_SEND_START");
+    infer->exchange->user = memory;
+    wk_exchange_reply(infer->exchange, &(wk_reply){.status = 200,
+                                                   .headers = headers,
+                                                   .header_count = header_count,
+                                                   .pieces = pieces,
+                                                   .piece_count = count,
+                                                   .done = reply_written});
     wk_call_close(call);
+}
+
+static void on_compressed(wk_coding_job *job)
+{
+    wk_http_infer *infer = WK_CONTAINER_OF(job, wk_http_infer, coding);
+    wk_coded coded;
+    wk_error *err = wk_coding_job_finish(job, &coded, NULL);
+    if (err) {
+        conclude(infer, err);
+        return;
+    }
+    wk_body_free(infer->memory.body);
+    infer->memory.body = coded.body;
+    send_pieces(infer, &coded.data, 1);
+}
+
+/* Unless it fails, the reply follows, now or in a later turn. */
+static wk_error *send_result(wk_http_infer *infer)
+{
+    size_t count = 1 + infer->memory.result->output_count;
+    wk_str *pieces = wk_arena_alloc(&infer->exchange->arena, count * sizeof *pieces);
+    if (!pieces)
+        return wk_error_no_memory();
+    WK_TRY(make_pieces(&infer->memory, pieces, &count));
+    infer->reply_json_size = pieces[0].len;
+    infer->reply_has_binary = count > 1;
+    if (!infer->reply_coding.name) {
+        send_pieces(infer, pieces, count);
+        return NULL;
+    }
+    wk_coder *coder =
+        wk_compressor_new(infer->reply_coding.coding, COMPRESSION_LEVEL, pieces, count);
+    if (!coder)
+        return wk_error_no_memory();
+    if (wk_coding_job_start(&infer->coding, coder, on_compressed))
+        on_compressed(&infer->coding);
+    return NULL;
 }
 
 static void on_result(void *owner, wk_result *result)
 {
-    conclude(owner, reply_with(owner, result));
+    wk_http_infer *infer = owner;
+    wk_error *err = result->error;
+    result->error = NULL;
+    infer->memory = (reply_memory){.result = result,
+                                   .sample = result->sample ? wk_sample_ref(result->sample) : NULL};
+    if (!err)
+        err = send_result(infer);
+    if (err)
+        conclude(infer, err);
 }
 
 void wk_http_infer_abandon(wk_http_infer *infer)
@@ -246,30 +263,28 @@ static void release_exchange(void *exchange)
     wk_exchange_unref(exchange);
 }
 
-static wk_error *decompress_body(const wk_http_infer *infer, wk_str *body)
+static wk_error *take_decompressed(wk_http_infer *infer, wk_str *body)
 {
-    size_t limit = infer->frontend->http_max_input_size;
     wk_coded coded;
-    bool too_large = false;
-    wk_error *err = wk_decompress(infer->request_coding.coding, *body, limit,
-                                  infer->json_size % WK_BODY_ALIGNMENT, &coded, &too_large);
-    if (too_large) {
+    wk_excess excess;
+    wk_error *err = wk_coding_job_finish(&infer->coding, &coded, &excess);
+    if (excess == WK_BEYOND_SIZE) {
         wk_error_free(err);
         return wk_errorf(WK_INVALID_ARG,
                          "Decompressed data size exceeds the maximum allowed value of %zu bytes. "
                          "Use --http-max-input-size to increase the limit.",
-                         limit);
+                         infer->frontend->http_max_input_size);
     }
     WK_TRY(err);
     *body = coded.data;
     return wk_call_hold(infer->call, wk_body_free, coded.body);
 }
 
-static wk_error *read_body(const wk_http_infer *infer)
+static wk_error *read_body(wk_http_infer *infer)
 {
     wk_str body = infer->exchange->body;
     if (infer->request_coding.name)
-        WK_TRY(decompress_body(infer, &body));
+        WK_TRY(take_decompressed(infer, &body));
     size_t json_size = infer->has_json_size ? infer->json_size : body.len;
     if (json_size > body.len)
         return wk_errorf(WK_INVALID_ARG,
@@ -317,6 +332,20 @@ wk_error *wk_http_submit(const wk_frontend *frontend, const wk_exchange *exchang
     return wk_call_submit(call, callback, owner);
 }
 
+static wk_error *read_and_submit(wk_http_infer *infer)
+{
+    WK_TRY(read_body(infer));
+    return wk_http_submit(infer->frontend, infer->exchange, infer->call, on_result, infer);
+}
+
+static void on_decompressed(wk_coding_job *job)
+{
+    wk_http_infer *infer = WK_CONTAINER_OF(job, wk_http_infer, coding);
+    wk_error *err = read_and_submit(infer);
+    if (err)
+        conclude(infer, err);
+}
+
 static wk_error *submit(wk_http_infer *infer)
 {
     WK_TRY(wk_http_open_call(infer->frontend, infer->exchange, &infer->query, infer->arrival,
@@ -327,8 +356,16 @@ static wk_error *submit(wk_http_infer *infer)
                          "HTTP end point doesn't support models with decoupled transaction policy: "
                          "call '%s' on a gRPC stream, or by generate_stream",
                          wk_call_model(call)->name);
-    WK_TRY(read_body(infer));
-    return wk_http_submit(infer->frontend, infer->exchange, call, on_result, infer);
+    if (infer->request_coding.name) {
+        wk_coder *coder = wk_decompressor_new(infer->request_coding.coding, infer->exchange->body,
+                                              infer->frontend->http_max_input_size,
+                                              infer->json_size % WK_BODY_ALIGNMENT);
+        if (!coder)
+            return wk_error_no_memory();
+        if (!wk_coding_job_start(&infer->coding, coder, on_decompressed))
+            return NULL;
+    }
+    return read_and_submit(infer);
 }
 
 static void resume(void *owner, wk_str message)

@@ -149,8 +149,3 @@ wk_error *wk_body_charge(void *body, size_t used)
     wk_body_count(body, used);
     return header_of(body)->pool ? wk_budget_check_small() : wk_budget_check();
 }
-
-void wk_body_set_budget(size_t bytes)
-{
-    wk_budget_set(bytes);
-}

@@ -33,6 +33,3 @@ void wk_body_count(void *body, size_t used);
 
 /* The same for bytes that may still be refused, with the budget's error. */
 WK_NODISCARD wk_error *wk_body_charge(void *body, size_t used);
-
-/* The same as wk_budget_set. */
-void wk_body_set_budget(size_t bytes);

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "base/arena.h"
+#include "net/coding_job.h"
 #include "net/grpc_server.h"
 #include "net/http2.h"
 
@@ -45,6 +46,9 @@ typedef struct {
 
     wk_grpc_inbox inbox;
     wk_grpc_held held;
+    wk_coding request_coding;
+    void *compressed; /* the body of a message that `decoding` works on; later ones are held */
+    wk_coding_job decoding;
     wk_grpc_message only_message; /* of a unary call, until the peer has finished */
     bool paused;
     bool draining;

@@ -110,7 +110,7 @@ bool wk_grpc_head_apply(wk_grpc_state *state, bool too_large, uint64_t *timeout_
 
     wk_grpc_inbox *inbox = &state->inbox;
     inbox->has_coding = head->encoding.ptr && !wk_str_eq(head->encoding, WK_STR("identity"));
-    if (inbox->has_coding && !wk_grpc_coding_parse(head->encoding, &inbox->coding))
+    if (inbox->has_coding && !wk_grpc_coding_parse(head->encoding, &state->request_coding))
         return refuse(state, "200", WK_GRPC_UNIMPLEMENTED,
                       wk_errorf(WK_UNSUPPORTED,
                                 "grpc-encoding is '%.*s', expected identity, deflate or gzip",

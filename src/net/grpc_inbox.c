@@ -49,26 +49,6 @@ static wk_error *store(wk_grpc_inbox *inbox, wk_str part)
     return NULL;
 }
 
-static wk_error *end_message(wk_grpc_inbox *inbox, wk_grpc_message *out, wk_grpc_status *status)
-{
-    wk_str data = {inbox->body + inbox->start, inbox->end - inbox->start};
-    if (!inbox->prefix[0]) {
-        *out = (wk_grpc_message){inbox->body, data};
-        inbox->body = NULL;
-        inbox->prefix_size = 0;
-        return NULL;
-    }
-    wk_coded plain;
-    bool too_large = false;
-    wk_error *err = wk_decompress(inbox->coding, data, max_size(inbox), 0, &plain, &too_large);
-    wk_grpc_inbox_clear(inbox);
-    if (!err)
-        *out = (wk_grpc_message){plain.body, plain.data};
-    else if (err->code == WK_INVALID_ARG)
-        *status = too_large ? WK_GRPC_RESOURCE_EXHAUSTED : WK_GRPC_INTERNAL;
-    return err;
-}
-
 wk_error *wk_grpc_inbox_read(wk_grpc_inbox *inbox, wk_str *bytes, wk_grpc_message *out,
                              wk_grpc_status *status)
 {
@@ -83,7 +63,14 @@ wk_error *wk_grpc_inbox_read(wk_grpc_inbox *inbox, wk_str *bytes, wk_grpc_messag
         WK_TRY(read_prefix(inbox, status));
     }
     WK_TRY(store(inbox, take(bytes, inbox->end - inbox->next)));
-    return inbox->next == inbox->end ? end_message(inbox, out, status) : NULL;
+    if (inbox->next < inbox->end)
+        return NULL;
+    *out = (wk_grpc_message){.body = inbox->body,
+                             .data = {inbox->body + inbox->start, inbox->end - inbox->start},
+                             .is_compressed = inbox->prefix[0]};
+    inbox->body = NULL;
+    inbox->prefix_size = 0;
+    return NULL;
 }
 
 wk_error *wk_grpc_inbox_end(const wk_grpc_inbox *inbox)

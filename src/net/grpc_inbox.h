@@ -1,5 +1,5 @@
-/* grpc_inbox.h: puts a call's messages together from bytes that may be split anywhere, and
- * decompresses them. Not thread-safe. A zeroed wk_grpc_inbox is ready. */
+/* grpc_inbox.h: puts a call's messages together from bytes that may be split anywhere.
+ * Not thread-safe. A zeroed wk_grpc_inbox is ready. */
 #pragma once
 
 #include "net/grpc_wire.h"
@@ -9,11 +9,11 @@
 typedef struct {
     void *body; /* the receiver frees it with wk_body_free */
     wk_str data;
+    bool is_compressed; /* never so for a call's handler */
 } wk_grpc_message;
 
 typedef struct {
     bool has_coding; /* for the owner to set, from grpc-encoding */
-    wk_coding coding;
     size_t max_size; /* likewise; 0 stands for wk_limits.grpc_message_size */
 
     char prefix[WK_GRPC_PREFIX_SIZE];

@@ -122,7 +122,7 @@ void wk_grpc_send_status(wk_grpc_state *state, const char *http_status, wk_grpc_
     state->over = true;
     /* The status may wait long for its peer, so input is freed sooner: not here, under its reader.
      */
-    if (state->inbox.body || state->held.body)
+    if (state->inbox.body || state->held.body || state->compressed)
         wk_http2_wake(&state->stream);
     state->trailers[0] = field(WK_STR("grpc-status"), wk_str_of(numbers[status]), true);
     size_t count = 1 + (text.len ? add_status_text(state, text, &state->trailers[1]) : 0);

@@ -84,16 +84,49 @@ static void deliver(wk_grpc_state *state, wk_grpc_message message)
     }
 }
 
+static void deliver_decoded(wk_grpc_state *state)
+{
+    wk_coded plain;
+    wk_excess excess;
+    wk_error *err = wk_coding_job_finish(&state->decoding, &plain, &excess);
+    wk_body_free(state->compressed);
+    state->compressed = NULL;
+    if (!err)
+        deliver(state, (wk_grpc_message){.body = plain.body, .data = plain.data});
+    else if (err->code == WK_INVALID_ARG)
+        fail(state, excess ? WK_GRPC_RESOURCE_EXHAUSTED : WK_GRPC_INTERNAL, err);
+    else
+        fail(state, WK_GRPC_UNAVAILABLE, err);
+}
+
+static void on_decoded(wk_coding_job *job)
+{
+    wk_http2_wake(&WK_CONTAINER_OF(job, wk_grpc_state, decoding)->stream);
+}
+
+static void decode(wk_grpc_state *state, wk_grpc_message message)
+{
+    state->compressed = message.body;
+    wk_coder *coder =
+        wk_decompressor_new(state->request_coding, message.data, state->inbox.max_size, 0);
+    if (!coder)
+        fail(state, WK_GRPC_UNAVAILABLE, wk_error_no_memory());
+    else if (wk_coding_job_start(&state->decoding, coder, on_decoded))
+        deliver_decoded(state);
+}
+
 /* Returns the bytes that have to wait. Those of a call that is over are dropped. */
 static wk_str read_messages(wk_grpc_state *state, wk_str bytes)
 {
     size_t size = bytes.len;
-    while (bytes.len && !state->over && can_take_message(state)) {
+    while (bytes.len && !state->over && !state->compressed && can_take_message(state)) {
         wk_grpc_message message;
         wk_grpc_status status;
         wk_error *err = wk_grpc_inbox_read(&state->inbox, &bytes, &message, &status);
         if (err)
             fail(state, status, err);
+        else if (message.body && message.is_compressed)
+            decode(state, message);
         else if (message.body)
             deliver(state, message);
     }
@@ -124,7 +157,7 @@ static wk_error *hold(wk_grpc_held *held, wk_str bytes)
 
 static void deliver_end(wk_grpc_state *state)
 {
-    if (!state->end_due || state->over || state->paused || state->held.body)
+    if (!state->end_due || state->over || state->paused || state->held.body || state->compressed)
         return;
     state->end_due = false;
     wk_grpc_message message = state->only_message;
@@ -289,9 +322,11 @@ static void on_end(wk_http2_stream *stream)
 static void drop_input(wk_grpc_state *state)
 {
     wk_grpc_inbox_clear(&state->inbox);
+    wk_coding_job_cancel(&state->decoding);
+    wk_body_free(state->compressed);
     wk_body_free(state->held.body);
     wk_body_free(state->only_message.body);
-    state->held.body = state->only_message.body = NULL;
+    state->compressed = state->held.body = state->only_message.body = NULL;
 }
 
 static void on_wake(wk_http2_stream *stream)
@@ -299,6 +334,8 @@ static void on_wake(wk_http2_stream *stream)
     wk_grpc_state *state = state_of(stream);
     if (state->over)
         drop_input(state);
+    if (state->decoding.is_ready && can_take_message(state))
+        deliver_decoded(state);
     wk_grpc_held *held = &state->held;
     if (held->body) {
         wk_str bytes = {held->body + held->start, held->end - held->start};

@@ -6,6 +6,7 @@ wk_limit_set wk_limits = {
     .dimensions = WK_MOST_DIMENSIONS,
     .tensors = 4096,
     .parameters = 1024,
+    .expansion = 100,
     .http_headers = 256,
     .grpc_message_size = INT32_MAX,
     .grpc_metadata_size = (size_t)64 << 10,

@@ -3,6 +3,7 @@
  * letter says how: `s` is a stream, `z` is compressed, and `r` is refused. */
 #include "frames.h"
 #include "net/body.h"
+#include "net/budget.h"
 #include "net/grpc_server.h"
 #include "peer.h"
 
@@ -101,7 +102,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     wk_buf_add(&bytes, data, size);
     wk_str input = wk_buf_str(&bytes);
     fuzz_answers whole, again;
-    wk_body_set_budget((size_t)16 << 20);
+    wk_budget_set((size_t)16 << 20);
     converse(input, FUZZ_WHOLE, &whole);
     check(&whole);
     fuzz_split split;

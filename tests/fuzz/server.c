@@ -4,7 +4,7 @@
 
 #include "frontend/status.h"
 #include "fuzz.h"
-#include "net/body.h"
+#include "net/budget.h"
 
 #include <semaphore.h>
 
@@ -40,7 +40,7 @@ wk_frontend *fuzz_frontend(void)
                                  .http_header_forward_pattern = "x-.*",
                                  .grpc_header_forward_pattern = "x-.*"};
     sem_init(&released, 0, 0);
-    wk_body_set_budget(16 * MAX_INPUT_SIZE);
+    wk_budget_set(16 * MAX_INPUT_SIZE);
     fuzz_must(wk_frontend_new(fuzz_server(), &config, &frontend));
     return frontend;
 }

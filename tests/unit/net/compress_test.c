@@ -10,10 +10,24 @@
     "\x00\x00"
 #define ZLIB_HELLO "\x78\x9c\xcb\x48\xcd\xc9\xc9\x07\x00\x06\x2c\x02\x15"
 
+/* In the smallest steps there are. */
+static wk_error *decompress(wk_coding coding, wk_str input, size_t max_size, size_t aligned_offset,
+                            wk_coded *out, wk_excess *excess)
+{
+    wk_coder *coder = wk_decompressor_new(coding, input, max_size, aligned_offset);
+    assert_non_null(coder);
+    for (bool is_done = false; !is_done;) {
+        ptrdiff_t effort = 1;
+        is_done = wk_coder_run(coder, &effort);
+        assert_true(effort > -((ptrdiff_t)512 << 10));
+    }
+    return wk_coder_finish(coder, out, excess);
+}
+
 static void expect_text(wk_coding coding, wk_str input, wk_str expected)
 {
     wk_coded out;
-    assert_ok(wk_decompress(coding, input, expected.len, 7, &out, NULL));
+    assert_ok(decompress(coding, input, expected.len, 7, &out, NULL));
     assert_true(wk_str_eq(out.data, expected));
     assert_int_equal((uintptr_t)(out.data.ptr + 7) % WK_BODY_ALIGNMENT, 0);
     wk_body_free(out.body);
@@ -53,10 +67,10 @@ static void pieces_come_back_as_one(void **state)
 static void expect_refusal(wk_coding coding, wk_str input, size_t max_size, const char *part)
 {
     wk_coded out;
-    bool too_large;
-    assert_error(wk_decompress(coding, input, max_size, 0, &out, &too_large), WK_INVALID_ARG, part);
+    wk_excess excess;
+    assert_error(decompress(coding, input, max_size, 0, &out, &excess), WK_INVALID_ARG, part);
     assert_null(out.body);
-    assert_int_equal(too_large, strstr(part, "limit") != NULL);
+    assert_int_equal(excess, strstr(part, "limit") ? WK_BEYOND_SIZE : WK_WITHIN_LIMITS);
 }
 
 static void bad_input_is_named(void **state)

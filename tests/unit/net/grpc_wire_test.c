@@ -80,7 +80,7 @@ static void add_message(wk_buf *buf, bool compressed, wk_str data)
     wk_buf_add_str(buf, data);
 }
 
-/* Adds each message to out, with a '|' after it. */
+/* Adds each message to out, and then '*' if it is compressed, or else '|'. */
 static wk_error *feed(wk_grpc_inbox *inbox, wk_str bytes, wk_buf *out, wk_grpc_status *status)
 {
     while (bytes.len) {
@@ -89,7 +89,7 @@ static wk_error *feed(wk_grpc_inbox *inbox, wk_str bytes, wk_buf *out, wk_grpc_s
         if (!message.body)
             continue;
         wk_buf_add_str(out, message.data);
-        wk_buf_add_char(out, '|');
+        wk_buf_add_char(out, message.is_compressed ? '*' : '|');
         wk_body_free(message.body);
     }
     return NULL;
@@ -98,25 +98,22 @@ static wk_error *feed(wk_grpc_inbox *inbox, wk_str bytes, wk_buf *out, wk_grpc_s
 static void messages_may_be_split_anywhere(void **state)
 {
     (void)state;
-    wk_coded packed;
-    assert_ok(wk_compress(WK_CODING_GZIP, 1, &WK_STR("packed"), 1, &packed));
     wk_buf input = {0};
     add_message(&input, false, WK_STR("first"));
-    add_message(&input, true, packed.data);
+    add_message(&input, true, WK_STR("packed"));
     add_message(&input, false, WK_STR(""));
     for (size_t step = 1; step <= input.len; step++) {
-        wk_grpc_inbox inbox = {.has_coding = true, .coding = WK_CODING_GZIP};
+        wk_grpc_inbox inbox = {.has_coding = true};
         wk_buf out = {0};
         wk_grpc_status status;
         for (size_t at = 0; at < input.len; at += step)
             assert_ok(feed(&inbox, (wk_str){input.ptr + at, WK_MIN(step, input.len - at)}, &out,
                            &status));
         assert_ok(wk_grpc_inbox_end(&inbox));
-        assert_string_equal(wk_buf_text(&out), "first|packed||");
+        assert_string_equal(wk_buf_text(&out), "first|packed*|");
         wk_buf_fini(&out);
     }
     wk_buf_fini(&input);
-    wk_body_free(packed.body);
 }
 
 static void a_large_message_is_whole_and_ends_aligned(void **state)
@@ -155,13 +152,12 @@ static void broken_framing_has_a_status_and_a_cause(void **state)
     } cases[] = {
         {WK_STR("\1\0\0\0\1x"), false, WK_GRPC_INTERNAL, "no grpc-encoding"},
         {WK_STR("\2\0\0\0\1x"), true, WK_GRPC_INTERNAL, "flag 2, expected 0 or 1"},
-        {WK_STR("\1\0\0\0\3xyz"), true, WK_GRPC_INTERNAL, "gzip"},
         {WK_STR("\0\x80\0\0\0"), false, WK_GRPC_RESOURCE_EXHAUSTED, "2147483648 vs. 2147483647"},
     };
     wk_buf out = {0};
     wk_grpc_status status = WK_GRPC_OK;
     for (size_t i = 0; i < WK_COUNT_OF(cases); i++) {
-        wk_grpc_inbox inbox = {.has_coding = cases[i].has_coding, .coding = WK_CODING_GZIP};
+        wk_grpc_inbox inbox = {.has_coding = cases[i].has_coding};
         assert_error(feed(&inbox, cases[i].bytes, &out, &status), WK_INVALID_ARG, cases[i].cause);
         assert_int_equal(status, cases[i].status);
         wk_grpc_inbox_clear(&inbox);
