@@ -9,16 +9,23 @@
 #include <string.h>
 #include <sys/mman.h>
 
+/* Packing looks at padding that nghttp2 never set. Whatever it holds is put back, so that is
+ * harmless, but valgrind has to be told. */
+#if __has_include(<valgrind/memcheck.h>)
+#include <valgrind/memcheck.h>
+#else
+#define VALGRIND_MAKE_MEM_DEFINED(start, size) 0
+#endif
+
 #define CLASS_STEP ((size_t)64)
 #define LARGEST_KEPT (CLASS_STEP * WK_HTTP2_SIZE_CLASSES)
 
-/* ASan finds a late use of a block only if the block goes back to it. */
+/* ASan finds a late use of a block only if the block is not used again. At home it is poisoned,
+ * and so is all of a home that is packed. */
 #if defined(__SANITIZE_ADDRESS__)
 #define MAX_KEPT_BYTES ((size_t)0)
-#define HAS_HOME false
 #else
 #define MAX_KEPT_BYTES ((size_t)128 << 10)
-#define HAS_HOME true
 #endif
 
 #define HOME_SIZE ((size_t)32 << 10)
@@ -29,7 +36,7 @@
 
 struct wk_http2_block {
     size_t size;
-    wk_http2_block *next;
+    wk_http2_block *next; /* itself, in a block at home that is out of use for good */
     _Alignas(max_align_t) char bytes[];
 };
 
@@ -48,15 +55,21 @@ static bool is_at_home(const wk_http2_memory *memory, const wk_http2_block *bloc
     return memory->home && (uintptr_t)block - (uintptr_t)memory->home < HOME_SIZE;
 }
 
+static size_t whole_size(size_t size)
+{
+    return wk_align_up(sizeof(wk_http2_block) + size, _Alignof(wk_http2_block));
+}
+
 static wk_http2_block *new_block(wk_http2_memory *memory, size_t size)
 {
     if (size > SIZE_MAX / 2)
         return NULL;
-    size_t whole = wk_align_up(sizeof(wk_http2_block) + size, _Alignof(wk_http2_block));
+    size_t whole = whole_size(size);
     if (!memory->home || whole > HOME_SIZE - memory->home_used)
         return malloc(whole);
     void *block = memory->home + memory->home_used;
     memory->home_used += whole;
+    WK_UNPOISON(block, sizeof(wk_http2_block) + size);
     return block;
 }
 
@@ -87,8 +100,11 @@ static void release(void *bytes, void *user)
     wk_http2_memory *memory = user;
     wk_http2_block *block = WK_CONTAINER_OF(bytes, wk_http2_block, bytes);
     if (is_at_home(memory, block)) {
-        if (!is_keepable(block->size)) /* its room is not used again */
+        if (!is_keepable(block->size)) {
+            block->next = block;
+            WK_POISON(bytes, block->size);
             return;
+        }
     } else if (is_keepable(block->size) && memory->kept_bytes + block->size <= MAX_KEPT_BYTES) {
         memory->kept_bytes += block->size;
     } else {
@@ -123,12 +139,13 @@ static char *new_home(void)
     if (home == MAP_FAILED)
         return NULL;
     madvise(home, HOME_SIZE, MADV_NOHUGEPAGE); /* neighbours merge, and would get huge pages */
+    WK_POISON(home, HOME_SIZE);
     return home;
 }
 
 nghttp2_mem wk_http2_allocator(wk_http2_memory *memory)
 {
-    memory->home = HAS_HOME ? new_home() : NULL;
+    memory->home = new_home();
     return (nghttp2_mem){.mem_user_data = memory,
                          .malloc = allocate,
                          .free = release,
@@ -154,11 +171,26 @@ static void release_kept(wk_http2_memory *memory)
     memory->kept_bytes = 0;
 }
 
+/* Poisons all but the blocks in use and the headers. */
+static void poison_gaps(const wk_http2_memory *memory)
+{
+    WK_POISON(memory->home, HOME_SIZE);
+    for (size_t at = 0; at < memory->home_used;) {
+        const wk_http2_block *block = (const void *)(memory->home + at);
+        WK_UNPOISON(block, sizeof *block);
+        if (block->next != block)
+            WK_UNPOISON(block->bytes, block->size);
+        at += whole_size(block->size);
+    }
+}
+
 void wk_http2_memory_pack(wk_http2_memory *memory)
 {
     if (!memory->home || memory->packed)
         return;
     release_kept(memory);
+    WK_UNPOISON(memory->home, HOME_SIZE);
+    (void)VALGRIND_MAKE_MEM_DEFINED(memory->home, HOME_SIZE);
     uint64_t words[HOME_SIZE / GROUP_SIZE * (1 + GROUP_WORDS)];
     size_t count = 0;
     for (size_t at = 0; at < memory->home_used; at += GROUP_SIZE) {
@@ -171,26 +203,35 @@ void wk_http2_memory_pack(wk_http2_memory *memory)
         }
     }
     memory->packed = count ? malloc(count * sizeof *words) : NULL;
-    if (!memory->packed)
+    if (!memory->packed) {
+        poison_gaps(memory);
         return;
+    }
     memcpy(memory->packed, words, count * sizeof *words);
     madvise(memory->home, HOME_SIZE, MADV_DONTNEED);
+    WK_POISON(memory->home, HOME_SIZE);
 }
 
 void wk_http2_memory_unpack(wk_http2_memory *memory)
 {
     const uint64_t *word = memory->packed;
-    for (size_t at = 0; word && at < memory->home_used; at += GROUP_SIZE)
+    if (!word)
+        return;
+    WK_UNPOISON(memory->home, HOME_SIZE);
+    for (size_t at = 0; at < memory->home_used; at += GROUP_SIZE)
         for (uint64_t mask = *word++; mask; mask &= mask - 1)
             memcpy(memory->home + at + (size_t)__builtin_ctzll(mask) * sizeof *word, word++,
                    sizeof *word);
     free(memory->packed);
     memory->packed = NULL;
+    poison_gaps(memory);
 }
 
 void wk_http2_memory_fini(wk_http2_memory *memory)
 {
     release_kept(memory);
-    if (memory->home)
-        munmap(memory->home, HOME_SIZE);
+    if (!memory->home)
+        return;
+    WK_UNPOISON(memory->home, HOME_SIZE);
+    munmap(memory->home, HOME_SIZE);
 }

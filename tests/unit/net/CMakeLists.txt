@@ -8,3 +8,4 @@ endforeach()
 
 # HTTP/2 and gRPC.
 whelk_unit_test(net/grpc_wire LINKS whelk_net)
+whelk_unit_test(net/http2_memory LINKS whelk_net)
