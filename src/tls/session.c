@@ -13,7 +13,10 @@
 #include <unistd.h>
 
 #define RECORD_SIZE ((size_t)SSL3_RT_MAX_PLAIN_LENGTH)
-#define READ_SHARE ((size_t)1 << 20)
+
+/* What a call may take from the socket beyond the data that it gets out. Records that are empty,
+ * tiny or TLS's own cost a hundred times as much for each byte. */
+#define READ_SHARE ((size_t)64 << 10)
 
 typedef struct {
     SSL *ssl;
@@ -21,6 +24,7 @@ typedef struct {
     bool is_http2;
 
     size_t allowance; /* of bytes that this call may still take from the socket */
+    size_t unsent;    /* the size of a record whose write must be repeated, or 0 */
     bool more_follows;
     bool has_heard;
     bool at_end; /* of the socket's input */
@@ -165,6 +169,7 @@ static size_t decrypt(session *self, char *buffer, size_t size)
         int result = SSL_read_ex(self->ssl, buffer + total, size - total, &count);
         if (result == 1) {
             total += count;
+            self->allowance += self->allowance ? count + count / 16 : 0;
             continue;
         }
         int error = SSL_get_error(self->ssl, result);
@@ -202,17 +207,17 @@ typedef struct {
     size_t offset; /* in *piece */
 } cursor;
 
-/* Takes a record's worth, which is copied to room if it lies in several pieces. */
-static wk_str take_record(cursor *at, char room[RECORD_SIZE])
+/* Takes up to `most` bytes, which are copied to room if they lie in several pieces. */
+static wk_str take_record(cursor *at, size_t most, char room[RECORD_SIZE])
 {
     size_t size = 0;
-    while (at->piece != at->end && size < RECORD_SIZE) {
+    while (at->piece != at->end && size < most) {
         const char *bytes = (const char *)at->piece->iov_base + at->offset;
-        size_t part = WK_MIN(at->piece->iov_len - at->offset, RECORD_SIZE - size);
+        size_t part = WK_MIN(at->piece->iov_len - at->offset, most - size);
         at->offset += part;
         if (at->offset == at->piece->iov_len)
             *at = (cursor){at->piece + 1, at->end, 0};
-        if (!size && (part == RECORD_SIZE || at->piece == at->end))
+        if (!size && (part == most || at->piece == at->end))
             return (wk_str){bytes, part};
         memcpy(room + size, bytes, part);
         size += part;
@@ -221,7 +226,7 @@ static wk_str take_record(cursor *at, char room[RECORD_SIZE])
 }
 
 /* A record that the socket took only part of is not counted. The next call then starts with the
- * same bytes, and no fewer, as OpenSSL requires. */
+ * same bytes, and as many, as OpenSSL requires. */
 static ssize_t tls_write(void *state, int fd, const struct iovec *pieces, size_t count)
 {
     (void)fd;
@@ -231,12 +236,13 @@ static ssize_t tls_write(void *state, int fd, const struct iovec *pieces, size_t
     int error = SSL_ERROR_NONE;
     self->allowance = 0;
     for (cursor at = {pieces, pieces + count, 0}; at.piece != at.end && !self->broken;) {
-        wk_str record = take_record(&at, room);
+        wk_str record = take_record(&at, self->unsent ? self->unsent : RECORD_SIZE, room);
         size_t taken = 0;
         self->more_follows = at.piece != at.end;
         ERR_clear_error();
         error = SSL_get_error(self->ssl, SSL_write_ex(self->ssl, record.ptr, record.len, &taken));
         self->more_follows = false;
+        self->unsent = error == SSL_ERROR_WANT_WRITE ? record.len : 0;
         if (error == SSL_ERROR_WANT_WRITE)
             break;
         /* Without renegotiation, a write wants input only if the peer stops inside a message. */
