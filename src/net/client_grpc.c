@@ -23,6 +23,7 @@ typedef struct {
     uint32_t stream_count;
     h2_stream *shared; /* for streamed transfers, once there has been one */
     bool greeted;      /* the server has sent a valid frame */
+    bool is_broken;    /* nghttp2 has failed, and the session may only be deleted */
     wk_error *failure; /* why the connection was aborted */
     wk_timer farewell;
 } h2_line;
@@ -60,7 +61,8 @@ static h2_stream *stream_of(nghttp2_session *session, int32_t id)
 static void end_stream(h2_stream *stream, wk_error *err)
 {
     h2_line *h2 = stream->h2;
-    nghttp2_session_set_stream_user_data(h2->session, stream->id, NULL);
+    if (!h2->is_broken)
+        nghttp2_session_set_stream_user_data(h2->session, stream->id, NULL);
     wk_list_remove(&stream->link);
     h2->stream_count--;
     if (h2->shared == stream)
@@ -71,10 +73,11 @@ static void end_stream(h2_stream *stream, wk_error *err)
     release(h2, stream);
 }
 
-static void reset_stream(h2_stream *stream, wk_error *err)
+static void reset_stream(h2_stream *stream, nghttp2_error_code reason, wk_error *err)
 {
     h2_line *h2 = stream->h2;
-    if (nghttp2_submit_rst_stream(h2->session, NGHTTP2_FLAG_NONE, stream->id, NGHTTP2_CANCEL))
+    if (!wk_conn_closing(h2->line.conn) &&
+        nghttp2_submit_rst_stream(h2->session, NGHTTP2_FLAG_NONE, stream->id, reason))
         wk_conn_abort(h2->line.conn);
     wk_conn_want_fill(h2->line.conn);
     end_stream(stream, err);
@@ -120,7 +123,7 @@ static int on_data(nghttp2_session *session, uint8_t flags, int32_t id, const ui
     wk_error *err =
         stream ? wk_client_call_read(&stream->call, (wk_str){(const char *)data, size}) : NULL;
     if (err)
-        reset_stream(stream, err);
+        reset_stream(stream, NGHTTP2_CANCEL, err);
     return 0;
 }
 
@@ -136,8 +139,16 @@ static int on_frame(nghttp2_session *session, const nghttp2_frame *frame, void *
     if (nghttp2_session_get_stream_local_close(session, stream->id) == 1)
         end_stream(stream, err);
     else
-        reset_stream(stream, err);
+        reset_stream(stream, NGHTTP2_NO_ERROR, err);
     return 0;
+}
+
+/* Only a stream that was refused has surely not run, so only that invites another try. */
+static wk_code code_of_reset(uint32_t reason)
+{
+    if (reason == NGHTTP2_REFUSED_STREAM)
+        return WK_UNAVAILABLE;
+    return reason == NGHTTP2_CANCEL ? WK_CANCELLED : WK_INTERNAL;
 }
 
 static int on_stream_close(nghttp2_session *session, int32_t id, uint32_t reason, void *user)
@@ -146,7 +157,7 @@ static int on_stream_close(nghttp2_session *session, int32_t id, uint32_t reason
     h2_stream *stream = stream_of(session, id);
     if (stream)
         end_stream(stream,
-                   wk_errorf(WK_UNAVAILABLE, "%s dropped the call (%s)",
+                   wk_errorf(code_of_reset(reason), "%s dropped the call (%s)",
                              h2->line.channel->endpoint.authority, nghttp2_http2_strerror(reason)));
     return 0;
 }
@@ -155,6 +166,7 @@ static int on_stream_close(nghttp2_session *session, int32_t id, uint32_t reason
 
 static void give_up(h2_line *h2, ssize_t reason)
 {
+    h2->is_broken = true;
     if (!h2->failure && h2->greeted)
         h2->failure =
             wk_errorf(WK_INTERNAL, "the HTTP/2 connection to %s failed: %s",
@@ -185,7 +197,8 @@ static void on_fill(void *owner)
             break;
         wk_conn_write(h2->line.conn, bytes, (size_t)size);
     }
-    if (!nghttp2_session_want_read(h2->session) && !nghttp2_session_want_write(h2->session))
+    if (!h2->is_broken && !nghttp2_session_want_read(h2->session) &&
+        !nghttp2_session_want_write(h2->session))
         wk_conn_abort(h2->line.conn);
 }
 
@@ -263,9 +276,9 @@ static h2_line *find_line(const wk_channel *channel, bool streamed)
     h2_line *found = NULL;
     wk_list_each (link, &channel->lines) {
         h2_line *h2 = WK_CONTAINER_OF(link, h2_line, line.link);
-        if ((streamed ? h2->shared != NULL : has_room(h2)) && takes_calls(h2))
+        if (takes_calls(h2) && (streamed ? h2->shared != NULL : has_room(h2)))
             return h2;
-        if (streamed && !found && has_room(h2) && takes_calls(h2))
+        if (streamed && !found && takes_calls(h2) && has_room(h2))
             found = h2;
     }
     return found;
@@ -359,7 +372,7 @@ static wk_error *send_request(wk_channel *channel, wk_transfer *transfer)
 
 static void abandon(wk_transfer *transfer, wk_error *err)
 {
-    reset_stream(transfer->carrier, err);
+    reset_stream(transfer->carrier, NGHTTP2_CANCEL, err);
 }
 
 static void end_farewell(wk_timer *timer)
@@ -370,7 +383,7 @@ static void end_farewell(wk_timer *timer)
 static void hang_up(wk_line *line)
 {
     h2_line *h2 = WK_CONTAINER_OF(line, h2_line, line);
-    if (!h2->shared || !wk_list_empty(&h2->shared->call.transfers)) {
+    if (h2->is_broken || !h2->shared || !wk_list_empty(&h2->shared->call.transfers)) {
         wk_conn_abort(line->conn);
         return;
     }

@@ -14,7 +14,8 @@ typedef struct {
     bool is_post;
     bool is_grpc;
     bool out_of_memory;
-    wk_str timeout; /* ptr is NULL where a header is absent */
+    bool is_incomplete; /* a read has ended inside them, and they are still coming */
+    wk_str timeout;     /* ptr is NULL where a header is absent */
     wk_str encoding;
     wk_str accepted;
     wk_str invalid; /* the name of a header with a byte that HTTP/2 forbids */
@@ -66,6 +67,9 @@ typedef struct {
 void wk_grpc_watch_reply(wk_grpc_state *state);
 
 void wk_grpc_head_add(wk_grpc_state *state, wk_str name, wk_str value);
+
+/* For headers that are still coming: counts them against the budget. False if it has no room. */
+bool wk_grpc_head_count_incomplete(wk_grpc_state *state);
 
 /* Applies the headers, or else ends the call and returns false. *timeout_ns may be WK_NEVER. */
 bool wk_grpc_head_apply(wk_grpc_state *state, bool too_large, uint64_t *timeout_ns);

@@ -76,6 +76,16 @@ static wk_error *count(wk_grpc_state *state)
     return is_plain ? NULL : wk_budget_check_small();
 }
 
+bool wk_grpc_head_count_incomplete(wk_grpc_state *state)
+{
+    wk_grpc_head *head = &state->head;
+    wk_budget_recount(&head->counted, CALL_OVERHEAD + head->size);
+    wk_error *err = head->size > LARGEST_PLAIN_HEAD ? wk_budget_check_small() : NULL;
+    bool has_room = !err;
+    wk_error_free(err);
+    return has_room;
+}
+
 bool wk_grpc_head_apply(wk_grpc_state *state, bool too_large, uint64_t *timeout_ns)
 {
     wk_grpc_head *head = &state->head;

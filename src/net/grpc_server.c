@@ -242,6 +242,8 @@ static void on_watch(wk_timer *timer)
 {
     wk_grpc_state *state = WK_CONTAINER_OF(timer, wk_grpc_state, watch);
     uint64_t now_ns = wk_loop_now_ns(state->call.loop);
+    if (state->head.is_incomplete)
+        wk_http2_abort(&state->stream);
     if (state->request_due_ns && awaits_peer(state))
         check_request(state, now_ns);
     const wk_http2_outbox *outbox = &state->stream.outbox;
@@ -284,9 +286,27 @@ static void on_header(wk_http2_stream *stream, wk_str name, wk_str value)
     wk_grpc_head_add(state_of(stream), name, value);
 }
 
+static void watch_head(wk_grpc_state *state)
+{
+    uint64_t now_ns = wk_loop_now_ns(state->call.loop);
+    watch_until(state, wk_time_after(now_ns, 1, read_timeout_ns(state)));
+}
+
+/* No status can end a call whose headers are incomplete, so it is the connection that ends. */
+static void on_head_waits(wk_http2_stream *stream)
+{
+    wk_grpc_state *state = state_of(stream);
+    state->head.is_incomplete = true;
+    if (wk_grpc_head_count_incomplete(state))
+        watch_head(state);
+    else
+        wk_http2_abort(stream);
+}
+
 static void on_head(wk_http2_stream *stream, bool too_large)
 {
     wk_grpc_state *state = state_of(stream);
+    state->head.is_incomplete = false;
     uint64_t timeout_ns;
     if (!wk_grpc_head_apply(state, too_large, &timeout_ns))
         return;
@@ -352,9 +372,11 @@ static void on_wake(wk_http2_stream *stream)
 static void on_drain(wk_http2_stream *stream)
 {
     wk_grpc_state *state = state_of(stream);
+    state->draining = true;
+    if (state->head.is_incomplete)
+        watch_head(state);
     if (state->over || !state->call.events)
         return;
-    state->draining = true;
     if (is_unary(state))
         watch_for_stall(state);
     else
@@ -378,6 +400,7 @@ static void *accept_connection(void *context, wk_conn *conn)
 {
     static const wk_http2_events events = {.begin = on_begin,
                                            .header = on_header,
+                                           .head_waits = on_head_waits,
                                            .head = on_head,
                                            .data = on_data,
                                            .end = on_end,

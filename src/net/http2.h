@@ -44,6 +44,9 @@ typedef struct {
      * headers that are only compared with constants would add a fifth to nghttp2's work. */
     void (*header)(wk_http2_stream *stream, wk_str name, wk_str value);
 
+    /* A read has ended inside its headers. Until `head` no other stream can get a byte. */
+    void (*head_waits)(wk_http2_stream *stream);
+
     /* Headers past wk_limits.grpc_metadata_size, with 32 bytes extra for each, were dropped. */
     void (*head)(wk_http2_stream *stream, bool too_large);
     void (*data)(wk_http2_stream *stream, wk_str bytes);

@@ -23,9 +23,11 @@ static void leave(wk_http2 *http2)
 {
     http2->phase = WK_HTTP2_LEAVING;
     wk_timer_stop(http2->loop, &http2->farewell);
+    if (wk_conn_closing(http2->conn))
+        return;
     int32_t last = nghttp2_session_get_last_proc_stream_id(wk_http2_session(http2));
-    wk_http2_submitted(http2, nghttp2_submit_goaway(wk_http2_session(http2), NGHTTP2_FLAG_NONE,
-                                                    last, NGHTTP2_NO_ERROR, NULL, 0));
+    WK_HTTP2_SUBMIT(http2, nghttp2_submit_goaway(wk_http2_session(http2), NGHTTP2_FLAG_NONE, last,
+                                                 NGHTTP2_NO_ERROR, NULL, 0));
 }
 
 static void on_farewell_timeout(wk_timer *timer)
@@ -36,7 +38,7 @@ static void on_farewell_timeout(wk_timer *timer)
 static void warn(wk_http2 *http2)
 {
     http2->phase = WK_HTTP2_WARNED;
-    wk_http2_submitted(http2, nghttp2_submit_shutdown_notice(wk_http2_session(http2)));
+    WK_HTTP2_SUBMIT(http2, nghttp2_submit_shutdown_notice(wk_http2_session(http2)));
     start_timer(http2, &http2->farewell, FAREWELL_TIMEOUT_NS);
 }
 
@@ -44,7 +46,7 @@ void wk_http2_lifetime_sent_goaway(wk_http2 *http2)
 {
     /* nghttp2 lets a ping overtake other frames, so this one could not be queued earlier. */
     if (http2->phase == WK_HTTP2_WARNED)
-        wk_http2_submitted(
+        WK_HTTP2_SUBMIT(
             http2, nghttp2_submit_ping(wk_http2_session(http2), NGHTTP2_FLAG_NONE, farewell_ping));
 }
 
@@ -96,8 +98,8 @@ static void on_silence(wk_timer *timer)
     bool unanswered = http2->pinged_ns > http2->heard_ns;
     bool silent = now_ns - http2->heard_ns >= keepalive->time_ns;
     if (silent && !unanswered && (keepalive->permit_without_calls || wk_http2_busy(http2))) {
-        wk_http2_submitted(http2,
-                           nghttp2_submit_ping(wk_http2_session(http2), NGHTTP2_FLAG_NONE, NULL));
+        WK_HTTP2_SUBMIT(http2,
+                        nghttp2_submit_ping(wk_http2_session(http2), NGHTTP2_FLAG_NONE, NULL));
         http2->pinged_ns = now_ns;
         unanswered = true;
     }

@@ -4,7 +4,7 @@
 
 #include "net/limits.h"
 
-/* A read that fills the scratch room is repeated, but a turn must end. */
+/* A cheap read that fills the scratch room is repeated, but a turn must end. */
 #define MAX_READS_PER_TURN 4
 
 #define MAX_FRAME_SIZE (1 << 20)
@@ -22,6 +22,11 @@ static void set_reset_limit(nghttp2_option *option, uint64_t burst, uint64_t rat
     __attribute__((weakref("nghttp2_option_set_stream_reset_rate_limit")));
 static void set_glitch_limit(nghttp2_option *option, uint64_t burst, uint64_t rate)
     __attribute__((weakref("nghttp2_option_set_glitch_rate_limit")));
+
+/* Its default of 8 would end a connection for headers that --grpc-max-metadata-size allows. */
+#define SMALLEST_FRAME_LIMIT ((size_t)16 << 10)
+static void set_continuation_limit(nghttp2_option *option, size_t count)
+    __attribute__((weakref("nghttp2_option_set_max_continuations")));
 
 static void on_rest(wk_timer *timer)
 {
@@ -51,12 +56,17 @@ static void on_readable(void *owner)
         if (size == 0)
             break;
         http2->heard_ns = wk_loop_now_ns(http2->loop);
+        http2->strain = 0;
         /* What can be answered with GOAWAY is no failure here; another protocol's bytes are. */
         if (nghttp2_session_mem_recv(wk_http2_session(http2), (const uint8_t *)bytes, size) < 0) {
             wk_conn_abort(http2->conn);
             return;
         }
+        if (http2->strain > WK_LOOP_SCRATCH_SIZE)
+            break;
     }
+    if (http2->receiving)
+        http2->events->head_waits(http2->receiving);
     wk_conn_want_fill(http2->conn);
 }
 
@@ -68,7 +78,7 @@ static void on_fill(void *owner)
         return;
     wk_http2_wake_streams(http2);
 
-    while (!wk_conn_congested(http2->conn)) {
+    while (!wk_conn_congested(http2->conn) && !wk_conn_closing(http2->conn)) {
         const uint8_t *bytes;
         ssize_t size = nghttp2_session_mem_send(session, &bytes);
         if (size < 0)
@@ -78,6 +88,8 @@ static void on_fill(void *owner)
         wk_conn_write(http2->conn, bytes, (size_t)size);
     }
 
+    if (wk_conn_closing(http2->conn))
+        return;
     bool crowded = nghttp2_session_get_outbound_queue_size(session) >= MAX_QUEUED_FRAMES;
     if (crowded != http2->paused) {
         http2->paused = crowded;
@@ -123,6 +135,10 @@ static bool new_session(wk_http2 *http2)
             set_reset_limit(option, RESETS_PER_SECOND, RESETS_PER_SECOND);
         if (set_glitch_limit)
             set_glitch_limit(option, RESETS_PER_SECOND, RESETS_PER_SECOND);
+        if (set_continuation_limit)
+            set_continuation_limit(option, 1 + wk_limits.grpc_metadata_size *
+                                                   WK_HTTP2_HEADER_FLOOD_FACTOR /
+                                                   SMALLEST_FRAME_LIMIT);
         nghttp2_mem allocator = wk_http2_allocator(&http2->memory);
         nghttp2_session *session = NULL;
         made = nghttp2_session_server_new3(&session, callbacks, http2, option, &allocator) == 0;

@@ -7,6 +7,9 @@
 #include "net/http2.h"
 #include "net/http2_memory.h"
 
+/* Compressed headers can name much with few bytes. Far past the limit they are not even read. */
+#define WK_HTTP2_HEADER_FLOOD_FACTOR 16
+
 typedef enum {
     WK_HTTP2_GREETING, /* the peer's preface is not in, and nothing is written until it is */
     WK_HTTP2_OPEN,
@@ -27,6 +30,7 @@ struct wk_http2 {
     wk_list streams;
     wk_list waking;
     wk_http2_stream *receiving; /* the stream whose headers are coming in */
+    size_t strain;              /* what the bytes of this read have cost, in bytes of headers */
 
     /* A session that has not been used from one firing of `rest` to the next is packed. */
     wk_http2_memory memory;
@@ -51,7 +55,6 @@ static inline nghttp2_session *wk_http2_session(wk_http2 *http2)
     return http2->session;
 }
 
-/* Takes the result of an nghttp2_submit_* call or its like, and has what it queued written. */
 static inline void wk_http2_submitted(wk_http2 *http2, int result)
 {
     if (result <= NGHTTP2_ERR_FATAL)
@@ -59,6 +62,11 @@ static inline void wk_http2_submitted(wk_http2 *http2, int result)
     else
         wk_conn_want_fill(http2->conn);
 }
+
+/* Makes an nghttp2_submit_* call or its like, and has what it queued written. After a fatal error a
+ * session may only be deleted, so on a connection that is closing the call is left out. */
+#define WK_HTTP2_SUBMIT(http2, call)                                                               \
+    (wk_conn_closing((http2)->conn) ? (void)0 : wk_http2_submitted(http2, call))
 
 void wk_http2_set_stream_callbacks(nghttp2_session_callbacks *callbacks);
 void wk_http2_wake_streams(wk_http2 *http2);

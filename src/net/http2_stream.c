@@ -7,8 +7,10 @@
 #define FRAME_HEADER_SIZE 9
 #define HEADER_OVERHEAD 32
 
-/* Compressed headers can name much with few bytes. Far past the limit they are not even read. */
-#define HEADER_FLOOD_FACTOR 16
+/* The strain of a read that no honest peer reaches, with every call's headers as large as the table
+ * that compresses them. A setting counts for much, since nghttp2 may apply it to each stream. */
+#define HONEST_STRAIN ((size_t)32 << 20)
+#define STRAIN_OF_SETTING ((size_t)64 << 10)
 
 /* Most streams end before they have used this much of their window, and so never give it back. */
 #define CONSUME_STEP ((size_t)256 << 10)
@@ -17,6 +19,15 @@
 #define LONG_REPLY_SIZE ((size_t)64 << 10)
 
 /* ---- Requests ---- */
+
+/* Returns what nghttp2 expects of a callback. */
+static int add_strain(wk_http2 *http2, size_t strain)
+{
+    http2->strain += strain;
+    return http2->strain > HONEST_STRAIN + wk_limits.grpc_metadata_size
+               ? NGHTTP2_ERR_CALLBACK_FAILURE
+               : 0;
+}
 
 static int on_begin_headers(nghttp2_session *session, const nghttp2_frame *frame, void *user)
 {
@@ -46,11 +57,13 @@ static int on_header(nghttp2_session *session, const nghttp2_frame *frame, const
     if (!stream)
         return 0;
     size_t limit = wk_limits.grpc_metadata_size;
-    stream->header_size += name_size + value_size + HEADER_OVERHEAD;
+    size_t size = name_size + value_size + HEADER_OVERHEAD;
+    stream->header_size += size;
     if (stream->header_size <= limit)
         http2->events->header(stream, (wk_str){(const char *)name, name_size},
                               (wk_str){(const char *)value, value_size});
-    return stream->header_size > limit * HEADER_FLOOD_FACTOR ? NGHTTP2_ERR_CALLBACK_FAILURE : 0;
+    return stream->header_size > limit * WK_HTTP2_HEADER_FLOOD_FACTOR ? NGHTTP2_ERR_CALLBACK_FAILURE
+                                                                      : add_strain(http2, size);
 }
 
 static int on_data(nghttp2_session *session, uint8_t flags, int32_t id, const uint8_t *bytes,
@@ -72,6 +85,7 @@ static void on_stream_frame(wk_http2 *http2, const nghttp2_frame *frame)
     if (!stream)
         return;
     if (frame->hd.type == NGHTTP2_HEADERS && frame->headers.cat == NGHTTP2_HCAT_REQUEST) {
+        http2->receiving = NULL;
         events->head(stream, stream->header_size > wk_limits.grpc_metadata_size);
         if (http2->draining)
             events->drain(stream);
@@ -90,7 +104,9 @@ static int on_frame(nghttp2_session *session, const nghttp2_frame *frame, void *
         wk_http2_lifetime_ping(http2, &frame->ping);
     else if (frame->hd.type == NGHTTP2_SETTINGS && http2->phase == WK_HTTP2_GREETING)
         wk_http2_lifetime_greeted(http2);
-    return 0;
+    return frame->hd.type == NGHTTP2_SETTINGS
+               ? add_strain(http2, frame->settings.niv * STRAIN_OF_SETTING)
+               : 0;
 }
 
 bool wk_http2_is_alone(const wk_http2_stream *stream)
@@ -104,8 +120,8 @@ void wk_http2_consume(wk_http2_stream *stream, size_t size)
     if (stream->consumed < CONSUME_STEP)
         return;
     wk_http2 *http2 = stream->http2;
-    wk_http2_submitted(http2, nghttp2_session_consume_stream(wk_http2_session(http2), stream->id,
-                                                             stream->consumed));
+    WK_HTTP2_SUBMIT(http2, nghttp2_session_consume_stream(wk_http2_session(http2), stream->id,
+                                                          stream->consumed));
     stream->consumed = 0;
 }
 
@@ -170,14 +186,15 @@ static int send_body(nghttp2_session *session, nghttp2_frame *frame, const uint8
 
 static int on_frame_sent(nghttp2_session *session, const nghttp2_frame *frame, void *user)
 {
+    wk_http2 *http2 = user;
     int32_t id = frame->hd.stream_id;
     if (frame->hd.type == NGHTTP2_GOAWAY)
-        wk_http2_lifetime_sent_goaway(user);
+        wk_http2_lifetime_sent_goaway(http2);
     /* The reply is complete before the request: tell the peer to save itself the rest. */
     if (frame->hd.type == NGHTTP2_HEADERS && (frame->hd.flags & NGHTTP2_FLAG_END_STREAM) &&
         nghttp2_session_get_stream_remote_close(session, id) == 0)
-        wk_http2_submitted(
-            user, nghttp2_submit_rst_stream(session, NGHTTP2_FLAG_NONE, id, NGHTTP2_NO_ERROR));
+        WK_HTTP2_SUBMIT(
+            http2, nghttp2_submit_rst_stream(session, NGHTTP2_FLAG_NONE, id, NGHTTP2_NO_ERROR));
     return 0;
 }
 
@@ -185,9 +202,9 @@ void wk_http2_respond(wk_http2_stream *stream, wk_http2_headers headers, bool ha
 {
     wk_http2 *http2 = stream->http2;
     nghttp2_data_provider body = {.source.ptr = stream, .read_callback = measure_body};
-    wk_http2_submitted(http2,
-                       nghttp2_submit_response(wk_http2_session(http2), stream->id, headers.fields,
-                                               headers.count, has_body ? &body : NULL));
+    WK_HTTP2_SUBMIT(http2,
+                    nghttp2_submit_response(wk_http2_session(http2), stream->id, headers.fields,
+                                            headers.count, has_body ? &body : NULL));
 }
 
 void wk_http2_push(wk_http2_stream *stream)
@@ -195,12 +212,12 @@ void wk_http2_push(wk_http2_stream *stream)
     wk_http2 *http2 = stream->http2;
     if (stream->outbox.size > LONG_REPLY_SIZE) {
         nghttp2_extpri in_turns = {.urgency = NGHTTP2_EXTPRI_DEFAULT_URGENCY, .inc = 1};
-        wk_http2_submitted(http2, nghttp2_session_change_extpri_stream_priority(
-                                      wk_http2_session(http2), stream->id, &in_turns, 1));
+        WK_HTTP2_SUBMIT(http2, nghttp2_session_change_extpri_stream_priority(
+                                   wk_http2_session(http2), stream->id, &in_turns, 1));
     }
     if (stream->deferred) {
         stream->deferred = false;
-        wk_http2_submitted(http2, nghttp2_session_resume_data(wk_http2_session(http2), stream->id));
+        WK_HTTP2_SUBMIT(http2, nghttp2_session_resume_data(wk_http2_session(http2), stream->id));
     }
 }
 
@@ -214,7 +231,7 @@ void wk_http2_finish(wk_http2_stream *stream, wk_http2_headers trailers)
     stream->trailers = trailers;
     /* Not left to measure_body, which is not asked while the peer's window is shut. */
     if (stream->outbox.size == 0)
-        wk_http2_submitted(stream->http2, submit_trailers(stream));
+        WK_HTTP2_SUBMIT(stream->http2, submit_trailers(stream));
 }
 
 /* ---- Ends ---- */
@@ -222,8 +239,8 @@ void wk_http2_finish(wk_http2_stream *stream, wk_http2_headers trailers)
 void wk_http2_reset(wk_http2_stream *stream)
 {
     wk_http2 *http2 = stream->http2;
-    wk_http2_submitted(http2, nghttp2_submit_rst_stream(wk_http2_session(http2), NGHTTP2_FLAG_NONE,
-                                                        stream->id, NGHTTP2_CANCEL));
+    WK_HTTP2_SUBMIT(http2, nghttp2_submit_rst_stream(wk_http2_session(http2), NGHTTP2_FLAG_NONE,
+                                                     stream->id, NGHTTP2_CANCEL));
 }
 
 void wk_http2_abort(wk_http2_stream *stream)

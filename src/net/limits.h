@@ -14,7 +14,7 @@ typedef struct {
     size_t dimensions; /* of an input */
     size_t tensors;    /* inputs of a request; also its requested outputs */
     size_t parameters; /* of a request */
-    size_t expansion;  /* of compressed data beyond WK_FREE_EXPANSION, as a factor; 0 for no limit */
+    size_t expansion; /* of compressed data beyond WK_FREE_EXPANSION, as a factor; 0 for no limit */
 
     size_t http_headers;
     size_t grpc_message_size; /* of a request, also once decompressed */

@@ -474,7 +474,7 @@ def test_a_message_that_expands_beyond_the_cap(capped):
     bomb = gzip.compress(bytes(100 * MIB)) * 30
     expect(outcome(capped.infer(ECHO, bomb, {"Content-Encoding": "gzip"})), 400, str(64 * MIB))
     call = bare_call(capped, "ModelInfer", framed(bomb, 1), {"grpc-encoding": "gzip"})
-    assert call.code == StatusCode.UNAVAILABLE
+    expect((call.code, call.details), StatusCode.RESOURCE_EXHAUSTED, "--max-expansion")
     works(capped, grpc)
 
 

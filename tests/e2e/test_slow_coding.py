@@ -1,0 +1,91 @@
+"""Compressed data that takes many turns of the loop: order, callers that leave, and bombs."""
+
+import gzip
+import random
+
+import pytest
+from grpc import StatusCode
+from tritonclient.grpc import service_pb2
+
+from harness import models, rpc, wire
+from harness.http2 import Connection, framed
+
+MIB = 2**20
+ECHO = "copier"
+INFER = f"/v2/models/{ECHO}/infer"
+GZIP = {"grpc-encoding": "gzip"}
+ZEROS = gzip.compress(bytes(MIB))  # a file may be many of these in a row
+
+
+@pytest.fixture(scope="module")
+def server(serve_module):
+    flags = ["--http-thread-count=1", f"--http-max-input-size={1024 * MIB}"]
+    return serve_module(models.copier(datatype="UINT8"), flags=flags)
+
+
+def tensor(data):
+    return wire.tensor("INPUT0", "UINT8", [len(data)], data)
+
+
+def packed(data, **fields):
+    message = rpc.request(ECHO, tensor(data), **fields).SerializeToString()
+    return framed(gzip.compress(message, 1), 1)
+
+
+def echo_over_http(data):
+    message = {"inputs": [tensor(data)], "parameters": {"binary_data_output": True}}
+    body, headers = wire.binary_body(message)
+    return gzip.compress(body, 1), headers | {"Content-Encoding": "gzip", "Accept-Encoding": "gzip"}
+
+
+def test_a_stream_keeps_its_order(server):
+    tensors = [bytes([i]) * size for i, size in enumerate((2 * MIB, 1, MIB, 3, 700_000))]
+    messages = [packed(data) for data in tensors]
+    messages[3] = framed(rpc.request(ECHO, tensor(tensors[3])))
+    with Connection(server) as connection:
+        call = connection.call("ModelStreamInfer", b"".join(messages), GZIP)
+    replies = [service_pb2.ModelStreamInferResponse.FromString(data) for _, data in call.messages]
+    assert [reply.infer_response.raw_output_contents[0] for reply in replies] == tensors
+    assert call.code == StatusCode.OK
+
+
+def test_http_both_ways(server):
+    data = random.Random(1).randbytes(300_000) + bytes(MIB)
+    reply = server.infer(ECHO, *echo_over_http(data))
+    reply.body = gzip.decompress(reply.body)
+    assert reply.outputs() == {"OUTPUT0": data}
+
+
+def test_a_bomb_is_refused_and_a_later_call_overtakes_it(server):
+    with Connection(server) as connection:
+        bomb = connection.start("ModelInfer", framed(ZEROS * 1000, 1), GZIP)
+        small = connection.call("ModelInfer", packed(b"ok"), GZIP)
+        assert (small.code, bomb.blocks) == (StatusCode.OK, [])
+        connection.finished(bomb)
+    assert bomb.code == StatusCode.RESOURCE_EXHAUSTED
+    assert "limit of 100 times its size" in bomb.details
+    reply = server.infer(ECHO, ZEROS * 1000, {"Content-Encoding": "gzip"})
+    assert (reply.status, "--max-expansion" in reply.error) == (400, True)
+
+
+def test_the_limit_can_be_lifted(serve):
+    server = serve(models.copier(datatype="UINT8"), flags=["--max-expansion=0"])
+    with Connection(server) as connection:
+        call = connection.call("ModelInfer", framed(ZEROS * 130, 1), GZIP)
+    assert (call.code, "protobuf" in call.details) == (StatusCode.INVALID_ARGUMENT, True)
+
+
+def test_callers_may_leave_meanwhile(server):
+    with Connection(server) as connection:
+        calls = [connection.start("ModelInfer", framed(ZEROS * 100, 1), GZIP) for _ in range(2)]
+        late = connection.start("ModelInfer", framed(ZEROS * 100, 1), GZIP | {"grpc-timeout": "2m"})
+        connection.h2.reset_stream(calls[0].id)
+        connection.flush()
+        assert connection.finished(late).code == StatusCode.DEADLINE_EXCEEDED
+    with server.connect() as caller:
+        caller.send("POST", INFER, ZEROS * 100, {"Content-Encoding": "gzip"})
+    body, headers = wire.binary_body({"inputs": [tensor(random.Random(1).randbytes(MIB))]})
+    with server.connect() as caller:
+        caller.send("POST", INFER, body, headers | {"Accept-Encoding": "gzip"})
+        assert server.get("/v2/health/live").status == 200
+    assert server.infer(ECHO, *echo_over_http(b"ok")).status == 200
