@@ -34,9 +34,17 @@ static void add_difference(void *findings, wk_error *difference)
 static void make_plan(checker *self, wk_subject *subject)
 {
     wk_findings *findings = &subject->findings;
+    const wk_options *options = self->server->runtime.options;
+    subject->is_planned = true;
     wk_findings_hear_log(findings, true);
     wk_findings_collect(findings);
-    wk_error *err = wk_plan_make(self->server->runtime.options, subject->location, &subject->plan);
+    wk_error *err = subject->location->remote
+                        ? wk_download_model(options, subject->location, NULL, &subject->download)
+                        : NULL;
+    findings->download = subject->download;
+    wk_location local = wk_download_view(subject->download, subject->location);
+    if (!err)
+        err = wk_plan_make(options, &local, &subject->plan);
     wk_findings_collect(NULL);
     wk_findings_hear_log(NULL, false);
     subject->has_plan = subject->plan.config && (!err || subject->plan.lacks_version);
@@ -94,8 +102,9 @@ static wk_error *inspect_versions(checker *self, wk_subject *subject)
     /* An agent may have refused the files, or stand between them and the backend. */
     bool has_agents = look_for_agents(self, subject);
     wk_member_search search = {&self->subjects, subject};
+    const char *folder = wk_download_view(subject->download, subject->location).folder;
     wk_inspection inspection = {.runtime = &self->server->runtime,
-                                .source = {.folder = subject->location->folder,
+                                .source = {.folder = folder,
                                            .name_space = subject->location->name_space,
                                            .is_single_file = subject->location->file != NULL,
                                            .config = plan->config},
@@ -143,6 +152,8 @@ static wk_error *examine(checker *self, wk_subject *subject)
     if (!err && !has_loaded && subject->has_plan)
         err = inspect_versions(self, subject);
     wk_findings_hear_log(NULL, false);
+    wk_download_unref(subject->download);
+    findings->download = subject->download = NULL;
 
     if (has_loaded)
         wk_findings_drop_errors(findings); /* an agent has supplied what seemed to be missing */
@@ -213,33 +224,6 @@ static wk_error *start_server(checker *self)
     return err;
 }
 
-static wk_error *find_models(checker *self)
-{
-    wk_subjects *subjects = &self->subjects;
-    wk_findings_hear_log(&self->general, true);
-    wk_findings_collect(&self->general);
-    wk_error *err = start_server(self);
-    if (!err)
-        err = wk_scan(self->server->runtime.options, &subjects->locations);
-    wk_findings_collect(NULL);
-    wk_findings_hear_log(NULL, false);
-    WK_TRY(err);
-
-    subjects->items = calloc(subjects->locations.count + 1, sizeof *subjects->items);
-    if (!subjects->items)
-        return wk_error_no_memory();
-    for (uint32_t i = 0; i < subjects->locations.count; i++) {
-        const wk_location *location = &subjects->locations.items[i];
-        subjects->items[i] = (wk_subject){.location = location, .findings.path = location->path};
-        make_plan(self, &subjects->items[i]);
-    }
-    for (wk_subject *at = subjects->items; at < subjects->items + subjects->locations.count; at++)
-        for (size_t step = 0; steps_of(at) && step < steps_of(at)->n_step; step++)
-            if (member_of(self, at, step))
-                member_of(self, at, step)->is_member = true;
-    return NULL;
-}
-
 static bool means(const wk_setting *startup_model, const char *name)
 {
     return strcmp(startup_model->value, "*") == 0 || strcmp(startup_model->value, name) == 0;
@@ -252,6 +236,48 @@ static bool is_chosen(const checker *self, const char *name)
     while (at && !means(at, name))
         at = wk_options_next(self->options, WK_SETTING_STARTUP_MODEL, at);
     return at || !is_any_named;
+}
+
+static void plan_with_members(checker *self, wk_subject *subject)
+{
+    if (subject->is_planned)
+        return;
+    make_plan(self, subject);
+    for (size_t step = 0; steps_of(subject) && step < steps_of(subject)->n_step; step++) {
+        wk_subject *member = member_of(self, subject, step);
+        if (!member)
+            continue;
+        member->is_member = true;
+        plan_with_members(self, member);
+    }
+}
+
+static wk_error *find_models(checker *self)
+{
+    wk_subjects *subjects = &self->subjects;
+    wk_findings_hear_log(&self->general, true);
+    wk_findings_collect(&self->general);
+    wk_error *err = start_server(self);
+    if (!err)
+        err = wk_scan_for_load(&self->server->repositories, self->server->runtime.options, NULL,
+                               &subjects->locations);
+    wk_locations_warn(&subjects->locations, NULL);
+    wk_findings_collect(NULL);
+    wk_findings_hear_log(NULL, false);
+    WK_TRY(err);
+
+    subjects->items = calloc(subjects->locations.count + 1, sizeof *subjects->items);
+    if (!subjects->items)
+        return wk_error_no_memory();
+    for (uint32_t i = 0; i < subjects->locations.count; i++) {
+        const wk_location *location = &subjects->locations.items[i];
+        subjects->items[i] = (wk_subject){.location = location, .findings.path = location->path};
+    }
+    /* A remote model's plan needs its files, which are fetched only if it is to be checked. */
+    for (wk_subject *at = subjects->items; at < subjects->items + subjects->locations.count; at++)
+        if (!at->location->remote || is_chosen(self, at->location->name))
+            plan_with_members(self, at);
+    return NULL;
 }
 
 static void look_for_chosen(checker *self)
@@ -293,6 +319,8 @@ wk_error *wk_check_models(const wk_options *options, bool load, wk_check_report 
                     .argument = argument,
                     .general.path = ""};
     wk_error *err = check_all(&self);
+    for (uint32_t i = 0; self.subjects.items && i < self.subjects.locations.count; i++)
+        wk_download_unref(self.subjects.items[i].download);
     wk_error *stop_err = self.server ? wk_server_free(self.server) : NULL;
     wk_findings_leave_log();
     wk_subjects_fini(&self.subjects);

@@ -133,6 +133,7 @@ static void take(wk_findings *findings, bool is_error, wk_error *err)
 {
     if (!err)
         return;
+    err = wk_download_reword(findings->download, err);
     pthread_mutex_lock(&lock);
     findings->is_incomplete |= err == wk_error_no_memory();
     add(findings, is_error, *err->message ? err->message : wk_code_name(err->code));

@@ -5,12 +5,14 @@
 #include "base/arena.h"
 #include "base/problems.h"
 #include "config/config.h"
+#include "repository/download.h"
 #include "whelk/whelk.h"
 
 /* Start with {.path = ...}. */
 typedef struct {
     const char *path;        /* borrowed: the model's, or "" */
     const wk_config *config; /* borrowed, to find lines in; NULL for messages about the layout */
+    const wk_download *download; /* borrowed, to say the paths in the store; or NULL */
     WHELK_Finding *items;
     uint32_t count;
     uint32_t capacity;

@@ -18,6 +18,8 @@ typedef enum {
 
 typedef struct {
     const wk_location *location;
+    wk_download *download; /* a reference, for a remote model, until it has been examined */
+    bool is_planned;
     wk_plan plan;
     bool has_plan;  /* with a config that has its name and defaults, valid or not */
     bool is_member; /* of any ensemble */

@@ -284,19 +284,6 @@ void wk_locations_warn(const wk_locations *locations, const wk_buf *known)
     }
 }
 
-wk_error *wk_scan(const wk_options *options, wk_locations *out)
-{
-    *out = (wk_locations){0};
-    wk_repositories repositories;
-    wk_repositories_init(&repositories);
-    wk_error *err = wk_repositories_add_options(&repositories, options);
-    if (!err)
-        err = wk_scan_repositories(&repositories, options, NULL, out);
-    wk_locations_warn(out, NULL);
-    wk_repositories_fini(&repositories);
-    return err;
-}
-
 void wk_locations_fini(wk_locations *locations)
 {
     wk_arena_fini(&locations->arena);

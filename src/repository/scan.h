@@ -42,9 +42,7 @@ WK_NODISCARD wk_error *wk_scan_repositories(wk_repositories *repositories,
                                             const wk_options *options, const char *only,
                                             wk_locations *out);
 
-/* All that the options name, with the warnings logged. After a failure too, wk_locations_fini
- * cleans up. */
-WK_NODISCARD wk_error *wk_scan(const wk_options *options, wk_locations *out);
+/* Also after a scan that failed. */
 void wk_locations_fini(wk_locations *locations);
 
 /* Logs the warnings, but for those that are among `known`, which may be NULL. */
