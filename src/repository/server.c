@@ -25,6 +25,12 @@ static wk_error *start(wk_server *server)
             WK_LOG_WARNING("%s has no effect: there is no GPU: %s", at->key, wk_gpu_absence());
     WK_TRY(wk_agents_settle_folder(options));
     wk_error *err = wk_control_start(server);
+    if (!err && options->model_memory_limit &&
+        server->runtime.model_bytes > options->model_memory_limit)
+        WK_LOG_WARNING(
+            "the models that were named at the start are pinned, and their %llu KiB exceed "
+            "the limit for models (--model-memory-limit): no other will load",
+            (unsigned long long)(server->runtime.model_bytes >> 10));
     options->start_cancelled = NULL; /* its argument was only borrowed */
     return err;
 }

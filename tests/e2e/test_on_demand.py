@@ -139,6 +139,12 @@ def test_a_pinned_model_stays(serve):
     use(server, "b")
 
 
+def test_too_much_at_the_start_is_reported(serve):
+    server = serve(*map(copier, "ab"), flags=[*room_for(1), "--load-model=*"])
+    assert "their 20480 KiB exceed the limit for models" in server.log
+    use(server, "a", "b")
+
+
 def test_a_busy_model_stays_and_a_newcomer_waits_for_it(serve, gate):
     server = serve(weighing_10(gate.model("held")), *map(copier, "ab"), flags=room_for(2))
     first = gate.send(server, "held", "1")
