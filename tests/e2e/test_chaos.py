@@ -34,7 +34,8 @@ VISITS_PER_ROUND = 12
 KILL_PAUSE_S = 12  # a worker that is killed sooner restarts ever more slowly
 PORTS = [Tensor("INPUT0", "INT32", (chaos.WIDTH,))], [Tensor("OUTPUT0", "INT32", (chaos.WIDTH,))]
 BATCHING = "dynamic_batching { max_queue_delay_microseconds: 1000 } instance_group { count: 2 }"
-TIMEOUTS = "dynamic_batching { default_queue_policy { allow_timeout_override: true } }"
+TIMEOUTS = """dynamic_batching { default_queue_policy {
+  default_timeout_microseconds: 3600000000 allow_timeout_override: true } }"""
 SCALE = 'model_repository_agents { agents { name: "scale" } }'
 
 PYTHON = """
@@ -80,15 +81,16 @@ def served():
 
 def excuses(request):
     """The errors that the chaos explains."""
-    reasons = {
-        "unknown model:? 'blinking'": request.model == "blinking",
-        "is not healthy.* signal 9": request.model in ("python", "chain", "teller"),
-        "Request timeout expired": request.may_time_out,
-        "DEADLINE_EXCEEDED": not request.stays,
-        f"{sequences.NO_START}|cancel": request.expected is None,
-        "shutting down": request.saw_signal,
-    }
-    return [pattern for pattern, applies in reasons.items() if applies]
+    runs_python = request.model in ("python", "chain", "teller")
+    reasons = [
+        ("unloaded", "unknown model:? 'blinking'", request.model == "blinking"),
+        ("worker killed", "is not healthy.* signal 9", runs_python),
+        ("timed out", "Request timeout expired", request.may_time_out),
+        ("past its deadline", "DEADLINE_EXCEEDED", not request.stays),
+        ("sequence cancelled", f"{sequences.NO_START}|(?i:cancel)", request.expected is None),
+        ("refused at the end", "shutting down", request.saw_signal),
+    ]
+    return [(word, text) for word, text, applies in reasons if applies]
 
 
 def judge(request):
@@ -104,9 +106,9 @@ def judge(request):
         return "not taken" if request.stays else "left"
     if request.endings == [None]:
         return "answered"
-    found = [each for each in excuses(request) if re.search(each, request.endings[0])]
+    found = [word for word, text in excuses(request) if re.search(text, request.endings[0])]
     assert found, request
-    return found[0][:30]
+    return found[0]
 
 
 def accepted_in(path):
@@ -259,6 +261,7 @@ class Run:
             model.name for model in served()
         }
         assert self.upsets["kills of python"] and self.upsets["kills of teller"]
+        return endings
 
 
 def test_a_little_chaos(serve, tmp_path):
@@ -279,7 +282,7 @@ def test_ten_minutes_of_chaos(serve, tmp_path):
         run.round(len(samples), run.upset)
         samples.append(run.rest())
         time.sleep(2 * (time.process_time() - began))
-    run.finish()
+    assert {"unloaded", "timed out", "past its deadline", "left"} <= set(run.finish())
 
     fifth = len(samples) // 5
     medians = {

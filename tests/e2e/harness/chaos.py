@@ -37,7 +37,7 @@ class Request:
 
     @property
     def parameters(self):
-        return {"timeout": 2000} if self.may_time_out else {}
+        return {"timeout": 500} if self.may_time_out else {}
 
     def tensor(self, data):
         return wire.tensor("INPUT0", "INT32", list(self.values.shape), data)

@@ -20,7 +20,9 @@
 #define NEXT(name)                                                                                 \
     ({                                                                                             \
         static void *_Atomic found;                                                                \
-        (__typeof__(name) *)(found ? found : (found = find(#name)));                               \
+        if (!found)                                                                                \
+            found = find(#name);                                                                   \
+        (__typeof__(name) *)atomic_load(&found);                                                   \
     })
 
 static board *shared;
