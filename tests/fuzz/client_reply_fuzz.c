@@ -1,12 +1,16 @@
-/* client_reply_fuzz.c: what a server says to our clients. An HTTP reply must read the same however
- * it is split, and the outputs of either protocol must lie in memory that can be read. An input is
- * `g` and a gRPC message, `s` and one of a stream, or any other byte and an HTTP reply. */
+/* client_reply_fuzz.c: what a server says to our clients. A reply must read the same however it is
+ * split, and its outputs must lie in memory that can be read. The first byte says what follows:
+ *   g  a gRPC message
+ *   s  one of a stream
+ *   c  a gRPC call's status, its text and its data, as parts
+ * and after any other, an HTTP reply. */
 #include "client/dialect.h"
 #include "fuzz.h"
+#include "net/client_call.h"
 #include "net/client_reply.h"
 
 /* Sets *outcome to all that the parser made of it. Returns whether the reply is whole. */
-static bool parse(wk_str input, fuzz_split split, wk_transfer *transfer, wk_buf *outcome)
+static bool parse_http(wk_str input, fuzz_split split, wk_transfer *transfer, wk_buf *outcome)
 {
     wk_reply_parser parser = {0};
     size_t unused = 0;
@@ -27,7 +31,26 @@ static bool parse(wk_str input, fuzz_split split, wk_transfer *transfer, wk_buf 
     return parser.state == WK_REPLY_DONE || parser.state == WK_REPLY_UNTIL_CLOSE;
 }
 
-static bool parse_http(wk_str input, wk_transfer *transfer)
+static bool parse_call(wk_str input, fuzz_split split, wk_transfer *transfer, wk_buf *outcome)
+{
+    wk_client_call call;
+    wk_client_call_init(&call, false);
+    wk_client_call_add(&call, transfer);
+    wk_client_call_header(&call, WK_STR(":status"), WK_STR("200"));
+    wk_client_call_header(&call, WK_STR("grpc-status"), fuzz_take_part(&input));
+    wk_client_call_header(&call, WK_STR("grpc-message"), fuzz_take_part(&input));
+    wk_error *err = NULL;
+    while (!err && input.len)
+        err = wk_client_call_read(&call, fuzz_take_piece(&input, &split));
+    if (!err)
+        err = wk_client_call_outcome(&call);
+    wk_buf_add_str(outcome, err ? wk_str_of(err->message) : wk_buf_str(&transfer->reply));
+    wk_list_remove(&transfer->link); /* it has no channel to be finished on */
+    wk_client_call_fini(&call, NULL);
+    return fuzz_accepts(err);
+}
+
+static bool parse_in_pieces(__typeof__(parse_http) parse, wk_str input, wk_transfer *transfer)
 {
     wk_buf whole = {0};
     bool is_whole = parse(input, FUZZ_WHOLE, transfer, &whole);
@@ -71,8 +94,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         inference.transfer.reply =
             (wk_buf){.ptr = fuzz_copy(input), .len = input.len, .capacity = input.len};
         read_reply(&wk_grpc_dialect, &inference);
-    } else if (parse_http(input, &inference.transfer)) {
-        read_reply(&wk_http_dialect, &inference);
+    } else if (parse_in_pieces(letter == 'c' ? parse_call : parse_http, input,
+                               &inference.transfer)) {
+        read_reply(letter == 'c' ? &wk_grpc_dialect : &wk_http_dialect, &inference);
     }
     wk_transfer_fini(&inference.transfer);
     wk_arena_fini(&inference.arena);

@@ -4,6 +4,9 @@
 #include "frontend/key_file.h"
 #include "fuzz.h"
 #include "python/host/tar.h"
+#include "trace/context.h"
+
+#include <jansson.h>
 
 #define TAR_BLOCK 512
 #define TAR_SUM_OFFSET 148
@@ -128,14 +131,28 @@ static void read_keys(wk_str text)
     wk_key_file_free(file);
 }
 
+/* Two headers, whose text must stay text in the JSON that a backend gets. */
+static void read_trace_context(wk_str headers)
+{
+    wk_trace_context context = {0};
+    wk_str parent = fuzz_take_part(&headers);
+    if (!wk_trace_context_read(&context, parent, headers))
+        return;
+    wk_buf text = {0};
+    wk_trace_context_write(&context, 1, &text);
+    json_t *json = json_loadb(text.ptr, text.len, 0, NULL);
+    const char *state = json_string_value(json_object_get(json, "tracestate"));
+    FUZZ_CHECK(json && strcmp(state ? state : "", context.state) == 0);
+    json_decref(json);
+    wk_buf_fini(&text);
+}
+
 static const struct {
     char letter;
     void (*read)(wk_str input);
 } formats[] = {
-    {'n', read_npy},
-    {'t', read_tar},
-    {'b', read_base64},
-    {'k', read_keys},
+    {'n', read_npy},  {'t', read_tar},           {'b', read_base64},
+    {'k', read_keys}, {'w', read_trace_context},
 };
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

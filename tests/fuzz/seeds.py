@@ -78,6 +78,10 @@ def tensor_json():
     return [parts(request) for _, request in json_requests()]
 
 
+def json_tree():
+    return [bytes([flags]) + text for flags, text in enumerate(tensor_json())]
+
+
 def http1():
     chunks = (
         "Transfer-Encoding: chunked\r\n\r\n3;a=b\r\nabc\r\nA\r\n0123456789\r\n0\r\nT: v\r\n\r\n"
@@ -339,6 +343,7 @@ def files():
     yield from (b"b" + base64.encodebytes(bytes(range(size))) for size in (1, 2, 60))
     keys = f"{'a' * 16} infer,read m,%2c # one\r\n\n{'b' * 17}\tmanage *\n"
     yield parts(f"k# keys\nwhelk-api-keys 1\n{keys}")
+    yield parts(f"w00-{'1a' * 16}-{'2b' * 8}-01", 'a=b, c@d="e"')
 
 
 def client_reply():
@@ -358,7 +363,7 @@ def client_reply():
     response = service_pb2.ModelInferResponse(
         id="a", outputs=[tensor], raw_output_contents=[PAIR], parameters=rpc.parameters(a=1, b="c")
     )
-    yield b"g" + parts(response)
+    yield from (b"g" + parts(response), parts("c0", "", framed(response)), parts("c5", "a%20b"))
     yield b"s" + parts(service_pb2.ModelStreamInferResponse(infer_response=response))
     yield b"s" + parts(service_pb2.ModelStreamInferResponse(error_message="a"))
 

@@ -52,8 +52,9 @@ static void put_fields(const wk_v1_field *fields, const void *object, forms *out
             for (uint32_t i = 0; i < tensor->rank; i++)
                 put_number(field, (uint64_t)tensor->dims[i], out);
         else if (field->kind == WK_V1_TENSORS)
-            for (tensor = ((const wk_v1_tensors *)value)->first; tensor; tensor = tensor->next)
-                put_message(field, tensor, out);
+            for (wk_v1_tensor *each = ((const wk_v1_tensors *)value)->first; each;
+                 each = each->next)
+                put_message(field, each, out);
         else if (field->kind == WK_V1_PART || tensor->shared.region.ptr)
             put_message(field, tensor, out);
     }
