@@ -1,6 +1,7 @@
 # What a builder may choose, and the compiler flags that follow from it.
 option(WHELK_TESTS "Build the unit tests" ON)
 option(WHELK_WERROR "Treat warnings as errors" OFF)
+option(WHELK_HARDEN "Add the flags that make a memory error hard to exploit" ON)
 set(WHELK_SANITIZE "" CACHE STRING "Sanitizers to build with: address,undefined or thread")
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
@@ -39,4 +40,7 @@ endif()
 # Arenas and pools look for GCC's macro, which older Clang lacks.
 if(WHELK_SANITIZE MATCHES "address" AND CMAKE_C_COMPILER_ID MATCHES "Clang")
   add_compile_definitions(__SANITIZE_ADDRESS__=1)
+endif()
+if(WHELK_HARDEN)
+  include(${CMAKE_CURRENT_LIST_DIR}/hardening.cmake)
 endif()
