@@ -115,7 +115,11 @@ wk_error *wk_image_options_parse(int argc, char **argv, wk_arena *arena, wk_imag
 void wk_image_options_describe(FILE *out)
 {
     fputs("Usage: image_client -m MODEL [OPTION...] FILE|FOLDER...\n"
-          "Classifies JPEG and PNG images with a model on a whelk or Triton server.\n\n",
+          "Classifies JPEG and PNG images with a model on a whelk or Triton server.\n\n"
+          "Examples:\n"
+          "  image_client -m resnet -s INCEPTION mug.jpg\n"
+          "  image_client -m resnet -s INCEPTION -i grpc -b 2 -c 3 images/\n\n"
+          "Options:\n",
           out);
     wk_flag_describe_all(out, &table);
 }
@@ -160,7 +164,12 @@ wk_error *wk_ensemble_options_parse(char **argv, wk_arena *arena, wk_image_optio
 void wk_ensemble_options_describe(FILE *out)
 {
     fputs("Usage: ensemble_image_client [OPTION...] FILE|FOLDER...\n"
-          "Sends image files to a model that decodes and classifies them, on whelk or Triton.\n\n",
+          "Sends image files to a model that decodes and classifies them, on a whelk or\n"
+          "Triton server.\n\n"
+          "Examples:\n"
+          "  ensemble_image_client mug.jpg\n"
+          "  ensemble_image_client -m preprocess_resnet50_ensemble -c 3 images/\n\n"
+          "Options:\n",
           out);
     wk_flag rows[ENSEMBLE_COUNT];
     wk_flag_table own = ensemble_table(rows);

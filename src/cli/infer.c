@@ -303,7 +303,12 @@ static void print_help(void)
     fputs("Usage: whelk infer MODEL [REQUEST.json|-] [[NAME=]FILE.npy ...] [OPTION...]\n"
           "       whelk infer MODEL --sample\n"
           "Sends one request to a model on a whelk or Triton server, and prints the answer.\n"
-          "The request is in KServe's JSON. Each .npy file adds or replaces one input.\n\n",
+          "The request is in KServe's JSON. Each .npy file adds or replaces one input.\n\n"
+          "Examples:\n"
+          "  whelk infer resnet --sample > request.json\n"
+          "  whelk infer resnet request.json --classes 3\n"
+          "  whelk infer resnet image.npy --save out\n\n"
+          "Options:\n",
           stdout);
     wk_flag_describe_all(stdout, &table);
 }

@@ -24,18 +24,18 @@ typedef struct {
 static const command commands[] = {
     {.name = "serve", .summary = "Serve model files and repositories", .run = wk_serve_main},
     {.name = "check",
-     .summary = "Find the problems of repositories, without serving them",
+     .summary = "Find the problems of repositories, without serving",
      .run = wk_check_main},
     {.name = "status", .summary = "Show the models of a running server", .run = wk_status_main},
     {.name = "infer", .summary = "Send a request to a model on a server", .run = wk_infer_main},
     {.name = "perf", .summary = "Measure a model's throughput and latency", .run = wk_perf_main},
     {.name = "tune", .summary = "Find a model's best config on this machine", .run = wk_tune_main},
     {.name = "tritonserver",
-     .summary = "The same with Triton's defaults: it listens on every address",
+     .summary = "As serve, with Triton's defaults: on every address",
      .run = wk_tritonserver_main,
      .is_program = true},
     {.name = "trtserver",
-     .summary = "The same with the flags and defaults of Triton 1.12",
+     .summary = "As serve, with the flags and defaults of Triton 1.12",
      .run = wk_trtserver_main,
      .is_program = true},
     {.name = "image_client",
@@ -67,7 +67,10 @@ static void print_usage(FILE *out)
           out);
     for (size_t i = 0; i < WK_COUNT_OF(commands); i++)
         fprintf(out, "  %-23s%s\n", commands[i].name, commands[i].summary);
-    fputs("\nwhelk COMMAND --help describes a command, and whelk --version gives the version.\n",
+    fputs("\nExamples:\n"
+          "  whelk serve model.onnx\n"
+          "  whelk status\n\n"
+          "whelk COMMAND --help describes a command, and whelk --version gives the version.\n",
           out);
 }
 

@@ -105,7 +105,10 @@ void wk_perf_options_describe(FILE *out, const char *command)
 {
     fprintf(out,
             "Usage: %s -m MODEL [OPTION...]\n"
-            "Measures a model's throughput and latency on a whelk or Triton server.\n",
-            command);
+            "Measures a model's throughput and latency on a whelk or Triton server.\n\n"
+            "Examples:\n"
+            "  %s -m resnet --concurrency-range 1:4 -f perf.csv\n"
+            "  %s -m resnet -i grpc --request-rate-range 5 --percentile 99\n",
+            command, command, command);
     wk_flag_describe_all(out, &wk_perf_flag_table);
 }

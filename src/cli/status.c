@@ -137,7 +137,11 @@ static void print_help(void)
 {
     fputs("Usage: whelk status [HOST:PORT] [OPTION...]\n"
           "Shows a running server's models, their load errors, engines and devices.\n"
-          "Exits with 0 if the server is ready, 2 if it is not, and 1 on any failure.\n\n",
+          "Exits with 0 if the server is ready, 2 if it is not, and 1 on any failure.\n\n"
+          "Examples:\n"
+          "  whelk status\n"
+          "  whelk status localhost:8000 --json\n\n"
+          "Options:\n",
           stdout);
     wk_flag_describe_all(stdout, &table);
 }

@@ -209,10 +209,13 @@ void wk_tune_options_describe(FILE *out)
     gather(&all);
     fputs("Usage: whelk tune MODEL_FOLDER|MODEL.onnx [OPTION...]\n"
           "Tries engines, instances, threads and batching on this machine, and prints the\n"
-          "config with the highest throughput within a latency goal. Outputs must agree with\n"
-          "the present config's. It changes no file unless asked. Ctrl-C gives the best so\n"
-          "far. Exits with 2 if the printed config misses the goal.\n\n"
-          "  whelk tune models/resnet --latency-goal-ms 100 --chart resnet.svg --write\n\n",
+          "config with the highest throughput within a latency goal. Outputs must agree\n"
+          "with the present config's. It changes no file unless asked. Ctrl-C gives the\n"
+          "best so far. Exits with 2 if the printed config misses the goal.\n\n"
+          "Examples:\n"
+          "  whelk tune model.onnx --time-budget-secs 20\n"
+          "  whelk tune models/resnet --latency-goal-ms 100 --chart resnet.svg --write\n\n"
+          "Options:\n",
           out);
     wk_flag_describe_all(out, &all.table);
 }
