@@ -4,6 +4,7 @@
 #include "base/file.h"
 #include "base/thread.h"
 #include "repository/gather.h"
+#include "repository/survey.h"
 #include "telemetry/log.h"
 
 /* A model that failed is tried again when its files change, and otherwise after 1, 2, 4 and at most
@@ -87,8 +88,10 @@ static bool note_if_missing(wk_record *record, void *context)
 /* A repository that cannot be read, such as a mount that has dropped, takes no model with it. */
 static bool is_certainly_gone(const wk_location *gone)
 {
-    if (!gone->path || gone->remote) /* a store that cannot be listed shows what it had before */
+    if (!gone->path)
         return true;
+    if (gone->remote)
+        return !wk_survey_knows(gone->remote, wk_path_name(gone->path));
     char *parent = wk_strf("%.*s.", (int)(wk_path_name(gone->path) - gone->path), gone->path);
     bool is_gone = parent && wk_path_is_folder(parent) && wk_path_is_absent(gone->path);
     free(parent);

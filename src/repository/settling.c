@@ -65,7 +65,10 @@ static wk_error *consider(const wk_object *upload, void *context)
     int64_t version;
     bool is_needed = !wk_key_version(upload->key, &version) || !self->picks->count ||
                      wk_picks_include(self->picks, version);
-    if (!self->found && is_needed && !is_overtaken && upload->age_s < ABANDONED_S)
+    /* One of no known age, as in SeaweedFS, counts only while the model's newest object is recent.
+     */
+    bool is_recent = upload->age_s < ABANDONED_S || upload->age_s == WK_AGE_UNKNOWN;
+    if (!self->found && is_needed && !is_overtaken && is_recent)
         self->found = wk_errorf(WK_UNAVAILABLE, "'%s/%s' is still being uploaded",
                                 self->remote->path, upload->key);
     return NULL;

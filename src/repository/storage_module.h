@@ -6,6 +6,7 @@
 #include "base/str.h"
 
 #define WK_STORAGE_SYMBOL "wk_storage_v1"
+#define WK_AGE_UNKNOWN INT64_MAX
 
 typedef struct wk_bucket wk_bucket;
 
@@ -19,7 +20,7 @@ typedef struct {
     const char *key; /* one that ends in a slash, or is empty, marks a folder */
     const char *tag; /* changes with its contents; may be empty */
     uint64_t size;
-    int64_t age_s; /* by the store's own clock */
+    int64_t age_s; /* by the store's own clock; WK_AGE_UNKNOWN if it does not say */
 } wk_object;
 
 /* The object is borrowed for the call. */

@@ -251,6 +251,15 @@ wk_error *wk_survey_glance(wk_survey *survey, const char *folder, wk_sighting_vi
     return err;
 }
 
+bool wk_survey_knows(wk_remote *remote, const char *folder)
+{
+    wk_survey *self = WK_CONTAINER_OF(remote, wk_survey, remote);
+    pthread_mutex_lock(&self->lock);
+    bool is_known = find(self, folder) != NULL;
+    pthread_mutex_unlock(&self->lock);
+    return is_known;
+}
+
 uint64_t wk_survey_least_bytes(wk_remote *remote, const char *folder, int64_t version)
 {
     wk_survey *self = WK_CONTAINER_OF(remote, wk_survey, remote);

@@ -57,6 +57,9 @@ WK_NODISCARD wk_error *wk_survey_look(wk_survey *survey, const char *folder,
 WK_NODISCARD wk_error *wk_survey_glance(wk_survey *survey, const char *folder,
                                         wk_sighting_visitor *visit, void *context);
 
+/* Whether the latest listing that succeeded had the folder. remote is a survey's. */
+bool wk_survey_knows(wk_remote *remote, const char *folder);
+
 /* The size of that version of the folder, or if it is negative of the smallest. UINT64_MAX if none
  * is known. remote is a survey's. */
 uint64_t wk_survey_least_bytes(wk_remote *remote, const char *folder, int64_t version);

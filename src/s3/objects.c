@@ -41,9 +41,10 @@ static wk_error *visit_item(lister *self, wk_str item, bool is_escaped, wk_arena
         return wk_error_no_memory();
     const char *whole = wk_arena_text(arena, key);
     const wk_reply *reply = &self->get.reply;
+    int64_t now_s = reply->date_s ? reply->date_s : wk_bucket_time(self->bucket);
+    int64_t then_s = wk_time_of_iso(wk_xml_find(item, self->kind->time));
     wk_object object = {.tag = wk_buf_text(&self->tag),
-                        .age_s = (reply->date_s ? reply->date_s : wk_bucket_time(self->bucket)) -
-                                 wk_time_of_iso(wk_xml_find(item, self->kind->time))};
+                        .age_s = then_s ? now_s - then_s : WK_AGE_UNKNOWN};
     if (!whole || self->key.failed || self->tag.failed)
         return wk_error_no_memory();
     wk_str start = wk_str_of(self->bucket->address.prefix);

@@ -1,5 +1,5 @@
 /* signature.h: AWS Signature Version 4. libcurl can sign too, but not at all before 7.75, and
- * before 8.3 it signs a query as it stands and not in its canonical form. */
+ * Debian 12's 7.88 signs a query as it stands and not in its canonical form. */
 #pragma once
 
 #include "base/buf.h"
