@@ -6,6 +6,7 @@ Every process gets `Store.variables`, so that nothing can go to AWS itself.
 
 import calendar
 import contextlib
+import ctypes.util
 import email.utils
 import hashlib
 import hmac
@@ -23,10 +24,13 @@ from xml.sax.saxutils import escape
 
 from scripts.peers.triton import LOOPBACK
 
+from .environment import ROOT
+
 BUCKET = "bucket"
 KEY_ID = "tester"
 LONG_AGO_S = 86400
-SYSTEM_CURL = next(iter(Path("/usr/lib").glob("*/libcurl.so.4")), None)
+# For a system that has none: conda's cmake brings one.
+SPARE_CURL = None if ctypes.util.find_library("curl") else ROOT / ".deps/conda/lib/libcurl.so.4"
 
 
 def secret_of(key_id):
@@ -78,8 +82,7 @@ def sealed_variables(endpoint, home):
         "AWS_SECRET_ACCESS_KEY": secret_of(KEY_ID),
         "TRITON_AWS_MOUNT_DIRECTORY": str(home / "downloads"),
         "no_proxy": "*",
-        # The build folder's run path would find conda's, which is not what users have.
-        "WHELK_CURL_LIBRARY": os.environ.get("WHELK_CURL_LIBRARY") or SYSTEM_CURL,
+        "WHELK_CURL_LIBRARY": os.environ.get("WHELK_CURL_LIBRARY") or SPARE_CURL,
     }
 
 
