@@ -25,7 +25,8 @@ def become(python: str | Path, module: str, arguments: list[str]) -> NoReturn:
 
 
 def example(name: str, arguments: list[str]) -> None:
-    become(sys.executable, f"examples.{name}", [f"--build={build.build()}", *arguments])
+    found = [] if {"-h", "--help"} & set(arguments) else [f"--build={build.build()}"]
+    become(sys.executable, f"examples.{name}", [*found, *arguments])
 
 
 def bench(arguments: list[str]) -> None:
@@ -56,11 +57,14 @@ def remove(*folders: Path) -> None:
 
 
 def show_help() -> None:
+    print("Usage: make [TARGET] [VARIABLE=VALUE...]")
+    print("Each target fetches what it needs into .deps/, without root.\n")
     for name, target in TARGETS.items():
         print(f"  make {name:<12} {target.summary}")
     print()
     for name, meaning in VARIABLES.items():
-        print(f"  {name:<16} {meaning}")
+        print(f"  {name:<17} {meaning}")
+    print("\nExamples:\n  make run ARGS=--port=9000\n  make install PREFIX=$HOME/whelk")
 
 
 class Target(NamedTuple):
@@ -88,7 +92,7 @@ TARGETS = {
     "coverage": Target("The share of the lines of src/ that the tests run", coverage.measure),
     "lint": Target("clang-format, clang-tidy, ruff and mypy", checks.lint),
     "format": Target("Format the C and the Python", lambda _: checks.reformat()),
-    "bench": Target("Compare with Triton and other peers; ARGS=--help lists the options", bench),
+    "bench": Target("Compare with Triton and others; ARGS=--help has the options", bench),
     "instructions": Target(
         "Check instructions per request; ARGS=--update stores them", instructions
     ),
@@ -100,9 +104,10 @@ TARGETS = {
     "help": Target("Show this list", lambda _: show_help()),
 }
 VARIABLES = {
-    "DEPS=system": "Use the system's C libraries (DEPS=conda goes back); remembered",
-    "ARGS='...'": "Options for the examples, bench, fuzz, lint and release, or for pytest",
+    "DEPS=system": "Use the system's C libraries from now on, until DEPS=conda",
+    "ARGS='...'": "Options for the target, or for pytest if it runs tests",
     "JOBS=N": "Commands at once (default: one for each CPU)",
+    "PREFIX=DIR": "Where make install puts whelk",
     "PYTHON=PATH": "The Python to use, 3.9 or later (default: python3)",
     "WERROR=1": "Treat compiler warnings as errors",
 }

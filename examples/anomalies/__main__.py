@@ -1,5 +1,5 @@
 """Trains an autoencoder, serves it, streams events through it, and shows the most unusual ones.
-Any other arguments are stream.py's."""
+Any other arguments go to stream.py, such as --events=FILE, --top=N and --shared-memory."""
 
 from __future__ import annotations
 
@@ -17,7 +17,10 @@ HERE = Path(__file__).resolve().parent
 
 def main() -> int:
     parser = argparse.ArgumentParser(
-        prog="make anomalies ARGS=", description=__doc__, allow_abbrev=False
+        prog="make anomalies ARGS=",
+        description=__doc__,
+        epilog="Example: make anomalies ARGS=--top=30",
+        allow_abbrev=False,
     )
     parser.add_argument("--build", type=Path, default=ROOT / "build", help="the build to run")
     parser.add_argument("--cache", type=Path, default=DEPS / "anomalies", help="for its files")

@@ -48,7 +48,11 @@ def serve(programs: Path, models: Path, python: Path, ports: Ports) -> None:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(prog="make embeddings ARGS=", description=__doc__)
+    parser = argparse.ArgumentParser(
+        prog="make embeddings ARGS=",
+        description=__doc__,
+        epilog="Example: make embeddings ARGS=--port=9000",
+    )
     parser.add_argument("--build", type=Path, default=ROOT / "build", help="the build to run")
     parser.add_argument("--cache", type=Path, default=repository.CACHE, help="where files are kept")
     parser.add_argument("--port", type=int, default=DEFAULT_PORTS.http, help="the first of three")

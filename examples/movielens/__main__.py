@@ -55,7 +55,11 @@ def serve(programs: Path, folder: Path, python: Path, ports: Ports) -> None:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(prog="make movielens ARGS=", description=__doc__)
+    parser = argparse.ArgumentParser(
+        prog="make movielens ARGS=",
+        description=__doc__,
+        epilog="Example: make movielens ARGS=--no-serve",
+    )
     parser.add_argument("--build", type=Path, default=ROOT / "build", help="the build to run")
     parser.add_argument("--cache", type=Path, default=CACHE, help="where files are kept")
     parser.add_argument("--port", type=int, default=DEFAULT_PORTS.http, help="the first of three")

@@ -81,7 +81,9 @@ def serve(programs: Path, demo: demos.Demo, ports: Ports) -> None:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(prog="make run ARGS=", description=__doc__)
+    parser = argparse.ArgumentParser(
+        prog="make run ARGS=", description=__doc__, epilog="Example: make run ARGS=--port=9000"
+    )
     parser.add_argument("--build", type=Path, default=ROOT / "build", help="the build to run")
     parser.add_argument("--cache", type=Path, default=demos.CACHE, help="where models are kept")
     parser.add_argument("--port", type=int, default=DEFAULT_PORTS.http, help="the first of three")

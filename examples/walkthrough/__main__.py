@@ -17,9 +17,20 @@ DEFAULT_FOLDER = repository.HERE / "model_repository"
 
 
 def parse_options() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(prog="fetch_models.sh", description=__doc__)
+    parser = argparse.ArgumentParser(
+        prog="fetch_models.sh",
+        description=__doc__,
+        epilog="Example: examples/fetch_models.sh models",
+    )
     add = parser.add_argument
-    add("folder", nargs="?", type=Path, default=DEFAULT_FOLDER, metavar="DIR", help="%(default)s")
+    add(
+        "folder",
+        nargs="?",
+        type=Path,
+        default=DEFAULT_FOLDER,
+        metavar="DIR",
+        help="the repository (default: examples/walkthrough/model_repository)",
+    )
     add("--build", type=Path, metavar="DIR", help="a finished build (default: make build/)")
     add("--cache", type=Path, metavar="DIR", default=demos.CACHE, help="where downloads are kept")
     add("--relative-to", type=Path, default=Path(), help=argparse.SUPPRESS)

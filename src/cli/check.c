@@ -113,16 +113,17 @@ static void print_help(void)
 {
     fputs("Usage: whelk check DIR|MODEL.onnx ... [OPTION...]\n"
           "Lists every problem that whelk serve would have with these models, and what it\n"
-          "would ignore. It opens no port. Exits with 1 if there is an error.\n\n",
+          "would ignore. It opens no port. Exits with 1 if there is an error.\n\n"
+          "Examples:\n"
+          "  whelk check models\n"
+          "  whelk check models --print-config=resnet\n\n"
+          "Options:\n",
           stdout);
     wk_flag_describe_all(stdout, &table);
     puts("\nIt takes every option of whelk serve; those for ports, traces and the log have\nno "
          "effect. These most often change the verdict:");
-    const wk_setting *rows = wk_settings_table.rows;
     for (size_t i = 0; i < WK_COUNT_OF(telling_flags); i++)
-        for (const wk_setting *row = rows; row < rows + wk_settings_table.count; row++)
-            if (strcmp(row->flag.name, telling_flags[i]) == 0)
-                wk_flag_describe(stdout, &row->flag, NULL);
+        wk_settings_describe_one(stdout, telling_flags[i], false);
 }
 
 /* ---- Checking ---- */

@@ -367,13 +367,36 @@ typedef enum {
 
 static void print_help(program name)
 {
-    static const char *const usages[] = {
-        [WHELK] = "whelk serve [DIR|MODEL.onnx ...]",
-        [TRITONSERVER] = "tritonserver --model-repository=DIR",
-        [TRTSERVER] = "trtserver --model-repository=DIR",
+    static const char *const openings[] = {
+        [WHELK] =
+            "Usage: whelk serve [DIR|MODEL.onnx ...] [OPTION...]\n"
+            "Serves model files and repositories over HTTP and gRPC, on 127.0.0.1 by default.\n"
+            "It takes the options of NVIDIA Triton too.\n\n"
+            "Examples:\n"
+            "  whelk serve model.onnx\n"
+            "  whelk serve models --model-control-mode=on-demand --model-memory-limit=8G\n",
+        [TRITONSERVER] =
+            "Usage: tritonserver --model-repository=DIR [OPTION...]\n"
+            "Serves models over HTTP and gRPC. This is whelk with the options and defaults\n"
+            "of NVIDIA Triton, so it listens on every address.\n\n"
+            "Examples:\n"
+            "  tritonserver --model-repository=models\n"
+            "  tritonserver --model-repository=models --model-control-mode=explicit\n",
+        [TRTSERVER] =
+            "Usage: trtserver --model-repository=DIR [OPTION...]\n"
+            "Serves models over HTTP and gRPC. This is whelk with the options and defaults\n"
+            "of NVIDIA Triton 1.12, so it listens on every address.\n\n"
+            "Examples:\n"
+            "  trtserver --model-repository=models\n"
+            "  trtserver --model-repository=models --strict-model-config=false\n",
     };
-    printf("Usage: %s [OPTION...]\n", usages[name]);
-    puts("Serves models over HTTP and gRPC, with the options of NVIDIA Triton.");
+    static const char *const main_flags[] = {
+        "model-repository", "model-control-mode", "http-address", "http-port", "grpc-address",
+        "grpc-port",        "api-keys",           "tls-cert",     "tls-key",   "log-verbose",
+    };
+    printf("%s\nThe main options (all follow, by topic):\n", openings[name]);
+    for (size_t i = 0; i < WK_COUNT_OF(main_flags); i++)
+        wk_settings_describe_one(stdout, main_flags[i], name == TRTSERVER);
     wk_settings_describe(stdout, name == TRTSERVER);
 }
 

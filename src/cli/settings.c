@@ -258,11 +258,22 @@ void wk_settings_fini(wk_settings *settings)
     wk_buf_fini(&settings->warnings);
 }
 
+static void describe(FILE *out, const wk_setting *row, bool as_v1)
+{
+    wk_flag flag = row->flag;
+    flag.initial = initial_of(row, as_v1);
+    wk_flag_describe(out, &flag, row->refused ? row->refused : row->no_effect);
+}
+
+void wk_settings_describe_one(FILE *out, const char *name, bool as_v1)
+{
+    for (const wk_setting *row = rows(); row < rows() + table_of(as_v1)->count; row++)
+        if (strcmp(row->flag.name, name) == 0)
+            describe(out, row, as_v1);
+}
+
 void wk_settings_describe(FILE *out, bool as_v1)
 {
-    for (const wk_setting *row = rows(); row < rows() + table_of(as_v1)->count; row++) {
-        wk_flag flag = row->flag;
-        flag.initial = initial_of(row, as_v1);
-        wk_flag_describe(out, &flag, row->refused ? row->refused : row->no_effect);
-    }
+    for (const wk_setting *row = rows(); row < rows() + table_of(as_v1)->count; row++)
+        describe(out, row, as_v1);
 }

@@ -80,4 +80,6 @@ WK_NODISCARD wk_error *wk_settings_parse_v1(wk_settings *settings, char **argume
 
 void wk_settings_fini(wk_settings *settings);
 
+/* The help's entries: of every flag, or of the one with this name. */
 void wk_settings_describe(FILE *out, bool as_v1);
+void wk_settings_describe_one(FILE *out, const char *name, bool as_v1);

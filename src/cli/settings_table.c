@@ -41,7 +41,8 @@ static const wk_setting settings[] = {
      KEEP(allow_client_shm), .v1_initial = "true"},
 
     HEADING("Models"),
-    {FLAG("model-repository", TEXT, .form = "DIR", .help = "A folder of models. Repeatable."),
+    {FLAG("model-repository", TEXT, .form = "DIR",
+          .help = "A folder of models, or s3://BUCKET/PATH. Repeatable."),
      KEEP(last_repository), .set_text = TRITONSERVER_ServerOptionsSetModelRepositoryPath},
     {FLAG("model-store", TEXT, .form = "DIR", .help = "The same as --model-repository."),
      KEEP(last_repository), .set_text = TRITONSERVER_ServerOptionsSetModelRepositoryPath},
@@ -110,7 +111,8 @@ static const wk_setting settings[] = {
     HEADING("HTTP"),
     {FLAG("allow-http", BOOL, .initial = "true", .help = "Serve HTTP."), KEEP(http.allow)},
     {FLAG("http-address", TEXT, .form = "ADDRESS",
-          .help = "Default: 127.0.0.1 for whelk serve, 0.0.0.0 for tritonserver."),
+          .help = "An IP address, a host name or unix:PATH. Default: 127.0.0.1 for whelk serve, "
+                  "else 0.0.0.0."),
      KEEP(http.address)},
     {FLAG("http-port", INTEGER, .initial = "8000", .max = 65535, .help = "0 picks a free port."),
      KEEP(http.port)},
@@ -142,7 +144,8 @@ static const wk_setting settings[] = {
     HEADING("gRPC"),
     {FLAG("allow-grpc", BOOL, .initial = "true", .help = "Serve gRPC."), KEEP(grpc.allow)},
     {FLAG("grpc-address", TEXT, .form = "ADDRESS",
-          .help = "Default: 127.0.0.1 for whelk serve, 0.0.0.0 for tritonserver."),
+          .help = "An IP address, a host name or unix:PATH. Default: 127.0.0.1 for whelk serve, "
+                  "else 0.0.0.0."),
      KEEP(grpc.address)},
     {FLAG("grpc-port", INTEGER, .initial = "8001", .max = 65535, .help = "0 picks a free port."),
      KEEP(grpc.port)},

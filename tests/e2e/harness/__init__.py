@@ -23,6 +23,14 @@ netdefs      Small Caffe2 models, and real Caffe2's answers
 tensorflow   That engine, stored models and its answers
 oracle       Compares whelk's replies with real Triton's
 waiting      Waits for a condition, so that no test has to sleep
+live         A server whose repository a test changes while it runs
+credentials  API keys and certificates, made as a test runs
+memory       A server's memory, faults and wake-ups, and a cap of 2 GB
+scarce       Fails a server's allocations; sweep does so to each of errands' requests
+replay       Runs a fuzz target on many inputs, for the tests of properties
+canned       An HTTP server with set replies, for what no real one would say
+
+Each of the other modules serves one feature's tests, and opens by saying which.
 """
 
 import pytest
