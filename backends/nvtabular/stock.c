@@ -2,7 +2,9 @@
 #include "nvtabular/stock.h"
 
 #include "base/file.h"
-#include "nvtabular/sha256.h"
+#include "base/sha256.h"
+
+#include <stdio.h>
 
 #define USUAL_FILE "model.py"
 #define MAX_STOCK_SIZE (1 << 20)
@@ -85,14 +87,17 @@ static wk_error *check_file(const char *path)
 {
     wk_buf bytes = {0};
     wk_error *unread = wk_file_read(path, MAX_STOCK_SIZE, &bytes);
-    wk_sha256_text digest = wk_sha256(wk_buf_str(&bytes));
+    wk_digest digest = wk_sha256(wk_buf_str(&bytes));
+    char digits[2 * WK_SHA256_BYTES + 1];
+    for (size_t i = 0; i < WK_SHA256_BYTES; i++)
+        snprintf(digits + 2 * i, 3, "%02x", (unsigned char)digest.bytes[i]);
     wk_buf_fini(&bytes);
     wk_error *err = NULL;
     if (unread)
         err = wk_errorf(WK_UNSUPPORTED, "%s", unread->message);
-    else if (!is_among(digest.digits, stock_digests, WK_COUNT_OF(stock_digests)))
+    else if (!is_among(digits, stock_digests, WK_COUNT_OF(stock_digests)))
         err = wk_errorf(WK_UNSUPPORTED, "'%s' is not NVTabular's stock file (its SHA-256 is %s)",
-                        path, digest.digits);
+                        path, digits);
     wk_error_free(unread);
     return err;
 }
