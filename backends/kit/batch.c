@@ -51,21 +51,46 @@ wk_error *wk_batch_new(TRITONBACKEND_ModelInstance *instance, const wk_signature
     return NULL;
 }
 
-static void trim_stores(wk_store *stores, size_t count, size_t limit)
+wk_error *wk_batch_find_manager(wk_batch *batch)
 {
-    for (size_t i = 0; i < count; i++) {
-        if (stores[i].capacity > limit) {
-            free(stores[i].scratch);
-            stores[i].scratch = NULL;
-            stores[i].capacity = 0;
-        }
-    }
+    TRITONBACKEND_Model *model = NULL;
+    TRITONBACKEND_Backend *backend = NULL;
+    WK_TRY_HOST(TRITONBACKEND_ModelInstanceModel(batch->instance, &model));
+    WK_TRY_HOST(TRITONBACKEND_ModelBackend(model, &backend));
+    return wk_from_host(TRITONBACKEND_BackendMemoryManager(backend, &batch->manager));
+}
+
+static wk_error *borrow(wk_batch *batch, size_t size, void **out)
+{
+    if (!batch->manager)
+        WK_TRY(wk_batch_find_manager(batch));
+    return wk_from_host(
+        TRITONBACKEND_MemoryManagerAllocate(batch->manager, out, TRITONSERVER_MEMORY_CPU, 0, size));
+}
+
+static void empty_store(const wk_batch *batch, wk_store *store)
+{
+    if (store->loan)
+        wk_host_log_failure(TRITONBACKEND_MemoryManagerFree(batch->manager, store->loan,
+                                                            TRITONSERVER_MEMORY_CPU, 0),
+                            "give back a batch's memory");
+    else
+        free(store->scratch);
+    store->scratch = store->loan = NULL;
+    store->capacity = 0;
+}
+
+static void trim_stores(const wk_batch *batch, wk_store *stores, size_t count, size_t limit)
+{
+    for (size_t i = 0; i < count; i++)
+        if (stores[i].capacity > limit)
+            empty_store(batch, &stores[i]);
 }
 
 static void trim_scratch(wk_batch *batch, size_t limit)
 {
-    trim_stores(batch->input_stores, batch->signature->input_count, limit);
-    trim_stores(batch->output_stores, batch->signature->output_count, limit);
+    trim_stores(batch, batch->input_stores, batch->signature->input_count, limit);
+    trim_stores(batch, batch->output_stores, batch->signature->output_count, limit);
     if (batch->joined.capacity > limit)
         wk_buf_fini(&batch->joined);
     batch->holds_excess = false;
@@ -87,8 +112,17 @@ void *wk_store_grow(wk_batch *batch, wk_store *store, size_t size)
         return NULL;
     size_t doubled = WK_MIN(store->capacity * 2, WK_SCRATCH_KEPT_BYTES);
     size_t capacity = wk_align_up(WK_MAX(size + 1, doubled), SCRATCH_ALIGNMENT);
-    free(store->scratch);
-    store->scratch = aligned_alloc(SCRATCH_ALIGNMENT, capacity);
+    empty_store(batch, store);
+    if (capacity <= WK_SCRATCH_KEPT_BYTES) {
+        store->scratch = aligned_alloc(SCRATCH_ALIGNMENT, capacity);
+    } else {
+        void *loan = NULL;
+        wk_error *err = borrow(batch, capacity + SCRATCH_ALIGNMENT, &loan);
+        store->loan = err ? NULL : loan;
+        if (store->loan)
+            store->scratch = (char *)loan + -(uintptr_t)loan % SCRATCH_ALIGNMENT;
+        wk_error_free(err);
+    }
     store->capacity = store->scratch ? capacity : 0;
     batch->holds_excess |= capacity > WK_SCRATCH_KEPT_BYTES;
     return store->scratch;

@@ -11,7 +11,8 @@
  * address then stays the same from run to run, which saves an engine more than the copy costs. */
 #define WK_IN_PLACE_BYTES ((size_t)1024)
 
-/* A tensor's scratch memory above this size is freed after each execution. */
+/* A tensor's scratch memory above this size is borrowed from the server for each execution. whelk
+ * recycles it, and returns it to the system when it lies idle. */
 #define WK_SCRATCH_KEPT_BYTES ((size_t)4 << 20)
 
 /* A whole batch's tensor, aligned for its type. BYTES are laid out as on the wire,

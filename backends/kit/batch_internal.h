@@ -46,6 +46,7 @@ typedef struct {
     int64_t *shape;
     void *scratch;
     size_t capacity;
+    void *loan;  /* from the manager, if scratch lies in that */
     void *reply; /* a lone request's output buffer, if it was allocated before the run */
     wk_place reply_place;
     bool is_fetched; /* scratch has a copy of an output that is on the GPU */
@@ -58,7 +59,7 @@ struct wk_batch {
     const wk_engine_calls *calls;
     void *engine;
     wk_place home;                        /* where the engine works */
-    TRITONBACKEND_MemoryManager *manager; /* if that is a GPU */
+    TRITONBACKEND_MemoryManager *manager; /* once it has been needed */
 
     wk_arena arena; /* holds the five arrays below, and the stores' shapes */
     wk_tensor *inputs;
@@ -82,6 +83,8 @@ typedef struct {
     size_t count;
     int64_t rows;
 } wk_run;
+
+WK_NODISCARD wk_error *wk_batch_find_manager(wk_batch *batch);
 
 /* The slow half of wk_store_reserve. */
 void *wk_store_grow(wk_batch *batch, wk_store *store, size_t size);

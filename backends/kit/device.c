@@ -8,11 +8,7 @@ wk_error *wk_batch_use_gpu(wk_batch *batch, int gpu)
 {
     if (!WHELK_MemoryCopy)
         return NULL;
-    TRITONBACKEND_Model *model = NULL;
-    TRITONBACKEND_Backend *backend = NULL;
-    WK_TRY_HOST(TRITONBACKEND_ModelInstanceModel(batch->instance, &model));
-    WK_TRY_HOST(TRITONBACKEND_ModelBackend(model, &backend));
-    WK_TRY_HOST(TRITONBACKEND_BackendMemoryManager(backend, &batch->manager));
+    WK_TRY(wk_batch_find_manager(batch));
     batch->home = (wk_place){TRITONSERVER_MEMORY_GPU, gpu};
     return NULL;
 }

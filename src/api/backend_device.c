@@ -4,6 +4,7 @@
 #include "model/blocks.h"
 #include "model/instance.h"
 #include "model/model.h"
+#include "model/spares.h"
 
 /* It has no state, so any address that is not NULL will do. */
 TRITONSERVER_Error *TRITONBACKEND_BackendMemoryManager(TRITONBACKEND_Backend *backend,
@@ -44,7 +45,7 @@ TRITONSERVER_Error *TRITONBACKEND_MemoryManagerAllocate(TRITONBACKEND_MemoryMana
         return wk_error_out(take_pooled(
             (wk_memory){.size = byte_size, .type = memory_type, .type_id = memory_type_id},
             buffer));
-    *buffer = malloc(WK_MAX(byte_size, 1));
+    *buffer = wk_spare_take(WK_MAX(byte_size, 1));
     if (*buffer)
         return NULL;
     return API_ERROR(WK_UNAVAILABLE, "out of memory for a backend's %llu bytes",
@@ -58,7 +59,7 @@ TRITONSERVER_Error *TRITONBACKEND_MemoryManagerFree(TRITONBACKEND_MemoryManager 
 {
     (void)manager;
     if (memory_type == TRITONSERVER_MEMORY_CPU) {
-        free(buffer);
+        wk_spare_give(buffer);
         return NULL;
     }
     API_TRY(check_type(memory_type));

@@ -4,6 +4,7 @@
 #include "base/pool.h"
 #include "model/blocks.h"
 #include "model/model.h"
+#include "model/spares.h"
 
 #define PARCEL_BYTES 768
 #define SMALL_TENSOR_BYTES 512
@@ -41,7 +42,7 @@ void wk_parcel_unref(wk_parcel *parcel)
     /* Acquire and release: every use of the parcel precedes its reuse. */
     if (!parcel || atomic_fetch_sub_explicit(&parcel->references, 1, memory_order_acq_rel) > 1)
         return;
-    free(parcel->heap);
+    wk_spare_give(parcel->heap);
     if (parcel->block)
         wk_block_give_back(parcel->block);
     wk_arena_fini(&parcel->arena);
@@ -56,7 +57,7 @@ static wk_input_buffer make_room(wk_parcel *parcel, wk_memory wanted)
         return block ? (wk_input_buffer){block->data, block->memory} : (wk_input_buffer){0};
     }
     if (wanted.size > SMALL_TENSOR_BYTES)
-        parcel->heap = malloc(wanted.size);
+        parcel->heap = wk_spare_take(wanted.size);
     return (wk_input_buffer){.data = wanted.size > SMALL_TENSOR_BYTES
                                          ? parcel->heap
                                          : wk_arena_alloc(&parcel->arena, wanted.size),

@@ -2,6 +2,8 @@
  * whole GPU for it, so blocks are kept for reuse and the driver is never called under the lock. */
 #include "model/blocks.h"
 
+#include "model/spares.h"
+
 #include <pthread.h>
 
 #define SMALLEST_BYTES ((size_t)4096)
@@ -29,7 +31,7 @@ static void destroy(wk_block *block)
     if (block->pinned)
         wk_gpu_free_pinned(block->gpu, block->pinned);
     else if (block->memory.type == TRITONSERVER_MEMORY_CPU)
-        free(block->data);
+        wk_spare_give(block->data);
     else if (block->data)
         wk_gpu_free(block->gpu, block->data);
     free(block);
@@ -181,7 +183,7 @@ wk_error *wk_block_take(wk_memory wanted, wk_block **out)
     wk_error *err = NULL;
     if (wanted.type != TRITONSERVER_MEMORY_CPU)
         err = take_pooled(fresh, out);
-    else if ((fresh->data = malloc(WK_MAX(wanted.size, 1))))
+    else if ((fresh->data = wk_spare_take(WK_MAX(wanted.size, 1))))
         *out = fresh;
     else
         err = wk_errorf(WK_UNAVAILABLE, "out of memory for %zu bytes", wanted.size);

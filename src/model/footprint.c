@@ -4,6 +4,7 @@
 #include "base/file.h"
 #include "base/resident.h"
 #include "model/model.h"
+#include "model/spares.h"
 
 #include <malloc.h>
 #include <sys/stat.h>
@@ -56,6 +57,7 @@ static int64_t heap_growth(int64_t before)
 
 void wk_weighing_begin(wk_weighing *weighing)
 {
+    wk_spares_trim();
     *weighing = (wk_weighing){.was_alone = under_way++ == 0, .changes = ++changes};
     weighing->heap_bytes = heap_growth(0);
     weighing->resident_bytes = (int64_t)wk_resident_bytes(0);
@@ -73,6 +75,7 @@ static uint64_t files_of(const wk_model *model)
 
 void wk_weighing_end(const wk_weighing *weighing, wk_model *model)
 {
+    wk_spares_trim(); /* what a warm-up has left is not the model's */
     /* Each is too high for a reason of its own: the heap has room that was never touched, and the
      * resident size has the bodies of requests. */
     int64_t heap = heap_growth(weighing->heap_bytes);

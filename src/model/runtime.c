@@ -7,6 +7,7 @@
 #include "model/blocks.h"
 #include "model/cache.h"
 #include "model/limiter.h"
+#include "model/spares.h"
 
 #define FINALIZING_NS (5 * WK_SECOND)
 
@@ -23,6 +24,7 @@ wk_error *wk_runtime_init(wk_runtime *runtime, wk_server *server, const wk_optio
     WK_TRY(wk_stats_settings_read(options, &runtime->stats_settings));
     WK_TRY(wk_cache_open(runtime->options, &runtime->cache));
     WK_TRY(wk_alarms_new("whelk-alarm", &runtime->alarms));
+    wk_spares_tend(runtime->alarms);
     WK_TRY(wk_limiter_new(runtime->options, runtime->alarms, &runtime->limiter));
     return wk_reaper_new(&runtime->reaper);
 }
@@ -31,6 +33,7 @@ void wk_runtime_fini(wk_runtime *runtime)
 {
     wk_reaper_free(runtime->reaper);
     wk_limiter_free(runtime->limiter);
+    wk_spares_leave(runtime->alarms);
     wk_alarms_free(runtime->alarms);
     wk_cache_free(runtime->cache);
     wk_backends_release();

@@ -6,7 +6,7 @@ import time
 import pytest
 from grpc import StatusCode
 
-from harness import memory, models, rpc, v1, wire
+from harness import ensembles, memory, models, rpc, v1, wire
 from harness.http2 import Connection, framed
 from harness.waiting import PATIENCE_S, wait_until
 
@@ -72,6 +72,36 @@ def test_steady_requests_cause_no_page_faults(server, send):
         return memory.faults(server) == before
 
     wait_until(is_free_of_faults, "eight requests without a page fault")
+
+
+@memory.plain_build
+def test_batches_and_ensembles_recycle_their_tensors_and_return_them(serve):
+    """Above 4 MiB a batch has no scratch of its own. On demand, the heap keeps nothing large."""
+    size = 3 * MIB
+    pairs = "dynamic_batching { preferred_batch_size: 2 max_queue_delay_microseconds: 600000000 }"
+    ends = ([models.Tensor(name, "UINT8", (-1,))] for name in ("INPUT0", "OUTPUT0"))
+    steps = ensembles.copy("pair", "INPUT0", "middle"), ensembles.copy("pair", "middle", "OUTPUT0")
+    server = serve(
+        models.identity("UINT8", name="pair", max_batch_size=2, config=pairs),
+        ensembles.ensemble("chain", *ends, *steps, max_batch_size=2),
+        flags=["--model-control-mode=on-demand"],
+    )
+    data = bytes(range(256)) * (size // 256)
+    inputs = [wire.tensor("INPUT0", "UINT8", [1, size], data)]
+    request = wire.binary_body({"inputs": inputs, "parameters": {"binary_data_output": True}})
+    callers = [server.connect() for _ in range(2)]
+
+    def has_few_faults():
+        before = memory.faults(server)
+        for caller in callers:
+            caller.send("POST", "/v2/models/chain/infer", *request)
+        assert all(caller.receive().outputs() == {"OUTPUT0": data} for caller in callers)
+        return memory.faults(server) - before < 100  # a tensor has 768 pages
+
+    wait_until(has_few_faults, "a batch without page faults")
+    # Two each are inputs, outputs, tensors between the steps, and the batch's input.
+    at_most = memory.size(server, "VmHWM") - 7 * size
+    wait_until(lambda: memory.size(server) < at_most, "the memory to go back")
 
 
 @memory.plain_build

@@ -227,26 +227,27 @@ TRITONSERVER_Error *TRITONBACKEND_StateUpdate(TRITONBACKEND_State *state)
     abort();
 }
 
-/* A batch on the host has no use for these. tests/e2e/test_gpu_memory.py runs one on a GPU. */
-#define UNSUPPORTED(...)                                                                           \
-    TRITONSERVER_ErrorNew(((void)(__VA_ARGS__), TRITONSERVER_ERROR_UNSUPPORTED), __func__)
+/* The manager has only the heap. tests/e2e/test_gpu_memory.py runs a batch on a GPU. */
 
 TRITONSERVER_Error *TRITONBACKEND_ModelInstanceModel(TRITONBACKEND_ModelInstance *instance,
                                                      TRITONBACKEND_Model **model)
 {
-    return UNSUPPORTED(instance && model);
+    *model = (TRITONBACKEND_Model *)instance;
+    return NULL;
 }
 
 TRITONSERVER_Error *TRITONBACKEND_ModelBackend(TRITONBACKEND_Model *model,
                                                TRITONBACKEND_Backend **backend)
 {
-    return UNSUPPORTED(model && backend);
+    *backend = (TRITONBACKEND_Backend *)model;
+    return NULL;
 }
 
 TRITONSERVER_Error *TRITONBACKEND_BackendMemoryManager(TRITONBACKEND_Backend *backend,
                                                        TRITONBACKEND_MemoryManager **manager)
 {
-    return UNSUPPORTED(backend && manager);
+    *manager = (TRITONBACKEND_MemoryManager *)backend;
+    return NULL;
 }
 
 TRITONSERVER_Error *TRITONBACKEND_MemoryManagerAllocate(TRITONBACKEND_MemoryManager *manager,
@@ -254,7 +255,9 @@ TRITONSERVER_Error *TRITONBACKEND_MemoryManagerAllocate(TRITONBACKEND_MemoryMana
                                                         TRITONSERVER_MemoryType memory_type,
                                                         int64_t memory_type_id, uint64_t byte_size)
 {
-    return UNSUPPORTED(manager && buffer && memory_type && memory_type_id && byte_size);
+    (void)manager, (void)memory_type_id;
+    *buffer = memory_type == TRITONSERVER_MEMORY_CPU ? malloc(byte_size) : NULL;
+    return *buffer ? NULL : TRITONSERVER_ErrorNew(TRITONSERVER_ERROR_UNAVAILABLE, __func__);
 }
 
 TRITONSERVER_Error *TRITONBACKEND_MemoryManagerFree(TRITONBACKEND_MemoryManager *manager,
@@ -262,5 +265,7 @@ TRITONSERVER_Error *TRITONBACKEND_MemoryManagerFree(TRITONBACKEND_MemoryManager 
                                                     TRITONSERVER_MemoryType memory_type,
                                                     int64_t memory_type_id)
 {
-    return UNSUPPORTED(manager && buffer && memory_type && memory_type_id);
+    (void)manager, (void)memory_type, (void)memory_type_id;
+    free(buffer);
+    return NULL;
 }
