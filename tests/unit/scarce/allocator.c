@@ -89,7 +89,7 @@ static bool fails(uintptr_t caller)
     uint64_t index = shared->count++;
     bool may_be_first = !shared->failures && index >= shared->skip;
     unlock();
-    uint64_t stack[STACK_DEPTH];
+    uint64_t stack[STACK_DEPTH] = {0};
     if (may_be_first && shared->depth)
         callers_list(stack, shared->depth); /* it takes the loader's lock, so not under ours */
 
