@@ -45,6 +45,14 @@ static bool may_load_on_demand(const wk_errand *errand)
            (errand->operation == WK_OP_MODEL_METADATA || errand->operation == WK_OP_MODEL_CONFIG);
 }
 
+/* Triton 1's status of one model loads it on demand, which must not hold up a clerk. */
+static wk_operation venue_like(const wk_errand *errand)
+{
+    bool may_load = errand->frontend->loads_on_demand && errand->operation == WK_OP_V1_STATUS &&
+                    errand->arguments.query.model.len;
+    return may_load ? WK_OP_MODEL_LOAD : errand->operation;
+}
+
 void wk_errand_start(wk_errand *errand, wk_loop *loop)
 {
     wk_job *job = &errand->job;
@@ -65,7 +73,7 @@ void wk_errand_start(wk_errand *errand, wk_loop *loop)
         }
     }
     wk_workers *workers =
-        wk_operation_workers(errand->frontend, errand->operation, &errand->arguments.query, job);
+        wk_operation_workers(errand->frontend, venue_like(errand), &errand->arguments.query, job);
     wk_error *err = workers ? wk_workers_submit(workers, job) : perform(errand);
     if (err && !workers && may_load_on_demand(errand)) {
         wk_error_free(err);

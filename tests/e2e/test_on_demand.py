@@ -242,6 +242,15 @@ def test_a_load_may_wait_for_a_call_that_needs_another_load(serve):
     use(serve(*made, flags=[ON_DEMAND, "--model-memory-limit=1G"]), "outer")
 
 
+def test_triton_1_s_status_loads_only_the_model_that_it_names(serve):
+    server = serve(*map(copier, "ab"), flags=[ON_DEMAND])
+    status = server.get("/api/status/a?format=json").json()["modelStatus"]["a"]
+    assert status["versionStatus"]["1"]["readyState"] == "MODEL_READY"
+    assert server.get("/api/status/absent").status == 400
+    assert server.get("/api/status").status == 200
+    assert loaded(server) == {"a"}
+
+
 def test_a_python_worker_s_memory_counts(serve):
     model = pymodels.model("python")
     model.files["1/model.py"] += "\nimport numpy\nBALLAST = numpy.ones(50 << 20, numpy.uint8)\n"

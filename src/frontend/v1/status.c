@@ -193,12 +193,23 @@ static void add_counters(builder *b, wk_message *status, wk_v1_service *service)
     }
 }
 
+/* Clients read a model's status before they call it. If the load fails, the index says why. */
+static void load_on_demand(const wk_frontend *frontend, wk_str name)
+{
+    wk_buf json = {0};
+    wk_error_free(wk_operation_run(frontend, WK_OP_MODEL_METADATA,
+                                   &(wk_arguments){.query.model = name}, &json));
+    wk_buf_fini(&json);
+}
+
 wk_error *wk_v1_server_status(const wk_v1_control *control, wk_arena *arena, wk_message **out)
 {
     const wk_frontend *frontend = control->errand.frontend;
     wk_str wanted = control->errand.arguments.query.model;
     const char *name;
     WK_TRY(wk_argument_text(arena, "model name", wanted, &name));
+    if (wanted.len && frontend->loads_on_demand)
+        load_on_demand(frontend, wanted);
     builder b = {.control = control, .arena = arena};
     json_t *rows = NULL;
     WK_TRY(ask_for_rows(&b, WK_OP_REPOSITORY_INDEX, !control->shows_repository, &rows));
