@@ -13,12 +13,20 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#define LOST "a log entry was lost: out of memory"
+
+typedef enum {
+    FORMAT_DEFAULT,
+    FORMAT_ISO8601,
+    FORMAT_JSON,
+} entry_format;
+
 /* Settings are independent of each other, so their ordering does not matter. */
 static atomic_bool enabled[] = {[TRITONSERVER_LOG_INFO] = true,
                                 [TRITONSERVER_LOG_WARN] = true,
                                 [TRITONSERVER_LOG_ERROR] = true};
 static atomic_int verbosity;
-static atomic_bool iso8601;
+static _Atomic entry_format chosen_format;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static int output = STDERR_FILENO; /* lock */
@@ -55,7 +63,12 @@ bool wk_log_is_enabled(TRITONSERVER_LogLevel level)
 
 void wk_log_set_format(TRITONSERVER_LogFormat format)
 {
-    iso8601 = format == TRITONSERVER_LOG_ISO8601;
+    chosen_format = format == TRITONSERVER_LOG_ISO8601 ? FORMAT_ISO8601 : FORMAT_DEFAULT;
+}
+
+void wk_log_use_json(void)
+{
+    chosen_format = FORMAT_JSON;
 }
 
 wk_error *wk_log_set_file(const char *path)
@@ -88,6 +101,8 @@ static const char *json_bool(bool value)
 
 void wk_log_describe(wk_buf *out)
 {
+    static const char *const formats[] = {
+        [FORMAT_DEFAULT] = "default", [FORMAT_ISO8601] = "ISO8601", [FORMAT_JSON] = "json"};
     wk_buf_add_text(out, "{\"log_file\":");
     pthread_mutex_lock(&settings_lock);
     wk_buf_add_json_string(out, wk_str_of(output_path));
@@ -97,8 +112,7 @@ void wk_log_describe(wk_buf *out)
                 "\"log_format\":\"%s\"}",
                 json_bool(enabled[TRITONSERVER_LOG_INFO]),
                 json_bool(enabled[TRITONSERVER_LOG_WARN]),
-                json_bool(enabled[TRITONSERVER_LOG_ERROR]), (int)verbosity,
-                iso8601 ? "ISO8601" : "default");
+                json_bool(enabled[TRITONSERVER_LOG_ERROR]), (int)verbosity, formats[chosen_format]);
 }
 
 /* Whether a callback took the entry. What the callback itself logs goes to the file instead. */
@@ -125,27 +139,66 @@ static void add_printable(wk_buf *entry, wk_str text)
     }
 }
 
-static void add_preamble(wk_buf *entry, TRITONSERVER_LogLevel level, const char *file, int line)
+/* What an entry says beside its message. */
+typedef struct {
+    TRITONSERVER_LogLevel level;
+    const char *file;
+    int line;
+    struct tm utc;
+    unsigned microseconds;
+} origin;
+
+static void add_preamble(wk_buf *entry, const origin *from, entry_format format)
 {
     static const char letters[] = {[TRITONSERVER_LOG_INFO] = 'I',
                                    [TRITONSERVER_LOG_WARN] = 'W',
                                    [TRITONSERVER_LOG_ERROR] = 'E',
                                    [TRITONSERVER_LOG_VERBOSE] = 'I'};
-    uint64_t now_ns = wk_unix_ns();
-    struct tm utc;
-    gmtime_r(&(time_t){(time_t)(now_ns / WK_SECOND)}, &utc);
     char time[32];
-    if (iso8601) {
-        strftime(time, sizeof time, "%Y-%m-%dT%H:%M:%SZ", &utc);
-        wk_buf_addf(entry, "%s %c", time, letters[level]);
+    if (format == FORMAT_ISO8601) {
+        strftime(time, sizeof time, "%Y-%m-%dT%H:%M:%SZ", &from->utc);
+        wk_buf_addf(entry, "%s %c", time, letters[from->level]);
     } else {
-        strftime(time, sizeof time, "%m%d %H:%M:%S", &utc);
-        wk_buf_addf(entry, "%c%s.%06u", letters[level], time,
-                    (unsigned)(now_ns % WK_SECOND / WK_US));
+        strftime(time, sizeof time, "%m%d %H:%M:%S", &from->utc);
+        wk_buf_addf(entry, "%c%s.%06u", letters[from->level], time, from->microseconds);
     }
     wk_buf_addf(entry, " %d ", (int)getpid());
-    add_printable(entry, wk_str_of(wk_path_name(file)));
-    wk_buf_addf(entry, ":%d] ", line);
+    add_printable(entry, wk_str_of(from->file));
+    wk_buf_addf(entry, ":%d] ", from->line);
+}
+
+static void add_message(wk_buf *entry, wk_str text, bool has_details)
+{
+    wk_str details = has_details ? text : WK_STR("");
+    wk_str message = has_details ? wk_str_cut(&details, '\n') : text;
+    const char *escape = getenv("TRITON_SERVER_ESCAPE_LOG_MESSAGES");
+    if (escape && strcmp(escape, "0") == 0)
+        wk_buf_add_str(entry, message);
+    else
+        wk_buf_add_json_string(entry, message);
+    wk_buf_add_char(entry, '\n');
+    while (details.len) {
+        wk_buf_add_text(entry, "  ");
+        add_printable(entry, wk_str_cut(&details, '\n'));
+        wk_buf_add_char(entry, '\n');
+    }
+}
+
+static void add_json(wk_buf *entry, const origin *from, wk_str message)
+{
+    static const char *const levels[] = {[TRITONSERVER_LOG_INFO] = "info",
+                                         [TRITONSERVER_LOG_WARN] = "warning",
+                                         [TRITONSERVER_LOG_ERROR] = "error",
+                                         [TRITONSERVER_LOG_VERBOSE] = "debug"};
+    char time[32], source[NAME_MAX + sizeof ":-2147483648"];
+    strftime(time, sizeof time, "%Y-%m-%dT%H:%M:%S", &from->utc);
+    snprintf(source, sizeof source, "%.*s:%d", NAME_MAX, from->file, from->line);
+    wk_buf_addf(entry, "{\"time\":\"%s.%06uZ\",\"level\":\"%s\",\"source\":", time,
+                from->microseconds, levels[from->level]);
+    wk_buf_add_json_string(entry, wk_str_of(source));
+    wk_buf_add_text(entry, ",\"message\":");
+    wk_buf_add_json_string(entry, message);
+    wk_buf_add_text(entry, "}\n");
 }
 
 /* The thread may be that of a program which leaves SIGPIPE at its default, and a log whose reader
@@ -179,30 +232,34 @@ static void write_all(wk_str text)
     pthread_mutex_unlock(&lock);
 }
 
-static void write_entry(TRITONSERVER_LogLevel level, const char *file, int line, wk_str message,
-                        wk_str details)
+static void write_entry(TRITONSERVER_LogLevel level, const char *file, int line, const char *text,
+                        bool has_details)
 {
+    uint64_t now_ns = wk_unix_ns();
+    origin from = {.level = level,
+                   .file = wk_path_name(file),
+                   .line = line,
+                   .microseconds = (unsigned)(now_ns % WK_SECOND / WK_US)};
+    gmtime_r(&(time_t){(time_t)(now_ns / WK_SECOND)}, &from.utc);
+
     wk_buf entry = {0};
-    add_preamble(&entry, level, file, line);
-    const char *escape = getenv("TRITON_SERVER_ESCAPE_LOG_MESSAGES");
-    if (escape && strcmp(escape, "0") == 0)
-        wk_buf_add_str(&entry, message);
-    else
-        wk_buf_add_json_string(&entry, message);
-    wk_buf_add_char(&entry, '\n');
-    while (details.len) {
-        wk_buf_add_text(&entry, "  ");
-        add_printable(&entry, wk_str_cut(&details, '\n'));
-        wk_buf_add_char(&entry, '\n');
+    wk_str lost = WK_STR(LOST "\n");
+    entry_format format = chosen_format;
+    if (format == FORMAT_JSON) {
+        lost = WK_STR("{\"level\":\"error\",\"message\":\"" LOST "\"}\n");
+        add_json(&entry, &from, wk_str_of(text));
+    } else {
+        add_preamble(&entry, &from, format);
+        add_message(&entry, wk_str_of(text), has_details);
     }
-    write_all(entry.failed ? WK_STR("a log entry was lost: out of memory\n") : wk_buf_str(&entry));
+    write_all(entry.failed ? lost : wk_buf_str(&entry));
     wk_buf_fini(&entry);
 }
 
 void wk_log_write(TRITONSERVER_LogLevel level, const char *file, int line, const char *message)
 {
     if (wk_log_is_enabled(level) && !hand_over(level, file, line, message))
-        write_entry(level, file, line, wk_str_of(message), WK_STR(""));
+        write_entry(level, file, line, message, false);
 }
 
 void wk_log_format(TRITONSERVER_LogLevel level, const char *file, int line, const char *format, ...)
@@ -217,11 +274,8 @@ void wk_log_format(TRITONSERVER_LogLevel level, const char *file, int line, cons
     const char *whole = wk_buf_text(&text);
     if (text.failed)
         whole = format;
-    if (!hand_over(level, file, line, whole)) {
-        wk_str details = wk_str_of(whole);
-        wk_str message = wk_str_cut(&details, '\n');
-        write_entry(level, file, line, message, details);
-    }
+    if (!hand_over(level, file, line, whole))
+        write_entry(level, file, line, whole, true);
     wk_buf_fini(&text);
 }
 

@@ -1,4 +1,4 @@
-/* log.h: the log, in Triton's line formats. It belongs to the process. Thread: any. */
+/* log.h: the log, in Triton's line formats or as JSON. It belongs to the process. Thread: any. */
 #pragma once
 
 #include "base/buf.h"
@@ -10,7 +10,10 @@
 void wk_log_enable(TRITONSERVER_LogLevel level, bool on);
 void wk_log_set_verbosity(int level);
 bool wk_log_is_enabled(TRITONSERVER_LogLevel level);
+
+/* The later of these two calls holds. */
 void wk_log_set_format(TRITONSERVER_LogFormat format);
+void wk_log_use_json(void);
 
 /* Appends to the file from now on; "" goes back to standard error. */
 WK_NODISCARD wk_error *wk_log_set_file(const char *path);
@@ -26,7 +29,8 @@ void wk_log_describe(wk_buf *out);
 void wk_log_write(TRITONSERVER_LogLevel level, const char *file, int line, const char *message);
 
 /* As wk_log_write for the first line of the text. Further lines follow as they are, but indented
- * and without control characters, so that none can pass for an entry. */
+ * and without control characters, so that none can pass for an entry. As JSON, the message has all.
+ */
 void wk_log_format(TRITONSERVER_LogLevel level, const char *file, int line, const char *format, ...)
     WK_PRINTF(4, 5);
 
