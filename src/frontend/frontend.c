@@ -42,6 +42,7 @@ wk_error *wk_frontend_new(TRITONSERVER_Server *server, const wk_frontend_config 
     frontend->grpc_restrictions = config->grpc_restrictions;
     frontend->keys = config->keys;
     frontend->refuses_uploads = config->refuses_uploads;
+    frontend->has_console = config->has_console;
     frontend->tracer = config->tracer;
     frontend->http_max_input_size =
         config->http_max_input_size ? config->http_max_input_size : WK_DEFAULT_MAX_INPUT_SIZE;

@@ -18,6 +18,7 @@ typedef struct {
     const char *http_header_forward_pattern; /* NULL or "" forwards nothing */
     const char *grpc_header_forward_pattern;
     bool allow_client_shm;
+    bool has_console;
     bool loads_on_demand;
     bool refuses_uploads; /* see upload.h */
 
@@ -38,6 +39,7 @@ typedef struct wk_frontend {
     const wk_restrictions *grpc_restrictions;
     const struct wk_keys *keys; /* NULL if no caller needs one */
     bool refuses_uploads;
+    bool has_console;
     wk_tracer *tracer; /* NULL if nothing can be traced */
     bool loads_on_demand;
     wk_shm *shm;

@@ -1,0 +1,11 @@
+# A script that writes FILES into the C file OUT, as the table of files.h.
+set(text "#include \"console/files.h\"\n")
+foreach(path IN LISTS FILES)
+  get_filename_component(name "${path}" NAME)
+  string(MAKE_C_IDENTIFIER "file_${name}" array)
+  file(READ "${path}" bytes HEX)
+  string(REGEX REPLACE "(..)" "0x\\1," bytes "${bytes}")
+  string(APPEND text "static const unsigned char ${array}[] = {${bytes}};\n")
+  string(APPEND rows "{\"${name}\", {(const char *)${array}, sizeof ${array}}},\n")
+endforeach()
+file(WRITE "${OUT}" "${text}const wk_console_file wk_console_files[] = {\n${rows}{0}};\n")

@@ -1,0 +1,42 @@
+// A model's answer: top classes as bars, and other outputs as their first values.
+
+import { html } from "./dom.js";
+import { counted, tensorType } from "./format.js";
+import { parse } from "./request.js";
+
+const MOST_VALUES = 200;
+const MOST_CHARACTERS = 20_000;
+
+const clipped = (text) => (text.length > MOST_CHARACTERS ? `${text.slice(0, MOST_CHARACTERS)} …` : text);
+
+// Each is "score:index" or "score:index:label", and a label may have colons of its own.
+function classes(data) {
+  const ranked = data.slice(0, MOST_VALUES).map((text) => {
+    const [score, index, ...label] = text.split(":");
+    return { score, index, label: label.join(":") };
+  });
+  const highest = Math.max(0, ...ranked.map(({ score }) => Number(score)).filter(Number.isFinite));
+  return html("table", { class: "classes" }, ranked.map(({ score, index, label }) => {
+    const bar = html("span");
+    bar.style.width = `${Math.max(0, (100 * Number(score)) / highest || 0)}%`;
+    return html("tr", {}, html("td", { class: "muted" }, index), html("td", { class: "label" }, label),
+      html("td", { class: "bar" }, bar), html("td", {}, score));
+  }));
+}
+
+function values({ datatype, data }) {
+  if (!data) return html("p", { class: "muted" }, "Its data is not in the JSON.");
+  const text = data.slice(0, MOST_VALUES).map((value) => (datatype === "BYTES" ? JSON.stringify(value) : String(value)));
+  const more = data.length > MOST_VALUES ? `, … (${counted(data.length, "value")})` : "";
+  return html("pre", {}, clipped(text.join(", ")) + more);
+}
+
+export function describeAnswer(text, metadata) {
+  const outputs = (parse(text).outputs ?? []).map((output) => {
+    const declared = metadata.outputs.find(({ name }) => name === output.name);
+    const isRanked = output.data && output.datatype === "BYTES" && declared && declared.datatype !== "BYTES";
+    const heading = html("h3", {}, output.name, " ", html("span", { class: "muted" }, isRanked ? "top classes" : tensorType(output)));
+    return html("div", { class: "output" }, heading, isRanked ? classes(output.data) : values(output));
+  });
+  return [...outputs, html("details", {}, html("summary", {}, "JSON"), html("pre", {}, clipped(text)))];
+}
