@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/thread.h"
 #include "bridge/library.h"
+#include "cli/access_logging.h"
 #include "frontend/keys.h"
 #include "net/tls.h"
 #include "net/unix_socket.h"
@@ -20,6 +21,7 @@ struct wk_guard {
     wk_keys *keys; /* each may be NULL */
     wk_tls *tls;
     wk_tls *grpc_tls; /* in place of tls, on that port */
+    wk_access_logging access;
 
     sigset_t hangup;
     wk_loops *loops;
@@ -58,9 +60,15 @@ static wk_error *open_tls(const wk_tls_files *files, wk_tls **out)
     return NULL;
 }
 
+static bool has_log_file(const wk_guard_settings *settings)
+{
+    return settings->access_log && *settings->access_log && strcmp(settings->access_log, "-") != 0;
+}
+
 static bool has_files(const wk_guard_settings *settings)
 {
-    return settings->api_keys || settings->tls.cert || settings->grpc_tls.cert;
+    return has_log_file(settings) || settings->api_keys || settings->tls.cert ||
+           settings->grpc_tls.cert;
 }
 
 static wk_error *open_all(wk_guard *guard)
@@ -70,6 +78,7 @@ static wk_error *open_all(wk_guard *guard)
         WK_TRY(wk_keys_new(settings->api_keys, &guard->keys));
         describe_keys(guard);
     }
+    WK_TRY(wk_access_logging_init(&guard->access, settings->access_log));
     WK_TRY(open_tls(&settings->tls, &guard->tls));
     return open_tls(&settings->grpc_tls, &guard->grpc_tls);
 }
@@ -143,9 +152,22 @@ static void *watch(void *argument)
             describe_keys(guard);
         reload_tls(guard, guard->tls, &guard->settings->tls);
         reload_tls(guard, guard->grpc_tls, &guard->settings->grpc_tls);
+        if (has_log_file(guard->settings))
+            is_reloaded(wk_access_log_reopen(guard->access.log), "access log");
         WK_LIBRARY_LOG(INFO, "SIGHUP is handled");
     }
     return NULL;
+}
+
+wk_error *wk_guard_start_log(wk_guard *guard, const wk_loops *loops)
+{
+    return guard->access.log ? wk_access_log_start(guard->access.log, loops) : NULL;
+}
+
+void wk_guard_flush_log(wk_guard *guard)
+{
+    if (guard)
+        wk_access_log_stop(guard->access.log);
 }
 
 wk_error *wk_guard_start(wk_guard *guard, wk_loops *loops)
@@ -172,6 +194,7 @@ void wk_guard_free(wk_guard *guard)
 {
     if (!guard)
         return;
+    wk_access_logging_fini(&guard->access);
     wk_keys_free(guard->keys);
     wk_tls_free(guard->tls);
     wk_tls_free(guard->grpc_tls);

@@ -6,6 +6,7 @@
 
 /* As in wk_settings, each value is an int64_t or text borrowed from the arguments. */
 typedef struct {
+    const char *access_log; /* it is opened again along with these files */
     const char *api_keys;
     int64_t allow_model_upload;
     const char *socket_mode;

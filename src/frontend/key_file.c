@@ -12,6 +12,7 @@
 
 #define FORMAT_NAME "whelk-api-keys"
 #define FORMAT_VERSION "1"
+#define LONGEST_NAME 64
 
 typedef struct {
     wk_digest digest;
@@ -126,15 +127,38 @@ static wk_error *read_models(wk_str list, wk_arena *arena, wk_scope *scope)
     return err;
 }
 
+static wk_error *further_word(void)
+{
+    return wk_errorf(WK_INVALID_ARG, "expected KEY ROLES MODELS and perhaps name=NAME, and found a "
+                                     "further word; lists have commas and no spaces");
+}
+
+static wk_error *read_name(wk_str word, size_t line, wk_str key, wk_arena *arena, wk_str *name)
+{
+    bool is_given = word.len;
+    if (is_given && !wk_str_eq(wk_str_cut(&word, '='), WK_STR("name")))
+        return further_word();
+    if (is_given && (!word.len || word.len > LONGEST_NAME))
+        return wk_errorf(WK_INVALID_ARG, "name= must be followed by 1 to %d bytes", LONGEST_NAME);
+    if (is_given && memmem(word.ptr, word.len, key.ptr, key.len))
+        return wk_errorf(WK_INVALID_ARG, "the name is logged, so it must not hold the key");
+    const char *text =
+        is_given ? wk_arena_text(arena, word) : wk_arena_textf(arena, "line %zu", line);
+    if (!text)
+        return wk_error_no_memory();
+    *name = wk_str_of(text);
+    return NULL;
+}
+
 static wk_error *read_entry(wk_key_file *file, wk_str key, wk_str rest, size_t line)
 {
     WK_TRY(check_key(key));
     entry made = {.digest = digest_of(file, key), .line = line};
     WK_TRY(read_roles(next_word(&rest), &made.grant.roles));
     WK_TRY(read_models(next_word(&rest), &file->arena, &made.grant.scope));
+    WK_TRY(read_name(next_word(&rest), line, key, &file->arena, &made.grant.name));
     if (next_word(&rest).len)
-        return wk_errorf(WK_INVALID_ARG, "expected KEY ROLES MODELS, and found a further word; "
-                                         "lists have commas and no spaces");
+        return further_word();
     wk_buf_add(&file->entries, &made, sizeof made);
     return file->entries.failed ? wk_error_no_memory() : NULL;
 }

@@ -24,6 +24,7 @@ typedef enum {
 typedef struct {
     unsigned roles; /* whoever may manage may also read */
     wk_scope scope;
+    wk_str name; /* for the access log */
 } wk_grant;
 
 typedef struct wk_keys wk_keys;

@@ -10,6 +10,7 @@
 
 #include <errno.h>
 #include <linux/sockios.h>
+#include <netdb.h>
 #include <sys/ioctl.h>
 
 #define PIECES_PER_WRITE 256
@@ -36,6 +37,7 @@ struct wk_conn {
     wk_conn_config config;
     int fd;
     conn_state state;
+    char *peer; /* NULL until it is asked for */
 
     wk_outbox outbox;
     uint64_t written;
@@ -394,6 +396,7 @@ static void on_closed(uv_handle_t *handle)
     if (conn->events)
         conn->events->closed(conn->owner);
     wk_task *freed = conn->config.freed;
+    free(conn->peer);
     free(conn);
     if (freed)
         freed->run(freed);
@@ -464,6 +467,28 @@ void wk_conn_start(wk_conn *conn, const wk_conn_events *events, void *owner)
         start_timeout(conn, conn->config.handshake_timeout_ns);
     }
     update_watch(conn);
+}
+
+static char *name_peer(int fd)
+{
+    struct sockaddr_storage address = {0};
+    socklen_t size = sizeof address;
+    char host[NI_MAXHOST], port[NI_MAXSERV];
+    if (getpeername(fd, (struct sockaddr *)&address, &size) != 0)
+        return NULL;
+    if (address.ss_family == AF_UNIX)
+        return strdup("unix");
+    if (getnameinfo((struct sockaddr *)&address, size, host, sizeof host, port, sizeof port,
+                    NI_NUMERICHOST | NI_NUMERICSERV) != 0)
+        return NULL;
+    return wk_strf(address.ss_family == AF_INET6 ? "[%s]:%s" : "%s:%s", host, port);
+}
+
+wk_str wk_conn_peer(wk_conn *conn)
+{
+    if (!conn->peer)
+        conn->peer = name_peer(conn->fd);
+    return wk_str_of(conn->peer ? conn->peer : "");
 }
 
 wk_loop *wk_conn_loop(const wk_conn *conn)

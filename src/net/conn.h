@@ -5,6 +5,7 @@
  * every call is harmless and writes are dropped, so a protocol needs no error path but `closed`. */
 #pragma once
 
+#include "base/str.h"
 #include "net/loop.h"
 #include "net/transport.h"
 
@@ -50,6 +51,10 @@ WK_NODISCARD wk_error *wk_conn_new(wk_loop *loop, int fd, const wk_conn_config *
 void wk_conn_start(wk_conn *conn, const wk_conn_events *events, void *owner);
 
 wk_loop *wk_conn_loop(const wk_conn *conn);
+
+/* Such as "[::1]:50412" or "unix"; empty if that cannot be told. The first call asks the system.
+ * Borrowed from the connection. */
+wk_str wk_conn_peer(wk_conn *conn);
 
 /* In plain text, one system call. Returns how many bytes came: 0 if there are none now, or if the
  * peer has gone, and then `closed` follows. A count below size means that another read would find
