@@ -20,6 +20,15 @@ wk_claim wk_grpc_claim(const wk_grpc_call *rpc)
     return (wk_claim){0};
 }
 
+void wk_note_key(wk_visit *visit, const wk_frontend *frontend, wk_claim claim)
+{
+    const wk_grant *grant = NULL;
+    if (frontend->keys)
+        wk_error_free(wk_keys_find(frontend->keys, claim.authorization, &grant));
+    if (grant)
+        wk_visit_note(visit, WK_VISIT_KEY, grant->name);
+}
+
 bool wk_http_changes_settings(const wk_exchange *exchange, wk_operation operation)
 {
     return (operation == WK_OP_TRACE_SETTINGS || operation == WK_OP_LOG_SETTINGS) &&
@@ -58,6 +67,7 @@ wk_error *wk_grpc_permit_head(wk_grpc_call *rpc, wk_operation operation)
 
 void wk_http_deny(wk_exchange *exchange, wk_error *err)
 {
+    wk_visit_note(exchange->visit, WK_VISIT_ERROR, wk_str_of(err->message));
     wk_buf json = {0};
     wk_buf_add_text(&json, "{\"error\":");
     wk_buf_add_json_string(&json, wk_str_of(err->message));

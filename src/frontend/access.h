@@ -14,6 +14,15 @@
 wk_claim wk_http_claim(const wk_frontend *frontend, const wk_exchange *exchange);
 wk_claim wk_grpc_claim(const wk_grpc_call *rpc);
 
+/* Tells the visit the name of the key, if it is one of the server's. */
+WK_COLD void wk_note_key(wk_visit *visit, const wk_frontend *frontend, wk_claim claim);
+
+static inline void wk_http_note_key(const wk_frontend *frontend, const wk_exchange *exchange)
+{
+    if (exchange->visit)
+        wk_note_key(exchange->visit, frontend, wk_http_claim(frontend, exchange));
+}
+
 /* Any POST of settings does, so that it can be refused before its body. */
 bool wk_http_changes_settings(const wk_exchange *exchange, wk_operation operation);
 

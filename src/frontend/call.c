@@ -30,8 +30,15 @@ wk_call *wk_call_new(const wk_frontend *frontend, wk_loop *loop)
     return call;
 }
 
+void wk_call_set_visit(wk_call *call, wk_visit *visit)
+{
+    if (visit && call)
+        call->state.visit = wk_visit_ref(visit);
+}
+
 static void destroy(wk_call *call)
 {
+    wk_visit_unref(call->state.visit);
     if (call->state.request)
         wk_api_ignore(TRITONSERVER_InferenceRequestDelete(call->state.request));
     for (wk_call_held *held = call->state.held; held; held = held->next)
@@ -58,6 +65,7 @@ void wk_call_close(wk_call *call)
 
 wk_error *wk_call_permit(wk_call *call, wk_claim claim, wk_str model)
 {
+    wk_visit_note(call->state.visit, WK_VISIT_MODEL, model);
     if (!call->state.frontend->keys)
         return NULL;
     wk_scope scope;

@@ -11,11 +11,15 @@
 #include "frontend/frontend.h"
 #include "frontend/result.h"
 #include "frontend/throttle.h"
+#include "net/visit.h"
 
 typedef struct wk_call wk_call;
 
 /* NULL without memory. Costs no malloc in the steady state. */
 wk_call *wk_call_new(const wk_frontend *frontend, wk_loop *loop);
+
+/* At most once: has the call tell the visit its model and its id. Accepts NULL for either. */
+void wk_call_set_visit(wk_call *call, wk_visit *visit);
 
 /* The owner is done with the call and gets no further result. A request that is still running is
  * cancelled. Allowed inside the result callback. Accepts NULL. */

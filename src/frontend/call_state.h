@@ -16,6 +16,7 @@ typedef struct {
     const wk_frontend *frontend;
     wk_loop *loop;
     wk_call_held *held;
+    wk_visit *visit; /* a reference, or NULL */
 
     TRITONSERVER_InferenceRequest *request; /* deleted only when the call ends */
     const WHELK_ModelInfo *model;

@@ -5,6 +5,7 @@
 #include "frontend/errand.h"
 #include "frontend/grpc_arguments.h"
 #include "frontend/grpc_methods.h"
+#include "frontend/request_log.h"
 #include "net/body.h"
 
 /* From a call's message until its answer. */
@@ -121,6 +122,7 @@ static void start_errand(wk_grpc_call *rpc, wk_grpc_message message)
     wk_error *err =
         wk_grpc_read_arguments(method->operation, message.data, &call->arena, arguments);
     call->errand.claim.changes = arguments->trace_changes.len || arguments->log_change_count;
+    wk_note_query(rpc->visit, &arguments->query);
     if (err)
         on_done(&call->errand, err, WK_STR(""));
     else

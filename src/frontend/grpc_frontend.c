@@ -51,12 +51,22 @@ static const wk_grpc_method methods[] = {
     {METHOD("LogSettings", WK_OP_LOG_SETTINGS), REPLY(log_settings)},
 };
 
+static wk_grpc_status status_of(const wk_error *err)
+{
+    if (wk_error_is_denial(err))
+        return err->code == WK_FORBIDDEN ? WK_GRPC_PERMISSION_DENIED : WK_GRPC_UNAUTHENTICATED;
+    return (wk_grpc_status)wk_code_grpc_status(err->code);
+}
+
+void wk_grpc_note_failure(wk_visit *visit, const wk_error *err)
+{
+    wk_visit_set_status(visit, (int)status_of(err));
+    wk_visit_note(visit, WK_VISIT_ERROR, wk_str_of(err->message));
+}
+
 void wk_grpc_fail(wk_grpc_call *rpc, wk_error *err)
 {
-    wk_grpc_status status = (wk_grpc_status)wk_code_grpc_status(err->code);
-    if (wk_error_is_denial(err))
-        status = err->code == WK_FORBIDDEN ? WK_GRPC_PERMISSION_DENIED : WK_GRPC_UNAUTHENTICATED;
-    wk_grpc_finish(rpc, status, wk_str_of(err->message));
+    wk_grpc_finish(rpc, status_of(err), wk_str_of(err->message));
     wk_error_free(err);
 }
 
@@ -107,6 +117,8 @@ static void open_call(wk_grpc_call *rpc)
 {
     wk_log_request("gRPC", WK_STR(""), rpc->path);
     const wk_grpc_frontend *grpc = rpc->context;
+    if (rpc->visit)
+        wk_note_key(rpc->visit, grpc->frontend, wk_grpc_claim(rpc));
     const wk_grpc_method *method = find_method(rpc->path);
     if (!method && wk_v1_grpc_open(rpc))
         return;

@@ -109,6 +109,7 @@ static wk_error *submit(wk_grpc_call *rpc, wk_str message)
     wk_call *call = rpc->user;
     wk_grpc_request request;
     WK_TRY(wk_grpc_request_scan(message, &request));
+    wk_visit_note(rpc->visit, WK_VISIT_ID, request.id);
     WK_TRY(wk_call_permit(call, wk_grpc_claim(rpc), request.model));
     WK_TRY(wk_call_open(call, request.model, request.version));
     if (wk_call_model(call)->decoupled)
@@ -143,6 +144,7 @@ static void take_message(wk_grpc_call *rpc, wk_grpc_message message, bool is_lat
         refuse(rpc, wk_error_no_memory());
         return;
     }
+    wk_call_set_visit(call, rpc->visit);
     wk_call_set_late(call, is_late);
     wk_error *err = wk_call_hold(call, wk_body_free, message.body);
     if (err)

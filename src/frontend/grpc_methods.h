@@ -24,6 +24,9 @@ static inline const wk_frontend *wk_grpc_frontend_of(const wk_grpc_call *rpc)
 /* Finishes the call with err, and takes it. */
 WK_COLD void wk_grpc_fail(wk_grpc_call *rpc, wk_error *err);
 
+/* For a failure that travels in a response: logs it with the status that wk_grpc_fail gives. */
+WK_COLD void wk_grpc_note_failure(wk_visit *visit, const wk_error *err);
+
 /* Refuses the operation unless the call has the secret that it needs. */
 WK_NODISCARD wk_error *wk_grpc_check_secret(const wk_frontend *frontend, const wk_grpc_call *rpc,
                                             wk_operation operation);

@@ -40,6 +40,7 @@ typedef struct {
     wk_list link;
     stream *stream;
     wk_call *call;
+    wk_visit *visit; /* NULL without an access log, and once it is answered */
     union {
         wk_grpc_request request;
         wk_v1_echo echo;
@@ -55,6 +56,7 @@ typedef struct {
 
 static void retire(entry *e)
 {
+    wk_visit_end(&e->visit, WK_GRPC_CANCELLED);
     e->stream->request_count--;
     e->stream->sequence_request_count -= e->in_sequence;
     e->stream->request_bytes -= e->size;
@@ -74,6 +76,23 @@ static void free_stream(stream *s)
 }
 
 /* ---- Answers ---- */
+
+/* What the stream has sent so far, if that is logged. */
+static uint64_t sent_on(const stream *s)
+{
+    return s->rpc->visit ? wk_visit_sent(s->rpc->visit) : 0;
+}
+
+/* For the request's visit: the stream has sent more than `before`, perhaps the last of its answer.
+ */
+static void note_sent(entry *e, uint64_t before, bool is_last)
+{
+    if (!e->visit)
+        return;
+    wk_visit_count(e->visit, 0, sent_on(e->stream) - before);
+    if (is_last)
+        wk_visit_end(&e->visit, WK_GRPC_OK);
+}
 
 static wk_error *send_notice(const entry *e, const wk_grpc_notice *notice)
 {
@@ -112,6 +131,8 @@ static wk_error *send_result(const entry *e, wk_result *result)
     }
     wk_grpc_notice notice = {failure, request->id, request->model, request->version, result->final};
     wk_result_free(result);
+    if (failure)
+        wk_grpc_note_failure(e->visit, failure);
     if (failure && s->errors_end_it)
         return failure;
     wk_error *err = failure || request->wants_empty_final ? send_notice(e, &notice) : NULL;
@@ -123,6 +144,8 @@ static wk_error *send_result(const entry *e, wk_result *result)
 static void send_v1(const entry *e, wk_result *result)
 {
     if (result) {
+        if (result->error)
+            wk_grpc_note_failure(e->visit, result->error);
         wk_v1_grpc_send_result(e->stream->rpc, result, &e->echo);
         return;
     }
@@ -139,10 +162,12 @@ static wk_error *send_in_order(stream *s)
         if (!result && !e->refusal)
             break;
         e->result = NULL;
+        uint64_t before = sent_on(s);
         if (s->is_v1)
             send_v1(e, result);
         else
             WK_TRY(result ? send_result(e, result) : send_refusal(e));
+        note_sent(e, before, true);
         retire(e);
     }
     return NULL;
@@ -221,7 +246,9 @@ static void on_result(void *owner, wk_result *result)
         wk_result_free(result);
     } else {
         bool final = result->final;
+        uint64_t before = sent_on(s);
         wk_error *err = send_result(e, result);
+        note_sent(e, before, final);
         if (final)
             retire(e);
         settle(s, err);
@@ -251,6 +278,7 @@ static wk_error *start(entry *e, wk_str message)
 {
     const wk_grpc_call *rpc = e->stream->rpc;
     WK_TRY(wk_grpc_request_scan(message, &e->request));
+    wk_visit_note(e->visit, WK_VISIT_ID, e->request.id);
     WK_TRY(wk_operation_admit(wk_grpc_frontend_of(rpc), WK_OP_INFER));
     WK_TRY(wk_call_permit(e->call, wk_grpc_claim(rpc), e->request.model));
     WK_TRY(wk_call_open(e->call, e->request.model, e->request.version));
@@ -276,12 +304,16 @@ static wk_error *begin(entry *e, wk_str message)
     stream *s = e->stream;
     e->refusal = s->is_v1 ? start_v1(e, message) : start(e, message);
     s->awaits_model = wk_call_awaits_model(e->call, &e->refusal, resume, e, message);
+    if (e->refusal)
+        wk_grpc_note_failure(e->visit, e->refusal);
     e->in_sequence = wk_call_has_sequence(e->call);
     s->sequence_request_count += e->in_sequence;
     wk_list_append(e->decoupled ? &s->decoupled : &s->ordered, &e->link);
     if (!e->refusal || !e->decoupled)
         return send_in_order(s);
+    uint64_t before = sent_on(s);
     wk_error *err = send_refusal(e);
+    note_sent(e, before, true);
     retire(e);
     return err;
 }
@@ -313,6 +345,10 @@ static wk_error *add_request(stream *s, wk_grpc_message message)
     if (err) {
         wk_call_close(call);
         return err;
+    }
+    if (s->rpc->visit) {
+        e->visit = wk_visit_begin_message(s->rpc->visit, e->size);
+        wk_call_set_visit(call, e->visit);
     }
     s->request_count++;
     s->request_bytes += e->size;

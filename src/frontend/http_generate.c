@@ -211,6 +211,7 @@ static void open_event(wk_http_generate *self)
 /* Takes err. */
 static void send_error(wk_http_generate *self, wk_error *err)
 {
+    wk_visit_note(self->exchange->visit, WK_VISIT_ERROR, wk_str_of(err->message));
     open_event(self);
     wk_buf_add_text(&self->text, "{\"error\":");
     wk_buf_add_json_string(&self->text, wk_str_of(err->message));

@@ -310,6 +310,7 @@ wk_error *wk_http_open_call(const wk_frontend *frontend, wk_exchange *exchange,
     if (!*out) {
         if (!(*out = wk_call_new(frontend, exchange->loop)))
             return wk_error_no_memory();
+        wk_call_set_visit(*out, exchange->visit);
         wk_exchange_ref(exchange);
         WK_TRY(wk_call_hold(*out, release_exchange, exchange));
     }

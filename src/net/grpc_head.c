@@ -86,8 +86,21 @@ bool wk_grpc_head_count_incomplete(wk_grpc_state *state)
     return has_room;
 }
 
+static WK_COLD void begin_visit(wk_grpc_state *state)
+{
+    wk_grpc_call *call = &state->call;
+    const wk_grpc_metadata *id = call->metadata;
+    while (id && !wk_str_eq(id->name, WK_STR(WK_REQUEST_ID_HEADER)))
+        id = id->next;
+    call->visit =
+        wk_visit_begin(wk_http2_conn(&state->stream), WK_STR("grpc"), id ? id->value : WK_STR(""));
+    wk_visit_note(call->visit, WK_VISIT_PATH, call->path);
+}
+
 bool wk_grpc_head_apply(wk_grpc_state *state, bool too_large, uint64_t *timeout_ns)
 {
+    if (wk_access_log_in_use)
+        begin_visit(state);
     wk_grpc_head *head = &state->head;
     if (head->out_of_memory)
         return refuse(state, "200", WK_GRPC_UNAVAILABLE, wk_error_no_memory());

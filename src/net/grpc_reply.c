@@ -22,6 +22,11 @@ static size_t first_headers(const wk_grpc_state *state, const char *http_status,
     /* The protocol requires this list only for a peer that compresses. */
     if (state->head.encoding.ptr)
         out[count++] = field(WK_STR("grpc-accept-encoding"), WK_STR("identity,deflate,gzip"), true);
+    if (state->call.visit) {
+        out[count] =
+            field(WK_STR(WK_REQUEST_ID_HEADER), wk_visit_request_id(state->call.visit), false);
+        out[count++].flags |= NGHTTP2_NV_FLAG_NO_INDEX;
+    }
     return count;
 }
 
@@ -91,6 +96,7 @@ void wk_grpc_send(wk_grpc_call *call, const wk_grpc_reply *reply)
     size_t size = 0;
     for (size_t i = 0; i < reply->piece_count; i++)
         size += reply->pieces[i].len;
+    wk_visit_count(call->visit, 0, size);
     bool may_shrink = call->compression_level && size >= MIN_COMPRESSED_SIZE;
     if (!may_shrink || !queue_compressed(state, reply, size))
         queue_message(state, reply, size, false);
@@ -128,12 +134,15 @@ void wk_grpc_send_status(wk_grpc_state *state, const char *http_status, wk_grpc_
     size_t count = 1 + (text.len ? add_status_text(state, text, &state->trailers[1]) : 0);
     if (state->started) {
         wk_http2_finish(&state->stream, (wk_http2_headers){state->trailers, count});
-        return;
+    } else {
+        nghttp2_nv fields[MAX_REPLY_HEADERS];
+        size_t first = first_headers(state, http_status, fields);
+        memcpy(fields + first, state->trailers, count * sizeof *fields);
+        wk_http2_respond(&state->stream, (wk_http2_headers){fields, first + count}, false);
     }
-    nghttp2_nv fields[MAX_REPLY_HEADERS];
-    size_t first = first_headers(state, http_status, fields);
-    memcpy(fields + first, state->trailers, count * sizeof *fields);
-    wk_http2_respond(&state->stream, (wk_http2_headers){fields, first + count}, false);
+    if (text.len)
+        wk_visit_note(state->call.visit, WK_VISIT_ERROR, text);
+    wk_visit_end(&state->call.visit, (int)status);
 }
 
 void wk_grpc_finish(wk_grpc_call *call, wk_grpc_status status, wk_str text)

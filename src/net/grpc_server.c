@@ -45,6 +45,7 @@ static void on_deadline(wk_timer *timer)
 {
     wk_grpc_state *state = WK_CONTAINER_OF(timer, wk_grpc_state, deadline);
     bool was_over = state->over;
+    wk_visit_set_status(state->call.visit, WK_GRPC_DEADLINE_EXCEEDED);
     cancel(state);
     /* A status would have to wait behind output that the peer is not taking. */
     if (state->stream.outbox.size)
@@ -73,6 +74,7 @@ static bool can_take_message(wk_grpc_state *state)
 
 static void deliver(wk_grpc_state *state, wk_grpc_message message)
 {
+    wk_visit_count(state->call.visit, message.data.len, 0);
     if (!is_unary(state)) {
         state->request_due_ns = 0;
         state->call.events->message(&state->call, message);
@@ -387,6 +389,7 @@ static void on_closed(wk_http2_stream *stream)
 {
     wk_grpc_state *state = state_of(stream);
     cancel(state);
+    wk_visit_end(&state->call.visit, WK_GRPC_CANCELLED);
     if (state->deadline.fire)
         wk_timer_stop(state->call.loop, &state->deadline);
     wk_timer_stop(state->call.loop, &state->watch);

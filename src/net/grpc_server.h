@@ -9,6 +9,7 @@
 #include "net/grpc_inbox.h"
 #include "net/http2_keepalive.h"
 #include "net/listener.h"
+#include "net/visit.h"
 
 /* A call gets no further message while this much of its output waits for the peer. */
 #define WK_GRPC_HIGH_WATER ((size_t)1 << 20)
@@ -41,6 +42,7 @@ struct wk_grpc_call {
     wk_str path;                      /* such as "/grpc.health.v1.Health/Check" */
     const wk_grpc_metadata *metadata; /* in order, without the protocol's own headers */
     uint64_t deadline_ns;             /* as wk_now_ns counts; 0 for none */
+    wk_visit *visit;                  /* NULL without an access log */
 
     /* For `open` to set: the events, and a zlib level if replies are to be compressed for a peer
      * that accepts it. */

@@ -78,6 +78,42 @@ bool wk_exchange_gone(const wk_exchange *exchange)
     return wk_http1_whole(exchange)->gone;
 }
 
+/* ---- Visits ---- */
+
+/* As much of the head as was understood. */
+static WK_COLD void begin_visit(http_session *session)
+{
+    wk_exchange *shown = session->exchange ? &session->exchange->shown : NULL;
+    wk_str id = shown ? wk_exchange_header(shown, WK_STR(WK_REQUEST_ID_HEADER)) : WK_STR("");
+    wk_visit *visit = session->visit = wk_visit_begin(session->conn, WK_STR("http"), id);
+    if (!visit)
+        return;
+    wk_visit_note(visit, WK_VISIT_METHOD, session->head.method);
+    wk_visit_note(visit, WK_VISIT_PATH, session->head.path);
+    session->head.request_id = wk_visit_request_id(visit);
+    if (shown)
+        shown->visit = visit;
+}
+
+void wk_http1_end_visit(http_session *session, int status)
+{
+    if (!session->visit)
+        return;
+    if (session->exchange) {
+        wk_visit_count(session->visit, session->exchange->shown.body.len, 0);
+        session->exchange->shown.visit = NULL;
+    }
+    wk_visit_end(&session->visit, status);
+}
+
+static WK_COLD void log_reply(http_session *session, const wk_reply *reply)
+{
+    if (!wk_str_eq(session->head.method, WK_STR("HEAD")))
+        for (size_t i = 0; i < reply->piece_count; i++)
+            wk_visit_count(session->visit, 0, reply->pieces[i].len);
+    wk_http1_end_visit(session, reply->status);
+}
+
 /* ---- Replies ---- */
 
 void wk_http1_on_written(wk_write_mark *mark)
@@ -140,6 +176,8 @@ static bool answer(http_session *session, const wk_reply *reply)
     if (session->draining || (unread && !skippable))
         session->head.keep_alive = false;
     bool borrowed = wk_http1_write_reply(session->conn, &session->head, reply);
+    if (session->visit)
+        log_reply(session, reply);
     wk_http1_move_on(session, unread);
     return borrowed;
 }
@@ -160,6 +198,7 @@ void wk_exchange_reply(wk_exchange *exchange, const wk_reply *reply)
 /* Through the exchange if there is one. */
 static void reply_error(http_session *session, http_exchange *exchange, int status, wk_str message)
 {
+    wk_visit_note(session ? session->visit : exchange->shown.visit, WK_VISIT_ERROR, message);
     wk_buf json = {0};
     wk_buf_add_text(&json, "{\"error\":");
     wk_buf_add_json_string(&json, message);
@@ -184,6 +223,8 @@ void wk_exchange_reply_error(wk_exchange *exchange, int status, wk_str message)
 static WK_COLD void refuse(http_session *session, const wk_http1_refusal *refusal)
 {
     session->head.keep_alive = false;
+    if (wk_access_log_in_use && !session->visit)
+        begin_visit(session);
     reply_error(session, session->exchange, refusal->status, wk_str_of(refusal->message));
     wk_conn_linger(session->conn);
 }
@@ -398,6 +439,8 @@ static bool take_head(http_session *session, wk_str *input, wk_http1_refusal *re
     session->body_left = session->head.content_length;
     session->body_due_ns = 0;
 
+    if (wk_access_log_in_use)
+        begin_visit(session);
     if (server->handler->head)
         server->handler->head(server->context, &session->exchange->shown);
     return !session->exchange || start_body(session, input->len > 0, refusal);
@@ -571,6 +614,8 @@ static void on_closed(void *owner)
     wk_timer_stop(session->loop, &session->timer);
     wk_budget_recount(&session->counted, 0);
     wk_buf_fini(&session->stash);
+    wk_visit_set_status(session->visit, WK_HTTP1_CALLER_LEFT);
+    wk_http1_end_visit(session, WK_HTTP1_CALLER_LEFT);
     free(session);
     if (!exchange)
         return;

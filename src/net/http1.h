@@ -13,6 +13,7 @@
 
 #include "base/arena.h"
 #include "net/listener.h"
+#include "net/visit.h"
 
 typedef struct {
     wk_str name;
@@ -30,6 +31,7 @@ typedef struct wk_exchange {
     bool chunked;            /* the body's length is not known before it ends */
     uint64_t content_length; /* 0 if chunked */
     wk_str body;             /* from `request` on; never NULL; followed by 64 readable bytes */
+    wk_visit *visit;         /* NULL without an access log, and once the reply is whole */
 
     /* For `head` to change. */
     uint64_t max_body_size; /* starts as the server's limit; a larger body gets 413 */
@@ -88,7 +90,7 @@ bool wk_exchange_gone(const wk_exchange *exchange);
 typedef struct {
     int status;
 
-    /* Copied. The server adds Content-Length, Connection when needed, and nothing else. A control
+    /* Copied. The server adds only Content-Length, Connection and a visit's request id. A control
      * character in a value is sent as a space. */
     const wk_header *headers;
     size_t header_count;

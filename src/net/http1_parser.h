@@ -38,6 +38,7 @@ typedef struct {
     bool http_1_0;
     bool keep_alive;
     bool expects_continue;
+    wk_str request_id; /* not the parser's: for the reply, if there is an access log */
 } wk_http1_head;
 
 /* Parses a completely scanned head in place: it ends each name and value with a NUL, and the

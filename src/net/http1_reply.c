@@ -13,6 +13,7 @@ static const struct {
     const char *text;
 } reasons[] = {
     {200, "OK"},
+    {302, "Found"},
     {400, "Bad Request"},
     {401, "Unauthorized"},
     {403, "Forbidden"},
@@ -98,6 +99,10 @@ static void write_head(wk_conn *conn, const wk_http1_head *request, const wk_rep
         put_field(&writer, reply->headers[i].name);
         put(&writer, WK_STR(": "));
         put_field(&writer, reply->headers[i].value);
+    }
+    if (request->request_id.len) {
+        put(&writer, WK_STR("\r\n" WK_REQUEST_ID_HEADER ": "));
+        put(&writer, request->request_id);
     }
 
     size_t length = 0;

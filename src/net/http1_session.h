@@ -7,6 +7,9 @@
 
 #include <stdatomic.h>
 
+/* In the access log, for a caller that left before its reply; nginx logs the same. */
+#define WK_HTTP1_CALLER_LEFT 499
+
 typedef enum {
     READING_HEAD,
     READING_BODY,
@@ -48,6 +51,7 @@ struct http_session {
     wk_http1_scan scan;
     wk_http1_head head;
     http_exchange *exchange;
+    wk_visit *visit; /* may be NULL; there is one also for a head that is refused */
     wk_http1_chunks chunks;
     uint64_t body_left;
     uint64_t body_due_ns; /* 0 until the body has been waited for */
@@ -63,6 +67,9 @@ void wk_http1_on_written(wk_write_mark *mark);
 
 /* Has that run once conn has written the reply, for which a large one has a time limit. */
 void wk_http1_await_written(http_exchange *exchange, wk_conn *conn);
+
+/* Logs the request in progress, if it has a visit. */
+void wk_http1_end_visit(http_session *session, int status);
 
 /* The whole reply is queued: turns to the next request, or closes. unread says that some of this
  * one's body is still to come. */

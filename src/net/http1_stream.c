@@ -14,12 +14,14 @@ void wk_exchange_begin(wk_exchange *exchange, const wk_reply *reply)
     /* HTTP/1.0 has no chunks: the end of the connection is the end of the body. */
     if (session->draining || session->head.http_1_0)
         session->head.keep_alive = false;
+    wk_visit_set_status(session->visit, reply->status);
     wk_http1_write_open_head(session->conn, &session->head, reply);
 }
 
 void wk_exchange_send(wk_exchange *exchange, wk_str part)
 {
     const http_session *session = wk_http1_whole(exchange)->session;
+    wk_visit_count(exchange->visit, 0, part.len);
     if (session && part.len)
         wk_http1_write_part(session->conn, &session->head, part);
 }
@@ -41,6 +43,7 @@ void wk_exchange_end(wk_exchange *exchange)
     }
     wk_http1_write_part(session->conn, &session->head, WK_STR(""));
     session->head.keep_alive &= !session->draining;
+    wk_http1_end_visit(session, 200);
     wk_http1_move_on(session, false);
     wk_http1_await_written(self, session->conn);
 }

@@ -65,6 +65,8 @@ wk_http2 *wk_http2_accept(wk_conn *conn, const wk_http2_events *events,
 bool wk_http2_busy(void *owner);
 void wk_http2_drain(void *owner);
 
+wk_conn *wk_http2_conn(const wk_http2_stream *stream);
+
 /* Whether its connection has no other stream. */
 bool wk_http2_is_alone(const wk_http2_stream *stream);
 

@@ -109,6 +109,11 @@ static int on_frame(nghttp2_session *session, const nghttp2_frame *frame, void *
                : 0;
 }
 
+wk_conn *wk_http2_conn(const wk_http2_stream *stream)
+{
+    return stream->http2->conn;
+}
+
 bool wk_http2_is_alone(const wk_http2_stream *stream)
 {
     return stream->link.next == stream->link.previous;

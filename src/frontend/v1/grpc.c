@@ -5,6 +5,7 @@
 #include "base/proto_wire.h"
 #include "frontend/access.h"
 #include "frontend/grpc_methods.h"
+#include "frontend/request_log.h"
 #include "frontend/v1/control.h"
 #include "net/body.h"
 
@@ -232,6 +233,7 @@ static void start_errand(wk_grpc_call *rpc, wk_grpc_message message)
     rpc->events = &events;
     rpc->user = call;
     wk_error *err = prepare(call, called, message.data);
+    wk_note_query(rpc->visit, &call->control.errand.arguments.query);
     if (err)
         on_done(&call->control.errand, err, WK_STR(""));
     else

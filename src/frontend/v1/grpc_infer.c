@@ -86,6 +86,8 @@ static void put_head(wk_v1_writer *w, const wk_grpc_call *rpc, const wk_error *e
 
 void wk_v1_grpc_send_failure(wk_grpc_call *rpc, wk_error *err, const wk_v1_echo *echo)
 {
+    if (!rpc->events || !rpc->events->end) /* each message of a stream has a visit of its own */
+        wk_grpc_note_failure(rpc->visit, err);
     wk_arena arena = {0};
     wk_v1_writer w = {.arena = &arena, .form = WK_V1_BINARY};
     put_head(&w, rpc, err, NULL, echo);
@@ -177,6 +179,7 @@ static wk_error *prepare(wk_grpc_call *rpc, wk_grpc_message message, bool is_lat
         return wk_error_no_memory();
     }
     *self = (inference){.rpc = rpc};
+    wk_call_set_visit(call, rpc->visit);
     wk_call_set_late(call, is_late);
     return wk_call_hold(call, wk_body_free, message.body);
 }

@@ -6,6 +6,7 @@
 #include "frontend/access.h"
 #include "frontend/http_infer.h"
 #include "frontend/http_route.h"
+#include "frontend/request_log.h"
 
 /* In the exchange's arena. The reply that is owed keeps the exchange, also if the caller goes. */
 typedef struct {
@@ -26,6 +27,7 @@ void wk_v1_http_fail(const wk_v1_exchange *self, int status, wk_error *err, uint
 {
     wk_header headers[3] = {[1] = {WK_STR("NV-InferResponse"), WK_STR("")}};
     size_t count = self->action == WK_V1_INFER ? 2 : 1;
+    wk_visit_note(self->exchange->visit, WK_VISIT_ERROR, wk_str_of(err->message));
     if (wk_error_is_denial(err))
         status = wk_denial_http_status(err);
     wk_error *unwritten = wk_v1_status_header(self, err, &headers[0]);
@@ -123,6 +125,7 @@ static wk_error *admit(wk_v1_exchange *self, int *status)
     wk_operation operation = wk_v1_operation(self->action);
     if (!wk_percent_decode(&exchange->arena, &arguments.query.model))
         return wk_error_no_memory();
+    wk_note_query(exchange->visit, &arguments.query);
     WK_TRY(wk_http_permit(self->frontend, exchange, operation, arguments.query.model));
     wk_error *err = check_secret(self->frontend, exchange, operation);
     if (err) {
