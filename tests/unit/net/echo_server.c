@@ -135,7 +135,7 @@ void client_connect(int fd, const echo_server *server)
                                   .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
     /* A server that drops the connection at once may do so before this returns. The caller then
      * finds it closed, as it would have a moment later. */
-    if (connect(fd, (struct sockaddr *)&address, sizeof address) != 0)
+    if (TEMP_FAILURE_RETRY(connect(fd, (struct sockaddr *)&address, sizeof address)) != 0)
         assert_int_equal(errno, ECONNRESET);
 }
 
@@ -151,7 +151,8 @@ int client_open(const echo_server *server)
 void client_send(int fd, wk_str bytes)
 {
     for (size_t done = 0; done < bytes.len;) {
-        ssize_t sent = send(fd, bytes.ptr + done, bytes.len - done, MSG_NOSIGNAL);
+        ssize_t sent =
+            TEMP_FAILURE_RETRY(send(fd, bytes.ptr + done, bytes.len - done, MSG_NOSIGNAL));
         assert_true(sent > 0 || errno == EINTR);
         done += (size_t)WK_MAX(sent, 0);
     }
@@ -161,7 +162,7 @@ ssize_t client_receive(int fd, char *buffer, size_t size)
 {
     size_t done = 0;
     while (done < size) {
-        ssize_t got = recv(fd, buffer + done, size - done, 0);
+        ssize_t got = TEMP_FAILURE_RETRY(recv(fd, buffer + done, size - done, 0));
         if (got == 0 || (got < 0 && errno != EINTR))
             return done ? (ssize_t)done : got;
         done += (size_t)WK_MAX(got, 0);
