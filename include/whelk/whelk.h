@@ -279,6 +279,20 @@ WHELK_API size_t WHELK_ServerLiveSequences(TRITONSERVER_Server *server);
 WHELK_API TRITONSERVER_Error *WHELK_ServerStatus(TRITONSERVER_Server *server,
                                                  TRITONSERVER_Message **status);
 
+/* Running totals of each loaded version that has had a request, as JSON for the caller to delete.
+ * Two readings give rates and percentiles. Later versions may add members.
+ *
+ *   {"clock_ns": 5000000000, "first_bound_ns": 10000, "models": [
+ *     {"name": "resnet", "version": "1", "load_ns": 250000123, "pending": 0, "successes": 3,
+ *      "failures": 0, "request_ns": 75000, "queue_ns": 900, "latencies": [0, 1, 2],
+ *      "batches": [[1, 1], [2, 1]]}]}
+ *
+ * The clock is monotonic. "load_ns" is how long the load took, and so differs once the totals have
+ * started anew. "latencies" counts the successes in buckets whose upper bounds double from the
+ * first, without the empty ones at the end. "batches" pairs each size with its executions. */
+WHELK_API TRITONSERVER_Error *WHELK_ServerActivity(TRITONSERVER_Server *server,
+                                                   TRITONSERVER_Message **activity);
+
 /* One loaded version's statistics by the batch size that its requests came with, as JSON for the
  * caller to delete. The names are those of Triton 1's ModelVersionStatus. A size has "success",
  * "failed", "compute" and "queue", as far as their counts are not 0.
@@ -339,6 +353,10 @@ WHELK_API bool WHELK_SignalHandlersAreAllowed(void);
  * thread, and accept NULL for the options. This gives its settings, as the JSON of /v2/logging, for
  * the caller to delete. */
 WHELK_API TRITONSERVER_Error *WHELK_LogSettings(TRITONSERVER_Message **settings);
+
+/* In place of TRITONSERVER_ServerOptionsSetLogFormat, and until that is called: each entry is one
+ * line, a JSON object with "time", "level", "source" and "message". */
+WHELK_API TRITONSERVER_Error *WHELK_ServerOptionsSetLogJson(TRITONSERVER_ServerOptions *options);
 
 #ifdef __cplusplus
 }

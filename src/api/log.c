@@ -42,6 +42,13 @@ TRITONSERVER_Error *TRITONSERVER_ServerOptionsSetLogFormat(TRITONSERVER_ServerOp
     return NULL;
 }
 
+TRITONSERVER_Error *WHELK_ServerOptionsSetLogJson(TRITONSERVER_ServerOptions *options)
+{
+    (void)options;
+    wk_log_use_json();
+    return NULL;
+}
+
 TRITONSERVER_Error *TRITONSERVER_ServerOptionsSetLogVerbose(TRITONSERVER_ServerOptions *options,
                                                             int level)
 {

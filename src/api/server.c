@@ -158,6 +158,14 @@ TRITONSERVER_Error *WHELK_ServerStatus(TRITONSERVER_Server *server, TRITONSERVER
     return wk_api_document(err, &json, status);
 }
 
+TRITONSERVER_Error *WHELK_ServerActivity(TRITONSERVER_Server *server,
+                                         TRITONSERVER_Message **activity)
+{
+    wk_buf json = {0};
+    wk_error *err = wk_describe_activity(server, &json);
+    return wk_api_document(err, &json, activity);
+}
+
 TRITONSERVER_Error *WHELK_ServerRequestStatistics(TRITONSERVER_Server *server,
                                                   const char *model_name, int64_t model_version,
                                                   TRITONSERVER_Message **statistics)

@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/cpu.h"
 #include "cli/guard.h"
+#include "cli/last_error.h"
 #include "cli/process.h"
 #include "cli/settings.h"
 #include "cli/stop_signal.h"
@@ -63,28 +64,16 @@ typedef struct {
     wk_http1_server metrics;
 } serving;
 
-/* Takes err. Always one line, whatever the log's settings. */
-static void report(wk_error *err)
-{
-    wk_buf line = {0};
-    for (wk_str rest = wk_str_of(err->message); rest.len;) {
-        wk_buf_add_char(&line, ' ');
-        wk_buf_add_str(&line, wk_str_trim(wk_str_cut(&rest, '\n')));
-    }
-    fflush(stdout);
-    fprintf(stderr, "error:%s\n", line.failed ? err->message : wk_buf_text(&line));
-    wk_buf_fini(&line);
-    wk_error_free(err);
-}
-
 /* Nothing can be freed while a model may still be using it. */
 static _Noreturn void give_up(void *argument)
 {
     const serving *self = argument;
-    report(wk_errorf(WK_UNAVAILABLE,
-                     "Exit timeout expired. Exiting immediately. Requests or models were still at "
-                     "work %" PRId64 " s after the signal (--exit-timeout-secs)",
-                     self->settings.exit_timeout_secs));
+    wk_guard_flush_log(self->guard);
+    wk_last_error_print(
+        wk_errorf(WK_UNAVAILABLE,
+                  "Exit timeout expired. Exiting immediately. Requests or models were still at "
+                  "work %" PRId64 " s after the signal (--exit-timeout-secs)",
+                  self->settings.exit_timeout_secs));
     _exit(EXIT_FAILURE);
 }
 
@@ -178,6 +167,7 @@ static wk_error *start_services(serving *self)
                                  .http_header_forward_pattern = settings->http.forward_pattern,
                                  .grpc_header_forward_pattern = settings->grpc.forward_pattern,
                                  .allow_client_shm = settings->allow_client_shm,
+                                 .has_console = settings->allow_console,
                                  .loads_on_demand = settings->on_demand,
                                  .http_restrictions = settings->http.restrictions,
                                  .grpc_restrictions = settings->grpc.restrictions,
@@ -192,6 +182,7 @@ static wk_error *start_services(serving *self)
                            .may_poll = WHELK_ModelThreadsAreIdle,
                            .poll_ns = (uint64_t)settings->busy_poll_us * WK_US};
     WK_TRY(wk_loops_new(loop_count(settings), &hooks, &self->loops));
+    WK_TRY(wk_guard_start_log(self->guard, self->loops));
     wk_pages_tend(wk_loops_at(self->loops, 0), memory_budget(settings) / POOL_SHARE);
 
     wk_http1_limits limits = {
@@ -344,7 +335,8 @@ static wk_error *tear_down(serving *self, wk_error *err)
         /* Requests whose callers have gone may still be running, and end on their loops. */
         wk_error *stop_err = wk_api(TRITONSERVER_ServerStop(self->server));
         if (stop_err) {
-            report(wk_error_wrap(stop_err, "failed to stop server"));
+            wk_guard_flush_log(self->guard);
+            wk_last_error_print(wk_error_wrap(stop_err, "failed to stop server"));
             _exit(EXIT_FAILURE);
         }
         wk_loops_stop(self->loops);
@@ -354,8 +346,8 @@ static wk_error *tear_down(serving *self, wk_error *err)
         err = first_of(err, TRITONSERVER_ServerDelete(self->server));
     wk_pages_leave();
     wk_loops_free(self->loops);
+    wk_stop_signal_free(self->stop); /* its thread may use the guard */
     wk_guard_free(self->guard);
-    wk_stop_signal_free(self->stop);
     return err;
 }
 
@@ -406,11 +398,13 @@ static int serve(char **arguments, program name)
     wk_error *err = name == TRTSERVER
                         ? wk_settings_parse_v1(&self.settings, arguments)
                         : wk_settings_parse(&self.settings, arguments, name == TRITONSERVER);
-    if (!err && self.settings.help)
+    if (err)
+        wk_last_error_heed(arguments);
+    else if (self.settings.help)
         print_help(name);
-    else if (!err && self.settings.version)
+    else if (self.settings.version)
         printf("whelk %s\n", WHELK_Version());
-    else if (!err)
+    else
         err = tear_down(&self, run(&self));
 
     int status = err ? EXIT_FAILURE : EXIT_SUCCESS;
@@ -418,7 +412,7 @@ static int serve(char **arguments, program name)
         WK_LIBRARY_LOG(ERROR, "%s", err->message);
     wk_settings_fini(&self.settings);
     if (err)
-        report(err);
+        wk_last_error_print(err);
     return status;
 }
 

@@ -45,6 +45,7 @@ typedef struct {
     int64_t allow_poll;
     int64_t disable_auto_complete;
     int64_t allow_client_shm;
+    int64_t allow_console;
     wk_guard_settings guard;
 
     wk_endpoint_settings http;

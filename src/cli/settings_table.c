@@ -110,6 +110,8 @@ static const wk_setting settings[] = {
 
     HEADING("HTTP"),
     {FLAG("allow-http", BOOL, .initial = "true", .help = "Serve HTTP."), KEEP(http.allow)},
+    {OURS("allow-console", BOOL, .initial = "true", .help = "Serve the console at /ui/."),
+     KEEP(allow_console)},
     {FLAG("http-address", TEXT, .form = "ADDRESS",
           .help = "An IP address, a host name or unix:PATH. Default: 127.0.0.1 for whelk serve, "
                   "else 0.0.0.0."),
@@ -301,10 +303,14 @@ static const wk_setting settings[] = {
      .set_bool = TRITONSERVER_ServerOptionsSetLogWarn},
     {FLAG("log-error", BOOL, .initial = "true", .help = "Log errors."),
      .set_bool = TRITONSERVER_ServerOptionsSetLogError},
-    {FLAG("log-format", CHOICE, .form = "default|ISO8601", .help = "How a line's time is written."),
+    {FLAG("log-format", CHOICE, .form = "default|ISO8601|json",
+          .help = "Triton's two forms of a line, or one JSON object."),
      .apply = wk_apply_log_format},
     {FLAG("log-file", TEXT, .form = "PATH", .help = "Append the log to this file."), KEEP(log_file),
      .set_text = TRITONSERVER_ServerOptionsSetLogFile},
+    {OURS("access-log", TEXT, .form = "PATH",
+          .help = "Append a JSON line for each request to this file; - for standard output."),
+     KEEP(guard.access_log)},
 
     HEADING("Traces"),
     {FLAG("trace-config", TEXT, .form = WK_TRACE_CONFIG_FORM,

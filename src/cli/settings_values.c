@@ -109,6 +109,8 @@ wk_error *wk_apply_rate_limit(TRITONSERVER_ServerOptions *options, const wk_flag
 
 wk_error *wk_apply_log_format(TRITONSERVER_ServerOptions *options, const wk_flag_value *value)
 {
+    if (value->number > TRITONSERVER_LOG_ISO8601)
+        return wk_api(WHELK_ServerOptionsSetLogJson(options));
     return wk_api(
         TRITONSERVER_ServerOptionsSetLogFormat(options, (TRITONSERVER_LogFormat)value->number));
 }

@@ -3,6 +3,7 @@
 #include "frontend/http.h"
 
 #include "base/percent.h"
+#include "console/console.h"
 #include "frontend/access.h"
 #include "frontend/errand.h"
 #include "frontend/http_arguments.h"
@@ -127,6 +128,8 @@ static bool is_allowed(const wk_frontend *frontend, wk_exchange *exchange, wk_ro
 static wk_error *admit(const wk_frontend *frontend, wk_exchange *exchange, wk_route *route)
 {
     WK_TRY(wk_operation_admit(frontend, route->operation));
+    if (route->operation == WK_OP_CONSOLE && !frontend->has_console)
+        return wk_errorf(WK_NOT_FOUND, "the console is turned off (--allow-console)");
     request *state = wk_arena_alloc(&exchange->arena, sizeof *state);
     if (!state)
         return wk_error_no_memory();
@@ -184,6 +187,9 @@ static void on_request(void *frontend, wk_exchange *exchange)
     case WK_OP_GENERATE:
     case WK_OP_GENERATE_STREAM:
         wk_http_generate_start(state->generate);
+        break;
+    case WK_OP_CONSOLE:
+        wk_console_reply(exchange);
         break;
     default:
         answer(frontend, exchange, route->operation, &route->query, WK_STR("application/json"));

@@ -48,6 +48,10 @@ static const struct {
     {"/v2/cudasharedmemory/region/*/register", POST, WK_OP_CUDA_MEMORY_REGISTER},
     {"/v2/cudasharedmemory/region/*/unregister", POST, WK_OP_CUDA_MEMORY_UNREGISTER},
     {"/whelk/v1/status", GET, WK_OP_SERVER_STATUS},
+    {"/whelk/v1/activity", GET, WK_OP_SERVER_ACTIVITY},
+    {"/ui", GET, WK_OP_CONSOLE},
+    {"/ui/", GET, WK_OP_CONSOLE},
+    {"/ui/*", GET, WK_OP_CONSOLE},
 };
 
 static wk_str take_name(const char **at, const char *end)

@@ -6,6 +6,8 @@
 
 #include <limits.h>
 
+#define FORMATS "default, ISO8601 or json"
+
 typedef struct {
     const char *name;
     wk_error *(*check)(const wk_parameter *change);
@@ -41,26 +43,28 @@ static TRITONSERVER_Error *set_level(const wk_parameter *change)
     return TRITONSERVER_ServerOptionsSetLogVerbose(NULL, (int)change->as_int);
 }
 
-static bool asks_for_iso(const wk_parameter *change)
+static bool asks_for(const wk_parameter *change, const char *format)
 {
-    return wk_str_eq(change->as_string, WK_STR("ISO8601"));
+    return wk_str_eq(change->as_string, wk_str_of(format));
 }
 
 static wk_error *check_format(const wk_parameter *change)
 {
     if (change->type != WK_PARAMETER_STRING)
-        return wk_errorf(WK_INVALID_ARG, "expect string for 'log_format': default or ISO8601");
-    if (asks_for_iso(change) || wk_str_eq(change->as_string, WK_STR("default")))
+        return wk_errorf(WK_INVALID_ARG, "expect string for 'log_format': " FORMATS);
+    if (asks_for(change, "default") || asks_for(change, "ISO8601") || asks_for(change, "json"))
         return NULL;
     return wk_errorf(WK_INVALID_ARG,
-                     "invalid argument for log_format, got: %.*s; expected default or ISO8601",
+                     "invalid argument for log_format, got: %.*s; expected " FORMATS,
                      WK_STR_ARG(change->as_string));
 }
 
 static TRITONSERVER_Error *set_format(const wk_parameter *change)
 {
+    if (asks_for(change, "json"))
+        return WHELK_ServerOptionsSetLogJson(NULL);
     return TRITONSERVER_ServerOptionsSetLogFormat(
-        NULL, asks_for_iso(change) ? TRITONSERVER_LOG_ISO8601 : TRITONSERVER_LOG_DEFAULT);
+        NULL, asks_for(change, "ISO8601") ? TRITONSERVER_LOG_ISO8601 : TRITONSERVER_LOG_DEFAULT);
 }
 
 static const setting settings[] = {

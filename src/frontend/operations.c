@@ -150,6 +150,12 @@ static wk_error *server_status(const target *t, wk_buf *out)
     return add_rows(t, WHELK_ServerStatus(t->server, &message), &message, "models", out);
 }
 
+static wk_error *server_activity(const target *t, wk_buf *out)
+{
+    TRITONSERVER_Message *message = NULL;
+    return add_rows(t, WHELK_ServerActivity(t->server, &message), &message, "models", out);
+}
+
 static wk_error *shared_memory_status(const target *t, wk_buf *out)
 {
     return wk_shm_status(t->frontend->shm, WK_SHM_SYSTEM, t->arguments->query.place, out);
@@ -234,6 +240,8 @@ typedef enum {
     ON_PROBER, /* it waits for backends, which may answer many askers at once */
 } venue;
 
+#define NO_GROUP WK_API_COUNT /* so it cannot be restricted */
+
 static const struct {
     wk_api_group group;
     venue venue;
@@ -252,6 +260,8 @@ static const struct {
     [WK_OP_MODEL_LOAD] = {WK_API_MODEL_REPOSITORY, ON_LOADER, "load", .run = model_load},
     [WK_OP_MODEL_UNLOAD] = {WK_API_MODEL_REPOSITORY, ON_LOADER, "unload", .run = model_unload},
     [WK_OP_SERVER_STATUS] = {WK_API_MODEL_REPOSITORY, ON_PROBER, .run = server_status},
+    [WK_OP_SERVER_ACTIVITY] = {WK_API_STATISTICS, ON_CLERK, .run = server_activity},
+    [WK_OP_CONSOLE] = {.group = NO_GROUP},
     [WK_OP_V1_STATUS] = {.group = WK_API_MODEL_CONFIG, .venue = ON_CLERK},
     [WK_OP_INFER] = {.group = WK_API_INFERENCE, .new_work = "inference"},
     [WK_OP_GENERATE] = {.group = WK_API_INFERENCE, .new_work = "inference"},
@@ -274,7 +284,8 @@ static const struct {
 const wk_restriction *wk_operation_restriction(const wk_restrictions *restrictions,
                                                wk_operation operation)
 {
-    return restrictions ? wk_restrictions_find(restrictions, operations[operation].group) : NULL;
+    wk_api_group group = operations[operation].group;
+    return restrictions && group != NO_GROUP ? wk_restrictions_find(restrictions, group) : NULL;
 }
 
 /* What an operation means for a key that is limited to some models. */
@@ -305,6 +316,8 @@ static const struct {
     [WK_OP_MODEL_LOAD] = {WK_ROLE_MANAGE, .reach = OF_ONE_MODEL},
     [WK_OP_MODEL_UNLOAD] = {WK_ROLE_MANAGE, .reach = OF_ONE_MODEL},
     [WK_OP_SERVER_STATUS] = {WK_ROLE_READ, .reach = OF_MODELS},
+    [WK_OP_SERVER_ACTIVITY] = {WK_ROLE_READ, .reach = OF_MODELS},
+    [WK_OP_CONSOLE] = {.is_open = true},
     [WK_OP_V1_STATUS] = {ANY_ROLE, .reach = OF_MODELS},
     [WK_OP_INFER] = {WK_ROLE_INFER, .reach = OF_ONE_MODEL},
     [WK_OP_GENERATE] = {WK_ROLE_INFER, .reach = OF_ONE_MODEL},

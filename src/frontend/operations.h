@@ -20,6 +20,8 @@ typedef enum {
     WK_OP_MODEL_LOAD,
     WK_OP_MODEL_UNLOAD,
     WK_OP_SERVER_STATUS,
+    WK_OP_SERVER_ACTIVITY,
+    WK_OP_CONSOLE,   /* its files, which hold no data */
     WK_OP_V1_STATUS, /* made of several others */
     WK_OP_INFER,
     WK_OP_GENERATE,
@@ -54,7 +56,7 @@ typedef struct {
 WK_NODISCARD wk_error *wk_operation_permit(const wk_frontend *frontend, wk_operation operation,
                                            wk_claim claim, wk_scope *scope);
 
-/* Whether the operation is one of the probes, for which no key is asked. */
+/* Whether the operation is a probe or a file of the console, for which no key is asked. */
 bool wk_operation_is_open(wk_operation operation);
 
 /* Every request passes here before any work is done for it; a stream does so for each message.

@@ -22,6 +22,9 @@ WK_NODISCARD wk_error *wk_describe_statistics(wk_server *server, const char *nam
 WK_NODISCARD wk_error *wk_describe_requests(wk_server *server, const char *name, int64_t version,
                                             wk_buf *out);
 
+/* JSON, as WHELK_ServerActivity gives it. */
+WK_NODISCARD wk_error *wk_describe_activity(wk_server *server, wk_buf *out);
+
 /* Prometheus's text format. */
 WK_NODISCARD wk_error *wk_describe_metrics(wk_server *server, wk_buf *out);
 

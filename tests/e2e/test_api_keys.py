@@ -55,6 +55,8 @@ ROUTES = {
     "GET /v2/logging": READ_SERVER,
     "POST /v2/logging": MANAGE_SERVER,
     "GET /whelk/v1/status": READ,
+    "GET /whelk/v1/activity": READ,
+    **{f"GET /ui{file}": ALL for file in ("", "/", "/*")},
     **{
         f"POST /v2/repository{place}/{action}": passing
         for place in ("", "/*")

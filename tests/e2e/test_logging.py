@@ -87,7 +87,7 @@ def test_settings_act_at_once(server, kind):
         {"log_error": 0},
         {"log_verbose_level": -1},
         {"log_verbose_level": "1"},
-        {"log_format": "json"},
+        {"log_format": "xml"},
         {"log_file": "elsewhere"},
     ],
     ids=str,
@@ -115,6 +115,43 @@ def test_a_callers_text_cannot_pass_for_an_entry(server, log_format):
     assert "forged" in text
     assert "\x1b" not in text
     assert "forged" not in messages(text, log_format)
+
+
+def entries(text):
+    found = [json.loads(line) for line in text.splitlines()]
+    for entry in found:
+        assert list(entry) == ["time", "level", "source", "message"]
+        assert re.fullmatch(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{6}Z", entry["time"])
+        assert re.fullmatch(r"[\w.]+:\d+", entry["source"])
+    return found
+
+
+def test_json_can_be_chosen_while_serving(server):
+    change = {"log_verbose_level": 1, "log_format": "json"}
+    assert change.items() <= server.post(LOGGING, change).json().items()
+    (entry,) = entries(logged(server, lambda: server.get('/a"b')))
+    assert (entry["level"], entry["message"]) == ("debug", 'HTTP request: GET /a"b')
+
+
+@pytest.mark.parametrize("more", [[], ["--log-error=false"]], ids=str)
+def test_every_line_of_a_failed_start_is_json(serve, more):
+    broken = models.Model("broken", 'backend: "identity"\nmax_batch_sise: 1', {"1/.keep": b""})
+    ended = serve.failing(
+        models.copier(),
+        broken,
+        flags=["--log-format=json", "--exit-on-error=true", *more],
+        variables={"TRITON_SERVER_ESCAPE_LOG_MESSAGES": 0},
+    )
+    found = entries(ended.log)
+    assert found[-1]["level"] == "error"
+    assert "failed to load all models" in found[-1]["message"]
+    assert any("\n" in entry["message"] and "copier" in entry["message"] for entry in found)
+
+
+@pytest.mark.parametrize("flags", [["--log-format=json"], ["--log-format", "JSON"]], ids=str)
+def test_a_mistake_before_the_flag_is_json_too(serve, flags):
+    (entry,) = entries(serve.failing(flags=["--http-port=many", *flags]).log)
+    assert "--http-port" in entry["message"]
 
 
 def test_the_answers_are_tritons(server, serve):
