@@ -8,7 +8,7 @@ import resource
 import socket
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,7 +16,7 @@ import numpy as np
 import onnx
 
 from bench import calls, measures, models
-from bench.measures import WHELK, Figure, Trial
+from bench.measures import KERNEL, WHELK, Figure, Trial
 from bench.rig import Rig, Server
 from examples.quickstart.classifier import Graph, batch_of
 from scripts.peers.triton import LOOPBACK
@@ -25,7 +25,8 @@ from scripts.shell import SetupError
 USUAL_SIZE = "usual size"
 IMAGE = [3, 224, 224]
 SCALE = 10
-MOST_GROWTH = 2 * SCALE  # one image fits the CPU's cache, and ten do not
+MOST_GROWTH = 1.1 * SCALE  # linear, and a tenth for the noise
+IMAGES_IN_FLIGHT = 2 * SCALE
 IDLE_CONNECTIONS = 10_000
 PACKED_AFTER_S = 3
 HTTP2_PREFACE = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"
@@ -56,15 +57,23 @@ def _means_of(rows: int, folder: Path) -> models.Model:
     return models.Model("means", file, [sample])
 
 
+def _cpu_us(rig: Rig, server: Server, traffic: calls.Traffic, rows: int) -> Figure:
+    load = rig.load(server, traffic, (IMAGES_IN_FLIGHT // rows, 1))
+    return Figure(1e6 * load.server_busy / load.calls_per_second)
+
+
 @dataclass(frozen=True)
 class Growth:
-    """A request of ten images beside one of a single image: its CPU time, or the memory it adds."""
+    """A request of ten images beside one of a single image: its CPU time, or the memory it adds.
+
+    Both sizes have the same bytes in flight, or only the smaller would fit the CPU's cache.
+    """
 
     encoding: str
     unit: str  # "us" or "MB"
     more_is_better = False
 
-    def _run(self, rig: Rig, rows: int) -> Figure:
+    def _run(self, rig: Rig, rows: int, is_bare: bool = False) -> Figure:
         folder = Path(tempfile.mkdtemp(dir=rig.scratch))
         model = _means_of(rows, folder)
         model.write_repository(folder / "models", "")
@@ -73,23 +82,28 @@ class Growth:
             traffic = calls.ENCODINGS[self.encoding](server.ports, model)
             if self.unit == "MB":
                 return Figure(_peak_mb(server) - before_mb)
-            load = rig.load(server, traffic, (2, 1))
-            return Figure(1e6 * load.server_busy / load.calls_per_second)
+            if not is_bare:
+                return _cpu_us(rig, server, traffic, rows)
+        with rig.sink(traffic.exchanges[0].reply) as sink:
+            return _cpu_us(rig, sink, traffic, rows)
 
     def trials(self, rig: Rig) -> Iterator[Trial]:
         yield Trial(WHELK, lambda: self._run(rig, SCALE))
         yield Trial(USUAL_SIZE, lambda: self._run(rig, 1))
+        if (self.encoding, self.unit) == ("binary", "us"):
+            yield Trial(KERNEL, lambda: self._run(rig, SCALE, is_bare=True))
+            yield Trial(f"{KERNEL}, {USUAL_SIZE}", lambda: self._run(rig, 1, is_bare=True))
 
 
 def _frame(kind: int, flags: int, stream: int, payload: bytes = b"") -> bytes:
     return len(payload).to_bytes(3, "big") + bytes([kind, flags, 0, 0, 0, stream]) + payload
 
 
-def _first_call(message: bytes) -> bytes:
+def first_call(message: bytes, headers: Mapping[str, str] = GRPC_HEADERS) -> bytes:
     """All that a client sends for it. Each header enters the server's table, as gRPC's do."""
     block = b"\x83\x86" + b"".join(
         b"\x40" + b"".join(bytes([len(text)]) + text.encode() for text in field)
-        for field in GRPC_HEADERS.items()
+        for field in headers.items()
     )
     greeting = HTTP2_PREFACE + _frame(SETTINGS, 0, 0) + _frame(SETTINGS, ACK, 0)
     return greeting + _frame(HEADERS, END_HEADERS, 1, block) + _frame(DATA, END_STREAM, 1, message)
@@ -111,7 +125,7 @@ class IdleConnections:
         with rig.whelk("add_sub") as server, contextlib.ExitStack() as connections:
             traffic = calls.ENCODINGS[self.encoding](server.ports, rig.model("add_sub"))
             request, reply = traffic.exchanges[0]
-            request = _first_call(request) if traffic.protocol == "grpc" else request
+            request = first_call(request) if traffic.protocol == "grpc" else request
             address = LOOPBACK, getattr(server.ports, traffic.protocol)
             before_mb = measures.resident_mb(rig, server)
             for _ in range(IDLE_CONNECTIONS):

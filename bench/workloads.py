@@ -10,6 +10,7 @@ from bench import (
     generators,
     in_process,
     limits,
+    limits_refusals,
     measures,
     merlin,
     open_loop,
@@ -291,6 +292,14 @@ WORKLOADS = {
         for encoding, title in (("binary", "binary HTTP"), ("grpc", "gRPC"), ("json", "JSON"))
         for kind, unit in (("time", "us"), ("memory", "MB"))
     },
+    "refusals": Workload(
+        "Past each limit under a 2 GB cap, the slowest refusal",
+        limits_refusals.Refusals(),
+        {},
+        limit=1000,
+        only_by_name=True,
+        bound="the half second that a connection may wait for a file",
+    ),
     "beside": Workload(
         "add_sub beside a slow model, p99",
         Cost(("add_sub", "slow"), measures.fast_model_p99_ms, "ms"),
