@@ -17,12 +17,20 @@ static wk_error *count_one(uint32_t *count, size_t limit, const char *what)
     return NULL;
 }
 
+static WK_COLD void note_version(const wk_call_state *state)
+{
+    char digits[WK_DECIMAL_MAX];
+    char *end = wk_print_i64(digits, state->model->version);
+    wk_visit_note(state->visit, WK_VISIT_VERSION, (wk_str){digits, (size_t)(end - digits)});
+}
+
 wk_error *wk_call_open(wk_call *call, wk_str model, wk_str version)
 {
     wk_call_state *state = &call->state;
     const char *name;
     int64_t number;
     TRITONSERVER_InferenceRequest *request;
+    wk_visit_note(state->visit, WK_VISIT_VERSION, version);
     WK_TRY(wk_version_parse(version, &number));
     WK_TRY(wk_argument_text(&call->arena, "model name", model, &name));
     wk_error *err = state->cold.wait ? wk_call_take_loaded(call, &request)
@@ -35,6 +43,8 @@ wk_error *wk_call_open(wk_call *call, wk_str model, wk_str version)
     WK_TRY(err);
     state->request = request;
     state->model = WHELK_InferenceRequestModel(request);
+    if (state->visit)
+        note_version(state);
     state->wanted.batched = state->model->max_batch_size > 0;
     return NULL;
 }
@@ -49,6 +59,7 @@ wk_error *wk_call_set_id(wk_call *call, wk_str id)
     const char *text;
     WK_TRY(wk_argument_text(&call->arena, "request id", id, &text));
     call->state.id = (wk_str){text, id.len};
+    wk_visit_note(call->state.visit, WK_VISIT_ID, id);
     return wk_api(TRITONSERVER_InferenceRequestSetId(call->state.request, text));
 }
 
