@@ -113,6 +113,7 @@ static bool is_allowed(const wk_frontend *frontend, wk_exchange *exchange, wk_ro
     wk_error *err = wk_percent_decode(&exchange->arena, &route->query.model)
                         ? wk_http_permit(frontend, exchange, route->operation, route->query.model)
                         : wk_error_no_memory();
+    wk_note_query(exchange->visit, &route->query);
     if (err) {
         wk_http_fail(exchange, err);
         return false;
@@ -152,6 +153,7 @@ static wk_error *admit(const wk_frontend *frontend, wk_exchange *exchange, wk_ro
 static void on_head(void *frontend, wk_exchange *exchange)
 {
     wk_log_request("HTTP", exchange->method, exchange->path);
+    wk_http_note_key(frontend, exchange);
     if (wk_v1_has_path(exchange)) {
         wk_v1_http_head(frontend, exchange);
         return;
@@ -224,6 +226,7 @@ const wk_http1_handler wk_health_handler = {
 
 static void on_metrics_head(void *frontend, wk_exchange *exchange)
 {
+    wk_http_note_key(frontend, exchange);
     wk_error *err = wk_http_permit(frontend, exchange, WK_OP_METRICS, WK_STR(""));
     if (err)
         wk_http_fail(exchange, err);

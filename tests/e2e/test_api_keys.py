@@ -440,6 +440,9 @@ def test_a_bad_file_is_refused_and_the_old_keys_stay(serve, tmp_path):
                 (f"{good} read a,,b", "whole names"),
                 (f"{good} read a%00", "holds a NUL"),
                 (f"{good} read a, b", "a further word"),
+                (f"{good} read * name=a b", "a further word"),
+                (f"{good} read * name=", "1 to 64 bytes"),
+                (f"{good} read * name=x{good}", "must not hold the key"),
                 (f"{good} read *\n{good} infer *", "lines 4 and 5 have the same key"),
             ]
         ),
