@@ -4,6 +4,7 @@ import { keyOf } from "./models.js";
 
 export const HISTORY_S = 60;
 export const RECENT_S = 10;
+const SMOOTHING_S = 3;
 
 const COUNTS = ["successes", "failures", "request_ns", "queue_ns"];
 
@@ -86,12 +87,15 @@ export class Activity {
     this.#steps = this.#within(HISTORY_S);
   }
 
-  #within(seconds) {
-    return this.#steps.filter((step) => this.#clock - step.end < seconds);
+  #within(seconds, end = this.#clock) {
+    return this.#steps.filter((step) => step.end <= end && end - step.end < seconds);
   }
 
   recent(key) {
-    const steps = this.#within(RECENT_S);
+    return this.#figures(key, this.#within(RECENT_S));
+  }
+
+  #figures(key, steps) {
     const sum = empty();
     for (const { tallies } of steps) if (tallies.has(key)) add(sum, tallies.get(key));
     return new Figures(sum, steps.reduce((all, step) => all + step.seconds, 0), this.#firstBoundNs);
@@ -109,10 +113,7 @@ export class Activity {
   }
 
   history(key) {
-    return this.#steps.map(({ end, seconds, tallies }) => ({
-      age: this.#clock - end,
-      figures: new Figures(tallies.get(key), seconds, this.#firstBoundNs),
-    }));
+    return this.#steps.map(({ end }) => ({ age: this.#clock - end, figures: this.#figures(key, this.#within(SMOOTHING_S, end)) }));
   }
 
   pending(key) {

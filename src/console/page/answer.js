@@ -24,9 +24,15 @@ function classes(data) {
   }));
 }
 
+// The server prints every float as a double. The JSON below the outputs keeps that.
+function written(datatype, value) {
+  if (datatype === "BYTES") return JSON.stringify(value);
+  return String(/P16|F16|FP32/.test(datatype) && typeof value === "number" ? Number(value.toPrecision(7)) : value);
+}
+
 function values({ datatype, data }) {
   if (!data) return html("p", { class: "muted" }, "Its data is not in the JSON.");
-  const text = data.slice(0, MOST_VALUES).map((value) => (datatype === "BYTES" ? JSON.stringify(value) : String(value)));
+  const text = data.slice(0, MOST_VALUES).map((value) => written(datatype, value));
   const more = data.length > MOST_VALUES ? `, … (${counted(data.length, "value")})` : "";
   return html("pre", {}, clipped(text.join(", ")) + more);
 }

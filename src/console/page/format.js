@@ -1,7 +1,7 @@
-// Numbers as people read them, in three significant digits.
+// Numbers as people read them, in two or three significant digits.
 
 const NONE = "–";
-const digits = (value) => String(Number(value.toPrecision(3)));
+const digits = (value) => String(Number(value.toPrecision(value < 1 ? 2 : 3)));
 
 function scaled(value, step, units) {
   if (!Number.isFinite(value)) return NONE;

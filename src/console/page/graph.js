@@ -7,7 +7,8 @@ const CHARACTER = 7.3; // of the monospaced font, in pixels
 const LONGEST_NAME = 44;
 const LONGEST_TENSOR = 18;
 const BOX = 30;
-const ROW = 48;
+const ROW = 44;
+const GAP = 34;
 const MARGIN = 10;
 
 function clip(text, most) {
@@ -29,6 +30,11 @@ function nodesOf(config, namespace) {
   ];
 }
 
+function labelOf(tensors) {
+  const all = tensors.join(", ");
+  return tensors.length > 1 && all.length > LONGEST_TENSOR ? `${tensors.length} tensors` : clip(all, LONGEST_TENSOR);
+}
+
 // One for each pair of nodes, with the tensors that pass between them.
 function edgesOf(nodes) {
   const writers = new Map(nodes.flatMap((node) => node.writes.map((tensor) => [tensor, node])));
@@ -39,13 +45,15 @@ function edgesOf(nodes) {
       if (from) sources.set(from, [...(sources.get(from) ?? []), tensor]);
     }
     to.sources = [...sources.keys()];
-    return [...sources].map(([from, tensors]) => ({ from, to, tensors: tensors.join(", "), isNamed: from.link && to.link }));
+    return [...sources].map(([from, tensors]) => ({ from, to, tensors, label: from.link && to.link && labelOf(tensors) }));
   });
 }
 
-// The server has refused cycles. An edge that skips a column gets a place there, to pass by the boxes.
+// An edge gets a place in each column that it skips, to pass by the boxes. Between two steps it skips
+// at least one, where its label stands. The server has refused cycles.
 function columnsOf(nodes, edges) {
-  const depth = (node) => (node.column ??= Math.max(node.link ? 0 : -1, ...node.sources.map(depth)) + 1);
+  const after = (source, node) => depth(source) + (source.link && node.link ? 2 : 1);
+  const depth = (node) => (node.column ??= Math.max(node.link ? 1 : 0, ...node.sources.map((source) => after(source, node))));
   const last = Math.max(...nodes.map(depth));
   const columns = Array.from({ length: last + 1 }, () => []);
   for (const node of nodes) {
@@ -62,38 +70,38 @@ function columnsOf(nodes, edges) {
     }
     edge.to.before.push(edge.stops.at(-1));
     edge.stops.push(edge.to);
+    if (edge.label) Object.assign((edge.middle = edge.stops[edge.stops.length >> 1]), { name: edge.label, isLabel: true });
   }
   return columns;
 }
 
 // Each column is ordered by where its edges come from, so that few of them cross.
-function place(columns, edges) {
+function place(columns) {
   const height = ROW * Math.max(...columns.map((column) => column.length));
   const pull = ({ before }) => before.reduce((sum, node) => sum + node.y, 0) / before.length || 0;
   let x = MARGIN;
-  for (const [index, column] of columns.entries()) {
-    const width = 22 + CHARACTER * Math.max(...column.map((node) => clip(node.name, LONGEST_NAME).length));
+  const widthOf = ({ name, isLabel }) => (isLabel ? 0.88 * CHARACTER * name.length : 22 + CHARACTER * clip(name, LONGEST_NAME).length);
+  for (const column of columns) {
+    const width = Math.max(...column.map(widthOf));
     column.sort((a, b) => pull(a) - pull(b));
     column.forEach((node, row) => Object.assign(node, { x, width, y: (height - ROW * column.length) / 2 + ROW * (row + 0.5) }));
-    const named = edges.filter((edge) => edge.isNamed && edge.from.column === index);
-    const label = Math.max(0, ...named.map((edge) => clip(edge.tensors, LONGEST_TENSOR).length));
-    x += width + (index + 1 < columns.length ? 36 + 0.9 * CHARACTER * label : MARGIN);
+    x += width + GAP;
   }
-  return { width: x, height };
+  return { width: x - GAP + MARGIN, height };
 }
 
-function drawEdge({ stops, tensors, isNamed }) {
-  const [first, second] = stops;
+function drawEdge({ stops, tensors, label, middle }) {
+  const [first] = stops;
   const last = stops.at(-1);
   let d = `M${first.x + first.width} ${first.y}`;
   stops.slice(1).forEach((to, i) => {
-    const middle = (stops[i].x + stops[i].width + to.x) / 2;
-    d += `C${middle} ${stops[i].y} ${middle} ${to.y} ${to.x - 6} ${to.y}H${to === last ? to.x - 6 : to.x + to.width}`;
+    const end = to === last ? to.x - 6 : to.x;
+    const bend = (stops[i].x + stops[i].width + end) / 2;
+    d += `C${bend} ${stops[i].y} ${bend} ${to.y} ${end} ${to.y}H${to === last ? end : to.x + to.width}`;
   });
-  const at = { x: (first.x + first.width + second.x) / 2 - 3, y: (first.y + second.y) / 2 - 6 };
-  return svg("g", { class: "edge" }, svg("title", {}, tensors), svg("path", { d }),
+  return svg("g", { class: "edge" }, svg("title", {}, tensors.join(", ")), svg("path", { d }),
     svg("path", { class: "arrow", d: `M${last.x} ${last.y}l-7 -3.5v7z` }),
-    isNamed && svg("text", at, clip(tensors, LONGEST_TENSOR)));
+    label && svg("text", { x: middle.x + middle.width / 2, y: middle.y - 6 }, label));
 }
 
 function drawNode({ name, link, x, y, width }) {
@@ -105,7 +113,7 @@ function drawNode({ name, link, x, y, width }) {
 export function drawGraph(config, namespace) {
   const nodes = nodesOf(config, namespace);
   const edges = edgesOf(nodes);
-  const { width, height } = place(columnsOf(nodes, edges), edges);
+  const { width, height } = place(columnsOf(nodes, edges));
   const drawing = svg("svg", { class: "graph", viewBox: `0 0 ${width} ${height}`, width, role: "group", "aria-label": "The ensemble's steps" },
     edges.map(drawEdge), nodes.map(drawNode));
   drawing.style.minWidth = `${0.8 * width}px`; // it shrinks this far, and then scrolls

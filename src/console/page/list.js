@@ -20,7 +20,7 @@ const weights = {
 function item(row) {
   const { word, tone } = stateOf(row);
   const rate = latest.rates.get(keyOf(row));
-  const summary = tone === "good" ? summaryOf(row) : joined([word, problemOf(row)?.slice(0, 200)]);
+  const summary = tone === "good" ? summaryOf(row, true) : joined([word, problemOf(row)?.slice(0, 200)]);
   return html("li", {},
     html("a", { href: linkTo(row), "aria-current": row === latest.selected && "page" },
       html("span", { class: `dot ${tone}`, role: "img", "aria-label": word }),

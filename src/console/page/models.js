@@ -37,7 +37,9 @@ export function stateOf(row) {
   return { word: row.reason ?? "not loaded", tone: "idle" };
 }
 
-export function summaryOf(row) {
+// An engine may go on to say where it is installed.
+export function summaryOf(row, isBrief) {
+  const engine = isBrief ? row.engine?.replace(/ at \/.*/, "") : row.engine;
   const instances = (row.instances ?? []).map(({ count, device }) => `${count} × ${device}`);
-  return joined([row.engine ?? row.backend, instances.join(", "), row.memory_bytes && bytes(row.memory_bytes)]);
+  return joined([engine ?? row.backend, instances.join(", "), row.memory_bytes && bytes(row.memory_bytes)]);
 }

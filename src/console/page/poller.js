@@ -1,6 +1,6 @@
 // Reads one thing from the server again and again, while the tab can be seen.
 
-const IDLE_SHARE = 10; // a slow reading is followed by a pause of this many times its length
+const IDLE_SHARE = 4; // a slow reading is followed by a pause of this many times its length
 const LONGEST_PAUSE_MS = 30_000;
 
 export class Poller {

@@ -86,6 +86,13 @@ function offerImage(section, json, image, startsWithImage) {
     });
 }
 
+// Bytes may as well be text, and only the names tell which form to show first.
+function speaksOfImages(model, input, config) {
+  const steps = config?.ensemble_scheduling?.step ?? [];
+  const names = [model.name, input.name, config?.backend, ...steps.map((step) => step.model_name)];
+  return /image|img|photo|picture|jpe?g|png/i.test(names.join(" "));
+}
+
 // config is null if it may not be read.
 export function trial(model, metadata, config) {
   if (config?.model_transaction_policy?.decoupled)
@@ -116,7 +123,6 @@ export function trial(model, metadata, config) {
   section.id = "trial";
   const inputs = requiredInputs(metadata, config);
   const input = inputs.length === 1 && imageInput(inputs[0], config);
-  // One string may as well be text.
-  if (input) offerImage(section, json, imageForm(input, metadata, config, send), input.layout || metadata.outputs.some(isScores));
+  if (input) offerImage(section, json, imageForm(input, metadata, config, send), input.layout || speaksOfImages(model, input, config));
   return section;
 }
