@@ -1,8 +1,6 @@
-"""Engines that `make` does not fetch unasked.
+"""Adds an engine to a build or an install. `make` fetches only ONNX Runtime for the CPU unasked.
 
-python3 -m scripts.engines openvino PREFIX
-python3 -m scripts.engines tensorflow PREFIX
-python3 -m scripts.engines treelite PREFIX
+python3 -m scripts.engines ENGINE PREFIX
 """
 
 from __future__ import annotations
@@ -11,13 +9,14 @@ import argparse
 import os
 import platform
 import shutil
+import subprocess
 import sys
 import tempfile
 import zipfile
 from collections.abc import Callable
 from pathlib import Path, PurePosixPath
 
-from scripts import pypi
+from scripts import build, libraries, pypi
 from scripts.shell import DEPS, SetupError, provide, say
 
 TENSORFLOW_LIBRARY = "libtensorflow_cc.so.2"
@@ -35,6 +34,13 @@ TREELITE_FILES = (TREELITE_LIBRARY, "treelite.libs/*.so*")
 OPENVINO_LIBRARY = "libopenvino_c.so.*"
 OPENVINO_FILES = ("openvino/libs/*", "licenses/LICENSE", "licensing/*third-party*")
 OPENVINO_HEADERS = "openvino/include/openvino/c/"
+
+# Of NVIDIA's wheels.
+CUDA_LIBRARIES = "nvidia/*/lib/*.so*"
+CUDA_LICENCES = "nvidia_*.dist-info/licenses/*"
+
+# conda-forge's build without MKL, a 200 MB download. PyPI's brings gigabytes of CUDA with it.
+PYTORCH = ("pytorch=2.13=cpu_generic*", "python=3.12", "numpy")
 
 
 def _unpack(wanted: str, folder: Path, destination: Callable[[str], str | None], main: str) -> None:
@@ -166,8 +172,62 @@ def install_openvino(prefix: Path) -> Path:
     return folder / next(source.glob(OPENVINO_LIBRARY)).name
 
 
+def install_onnxruntime(prefix: Path) -> Path:
+    """The build for the CPU, as `make` places it."""
+    folder = _backend_folder(prefix, "onnxruntime")
+    build.place_engine(build.RELEASE, prefix)
+    return folder / "libonnxruntime.so"
+
+
+def install_onnxruntime_gpu(prefix: Path) -> Path:
+    """Replaces that with the build for CUDA, and puts the libraries that it needs into lib/cuda/,
+    which LD_LIBRARY_PATH must name."""
+    folder, cuda = _backend_folder(prefix, "onnxruntime"), prefix / "lib" / "cuda"
+    wanted = pypi.pins(pypi.REQUIREMENTS / "gpu.txt")
+    say(f"Fetching the engine: {' '.join(wanted)}")
+    with tempfile.TemporaryDirectory(dir=prefix) as scratch:
+        options = ["--no-cache-dir", "--no-compile", "--target", scratch]
+        pypi.pip(sys.executable, "install", *options, *wanted)
+        packages = Path(scratch)
+        cuda.mkdir(parents=True, exist_ok=True)
+        for file in packages.glob(CUDA_LIBRARIES):
+            _place(file, cuda)
+        for file in packages.glob(CUDA_LICENCES):
+            package = file.relative_to(packages).parts[0].partition("-")[0]
+            (prefix / "share" / "licenses" / package).mkdir(parents=True, exist_ok=True)
+            _place(file, prefix / "share" / "licenses" / package)
+        for file in (packages / "onnxruntime").rglob("*"):
+            if any(map(file.match, pypi.ENGINE_FILES)):
+                _place(file, folder)
+        library = next(packages.glob("onnxruntime/capi/libonnxruntime.so.*")).name
+    link = folder / "libonnxruntime.so"
+    link.unlink(missing_ok=True)
+    link.symlink_to(library)
+    return link
+
+
+def install_pytorch(prefix: Path) -> Path:
+    """Makes python/, an environment for PyTorch, Python and NVTabular models, and returns its
+    interpreter. The server uses it when its bin/ is on PATH. It cannot be moved."""
+    _backend_folder(prefix, "pytorch")
+    folder = prefix / "python"
+    python = folder / "bin" / "python3"
+    libraries.conda_install(folder, [*PYTORCH, "pip"])
+    worker = pypi.pins(pypi.REQUIREMENTS / "worker.txt")
+    pypi.pip(python, "install", "--no-compile", *(pin for pin in worker if "numpy" not in pin))
+    # conda's bytecode is stale, and a worker cannot renew it in a read-only install. A file that
+    # does not compile is one that nothing imports.
+    say("Compiling its modules")
+    compile_all = ["-m", "compileall", "-qq", "-j0", "-x", "/(tests?|testing/_internal)/"]
+    subprocess.run([str(python), "-I", *compile_all, str(folder / "lib")], check=False)
+    return python
+
+
 INSTALLERS = {
+    "onnxruntime": install_onnxruntime,
+    "onnxruntime-gpu": install_onnxruntime_gpu,
     "openvino": install_openvino,
+    "pytorch": install_pytorch,
     "tensorflow": install_tensorflow,
     "treelite": install_treelite,
 }
