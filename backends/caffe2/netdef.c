@@ -3,6 +3,7 @@
 #include "caffe2/netdef.h"
 
 #include "base/proto_wire.h"
+#include "base/stub_file.h"
 
 #define NET_OPERATOR WK_PROTO_BYTES(2)
 #define NET_EXTERNAL_INPUT WK_PROTO_BYTES(7)
@@ -225,7 +226,7 @@ static const char *other_format(wk_str bytes, bool has_parsed, const wk_c2_net *
 {
     if (!bytes.len || (has_parsed && (net->operator_count || bytes.ptr[0] == '\n')))
         return NULL;
-    if (wk_str_starts(bytes, WK_STR("version https://git-lfs")))
+    if (wk_is_lfs_pointer(bytes))
         return "it is a Git LFS pointer: run `git lfs pull`";
     if (bytes.ptr[0] == ONNX_FIRST_BYTE)
         return "it begins as an ONNX model does, whose platform is onnxruntime_onnx";

@@ -2,6 +2,7 @@
 #include "onnxruntime/session.h"
 
 #include "base/file.h"
+#include "base/stub_file.h"
 #include "kit/settings.h"
 #include "onnxruntime/control_flow.h"
 #include "onnxruntime/external_data.h"
@@ -16,7 +17,6 @@
 #define SHRINKAGE_KEY "memory.enable_memory_arena_shrinkage"
 #define INITIALIZERS_KEY "session.use_device_allocator_for_initializers"
 #define MODEL_MAX_BYTES ((size_t)INT32_MAX) /* protobuf's limit */
-#define LFS_POINTER_MAX_BYTES ((size_t)1024)
 
 typedef struct {
     int intra_op_threads; /* 0 or less if the model leaves it open */
@@ -214,14 +214,11 @@ static wk_error *explain_failed_load(wk_error *err, const char *path)
 {
     if (!strstr(err->message, path))
         err = wk_error_append(err, " (in '%s')", path);
-    wk_buf content = {0};
-    wk_error *unread = wk_file_read(path, LFS_POINTER_MAX_BYTES, &content);
-    if (!unread && content.len == 0)
+    wk_stub_kind stub = wk_stub_kind_of(path);
+    if (stub == WK_STUB_EMPTY)
         err = wk_error_append(err, " The file is empty.");
-    else if (!unread && wk_str_starts(wk_buf_str(&content), WK_STR("version https://git-lfs")))
+    else if (stub == WK_STUB_LFS_POINTER)
         err = wk_error_append(err, " The file is a Git LFS pointer: run `git lfs pull`.");
-    wk_error_free(unread);
-    wk_buf_fini(&content);
     return err;
 }
 

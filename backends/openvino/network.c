@@ -3,12 +3,12 @@
 
 #include "base/cpu.h"
 #include "base/file.h"
+#include "base/stub_file.h"
 
 #include <malloc.h>
 #include <stdio.h>
 
 #define MAX_PROPERTIES 6
-#define LFS_POINTER_MAX_BYTES ((size_t)1024)
 
 static const ov_core_t *core_of(const wk_ov_network *network)
 {
@@ -18,16 +18,13 @@ static const ov_core_t *core_of(const wk_ov_network *network)
 /* Takes err. */
 static wk_error *explain_file(wk_error *err, const char *path)
 {
-    wk_buf content = {0};
-    wk_error *unread = wk_file_read(path, LFS_POINTER_MAX_BYTES, &content);
-    if (unread && wk_path_is_absent(path))
-        err = wk_error_append(err, " There is no '%s'.", path);
-    else if (!unread && content.len == 0)
-        err = wk_error_append(err, " '%s' is empty.", path);
-    else if (!unread && wk_str_starts(wk_buf_str(&content), WK_STR("version https://git-lfs")))
-        err = wk_error_append(err, " '%s' is a Git LFS pointer: run `git lfs pull`.", path);
-    wk_error_free(unread);
-    wk_buf_fini(&content);
+    if (wk_path_is_absent(path))
+        return wk_error_append(err, " There is no '%s'.", path);
+    wk_stub_kind stub = wk_stub_kind_of(path);
+    if (stub == WK_STUB_EMPTY)
+        return wk_error_append(err, " '%s' is empty.", path);
+    if (stub == WK_STUB_LFS_POINTER)
+        return wk_error_append(err, " '%s' is a Git LFS pointer: run `git lfs pull`.", path);
     return err;
 }
 

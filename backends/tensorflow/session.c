@@ -2,6 +2,7 @@
 #include "tensorflow/session.h"
 
 #include "base/file.h"
+#include "base/stub_file.h"
 #include "tensorflow/message.h"
 #include "tensorflow/restore.h"
 
@@ -9,7 +10,6 @@
 #include <stdio.h>
 
 #define GRAPH_MAX_BYTES ((size_t)INT32_MAX) /* protobuf's limit */
-#define LFS_POINTER_MAX_BYTES ((size_t)1024)
 #define MAX_TAGS 16
 #define NODE_DEVICE 4
 
@@ -191,9 +191,7 @@ static wk_error *run_init_ops(const loader *self, const wk_tf_session *session)
 static wk_error *explain(wk_error *err, const wk_tf_options *options)
 {
     char *file = wk_strf("%s%s", options->path, options->is_graphdef ? "" : "/saved_model.pb");
-    wk_buf content = {0};
-    wk_error *unread = file ? wk_file_read(file, LFS_POINTER_MAX_BYTES, &content) : NULL;
-    if (wk_str_starts(wk_buf_str(&content), WK_STR("version https://git-lfs")))
+    if (file && wk_stub_kind_of(file) == WK_STUB_LFS_POINTER)
         err = wk_error_append(err, ". The file is a Git LFS pointer: run `git lfs pull`");
     else if (strstr(err->message, "Invalid GraphDef"))
         err = wk_error_append(err, ". Expected a binary one, not text or a saved_model.pb");
@@ -201,8 +199,6 @@ static wk_error *explain(wk_error *err, const wk_tf_options *options)
         err = wk_error_append(err, ". The parameter TF_GRAPH_TAG chooses the tags");
     else if (strstr(err->message, "Op type not registered"))
         err = wk_error_append(err, " Name its library in model_operations.op_library_filename");
-    wk_error_free(unread);
-    wk_buf_fini(&content);
     free(file);
     return wk_error_wrap(err, "unable to load model '%s' from '%s'", options->model, options->path);
 }

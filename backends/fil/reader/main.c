@@ -1,5 +1,6 @@
 /* main.c: forest_reader, which the fil backend runs to load a model's file. See fil/reading.h. */
 #include "base/file.h"
+#include "base/stub_file.h"
 #include "fil/reader/builder.h"
 
 #include <errno.h>
@@ -113,7 +114,7 @@ static wk_error *build(wk_builder *builder, char **arguments, wk_buf *file)
     wk_str contents = wk_buf_str(file);
     if (!contents.len)
         return wk_errorf(WK_INVALID_ARG, "it is empty");
-    if (wk_str_starts(contents, WK_STR("version https://git-lfs")))
+    if (wk_is_lfs_pointer(contents))
         return wk_errorf(WK_INVALID_ARG, "it is a Git LFS pointer; fetch it with `git lfs pull`");
     limit_resources(contents.len);
     wk_forest_format format = choose_format(contents, arguments[WK_READER_MODEL_TYPE]);

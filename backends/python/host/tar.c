@@ -3,6 +3,7 @@
 #include "python/host/tar.h"
 
 #include "base/str.h"
+#include "base/stub_file.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -103,11 +104,12 @@ static wk_error *not_an_archive(const header *head)
         {"\3757zXZ", "it is compressed with xz"},
         {"\x28\xb5\x2f\xfd", "it is compressed with zstd"},
         {"\177ELF", "it is a program"},
-        {"version https://git-lfs", "it is a Git LFS pointer"},
     };
-    const char *what = "it has no tar header";
+    wk_str start = {head->name, sizeof head->name};
+    const char *what =
+        wk_is_lfs_pointer(start) ? "it is a Git LFS pointer" : "it has no tar header";
     for (size_t i = 0; i < WK_COUNT_OF(kinds); i++)
-        if (wk_str_starts((wk_str){head->name, sizeof head->name}, wk_str_of(kinds[i].magic)))
+        if (wk_str_starts(start, wk_str_of(kinds[i].magic)))
             what = kinds[i].what;
     return wk_errorf(WK_INVALID_ARG, "expected a .tar.gz or .tar archive, but %s", what);
 }
