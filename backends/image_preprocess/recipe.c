@@ -1,10 +1,10 @@
 /* recipe.c: see recipe.h. Whatever a config leaves out is done as by Triton 1.12's step. */
 #include "image_preprocess/recipe.h"
 
+#include "base/real.h"
 #include "kit/settings.h"
 
 #include <limits.h>
-#include <locale.h>
 #include <math.h>
 
 /* Above a 64-megapixel camera's picture. */
@@ -113,20 +113,16 @@ static wk_error *read_output(const wk_signature *signature, const char *format, 
 /* One number for all channels or one for each, in any locale. They may stand in brackets. */
 static wk_error *read_numbers(const char *name, const char *text, uint32_t channels, double out[3])
 {
-    locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0);
-    if (!plain)
-        return wk_error_no_memory();
     const char *at = text + strspn(text, " [(");
     uint32_t count = 0;
     while (count < channels) {
         char *end;
-        out[count] = strtod_l(at, &end, plain);
+        out[count] = wk_strtod(at, &end);
         if (end == at || !isfinite(out[count]))
             break;
         at = end + strspn(end, " ,");
         count++;
     }
-    freelocale(plain);
     if (at[strspn(at, " ])")] || (count != 1 && count != channels))
         return wk_errorf(WK_INVALID_ARG, "parameter '%s': expected one number%s, got '%s'", name,
                          channels == 1 ? "" : " or three, such as 0.485,0.456,0.406", text);

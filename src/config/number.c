@@ -1,6 +1,7 @@
-/* number.c: see number.h. A program that embeds the library may have chosen a decimal comma, so
- * the thread is in the C locale while it converts. */
+/* number.c: see number.h. */
 #include "config/number.h"
+
+#include "base/real.h"
 
 #include <float.h>
 #include <locale.h>
@@ -23,23 +24,10 @@ const char *wk_number_range(const wk_field *field)
     return wide ? "-9223372036854775808 to 9223372036854775807" : "-2147483648 to 2147483647";
 }
 
-/* Returns the locale to go back to. The C locale is static in glibc and musl: it cannot fail. */
-static locale_t enter_c_locale(void)
-{
-    return uselocale(newlocale(LC_ALL_MASK, "C", (locale_t)0));
-}
-
-static void leave_c_locale(locale_t previous)
-{
-    freelocale(uselocale(previous));
-}
-
 bool wk_number_read_real(const char *text, double *out)
 {
     char *end;
-    locale_t previous = enter_c_locale();
-    *out = strtod(text, &end);
-    leave_c_locale(previous);
+    *out = wk_strtod(text, &end);
     return end != text && *end == '\0';
 }
 
@@ -47,11 +35,12 @@ void wk_number_write_real(const wk_field *field, double value, wk_buf *out)
 {
     bool single = field->type == PROTOBUF_C_TYPE_FLOAT;
     char text[32];
-    locale_t previous = enter_c_locale();
+    /* A program that embeds the library may have chosen a decimal comma. */
+    locale_t previous = uselocale(newlocale(LC_ALL_MASK, "C", (locale_t)0));
     snprintf(text, sizeof text, "%.*g", single ? FLT_DIG : DBL_DIG, value);
     if ((single ? strtof(text, NULL) : strtod(text, NULL)) != value)
         snprintf(text, sizeof text, "%.*g", single ? FLT_DECIMAL_DIG : DBL_DECIMAL_DIG, value);
-    leave_c_locale(previous);
+    freelocale(uselocale(previous));
     /* A reader of JSON would take -0 for an integer, and lose the sign. */
     wk_buf_add_text(out, strcmp(text, "-0") == 0 ? "-0.0" : text);
 }

@@ -2,9 +2,9 @@
 #include "json/json.h"
 
 #include "base/buf.h"
+#include "base/real.h"
 
 #include <errno.h>
-#include <locale.h>
 #include <math.h>
 #include <stdio.h>
 #include <unistd.h>
@@ -190,15 +190,12 @@ static json_t *read_string(reader *self)
 
 /* ---- Numbers ---- */
 
-/* A program that embeds the library may have chosen a decimal comma. */
 static json_t *real_of(const reader *self, wk_str digits)
 {
     char *text = made(self, strndup(digits.ptr, digits.len));
     if (!text)
         return NULL;
-    locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0); /* static, so it cannot fail */
-    double value = strtod_l(text, NULL, plain);
-    freelocale(plain);
+    double value = wk_strtod(text, NULL);
     free(text);
     return isinf(value) ? fail(self, json_error_numeric_overflow, "a number is too large")
                         : made(self, json_real(value));

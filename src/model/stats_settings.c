@@ -1,21 +1,17 @@
 /* stats_settings.c: see stats_settings.h. */
 #include "model/stats_settings.h"
 
+#include "config/number.h"
 #include "telemetry/log.h"
-
-#include <locale.h>
 
 static bool read_fraction(wk_str text, double *out)
 {
     char digits[32] = {0};
     text = wk_str_trim(text);
-    locale_t plain = newlocale(LC_NUMERIC_MASK, "C", (locale_t)0);
-    char *end = digits;
-    if (plain && text.len > 0 && text.len < sizeof digits)
-        *out = strtod_l(memcpy(digits, text.ptr, text.len), &end, plain);
-    if (plain)
-        freelocale(plain);
-    return end > digits && !*end && *out >= 0 && *out <= 1;
+    if (text.len == 0 || text.len >= sizeof digits)
+        return false;
+    memcpy(digits, text.ptr, text.len);
+    return wk_number_read_real(digits, out) && *out >= 0 && *out <= 1;
 }
 
 static wk_error *read_quantiles(const char *text, wk_stats_settings *out)
