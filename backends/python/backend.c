@@ -3,8 +3,7 @@
 #include "base/file.h"
 #include "kit/entry/entry.h"
 #include "python/execute.h"
-
-#include <stdatomic.h>
+#include "python/host/staff.h"
 
 #define USUAL_FILE "model.py"
 
@@ -17,14 +16,10 @@ typedef struct {
 } backend_state;
 
 typedef struct {
-    wk_py_program program;
+    wk_py_staff staff;
     bool has_batch_dimension;
     bool has_sequences;
     bool may_reschedule;
-    wk_py_crew crew;
-    /* The worker that the load began with, until an instance takes it. So a model with one instance
-     * is imported once. */
-    _Atomic(wk_py_worker *) spare;
 } model_state;
 
 typedef wk_py_executor instance_state;
@@ -115,7 +110,8 @@ static wk_error *make_program(model_state *state, const backend_state *shared,
                         "Put it there, or name it in default_model_filename",
                         file);
     if (!err)
-        err = wk_py_program_init(&state->program, &shared->settings, model, shared->file, file);
+        err =
+            wk_py_program_init(&state->staff.program, &shared->settings, model, shared->file, file);
     free(file);
     return err;
 }
@@ -126,12 +122,11 @@ static wk_error *init_model(void *memory, void *backend, wk_hosted_model *model)
     const backend_state *shared = backend;
     wk_py_worker *worker = NULL;
     bool completes = false;
-    wk_py_crew_init(&state->crew);
+    wk_py_staff_init(&state->staff);
     WK_TRY_HOST(TRITONBACKEND_ModelAutoCompleteConfig(model->handle, &completes));
     WK_TRY(check_parameters(model));
     WK_TRY(make_program(state, shared, model));
-    WK_TRY(wk_py_worker_new(&state->program, &worker));
-    state->spare = worker;
+    WK_TRY(wk_py_staff_start(&state->staff, &worker));
     WK_TRY(wk_py_worker_import(worker));
     WK_TRY(wk_hosted_model_set_engine(model, worker->engine));
     if (completes) {
@@ -153,9 +148,7 @@ static wk_error *init_model(void *memory, void *backend, wk_hosted_model *model)
 static void fini_model(void *memory)
 {
     model_state *state = memory;
-    wk_py_worker_free(state->spare);
-    wk_py_crew_fini(&state->crew);
-    wk_py_program_fini(&state->program);
+    wk_py_staff_fini(&state->staff);
 }
 
 static wk_error *init_instance(void *memory, void *shared, TRITONBACKEND_ModelInstance *handle)
@@ -166,11 +159,8 @@ static wk_error *init_instance(void *memory, void *shared, TRITONBACKEND_ModelIn
                               .has_batch_dimension = model->has_batch_dimension,
                               .has_sequences = model->has_sequences,
                               .may_reschedule = model->may_reschedule};
-    WK_TRY(wk_py_supervisor_new(&model->program, handle, atomic_exchange(&model->spare, NULL),
-                                &state->supervisor));
-    if (!model->has_sequences)
-        wk_py_supervisor_join(state->supervisor, &model->crew);
-    return NULL;
+    return wk_py_staff_add_instance(&model->staff, handle, model->has_sequences,
+                                    &state->supervisor);
 }
 
 static void fini_instance(void *memory)

@@ -2,11 +2,11 @@
  * here, in the server. PyTorch itself runs in a Python worker, one for each instance. */
 #include "base/file.h"
 #include "kit/entry/entry.h"
+#include "python/host/staff.h"
 #include "pytorch/runner.h"
 #include "pytorch/survey.h"
 
 #include <limits.h>
-#include <stdatomic.h>
 
 typedef struct {
     wk_py_settings settings;
@@ -16,11 +16,9 @@ typedef struct {
 } backend_state;
 
 typedef struct {
-    wk_py_program program;
+    wk_py_staff staff;
     wk_signature signature;
     bool has_sequences;
-    wk_py_crew crew;
-    _Atomic(wk_py_worker *) spare; /* the worker that the load began with, for the first instance */
 } model_state;
 
 typedef struct {
@@ -71,7 +69,7 @@ static wk_error *make_program(model_state *state, const backend_state *shared,
     char *file = NULL;
     WK_TRY(wk_hosted_model_file(model, is_exported ? "model.pt2" : "model.pt", &file));
     wk_error *err =
-        wk_py_program_init(&state->program, &shared->settings, model, shared->file, file);
+        wk_py_program_init(&state->staff.program, &shared->settings, model, shared->file, file);
     free(file);
     return err;
 }
@@ -81,10 +79,9 @@ static wk_error *init_model(void *memory, void *backend, wk_hosted_model *model)
     model_state *state = memory;
     const backend_state *shared = backend;
     wk_py_worker *worker = NULL;
-    wk_py_crew_init(&state->crew);
+    wk_py_staff_init(&state->staff);
     WK_TRY(make_program(state, shared, model));
-    WK_TRY(wk_py_worker_new(&state->program, &worker));
-    state->spare = worker;
+    WK_TRY(wk_py_staff_start(&state->staff, &worker));
     WK_TRY(wk_torch_survey(worker, model, shared->default_max_batch_size));
     state->has_sequences = json_object_get(model->config, "sequence_batching");
     return wk_signature_init(&state->signature, model->name, model->config);
@@ -93,9 +90,7 @@ static wk_error *init_model(void *memory, void *backend, wk_hosted_model *model)
 static void fini_model(void *memory)
 {
     model_state *state = memory;
-    wk_py_worker_free(state->spare);
-    wk_py_program_fini(&state->program);
-    wk_py_crew_fini(&state->crew);
+    wk_py_staff_fini(&state->staff);
     wk_signature_fini(&state->signature);
 }
 
@@ -103,10 +98,8 @@ static wk_error *init_instance(void *memory, void *shared, TRITONBACKEND_ModelIn
 {
     instance_state *state = memory;
     model_state *model = shared;
-    WK_TRY(wk_py_supervisor_new(&model->program, instance, atomic_exchange(&model->spare, NULL),
-                                &state->supervisor));
-    if (!model->has_sequences)
-        wk_py_supervisor_join(state->supervisor, &model->crew);
+    WK_TRY(wk_py_staff_add_instance(&model->staff, instance, model->has_sequences,
+                                    &state->supervisor));
     WK_TRY(wk_torch_runner_new(state->supervisor, &model->signature, &state->runner));
     const wk_engine_calls *calls =
         model->has_sequences ? &wk_torch_sequence_runner_calls : &wk_torch_runner_calls;
