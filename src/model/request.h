@@ -8,6 +8,9 @@
 #include "model/response.h"
 #include "model/stats.h"
 
+/* Wrong names are kept for validation to report, but each new name is compared with them all. */
+#define WK_MAX_UNKNOWN_NAMES 256
+
 typedef struct {
     const void *data; /* borrowed from the caller */
     wk_memory memory;
