@@ -1,7 +1,7 @@
 /* model.c: FIL's parameters, and the choice of the model's file. */
 #include "fil/model.h"
 
-#include "base/file.h"
+#include "base/buf.h"
 #include "fil/reading.h"
 #include "fil/shap.h"
 #include "kit/settings.h"

@@ -316,14 +316,6 @@ bool wk_number_to_fp64(const wk_number *number, uint64_t *out)
     return convert(number, 11, FRACTION_BITS, out);
 }
 
-bool wk_number_to_fp32(const wk_number *number, uint32_t *out)
-{
-    uint64_t bits;
-    bool fits = convert(number, 8, 23, &bits);
-    *out = (uint32_t)bits;
-    return fits;
-}
-
 bool wk_number_to_fp16(const wk_number *number, uint16_t *out)
 {
     uint64_t bits;

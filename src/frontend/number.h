@@ -90,7 +90,6 @@ static inline bool wk_number_to_signed(const wk_number *number, int64_t max, int
 /* Each gives the bits of the nearest value, ties to even. False if a finite number would become
  * infinite; one that is too small becomes zero. */
 bool wk_number_to_fp64(const wk_number *number, uint64_t *out);
-bool wk_number_to_fp32(const wk_number *number, uint32_t *out);
 bool wk_number_to_fp16(const wk_number *number, uint16_t *out);
 bool wk_number_to_bf16(const wk_number *number, uint16_t *out);
 

@@ -1,7 +1,7 @@
 /* backend.c: opens, initializes and closes backend libraries. */
 #include "model/backend.h"
 
-#include "base/file.h"
+#include "base/buf.h"
 #include "model/document.h"
 #include "telemetry/log.h"
 

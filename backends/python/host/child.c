@@ -4,7 +4,6 @@
 #include "python/host/child.h"
 
 #include "base/clock.h"
-#include "base/str.h"
 #include "base/thread.h"
 
 #include <errno.h>
@@ -12,6 +11,7 @@
 #include <signal.h>
 #include <spawn.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
 

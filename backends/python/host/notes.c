@@ -3,7 +3,8 @@
 
 #include <math.h>
 
-void wk_py_note_key(wk_buf *notes, const char *key)
+/* Starts a member of the innermost open object. The first one opens the notes. */
+static void start_member(wk_buf *notes, const char *key)
 {
     if (!notes->len)
         wk_buf_add_char(notes, '{');
@@ -17,7 +18,7 @@ void wk_py_note_text(wk_buf *notes, const char *key, const char *text)
 {
     if (!text || !*text)
         return;
-    wk_py_note_key(notes, key);
+    start_member(notes, key);
     wk_buf_add_json_string(notes, wk_str_of(text));
 }
 
@@ -25,7 +26,7 @@ void wk_py_note_number(wk_buf *notes, const char *key, uint64_t number)
 {
     if (!number)
         return;
-    wk_py_note_key(notes, key);
+    start_member(notes, key);
     wk_buf_add_u64(notes, number);
 }
 
@@ -48,10 +49,10 @@ void wk_py_note_parameter(wk_buf *notes, uint32_t index, uint32_t count, const c
                           TRITONSERVER_ParameterType type, const void *value)
 {
     if (index == 0) {
-        wk_py_note_key(notes, "parameters");
+        start_member(notes, "parameters");
         wk_buf_add_char(notes, '{');
     }
-    wk_py_note_key(notes, name);
+    start_member(notes, name);
     if (type == TRITONSERVER_PARAMETER_STRING)
         wk_buf_add_json_string(notes, wk_str_of(value));
     else if (type == TRITONSERVER_PARAMETER_INT)

@@ -5,9 +5,6 @@
 
 #include "triton/core/tritonserver.h"
 
-/* Starts a member of the innermost open object. The first one opens the notes. */
-void wk_py_note_key(wk_buf *notes, const char *key);
-
 /* Both leave out a value that is empty or 0. */
 void wk_py_note_text(wk_buf *notes, const char *key, const char *text);
 void wk_py_note_number(wk_buf *notes, const char *key, uint64_t number);

@@ -36,6 +36,7 @@ static wk_number scan(const char *text)
 static void check_parse(const char *text)
 {
     wk_number number = scan(text);
+    const char *end = text + number.text.len;
     uint64_t wide;
     uint32_t narrow;
     double expected_wide = strtod(text, NULL);
@@ -43,18 +44,14 @@ static void check_parse(const char *text)
     if (wk_number_to_fp64(&number, &wide) ? double_of(wide) != expected_wide || isinf(expected_wide)
                                           : !isinf(expected_wide))
         fail_msg("%s became the double %a, not %a", text, double_of(wide), expected_wide);
-    if (wk_number_to_fp32(&number, &narrow)
+    if (wk_number_read_fp32(text, end, &narrow)
             ? float_of(narrow) != expected_narrow || isinf(expected_narrow)
             : !isinf(expected_narrow))
         fail_msg("%s became the float %a, not %a", text, float_of(narrow), expected_narrow);
 
-    const char *end = text + number.text.len;
     uint64_t wide_again;
-    uint32_t narrow_again;
     assert_true(wk_number_read_fp64(text, end, &wide_again) ? wide_again == wide
                                                             : isinf(expected_wide));
-    assert_true(wk_number_read_fp32(text, end, &narrow_again) ? narrow_again == narrow
-                                                              : isinf(expected_narrow));
 }
 
 static void malformed_numbers_are_refused(void **state)
