@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import argparse
 import hashlib
 import sys
 from pathlib import Path
 
-from examples.quickstart.__main__ import DEFAULT_PORTS, LAST_PORT, choose_ports, show
+from examples.quickstart import serving
 from scripts import process, pypi
 from scripts.peers.triton import LOOPBACK, Ports
-from scripts.shell import DEPS, ROOT, SetupError, provide, run, say
+from scripts.shell import DEPS, SetupError, provide, run, say
 
 HERE = Path(__file__).resolve().parent
 CACHE = DEPS / "movielens"
@@ -36,44 +35,24 @@ def serve(programs: Path, folder: Path, python: Path, ports: Ports) -> None:
     command: list[str | Path] = ["env", f"VIRTUAL_ENV={python.parent.parent}"]
     command += [programs / "whelk", "serve", models]
     command.append(f"--backend-config=hugectr,ps={models / 'ps.json'}")
-    if ports != DEFAULT_PORTS:
-        command += [f"--{service}-port={port}" for service, port in ports._asdict().items()]
-    say("Starting the server")
-    show(command)
-    with process.child(command) as server:
-        process.wait_until_served(server, ports.http, "/v2/models/movielens_ens/ready")
+    with serving.server(command, ports, "movielens_ens"):
         ask: list[str | Path] = [python, HERE / "recommend.py", f"--data={folder / 'data'}"]
         ask += [f"--url={LOOPBACK}:{ports.grpc}", "--user=1"]
-        print()
-        say("Scoring every film for one user, and the held-out ratings")
-        show(ask)
-        run(ask)
-        print()
-        say(f"Serving HTTP on port {ports.http} and gRPC on {ports.grpc}. Ctrl-C stops it.")
-        if server.wait() != 0:
-            raise SetupError(f"the server ended with status {server.returncode}")
+        serving.demonstrate("Scoring every film for one user, and the held-out ratings", ask)
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(
-        prog="make movielens ARGS=",
-        description=__doc__,
-        epilog="Example: make movielens ARGS=--no-serve",
-    )
-    parser.add_argument("--build", type=Path, default=ROOT / "build", help="the build to run")
-    parser.add_argument("--cache", type=Path, default=CACHE, help="where files are kept")
-    parser.add_argument("--port", type=int, default=DEFAULT_PORTS.http, help="the first of three")
+    parser = serving.new_parser("movielens", __doc__, CACHE, "files", "--no-serve")
     parser.add_argument("--no-serve", action="store_true", help="only train and export")
-    options = parser.parse_args()
-    if not 0 < options.port < LAST_PORT - 1:
-        parser.error(f"--port: expected 1 to {LAST_PORT - 2}, got {options.port}")
+    options = serving.parse_options(parser)
     process.interrupt_on_termination()
     try:
         python = pypi.environment("movielens")
         folder = prepare(python, options.cache.resolve())
         say(f"The model repository is {folder / 'models'}")
         if not options.no_serve:
-            serve(options.build.resolve() / "bin", folder, python, choose_ports(options.port))
+            ports = serving.choose_ports(options.port)
+            serve(options.build.resolve() / "bin", folder, python, ports)
     except (SetupError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
         return 1
