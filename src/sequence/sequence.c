@@ -144,18 +144,17 @@ static wk_error *add_own_inputs(wk_roster *roster, wk_sequence *sequence, wk_req
     return sequence->states ? wk_states_lend(sequence->states, request) : wk_error_no_memory();
 }
 
-/* Either that happens, or the request is dropped. */
+/* For the request just taken from the front of the waiting ones. Either that happens, or it is
+ * dropped. */
 static void make_ready(wk_roster *roster, wk_sequence *sequence, wk_request *request)
 {
-    wk_request *next = wk_sequence_next(sequence, request);
-    wk_list_remove(&request->queued.link);
     wk_error *err = add_own_inputs(roster, sequence, request);
     if (!err)
         err = wk_queue_push(&sequence->lane->ready, request);
     if (err) {
         wk_error_free(err);
         wk_sequence_drop(roster, sequence, request, WK_DROP_NO_MEMORY);
-        wk_sequence_break(roster, sequence, next, WK_DROP_NO_MEMORY);
+        wk_sequence_break(roster, sequence, wk_sequence_next(sequence, NULL), WK_DROP_NO_MEMORY);
         return;
     }
     sequence->ready = request;
@@ -165,9 +164,10 @@ static void make_ready(wk_roster *roster, wk_sequence *sequence, wk_request *req
 static void advance_seated(wk_roster *roster, wk_sequence *sequence, uint64_t now_ns)
 {
     bool runs = sequence->running_count > 0;
-    while (!sequence->ready && !wk_list_empty(&sequence->waiting) &&
-           !(runs && roster->awaits_release))
-        make_ready(roster, sequence, request_at(sequence->waiting.next));
+    bool must_wait = runs && roster->awaits_release;
+    for (wk_list *first;
+         !sequence->ready && !must_wait && (first = wk_list_pop(&sequence->waiting));)
+        make_ready(roster, sequence, request_at(first));
     if (wk_sequence_next(sequence, NULL))
         return;
 
