@@ -3,6 +3,7 @@
 
 #include "base/buf.h"
 #include "model/document.h"
+#include "model/plugin.h"
 #include "telemetry/log.h"
 
 #include <dlfcn.h>
@@ -18,10 +19,7 @@ static pthread_cond_t changed = PTHREAD_COND_INITIALIZER;
 static wk_list backends = {&backends, &backends}; /* lock */
 static size_t holders;                            /* lock */
 
-static const struct {
-    const char *symbol;
-    size_t offset;
-} entry_points[] = {
+static const wk_entry_point entry_points[] = {
     {"TRITONBACKEND_Initialize", offsetof(wk_backend, initialize)},
     {"TRITONBACKEND_Finalize", offsetof(wk_backend, finalize)},
     {"TRITONBACKEND_GetBackendAttribute", offsetof(wk_backend, get_attributes)},
@@ -158,10 +156,7 @@ static wk_error *open_backend(wk_backend *backend, const wk_options *options)
 {
     WK_TRY(wk_plugin_open(backend->path, &backend->library));
     WK_TRY(make_config(options, backend));
-    for (size_t i = 0; i < WK_COUNT_OF(entry_points); i++) {
-        void *function = dlsym(backend->library, entry_points[i].symbol);
-        memcpy((char *)backend + entry_points[i].offset, &function, sizeof function);
-    }
+    wk_plugin_bind(backend->library, entry_points, WK_COUNT_OF(entry_points), backend, NULL);
     if (!backend->execute) {
         backend->finalize = NULL;
         return wk_errorf(WK_NOT_FOUND,

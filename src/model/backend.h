@@ -59,9 +59,6 @@ WK_NODISCARD wk_error *wk_backend_get(const wk_options *options, const char *nam
 /* May finalize the backend. Accepts NULL. */
 void wk_backend_put(wk_backend *backend);
 
-/* dlopen, for a library that calls this one's API. */
-WK_NODISCARD wk_error *wk_plugin_open(const char *path, void **library);
-
 /* Points a folder of the options at the one of this name in whelk's install, unless it names
  * another. */
 WK_NODISCARD wk_error *wk_plugins_settle_folder(wk_options *options, const char **member,

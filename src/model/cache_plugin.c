@@ -2,6 +2,7 @@
 #include "model/cache_plugin.h"
 
 #include "model/backend.h"
+#include "model/plugin.h"
 #include "telemetry/log.h"
 #include "telemetry/metric_name.h"
 

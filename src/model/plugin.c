@@ -1,9 +1,10 @@
-/* plugin.c: opens the libraries of backends, agents and batching strategies; see backend.h. */
-#include "model/backend.h"
+/* plugin.c: see plugin.h. */
+#include "model/plugin.h"
 
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <link.h>
+#include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -65,4 +66,18 @@ wk_error *wk_plugin_open(const char *path, void **library)
     *library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
     return *library ? NULL
                     : wk_errorf(WK_NOT_FOUND, "unable to load shared library: %s", dlerror());
+}
+
+size_t wk_plugin_bind(void *library, const wk_entry_point *points, size_t count, void *target,
+                      const char **missing)
+{
+    size_t found = 0;
+    for (size_t i = count; i-- > 0;) {
+        void *function = dlsym(library, points[i].symbol);
+        memcpy((char *)target + points[i].offset, &function, sizeof function);
+        found += function != NULL;
+        if (!function && missing)
+            *missing = points[i].symbol;
+    }
+    return found;
 }

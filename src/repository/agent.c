@@ -3,6 +3,7 @@
 
 #include "base/file.h"
 #include "model/backend.h"
+#include "model/plugin.h"
 #include "telemetry/log.h"
 
 #include <dlfcn.h>
@@ -14,10 +15,7 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t changed = PTHREAD_COND_INITIALIZER;
 static wk_list agents = {&agents, &agents}; /* lock */
 
-static const struct {
-    const char *symbol;
-    size_t offset;
-} entry_points[] = {
+static const wk_entry_point entry_points[] = {
     {"TRITONREPOAGENT_Initialize", offsetof(wk_agent, initialize)},
     {"TRITONREPOAGENT_Finalize", offsetof(wk_agent, finalize)},
     {"TRITONREPOAGENT_ModelInitialize", offsetof(wk_agent, initialize_model)},
@@ -70,10 +68,7 @@ static void agent_free(wk_agent *agent)
 static wk_error *start(wk_agent *agent)
 {
     WK_TRY(wk_plugin_open(agent->path, &agent->library));
-    for (size_t i = 0; i < WK_COUNT_OF(entry_points); i++) {
-        void *function = dlsym(agent->library, entry_points[i].symbol);
-        memcpy((char *)agent + entry_points[i].offset, &function, sizeof function);
-    }
+    wk_plugin_bind(agent->library, entry_points, WK_COUNT_OF(entry_points), agent, NULL);
     if (!agent->act)
         return wk_errorf(WK_NOT_FOUND,
                          "unable to find required entrypoint 'TRITONREPOAGENT_ModelAction' in "

@@ -4,6 +4,7 @@
 #include "base/file.h"
 #include "model/backend.h"
 #include "model/model.h"
+#include "model/plugin.h"
 #include "telemetry/log.h"
 
 #include <dlfcn.h>
@@ -25,10 +26,7 @@ struct wk_strategy {
     TRITONSERVER_Error *(*end)(void *);
 };
 
-static const struct {
-    const char *symbol;
-    size_t offset;
-} entry_points[] = {
+static const wk_entry_point entry_points[] = {
     {"TRITONBACKEND_ModelBatcherInitialize", offsetof(wk_strategy, initialize)},
     {"TRITONBACKEND_ModelBatcherFinalize", offsetof(wk_strategy, finalize)},
     {"TRITONBACKEND_ModelBatchInitialize", offsetof(wk_strategy, begin)},
@@ -84,13 +82,8 @@ static wk_error *open_strategy(wk_strategy *strategy, const char *path)
     const char *model = strategy->model->info.name;
     WK_TRY(wk_plugin_open(path, &strategy->library));
     const char *missing = NULL;
-    size_t found = 0;
-    for (size_t i = WK_COUNT_OF(entry_points); i-- > 0;) {
-        void *function = dlsym(strategy->library, entry_points[i].symbol);
-        memcpy((char *)strategy + entry_points[i].offset, &function, sizeof function);
-        found += function != NULL;
-        missing = function ? missing : entry_points[i].symbol;
-    }
+    size_t found = wk_plugin_bind(strategy->library, entry_points, WK_COUNT_OF(entry_points),
+                                  strategy, &missing);
     if (found == 0) {
         WK_LOG_WARNING("model '%s': %s has no effect: it defines no custom batching function",
                        model, path);
