@@ -19,3 +19,15 @@ bool wk_percent_decode(wk_arena *arena, wk_str *text)
     *text = (wk_str){decoded, length};
     return true;
 }
+
+void wk_percent_encode(wk_buf *out, wk_str text, bool is_path)
+{
+    for (size_t i = 0; i < text.len; i++) {
+        char c = text.ptr[i];
+        if ((c >= '0' && c <= '9') || ((c | 0x20) >= 'a' && (c | 0x20) <= 'z') ||
+            (c && strchr(is_path ? "-._~/" : "-._~", c)))
+            wk_buf_add_char(out, c);
+        else
+            wk_buf_addf(out, "%%%02X", (unsigned char)c);
+    }
+}

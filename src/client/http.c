@@ -1,4 +1,5 @@
 /* http.c: KServe v2 over HTTP. Tensors travel as binary data after a JSON header, both ways. */
+#include "base/percent.h"
 #include "client/dialect.h"
 #include "client/inference_json.h"
 #include "config/message_json.h"
@@ -18,26 +19,13 @@ static const struct {
     [WK_QUERY_STATISTICS] = {"/stats", &inference__model_statistics_response__descriptor},
 };
 
-static void add_segment(wk_buf *out, const char *text)
-{
-    static const char plain[] =
-        "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-._~";
-    while (*text) {
-        size_t size = strspn(text, plain);
-        wk_buf_add(out, text, size);
-        text += size;
-        if (*text)
-            wk_buf_addf(out, "%%%02X", (unsigned char)*text++);
-    }
-}
-
 static void add_path(wk_buf *out, wk_model_name model, const char *suffix)
 {
     wk_buf_add_text(out, "/v2/models/");
-    add_segment(out, model.name);
+    wk_percent_encode(out, wk_str_of(model.name), false);
     if (wk_has_text(model.version)) {
         wk_buf_add_text(out, "/versions/");
-        add_segment(out, model.version);
+        wk_percent_encode(out, wk_str_of(model.version), false);
     }
     wk_buf_add_text(out, suffix);
 }
@@ -128,7 +116,7 @@ static wk_error *write_region(const wk_client_region *region, bool registers, wk
                               wk_arena *arena, wk_transfer *transfer)
 {
     wk_buf_addf(text, "/v2/%ssharedmemory/region/", region->key ? "system" : "cuda");
-    add_segment(text, region->name);
+    wk_percent_encode(text, wk_str_of(region->name), false);
     wk_buf_add_text(text, registers ? "/register" : "/unregister");
     size_t path_end = text->len;
     if (registers)

@@ -2,7 +2,6 @@
  * the two listings differ it starts over, and keeps the files that are still right. */
 #include "repository/download.h"
 
-#include "base/clock.h"
 #include "base/file.h"
 #include "repository/plan.h"
 #include "repository/settling.h"

@@ -2,7 +2,6 @@
 #include "repository/stamp.h"
 
 #include "base/clock.h"
-#include "base/file.h"
 #include "repository/folder.h"
 
 #include <errno.h>

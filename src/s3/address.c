@@ -1,6 +1,7 @@
 /* address.c: see address.h. */
 #include "s3/address.h"
 
+#include "base/percent.h"
 #include "s3/signature.h"
 
 #define LOWER "abcdefghijklmnopqrstuvwxyz0123456789-"
@@ -110,8 +111,8 @@ void wk_s3_url(const wk_s3_address *address, const char *region, const char *key
     if (key || is_virtual)
         wk_buf_add_char(out, '/');
     if (key) {
-        wk_url_escape(out, wk_str_of(address->prefix), true);
-        wk_url_escape(out, wk_str_of(key), true);
+        wk_percent_encode(out, wk_str_of(address->prefix), true);
+        wk_percent_encode(out, wk_str_of(key), true);
     }
 }
 

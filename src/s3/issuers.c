@@ -2,6 +2,7 @@
 #include "s3/issuers.h"
 
 #include "base/file.h"
+#include "base/percent.h"
 #include "s3/address.h"
 #include "s3/answer.h"
 
@@ -29,7 +30,7 @@ static wk_error *ask(const wk_asker *asker, const wk_exchange *exchange, wk_str 
 static void add_field(wk_buf *form, const char *name, wk_str value)
 {
     wk_buf_addf(form, "&%s=", name);
-    wk_url_escape(form, value, false);
+    wk_percent_encode(form, value, false);
 }
 
 static wk_error *read_role(wk_str xml, const char *source, wk_keys *out)

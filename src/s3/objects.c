@@ -62,8 +62,8 @@ static wk_error *visit_item(lister *self, wk_str item, bool is_escaped, wk_arena
 static wk_error *list_page(lister *self, wk_buf *query)
 {
     wk_buf_add_text(query, "prefix=");
-    wk_url_escape(query, wk_str_of(self->bucket->address.prefix), false);
-    wk_url_escape(query, wk_str_of(self->prefix), false);
+    wk_percent_encode(query, wk_str_of(self->bucket->address.prefix), false);
+    wk_percent_encode(query, wk_str_of(self->prefix), false);
     if (self->kind == &of_uploads)
         wk_buf_add_text(query, "&uploads=");
     self->get.query = wk_buf_text(query);
@@ -99,7 +99,7 @@ wk_error *wk_bucket_list(wk_bucket *bucket, const wk_patience *patience, const c
         query.len = 0;
         if (token.len) {
             wk_buf_add_text(&query, "continuation-token=");
-            wk_url_escape(&query, wk_buf_str(&token), false);
+            wk_percent_encode(&query, wk_buf_str(&token), false);
             wk_buf_add_char(&query, '&');
         }
         wk_buf_add_text(&query, "encoding-type=url&list-type=2&");

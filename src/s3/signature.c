@@ -51,18 +51,6 @@ void wk_keys_fini(wk_keys *keys)
     *keys = (wk_keys){0};
 }
 
-void wk_url_escape(wk_buf *out, wk_str text, bool is_path)
-{
-    for (size_t i = 0; i < text.len; i++) {
-        char c = text.ptr[i];
-        if ((c >= '0' && c <= '9') || ((c | 0x20) >= 'a' && (c | 0x20) <= 'z') ||
-            (c && strchr(is_path ? "-._~/" : "-._~", c)))
-            wk_buf_add_char(out, c);
-        else
-            wk_buf_addf(out, "%%%02X", (unsigned char)c);
-    }
-}
-
 static void add_hex(wk_buf *out, wk_digest digest)
 {
     for (size_t i = 0; i < WK_SHA256_BYTES; i++)

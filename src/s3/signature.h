@@ -23,15 +23,12 @@ void wk_keys_fini(wk_keys *keys);
 typedef struct {
     const char *service;
     const char *region;
-    const char *url;  /* with a path; escaped by wk_url_escape, and its query sorted by name */
+    const char *url;  /* with a path; escaped by wk_percent_encode, and its query sorted by name */
     const char *form; /* the body of a POST, or NULL for a GET */
     int64_t time_s;
 } wk_signing;
 
 /* Adds the Host header and, unless the keys are anonymous, those that sign. Each ends in '\n'. */
 void wk_sign(const wk_signing *request, const wk_keys *keys, wk_buf *headers);
-
-/* Escapes all but letters, digits, "-._~" and, in a path, slashes. */
-void wk_url_escape(wk_buf *out, wk_str text, bool is_path);
 
 bool wk_fits_header(wk_str text);
