@@ -39,9 +39,9 @@ export function sample(metadata, config) {
   const hasLabels = ({ name }) => config?.output?.find((output) => output.name === name)?.label_filename;
   const outputs = metadata.outputs.map((output) => askForClasses(output.name, hasLabels(output) && isScores(output) && 5));
   const spaced = (value) => JSON.stringify(value).replace(new RegExp(`${STRING}|[,:]`, "g"), (token) => (token.length > 1 ? token : `${token} `));
-  function folded({ data, data_fill, ...head }) {
-    if (!head.shape) return spaced(head);
-    return `${spaced(head).slice(0, -1)},\n     ${spaced({ data, data_fill }).slice(1)}`;
+  function folded({ shape, data, data_fill, ...head }) {
+    if (!shape) return spaced(head);
+    return `${spaced(head).slice(0, -1)},\n     ${spaced({ shape, data, data_fill }).slice(1)}`;
   }
   const list = (name, items) => `  "${name}": [\n${items.map((item) => `    ${folded(item)}`).join(",\n")}\n  ]`;
   const parameters = sequenceParameters(config);
