@@ -1,9 +1,9 @@
 /* perf_options.c: turns perf_client's command line into settings, before any server is asked. */
 #include "base/clock.h"
+#include "cli/input_flags.h"
 #include "cli/perf_flags.h"
 #include "cli/remote.h"
 #include "perf/schedule.h"
-#include "perf/shape.h"
 
 #include <math.h>
 
@@ -82,27 +82,8 @@ static wk_error *read_load(const wk_command_line *line, wk_arena *arena, wk_perf
 
 static wk_error *read_data(const wk_command_line *line, wk_arena *arena, wk_perf_settings *out)
 {
-    wk_perf_shape *shapes = wk_arena_array(arena, line->use_count, sizeof *shapes);
-    out->data_paths =
-        (const char **)wk_arena_array(arena, line->use_count, sizeof *out->data_paths);
-    if (!shapes || !out->data_paths)
-        return wk_error_no_memory();
-    out->shapes = shapes;
     out->zero_data = wk_perf_given(line, OLD_ZERO);
-    bool random = false;
-    for (const wk_flag_use *use = line->uses; use < line->uses + line->use_count; use++) {
-        const char *text = use->value.text;
-        if (use->row == SHAPE)
-            WK_TRY(wk_perf_shape_parse(text, arena, &shapes[out->shape_count++]));
-        else if (use->row == INPUT_DATA && strcmp(text, "zero") == 0)
-            out->zero_data = true;
-        else if (use->row == INPUT_DATA && strcmp(text, "random") == 0)
-            random = true;
-        else if (use->row == INPUT_DATA || use->row == OLD_FOLDER)
-            out->data_paths[out->data_path_count++] = text;
-    }
-    if (random + out->zero_data + (out->data_path_count > 0) > 1)
-        return refuse("--input-data: choose one of random, zero, and files");
+    WK_TRY(wk_input_flags_read(line, (wk_input_rows){SHAPE, INPUT_DATA, OLD_FOLDER}, arena, out));
     out->batch_size = (uint32_t)line->values[BATCH_SIZE].number;
     out->string_length = (uint32_t)line->values[STRING_LENGTH].number;
     out->string_data = line->values[STRING_DATA].text;

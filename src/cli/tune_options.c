@@ -1,8 +1,8 @@
 /* tune_options.c: the command line of `whelk tune`. */
 #include "base/clock.h"
+#include "cli/input_flags.h"
 #include "cli/settings_table.h"
 #include "cli/tune.h"
-#include "perf/shape.h"
 
 #include <math.h>
 
@@ -107,29 +107,9 @@ static wk_error *read_real(const wk_command_line *line, size_t row, double least
 
 static wk_error *read_data(const wk_command_line *line, wk_arena *arena, wk_perf_settings *out)
 {
-    wk_perf_shape *shapes = wk_arena_array(arena, line->use_count, sizeof *shapes);
-    out->data_paths =
-        (const char **)wk_arena_array(arena, line->use_count, sizeof *out->data_paths);
-    if (!shapes || !out->data_paths)
-        return wk_error_no_memory();
-    out->shapes = shapes;
     out->batch_size = (uint32_t)line->values[BATCH_SIZE].number;
     out->string_length = STRING_LENGTH;
-    bool random = false;
-    for (const wk_flag_use *use = line->uses; use < line->uses + line->use_count; use++) {
-        const char *text = use->value.text;
-        if (use->row == SHAPE)
-            WK_TRY(wk_perf_shape_parse(text, arena, &shapes[out->shape_count++]));
-        else if (use->row == INPUT_DATA && strcmp(text, "zero") == 0)
-            out->zero_data = true;
-        else if (use->row == INPUT_DATA && strcmp(text, "random") == 0)
-            random = true;
-        else if (use->row == INPUT_DATA)
-            out->data_paths[out->data_path_count++] = text;
-    }
-    if (random + out->zero_data + (out->data_path_count > 0) > 1)
-        return wk_errorf(WK_INVALID_ARG, "--input-data: choose one of random, zero, and files");
-    return NULL;
+    return wk_input_flags_read(line, (wk_input_rows){SHAPE, INPUT_DATA, INPUT_DATA}, arena, out);
 }
 
 #define ADDED_FLAGS 5 /* by wk_tune_options_for_server, with the NULL */
