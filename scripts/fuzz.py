@@ -25,7 +25,7 @@ LIMITS = ("-max_len=8192", "-timeout=25", "-rss_limit_mb=2048")
 SANITIZER_OPTIONS = {"ASAN_OPTIONS": "quarantine_size_mb=16", "UBSAN_OPTIONS": "print_stacktrace=1"}
 SHOWN_LINES = 60
 VOCABULARY = {
-    "client_reply": "src/client/http.c src/net/client_reply.c",
+    "client_reply": "src/client/http.c src/client/inference_json.c src/net/client_reply.c",
     "config": "build-fuzz/proto/model_config.pb-c.c src/config/*.c",
     "files": "src/client/npy_read.c backends/python/host/tar.c",
     "grpc_api": "src/frontend/**/*.c src/base/tensor.c",
