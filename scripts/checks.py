@@ -41,7 +41,7 @@ LITTLE_C = (
 
 def _pytorch() -> dict[str, str]:
     """Tells the tests of an environment with PyTorch: the build without MKL, a 200 MB download."""
-    prefix = libraries.extra("pytorch", "pytorch=2.13=cpu_generic*", "python=3.12", "numpy")
+    prefix = libraries.extra("pytorch", *engines.PYTORCH)
     return {"WHELK_PYTORCH_ENV": str(prefix)} if prefix else {}
 
 

@@ -21,6 +21,8 @@ gpu          A GPU, real or a double, and a program on the C API that uses it
 v1           Triton 1's API by field number, and NVIDIA's client of it
 netdefs      Small Caffe2 models, and real Caffe2's answers
 tensorflow   That engine, stored models and its answers
+images       Builds and runs the Dockerfile's images without Docker, as dockerfile reads it
+kubernetes   Helm, and an API server on loopback
 oracle       Compares whelk's replies with real Triton's
 waiting      Waits for a condition, so that no test has to sleep
 live         A server whose repository a test changes while it runs
