@@ -21,7 +21,8 @@ static _Thread_local ptrdiff_t unreported;
 static _Thread_local ptrdiff_t reported;
 
 static char refusal_text[192];
-static wk_error refusal = {.code = WK_UNAVAILABLE, .is_static = true, .message = refusal_text};
+static const wk_error refusal = {
+    .code = WK_UNAVAILABLE, .is_static = true, .message = refusal_text};
 
 static ptrdiff_t value_of(const atomic_ptrdiff_t *shared)
 {
@@ -67,7 +68,7 @@ void wk_budget_add_small(ptrdiff_t bytes)
 
 wk_error *wk_budget_check(void)
 {
-    return value_of(&budget.total) > value_of(&budget.limit) ? &refusal : NULL;
+    return value_of(&budget.total) > value_of(&budget.limit) ? (wk_error *)&refusal : NULL;
 }
 
 wk_error *wk_budget_check_small(void)
@@ -78,5 +79,5 @@ wk_error *wk_budget_check_small(void)
 wk_error *wk_budget_check_claim(uint64_t bytes)
 {
     ptrdiff_t limit = value_of(&budget.limit);
-    return limit < PTRDIFF_MAX && bytes > (uint64_t)limit ? &refusal : NULL;
+    return limit < PTRDIFF_MAX && bytes > (uint64_t)limit ? (wk_error *)&refusal : NULL;
 }
