@@ -70,11 +70,12 @@ static void on_closed(void *owner)
 {
     http_line *http = WK_CONTAINER_OF(owner, http_line, line);
     if (http->transfer) {
+        const wk_line *line = &http->line;
         wk_reply_state state = http->parser.state;
-        bool whole = state == WK_REPLY_DONE ||
-                     (state == WK_REPLY_UNTIL_CLOSE && !http->line.channel->closing);
+        bool ended_well = wk_conn_peer_done(line->conn) && !line->broken && !line->channel->closing;
+        bool whole = state == WK_REPLY_DONE || (state == WK_REPLY_UNTIL_CLOSE && ended_well);
         if (!http->failure && !whole)
-            http->failure = why_closed(&http->line);
+            http->failure = why_closed(line);
         wk_transfer_finish(http->transfer, http->failure);
     }
     wk_line_closed(&http->line);

@@ -82,6 +82,8 @@ static void update_watch(wk_conn *conn)
         wanted = conn->handshake == WK_HANDSHAKE_WRITES ? UV_WRITABLE : UV_READABLE;
     else if (conn->needs & WK_READ_NEEDS_ROOM)
         wanted = UV_WRITABLE;
+    else if (conn->needs & WK_WRITE_NEEDS_INPUT)
+        wanted = UV_READABLE;
     else if (!conn->peer_done)
         wanted |= conn->paused && conn->state == OPEN ? UV_DISCONNECT : UV_READABLE;
     if (wanted == conn->watched || conn->state >= ABORTED)
@@ -119,8 +121,18 @@ static bool has_held_input(const wk_conn *conn)
     return conn->needs == WK_HOLDS_INPUT && conn->state == OPEN && !conn->paused;
 }
 
+static void retry_starved_write(wk_conn *conn)
+{
+    if (!(conn->needs & WK_WRITE_NEEDS_INPUT))
+        return;
+    conn->needs &= WK_HOLDS_INPUT;
+    conn->blocked = false;
+    schedule(conn);
+}
+
 static void note_needs(wk_conn *conn)
 {
+    retry_starved_write(conn);
     conn->needs = conn->config.transport->needs(conn->config.transport_state);
     if (conn->needs & WK_READ_NEEDS_ROOM && !conn->blocked) {
         conn->blocked = true;
@@ -244,7 +256,9 @@ static void on_poll(uv_poll_t *poll, int status, int events)
         conn->blocked = false;
         schedule(conn);
     }
-    if (events & UV_READABLE && conn->state == OPEN)
+    if (conn->needs & WK_WRITE_NEEDS_INPUT && conn->paused)
+        retry_starved_write(conn); /* it reads what it needs by itself */
+    else if (events & UV_READABLE && conn->state == OPEN)
         conn->events->readable(conn->owner);
     else if (events & UV_READABLE)
         discard_input(conn);
@@ -317,10 +331,14 @@ static void write_out(wk_conn *conn)
         wk_outbox_drop(&conn->outbox, taken);
         conn->written += taken;
         conn->blocked = taken < offered;
-        if (conn->blocked)
-            start_write_timeout(conn);
-        else
+        if (conn->config.transport->needs)
+            note_needs(conn);
+        /* Input that trickles in is no progress for a write that waits for it. */
+        bool is_starved = !taken && conn->needs & WK_WRITE_NEEDS_INPUT;
+        if (!conn->blocked)
             wk_timer_stop(conn->loop, &conn->timer);
+        else if (!is_starved || !wk_timer_running(conn->loop, &conn->timer))
+            start_write_timeout(conn);
     }
 }
 
@@ -353,14 +371,18 @@ static void finish(wk_conn *conn)
     const wk_transport *transport = conn->config.transport;
     bool lingers = !conn->peer_done && (conn->peer_sending || socket_queue(conn, SIOCINQ) ||
                                         socket_queue(conn, SIOCOUTQ));
-    if (lingers || transport->shake) /* a session has a last word to say */
-        transport->finish(conn->config.transport_state, conn->fd);
+    /* A session always has a last word to say. */
+    if ((lingers || transport->shake) &&
+        !transport->finish(conn->config.transport_state, conn->fd)) {
+        conn->blocked = true;
+        start_write_timeout(conn);
+        return;
+    }
     if (!lingers) {
         wk_conn_abort(conn);
         return;
     }
     conn->needs = 0;
-    conn->blocked = false;
     conn->state = LINGERING;
     conn->linger_end_ns = wk_loop_now_ns(conn->loop) + LONGEST_LINGER_NS;
     linger_on(conn);
@@ -432,7 +454,7 @@ static void flush(wk_task *task)
         if (conn->state == OPEN && conn->events->writable)
             conn->events->writable(conn->owner);
     }
-    if (!conn->outbox.size && conn->state == FINISHING)
+    if (!conn->outbox.size && !conn->blocked && conn->state == FINISHING)
         finish(conn);
     update_watch(conn);
 }
@@ -449,7 +471,7 @@ wk_error *wk_conn_new(wk_loop *loop, int fd, const wk_conn_config *config, wk_co
         .loop = loop, .config = *config, .fd = fd, .flush.run = flush, .timer.fire = on_timer};
     if (!config->transport)
         conn->config.transport = &wk_plain_transport;
-    int failure = wk_watch_init(wk_loop_uv(loop), &conn->poll, fd);
+    int failure = wk_watch_init(loop, &conn->poll, fd);
     if (failure) {
         free(conn);
         return wk_errorf(WK_UNAVAILABLE, "cannot watch a connection: %s", uv_strerror(failure));
@@ -504,6 +526,11 @@ size_t wk_conn_backlog(const wk_conn *conn)
 bool wk_conn_congested(const wk_conn *conn)
 {
     return conn->congested;
+}
+
+bool wk_conn_peer_done(const wk_conn *conn)
+{
+    return conn->peer_done;
 }
 
 bool wk_conn_closing(const wk_conn *conn)

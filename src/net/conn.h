@@ -99,6 +99,9 @@ bool wk_conn_congested(const wk_conn *conn);
 /* Whether the connection is on its way to `closed`, the only event that is still to come. */
 bool wk_conn_closing(const wk_conn *conn);
 
+/* Whether the peer's input has been read to its end, as opposed to a reset or an abort. */
+bool wk_conn_peer_done(const wk_conn *conn);
+
 /* Writes what is queued and closes, in a way that does not cost the peer the last bytes. */
 void wk_conn_close(wk_conn *conn);
 

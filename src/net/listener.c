@@ -310,7 +310,7 @@ static void open_port(void *argument)
 {
     wk_listener *listener = argument;
     listener->poll_failure =
-        wk_watch_init(wk_loop_uv(listener->shards[0].loop), &listener->poll, listener->socket.fd);
+        wk_watch_init(listener->shards[0].loop, &listener->poll, listener->socket.fd);
     if (listener->poll_failure)
         return;
     wk_waiting_room_init(&listener->waiting, !listener->config.tls && !listener->config.is_http2);

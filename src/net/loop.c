@@ -50,6 +50,7 @@ struct wk_loop {
     uv_poll_t wake_poll;
     uv_poll_t timer_poll;
     bool has_uv;
+    int watch_limit;
     bool has_thread;
     pthread_t thread;
     wk_task stop;
@@ -92,6 +93,11 @@ uv_loop_t *wk_loop_uv(wk_loop *loop)
 {
     assert(loop == current);
     return &loop->uv;
+}
+
+int *wk_loop_watch_limit(wk_loop *loop)
+{
+    return &loop->watch_limit;
 }
 
 atomic_uint *wk_loop_connections(wk_loop *loop)
@@ -360,7 +366,7 @@ static void on_stop(wk_task *task)
 
 static wk_error *watch(wk_loop *loop, int fd, uv_poll_t *poll, uv_poll_cb callback)
 {
-    int failure = fd < 0 ? -errno : wk_watch_init(&loop->uv, poll, fd);
+    int failure = fd < 0 ? -errno : wk_watch_init(loop, poll, fd);
     if (!failure)
         failure = uv_poll_start(poll, UV_READABLE, callback);
     return failure ? wk_errorf(WK_UNAVAILABLE, "%s", uv_strerror(failure)) : NULL;

@@ -8,6 +8,9 @@
 
 uv_loop_t *wk_loop_uv(wk_loop *loop);
 
+/* For watch.c: one more than the highest descriptor that the loop has ever watched. */
+int *wk_loop_watch_limit(wk_loop *loop);
+
 /* Thread: any. How many connections all listeners together have given the loop. */
 atomic_uint *wk_loop_connections(wk_loop *loop);
 

@@ -25,5 +25,5 @@ typedef struct {
 } wk_tls_module;
 
 /* Its one export. The number changes with this file and with transport.h. */
-#define WK_TLS_MODULE wk_tls_module_1
-#define WK_TLS_MODULE_NAME "wk_tls_module_1"
+#define WK_TLS_MODULE wk_tls_module_2
+#define WK_TLS_MODULE_NAME "wk_tls_module_2"

@@ -19,10 +19,11 @@ static ssize_t plain_write(void *state, int fd, const struct iovec *pieces, size
     return sendmsg(fd, &message, MSG_NOSIGNAL);
 }
 
-static void plain_finish(void *state, int fd)
+static bool plain_finish(void *state, int fd)
 {
     (void)state;
     shutdown(fd, SHUT_WR);
+    return true;
 }
 
 static void plain_close(void *state, int fd)

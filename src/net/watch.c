@@ -34,16 +34,18 @@ static void ignore(uv_poll_t *poll, int status, int events)
     (void)poll, (void)status, (void)events;
 }
 
-int wk_watch_init(uv_loop_t *loop, uv_poll_t *poll, int fd)
+int wk_watch_init(wk_loop *loop, uv_poll_t *poll, int fd)
 {
-    if ((unsigned)fd < loop->nwatchers)
-        return uv_poll_init(loop, poll, fd);
+    int *limit = wk_loop_watch_limit(loop);
+    if (fd < *limit)
+        return uv_poll_init(wk_loop_uv(loop), poll, fd);
     /* The table's length is a power of two, with two places to spare. */
     reserve = malloc(2 * ((size_t)fd + 3) * sizeof(void *));
-    int failure = reserve ? uv_poll_init(loop, poll, fd) : UV_ENOMEM;
+    int failure = reserve ? uv_poll_init(wk_loop_uv(loop), poll, fd) : UV_ENOMEM;
     if (!failure) {
         uv_poll_start(poll, UV_READABLE, ignore);
         uv_poll_stop(poll);
+        *limit = fd + 1;
     }
     free(reserve);
     reserve = NULL;

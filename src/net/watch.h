@@ -1,7 +1,7 @@
 /* watch.h: starts to watch a descriptor in a way that survives lack of memory. */
 #pragma once
 
-#include <uv.h>
+#include "net/loop_io.h"
 
 /* Thread: the loop's. As uv_poll_init, or UV_ENOMEM; uv_poll_start then allocates nothing. */
-int wk_watch_init(uv_loop_t *loop, uv_poll_t *poll, int fd);
+int wk_watch_init(wk_loop *loop, uv_poll_t *poll, int fd);

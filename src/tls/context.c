@@ -90,6 +90,19 @@ static wk_error *prepare_client(SSL_CTX *context, const wk_tls_files *files)
     return files->ca ? trust(context, files->ca) : trust_the_system(context);
 }
 
+/* A resumed session's certificate is not verified again, and each resumption earns a new ticket. */
+static SSL_TICKET_RETURN check_ticket(SSL *ssl, SSL_SESSION *session, const unsigned char *key_name,
+                                      size_t key_name_size, SSL_TICKET_STATUS status, void *unused)
+{
+    (void)ssl, (void)key_name, (void)key_name_size, (void)unused;
+    if (status != SSL_TICKET_SUCCESS && status != SSL_TICKET_SUCCESS_RENEW)
+        return SSL_TICKET_RETURN_IGNORE_RENEW;
+    const X509 *peer = SSL_SESSION_get0_peer(session);
+    if (peer && X509_cmp_current_time(X509_get0_notAfter(peer)) <= 0)
+        return SSL_TICKET_RETURN_IGNORE_RENEW;
+    return status == SSL_TICKET_SUCCESS ? SSL_TICKET_RETURN_USE : SSL_TICKET_RETURN_USE_RENEW;
+}
+
 /* Sessions resume by tickets, which need no shared cache. Each context has its own secret for them,
  * so none outlives a reload. */
 static wk_error *prepare_server(SSL_CTX *context, const wk_tls_files *files)
@@ -105,11 +118,12 @@ static wk_error *prepare_server(SSL_CTX *context, const wk_tls_files *files)
     if (!names)
         return bad_file(files->ca, "a list of authorities");
     SSL_CTX_set_client_CA_list(context, names);
+    SSL_CTX_set_session_ticket_cb(context, NULL, check_ticket, NULL);
     SSL_CTX_set_verify(context, SSL_VERIFY_PEER | SSL_VERIFY_FAIL_IF_NO_PEER_CERT, NULL);
     return NULL;
 }
 
-/* Both protocols mark the ends of their messages, so a close without TLS's notice cuts none. */
+/* Many peers close without TLS's notice. The session tells where that could hide a cut. */
 static wk_error *prepare(SSL_CTX *context, const wk_tls_files *files, bool is_server)
 {
     SSL_CTX_set_options(context, SSL_OP_NO_RENEGOTIATION | SSL_OP_NO_COMPRESSION |

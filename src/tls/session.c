@@ -1,9 +1,13 @@
 /* session.c: see session.h. OpenSSL reaches the socket through a BIO of ours, which says "try
  * again" without a system call once the socket is known to be empty or a read has had its share.
- * So a read that wants more input has left no whole record behind, and any other may have. */
+ * So a read that wants more input has left no whole record behind, and any other may have.
+ *
+ * The BIO never refuses a write: what the socket has no room for waits in a backlog. OpenSSL
+ * forbids reading after a refused write, and two peers that both obeyed would wait for each other.
+ */
 #include "tls/session.h"
 
-#include "base/str.h"
+#include "base/buf.h"
 
 #include <errno.h>
 #include <openssl/err.h>
@@ -18,13 +22,18 @@
  * tiny or TLS's own cost a hundred times as much for each byte. */
 #define READ_SHARE ((size_t)64 << 10)
 
+/* Beside one record of data, the backlog holds only answers to what is read. Reading stops here. */
+#define LONGEST_BACKLOG (2 * RECORD_SIZE)
+
 typedef struct {
     SSL *ssl;
     int fd;
     bool is_http2;
 
     size_t allowance; /* of bytes that this call may still take from the socket */
-    size_t unsent;    /* the size of a record whose write must be repeated, or 0 */
+    wk_buf backlog;
+    size_t unsent; /* bytes of data that went to the backlog, and are not yet reported as written */
+    size_t refused; /* the size of a write that wanted input and must be repeated, or 0 */
     bool more_follows;
     bool has_heard;
     bool at_end; /* of the socket's input */
@@ -56,28 +65,58 @@ static int read_socket(BIO *bio, char *buffer, int size)
     return (int)count;
 }
 
+/* Returns how many bytes the socket took, or -1 if it has failed. */
+static ssize_t send_some(const session *self, const char *bytes, size_t size)
+{
+    ssize_t count = send(self->fd, bytes, size, MSG_NOSIGNAL | (self->more_follows ? MSG_MORE : 0));
+    return count < 0 && (errno == EAGAIN || errno == EINTR) ? 0 : count;
+}
+
 static int write_socket(BIO *bio, const char *bytes, int size)
 {
-    const session *self = BIO_get_data(bio);
+    session *self = BIO_get_data(bio);
     BIO_clear_retry_flags(bio);
-    ssize_t count =
-        send(self->fd, bytes, (size_t)size, MSG_NOSIGNAL | (self->more_follows ? MSG_MORE : 0));
-    if (count < 0 && (errno == EAGAIN || errno == EINTR))
-        BIO_set_retry_write(bio);
-    return (int)count;
+    ssize_t count = self->backlog.len ? 0 : send_some(self, bytes, (size_t)size);
+    if (count >= 0 && count < size)
+        wk_buf_add(&self->backlog, bytes + count, (size_t)(size - count));
+    return count < 0 || self->backlog.failed ? -1 : size;
+}
+
+/* Whether nothing is left to wait for, which is also so once the session is broken. */
+static bool send_backlog(session *self)
+{
+    wk_buf *backlog = &self->backlog;
+    if (!backlog->len)
+        return true;
+    ssize_t count = send_some(self, backlog->ptr, backlog->len);
+    self->broken |= count < 0;
+    if (self->broken || (size_t)count == backlog->len) {
+        wk_buf_fini(backlog);
+        return true;
+    }
+    backlog->len -= (size_t)count;
+    memmove(backlog->ptr, backlog->ptr + count, backlog->len);
+    return false;
 }
 
 static long control_socket(BIO *bio, int command, long number, void *pointer)
 {
-    (void)number, (void)pointer;
-    if (command == BIO_CTRL_EOF)
-        return ((const session *)BIO_get_data(bio))->at_end;
-    return command == BIO_CTRL_FLUSH;
+    (void)number;
+    const session *self = BIO_get_data(bio);
+    if (command == BIO_C_GET_FD) {
+        if (pointer)
+            *(int *)pointer = self->fd;
+        return self->fd;
+    }
+    return command == BIO_CTRL_EOF ? self->at_end : command == BIO_CTRL_FLUSH;
 }
 
 bool wk_tls_sessions_init(void)
 {
-    socket_method = BIO_meth_new(BIO_get_new_index() | BIO_TYPE_SOURCE_SINK, "whelk");
+    int index = BIO_get_new_index();
+    if (index < 0)
+        return false;
+    socket_method = BIO_meth_new(index | BIO_TYPE_SOURCE_SINK | BIO_TYPE_DESCRIPTOR, "whelk");
     return socket_method && BIO_meth_set_read(socket_method, read_socket) &&
            BIO_meth_set_write(socket_method, write_socket) &&
            BIO_meth_set_ctrl(socket_method, control_socket);
@@ -116,6 +155,8 @@ static WK_COLD void note_failure(session *self, int error)
     long verdict = SSL_get_verify_result(self->ssl);
     const char *reason = wk_tls_take_reason();
     self->broken = true;
+    if (self->failure)
+        return;
     if (is_server && heard_plain_text(self)) {
         answer_plain_text(self);
         self->failure = strdup("the client sent plain text, not TLS");
@@ -128,6 +169,15 @@ static WK_COLD void note_failure(session *self, int error)
     } else if (error == SSL_ERROR_SSL && self->has_heard) {
         self->failure = strdup(reason);
     }
+}
+
+/* OpenSSL reads the socket to its end only if no notice of the close came first. A request marks
+ * its own end, but a reply need not. */
+static WK_COLD void note_end_of_input(session *self)
+{
+    self->input_ended = true;
+    if (self->at_end && !SSL_is_server(self->ssl))
+        self->failure = strdup("the connection was cut before the reply was known to be whole");
 }
 
 static const char *failure(void *state)
@@ -145,15 +195,20 @@ static unsigned needs(void *state)
 static wk_handshake shake(void *state)
 {
     session *self = state;
+    if (!send_backlog(self))
+        return WK_HANDSHAKE_WRITES;
     self->allowance = READ_SHARE;
     ERR_clear_error();
-    int error = SSL_get_error(self->ssl, SSL_do_handshake(self->ssl));
-    if (error == SSL_ERROR_NONE) {
+    int error =
+        self->broken ? SSL_ERROR_SYSCALL : SSL_get_error(self->ssl, SSL_do_handshake(self->ssl));
+    if (error == SSL_ERROR_NONE || error == SSL_ERROR_WANT_READ) {
+        if (self->backlog.len)
+            return WK_HANDSHAKE_WRITES;
+        if (error == SSL_ERROR_WANT_READ)
+            return WK_HANDSHAKE_READS;
         self->needs = SSL_has_pending(self->ssl) ? WK_HOLDS_INPUT : 0;
         return WK_HANDSHAKE_DONE;
     }
-    if (error == SSL_ERROR_WANT_READ || error == SSL_ERROR_WANT_WRITE)
-        return error == SSL_ERROR_WANT_READ ? WK_HANDSHAKE_READS : WK_HANDSHAKE_WRITES;
     note_failure(self, error);
     return WK_HANDSHAKE_FAILED;
 }
@@ -163,7 +218,8 @@ static size_t decrypt(session *self, char *buffer, size_t size)
 {
     size_t total = 0;
     self->allowance = READ_SHARE;
-    while (total < size && (self->allowance || SSL_has_pending(self->ssl))) {
+    while (total < size && self->backlog.len < LONGEST_BACKLOG &&
+           (self->allowance || SSL_has_pending(self->ssl))) {
         size_t count = 0;
         ERR_clear_error();
         int result = SSL_read_ex(self->ssl, buffer + total, size - total, &count);
@@ -173,10 +229,8 @@ static size_t decrypt(session *self, char *buffer, size_t size)
             continue;
         }
         int error = SSL_get_error(self->ssl, result);
-        if (error == SSL_ERROR_WANT_WRITE)
-            self->needs = WK_HOLDS_INPUT | WK_READ_NEEDS_ROOM;
-        else if (error == SSL_ERROR_ZERO_RETURN)
-            self->input_ended = true;
+        if (error == SSL_ERROR_ZERO_RETURN)
+            note_end_of_input(self);
         else if (error != SSL_ERROR_WANT_READ)
             note_failure(self, error);
         return total;
@@ -192,7 +246,11 @@ static ssize_t tls_read(void *state, int fd, void *buffer, size_t size)
     self->needs = 0;
     if (self->finished)
         return recv(fd, buffer, size, 0); /* it is only dropped */
+    if (!self->unsent || self->backlog.len >= LONGEST_BACKLOG)
+        send_backlog(self); /* which is otherwise left to the write that waits */
     size_t count = self->input_ended || self->broken ? 0 : decrypt(self, buffer, size);
+    if (self->backlog.len >= (self->unsent ? LONGEST_BACKLOG : 1))
+        self->needs = WK_HOLDS_INPUT | WK_READ_NEEDS_ROOM;
     if (count && (self->input_ended || self->broken))
         self->needs = WK_HOLDS_INPUT; /* the next read tells of the end */
     if (count || self->input_ended)
@@ -225,30 +283,45 @@ static wk_str take_record(cursor *at, size_t most, char room[RECORD_SIZE])
     return (wk_str){room, size};
 }
 
-/* A record that the socket took only part of is not counted. The next call then starts with the
- * same bytes, and as many, as OpenSSL requires. */
+/* Returns how many bytes OpenSSL took. It reads only if the peer has stopped inside a message of
+ * TLS's own, such as a KeyUpdate. */
+static size_t write_record(session *self, wk_str record)
+{
+    size_t taken = 0;
+    self->allowance = READ_SHARE;
+    ERR_clear_error();
+    int error = SSL_get_error(self->ssl, SSL_write_ex(self->ssl, record.ptr, record.len, &taken));
+    self->refused = error == SSL_ERROR_WANT_READ ? record.len : 0;
+    if (self->refused)
+        self->needs = WK_WRITE_NEEDS_INPUT;
+    else if (error != SSL_ERROR_NONE)
+        note_failure(self, error);
+    else if (self->allowance != READ_SHARE && SSL_has_pending(self->ssl))
+        self->needs = WK_HOLDS_INPUT;
+    return taken;
+}
+
+/* A record that the socket took only part of is counted by the call that sends the rest, so that
+ * the connection waits for room until then. */
 static ssize_t tls_write(void *state, int fd, const struct iovec *pieces, size_t count)
 {
     (void)fd;
     session *self = state;
     char room[RECORD_SIZE];
+    cursor at = {pieces, pieces + count, 0};
     size_t total = 0;
-    int error = SSL_ERROR_NONE;
-    self->allowance = 0;
-    for (cursor at = {pieces, pieces + count, 0}; at.piece != at.end && !self->broken;) {
-        wk_str record = take_record(&at, self->unsent ? self->unsent : RECORD_SIZE, room);
-        size_t taken = 0;
+    self->needs &= ~(unsigned)WK_WRITE_NEEDS_INPUT;
+    if (send_backlog(self)) {
+        self->needs &= WK_HOLDS_INPUT;
+        total = take_record(&at, self->unsent, room).len;
+        self->unsent -= total;
+    }
+    while (at.piece != at.end && !self->backlog.len && !self->broken) {
+        wk_str record = take_record(&at, self->refused ? self->refused : RECORD_SIZE, room);
         self->more_follows = at.piece != at.end;
-        ERR_clear_error();
-        error = SSL_get_error(self->ssl, SSL_write_ex(self->ssl, record.ptr, record.len, &taken));
+        size_t taken = write_record(self, record);
         self->more_follows = false;
-        self->unsent = error == SSL_ERROR_WANT_WRITE ? record.len : 0;
-        if (error == SSL_ERROR_WANT_WRITE)
-            break;
-        /* Without renegotiation, a write wants input only if the peer stops inside a message. */
-        if (error != SSL_ERROR_NONE)
-            note_failure(self, error);
-        total += taken;
+        *(self->backlog.len ? &self->unsent : &total) += taken;
         if (taken < record.len)
             break;
     }
@@ -258,22 +331,26 @@ static ssize_t tls_write(void *state, int fd, const struct iovec *pieces, size_t
     return -1;
 }
 
-static void tls_finish(void *state, int fd)
+static bool tls_finish(void *state, int fd)
 {
     session *self = state;
     self->allowance = 0;
-    if (!self->broken && SSL_is_init_finished(self->ssl))
+    if (!self->finished && !self->broken && SSL_is_init_finished(self->ssl))
         SSL_shutdown(self->ssl);
     ERR_clear_error();
     self->finished = true;
     self->needs = 0;
+    if (!send_backlog(self))
+        return false;
     shutdown(fd, SHUT_WR);
+    return true;
 }
 
 static void free_session(void *state)
 {
     session *self = state;
     SSL_free(self->ssl);
+    wk_buf_fini(&self->backlog);
     free(self->failure);
     free(self);
 }

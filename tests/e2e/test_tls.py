@@ -5,7 +5,10 @@ import json
 import shutil
 import socket
 import ssl
+import struct
 import subprocess
+import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -235,6 +238,30 @@ def test_mutual_tls_takes_only_the_authoritys_clients(strict, pki):
             session = connection.socket.session
 
 
+def test_a_session_does_not_outlive_its_clients_certificate(strict, pki, tmp_path):
+    brief = Identity(tmp_path / "brief.pem", pki.client.key)
+    for seconds in (2, 8, 32):  # more, if a loaded machine takes longer than that to connect
+        end = int(time.time()) + seconds
+        words = ["-not_after", time.strftime("%Y%m%d%H%M%SZ", time.gmtime(end)), "-out", brief.cert]
+        openssl(
+            "x509", "-in", pki.client.cert, "-CA", pki.root.cert, "-CAkey", pki.root.key, *words
+        )
+        context = pki.root.trusting(brief)
+        with (
+            contextlib.suppress(ssl.SSLError, ConnectionError),
+            connect(strict.http_port, context) as connection,
+        ):
+            assert connection.request("GET", "/v2/health/live").status == 200
+            session = connection.socket.session
+            break
+    time.sleep(max(end + 1.1 - time.time(), 0))
+    with (
+        pytest.raises(ssl.SSLError, match=r"(?i)certificate.expired"),
+        connect(strict.http_port, context, session=session) as connection,
+    ):
+        connection.request("GET", "/v2/health/live")
+
+
 def test_tritons_flags_secure_the_grpc_port_alone(serve, pki):
     files = [f"--grpc-server-cert={pki.server.cert}", f"--grpc-server-key={pki.server.key}"]
     files.append(f"--grpc-root-cert={pki.root.cert}")
@@ -344,3 +371,41 @@ def test_our_clients_check_the_server(strict, pki):
     assert "asks for plain text" in status(trust, url=f"http://{strict.http_url}")
     assert "one API key and nothing else" in status(f"--api-key-file={pki.root.cert}")
     assert "give a key with --api-key-file" in status(trust, *identity, WHELK_API_KEY="")
+
+
+@pytest.mark.parametrize(
+    ("scheme", "end", "complaint"),
+    [
+        ("https", "notice", None),
+        ("https", "close", "was cut before the reply was known to be whole"),
+        ("https", "reset", "ended before the reply did"),
+        ("http", "close", None),
+        ("http", "reset", "ended before the reply did"),
+    ],
+)
+def test_a_reply_without_a_length_must_end_well(pki, scheme, end, complaint):
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(pki.server.cert, pki.server.key)
+
+    def answer(listener):
+        peer = listener.accept()[0]
+        peer.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        with context.wrap_socket(peer, server_side=True) if scheme == "https" else peer as peer:
+            peer.recv(65536)
+            peer.sendall(b'HTTP/1.1 400 Bad Request\r\n\r\n{"error":"all of it"}')
+            if end == "reset":
+                time.sleep(0.1)  # so that the reply is usually read first
+                peer.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+            if end == "notice":
+                with contextlib.suppress(OSError):
+                    peer.unwrap()
+
+    with socket.create_server((LOOPBACK, 0)) as listener, ThreadPoolExecutor(1) as pool:
+        listener.settimeout(PATIENCE_S)
+        answered = pool.submit(answer, listener)
+        url = f"{scheme}://{LOOPBACK}:{listener.getsockname()[1]}"
+        variables = environment.variables() | {"SSL_CERT_FILE": str(pki.root.cert)}
+        said = run("whelk", "infer", "copier", "--sample", "-u", url, env=variables).stderr
+        answered.result()
+    was_unread = end == "reset" and "does not answer in HTTP" in said
+    assert (complaint or "all of it") in said or was_unread, said
