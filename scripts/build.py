@@ -7,6 +7,7 @@ $ORIGIN.
 
 from __future__ import annotations
 
+import fcntl
 import os
 import shutil
 from collections.abc import Sequence
@@ -115,7 +116,9 @@ def configure(variant: Variant, tests: bool) -> None:
 
 
 def compile_targets(variant: Variant, targets: Sequence[str] = ()) -> None:
-    run([libraries.tool("ninja"), "-C", variant.folder, f"-j{jobs()}", *targets])
+    with (variant.folder / "ninja.lock").open("w") as lock:  # Ninja has none of its own
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        run([libraries.tool("ninja"), "-C", variant.folder, f"-j{jobs()}", *targets])
 
 
 def _place(source: Path, folder: Path) -> None:

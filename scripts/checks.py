@@ -25,7 +25,11 @@ QUICK_ANALYSIS = ("-Xclang", "-analyzer-config", "-Xclang", "max-nodes=40000")
 LITTLE_C = (
     "anomalies",
     "bench",
+    "console_browser",
+    "deploy",
     "embeddings",
+    "hardening",
+    "manual",
     "movielens",
     "nvtabular_loading",
     "oracle_*",
@@ -36,6 +40,24 @@ LITTLE_C = (
     "pytorch_mistakes",
     "quickstart",
     "setup",
+)
+
+# TSan's leaves out these too. They try inputs one at a time, which is for ASan to judge, on threads
+# that other files run.
+LITTLE_CONCURRENCY = (
+    "*_mistakes",
+    "*_properties",
+    "caffe2",
+    "check_command",
+    "config",
+    "config_formats",
+    "help",
+    "hugectr_files",
+    "image_client",
+    "image_preprocess",
+    "infer_command",
+    "repositories",
+    "tensor_encodings",
 )
 
 
@@ -63,7 +85,8 @@ def test(variant: build.Variant, arguments: Sequence[str]) -> None:
     """Runs the unit tests, then pytest; or pytest alone, when there are arguments for it."""
     left_out = []
     if variant.sanitize and list(arguments) == ["--quick"]:
-        arguments, left_out = [], [f"--ignore-glob=*/test_{name}.py" for name in LITTLE_C]
+        names = [*LITTLE_C, *(LITTLE_CONCURRENCY if variant is build.TSAN else ())]
+        arguments, left_out = [], [f"--ignore-glob=*/test_{name}.py" for name in names]
     if variant.sanitize:
         build.build(tests=True)  # Real Triton cannot load a sanitized backend, and gets this one.
     folder = build.build(variant, tests=True)

@@ -14,7 +14,7 @@ typedef enum {
 } wk_grpc_compression;
 
 typedef struct {
-    wk_keepalive keepalive;   /* WK_DEFAULT_KEEPALIVE is Triton's */
+    wk_keepalive keepalive;
     uint64_t read_timeout_ns; /* as in wk_grpc_server */
     wk_grpc_compression compression;
 } wk_grpc_settings;

@@ -13,6 +13,3 @@ typedef struct {
     uint64_t max_age_ns;       /* send GOAWAY at this age, give or take a tenth */
     uint64_t max_age_grace_ns; /* and close this long after that, whatever is still running */
 } wk_keepalive;
-
-#define WK_DEFAULT_KEEPALIVE                                                                       \
-    ((wk_keepalive){.time_ns = 7200 * WK_SECOND, .timeout_ns = 20 * WK_SECOND})

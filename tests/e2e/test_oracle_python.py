@@ -146,4 +146,7 @@ def test_batches_and_their_statistics(servers):
         done = server.wait_for_statistics("add_sub", lambda now: now["execution_count"] == 3)
         statistics.append(oracle.without_timing(done))
     assert replies[1] == replies[0]
+    assert statistics[0].pop("memory_usage") == []
+    (worker,) = statistics[1].pop("memory_usage")
+    assert worker["type"] == "CPU" and worker["byte_size"] > 0
     assert statistics[1] == statistics[0]
