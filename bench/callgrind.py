@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import collections
 import subprocess
+import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -31,6 +32,7 @@ SERVED = {
     "ensemble": Served("add_sub_chain", "json", 64),
     "mlp-json": Served("mlp_floats", "json", 20),
 }
+WARM_UP = 3  # lots, after which each path runs as it will through the other three
 IN_PROCESS, CALLS = "in-process", 128
 PATHS = (*SERVED, IN_PROCESS)
 PRELOAD = Path(__file__).with_name("counting") / "preload.c"
@@ -95,8 +97,10 @@ def _served(rig: Rig, callgrind: list[str]) -> dict[str, int]:
     with rig.serving(command, repository) as server:
         for path in SERVED.values():
             traffic = calls.ENCODINGS[path.encoding](server.ports, rig.model(path.model))
-            for multiple in (1, 1, 2):
+            for multiple in (WARM_UP, 1, 2):
                 rig.load(server, traffic, (1, 1), f"--calls={multiple * path.requests}")
+                if multiple == WARM_UP:
+                    time.sleep(1)  # for the thread that makes the loop's own instance
                 calls.get_json(server.ports, MARK_ROUTE)
     lots = _lots(rig, output, 3 * len(SERVED))
     return {name: _per_request(lots, path.requests) for name, path in SERVED.items()}

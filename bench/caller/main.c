@@ -5,7 +5,7 @@
  *
  *   time MILLISECONDS      prints the nanoseconds for a call
  *   scaling MILLISECONDS   prints the calls a second of one thread, and of two together
- *   count CALLS            makes three lots of calls: so many, as many again, and twice as many
+ *   count CALLS            makes three lots of calls: three times as many, so many, and twice
  *
  * With `api`, the same binary runs on Triton's library, if LD_LIBRARY_PATH leads there. */
 #include "caller.h"
@@ -138,10 +138,12 @@ static void measure_scaling(uint64_t milliseconds)
 static void measure_count(uint64_t calls)
 {
     static caller self;
-    static const int32_t multiples[] = {1, 1, 2}; /* the first warms up */
+    static const int32_t multiples[] = {3, 1, 2}; /* the first warms up */
     chosen->prepare(&self);
     for (size_t i = 0; i < WK_COUNT_OF(multiples); i++) {
         make_calls(&self, 1, multiples[i] * (int32_t)calls);
+        if (i == 0)
+            sleep(2); /* for the thread that makes this one's own instance */
         mark_end_of_lot();
     }
 }

@@ -216,6 +216,8 @@ WK_LANES_STEP void store(char *out, wk_lanes bits, size_t size)
  * returns how many. It may write BLOCK entries more. The whole text has at least BLOCK bytes. */
 WK_LANES_STEP size_t find_commas(const char *at, const char *end, size_t wanted, const char **out)
 {
+    /* A spare entry may point past the text. A fortified memcpy would be a call for each. */
+    typedef uintptr_t __attribute__((may_alias)) address;
     size_t found = 0;
     for (size_t left = (size_t)(end - at); left && found < wanted;) {
         size_t size = BLOCK;
@@ -227,14 +229,12 @@ WK_LANES_STEP size_t find_commas(const char *at, const char *end, size_t wanted,
             commas = wk_lanes_find(end - BLOCK, ',') >> (BLOCK - left);
         }
         /* Spare entries cost less than a branch that is often mispredicted. */
-        uintptr_t *next = (uintptr_t *)out + found;
+        address *next = (address *)out + found;
         found += (size_t)__builtin_popcountll(commas);
         do {
 #pragma GCC unroll 4
-            for (int i = 0; i < 4; i++, commas &= commas - 1) {
-                uintptr_t position = (uintptr_t)at + 1 + wk_lowest_bit(commas);
-                memcpy(next++, &position, sizeof position);
-            }
+            for (int i = 0; i < 4; i++, commas &= commas - 1)
+                *next++ = (uintptr_t)at + 1 + wk_lowest_bit(commas);
         } while (commas);
         at += size;
         left -= size;
