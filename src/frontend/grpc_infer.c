@@ -1,6 +1,7 @@
 /* grpc_infer.c: ModelInfer, and the steps that ModelStreamInfer shares with it. While an inference
  * runs, the gRPC call's `user` is its wk_call. */
 #include "frontend/access.h"
+#include "frontend/base64.h"
 #include "frontend/grpc_methods.h"
 #include "net/body.h"
 #include "net/http2_outbox.h"
@@ -29,12 +30,35 @@ void wk_grpc_trace(const wk_grpc_call *rpc, wk_call *call)
         trace(rpc, call);
 }
 
+/* It may hold several values, joined by commas. As in Triton, each ends at its first NUL. */
+static WK_COLD wk_error *forward_binary(wk_call *call, const wk_forward *forward,
+                                        const wk_grpc_metadata *entry)
+{
+    const char *name;
+    WK_TRY(wk_argument_text(wk_call_arena(call), "header name", entry->name, &name));
+    if (!wk_forward_matches(forward, name))
+        return NULL;
+    wk_str rest = entry->value;
+    do {
+        wk_str value = wk_str_cut(&rest, ',');
+        char *copy = wk_arena_copy(wk_call_arena(call), value.ptr, value.len);
+        if (!copy)
+            return wk_error_no_memory();
+        WK_TRY(wk_error_wrap(wk_base64_decode(copy, value.len, &value), "metadata '%s'", name));
+        value.len = strnlen(value.ptr, value.len);
+        WK_TRY(wk_call_forward_header(call, forward, entry->name, value));
+    } while (rest.len);
+    return NULL;
+}
+
 wk_error *wk_grpc_forward_and_submit(const wk_grpc_call *rpc, wk_call *call,
                                      wk_result_callback *on_result, void *owner)
 {
     const wk_forward *forward = wk_grpc_frontend_of(rpc)->grpc_forward;
     for (const wk_grpc_metadata *entry = rpc->metadata; forward && entry; entry = entry->next)
-        WK_TRY(wk_call_forward_header(call, forward, entry->name, entry->value));
+        WK_TRY(wk_str_ends(entry->name, WK_STR("-bin"))
+                   ? forward_binary(call, forward, entry)
+                   : wk_call_forward_header(call, forward, entry->name, entry->value));
     /* A stream's deadline is for all of it, and says nothing of one request. */
     if (rpc->deadline_ns && !rpc->events->end) {
         uint64_t now_ns = wk_now_ns();

@@ -173,6 +173,24 @@ def test_metadata_are_forwarded_by_pattern(held, gate):
     assert {key: parameters[key].string_param for key in parameters} == {"tenant-id": "seven"}
 
 
+def test_binary_metadata_are_forwarded_decoded(held, gate):
+    line = held(flags=["--grpc-header-forward-pattern=^tenant"])
+    metadata = [("tenant-bin", b"seven"), ("tenant-cut-bin", b"a\0b"), ("tenant-none-bin", b"")]
+    reply = line.server.stub.ModelInfer.future(line.message("one"), PATIENCE_S, metadata)
+    gate.next().answer()
+    parameters = reply.result().parameters
+    assert {key: parameters[key].string_param for key in parameters} == {
+        "tenant-bin": "seven",
+        "tenant-cut-bin": "a",
+        "tenant-none-bin": "",
+    }
+    with Connection(line.server) as connection:
+        headers = {"other-bin": "?", "tenant-bin": "YQ==,Yg,*"}
+        call = connection.call("ModelInfer", framed(line.message("two")), headers)
+        assert call.code == StatusCode.INVALID_ARGUMENT
+        assert "metadata 'tenant-bin': expected base64, found '*' at offset 0" in call.details
+
+
 # Size and compression
 
 
