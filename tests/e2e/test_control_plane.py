@@ -169,7 +169,7 @@ def test_log_settings_act_at_once(server, client):
         ({"log_verbose_level": "1"}, 400, "an integer from 0"),
         ({"log_verbose_level": 2**31}, 400, "an integer from 0"),
         ({"log_verbose_level": -1}, 400, "found -1"),
-        ({"log_format": "iso"}, 400, "expected default or ISO8601"),
+        ({"log_format": "iso"}, 400, "expected default, ISO8601 or json"),
         ({"log_warnings": False}, 400, "did you mean 'log_warning'?"),
         ({"level": 1}, 400, "choose from log_info, log_warning"),
     ],
