@@ -91,7 +91,7 @@ char *wk_loop_scratch(wk_loop *loop)
 
 uv_loop_t *wk_loop_uv(wk_loop *loop)
 {
-    assert(loop == current);
+    assert(loop == current || !loop->has_thread);
     return &loop->uv;
 }
 
