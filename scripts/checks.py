@@ -42,23 +42,37 @@ LITTLE_C = (
     "setup",
 )
 
-# TSan's leaves out these too. They try inputs one at a time, which is for ASan to judge, on threads
-# that other files run.
-LITTLE_CONCURRENCY = (
+# These run under only one of the two. The first try inputs, one at a time; the second, how threads
+# and processes meet.
+FOR_ASAN = (
     "*_mistakes",
     "*_properties",
+    "bad_requests",
     "caffe2",
     "check_command",
     "config",
     "config_formats",
+    "fil",
     "help",
+    "http1",
     "hugectr_files",
+    "hugectr_networks",
     "image_client",
     "image_preprocess",
     "infer_command",
+    "limits",
+    "nvtabular*",
+    "onnxruntime",
+    "python_archives",
     "repositories",
+    "s3_credentials",
+    "serve",
+    "status_command",
     "tensor_encodings",
+    "tune_command",
+    "walkthrough*",
 )
+FOR_TSAN = ("isolation", "onnxruntime_engine", "perf_client", "polling", "python_control")
 
 
 def _pytorch() -> dict[str, str]:
@@ -85,7 +99,7 @@ def test(variant: build.Variant, arguments: Sequence[str]) -> None:
     """Runs the unit tests, then pytest; or pytest alone, when there are arguments for it."""
     left_out = []
     if variant.sanitize and list(arguments) == ["--quick"]:
-        names = [*LITTLE_C, *(LITTLE_CONCURRENCY if variant is build.TSAN else ())]
+        names = [*LITTLE_C, *(FOR_ASAN if variant is build.TSAN else FOR_TSAN)]
         arguments, left_out = [], [f"--ignore-glob=*/test_{name}.py" for name in names]
     if variant.sanitize:
         build.build(tests=True)  # Real Triton cannot load a sanitized backend, and gets this one.

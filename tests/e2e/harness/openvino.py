@@ -18,7 +18,7 @@ WEIGHTS = np.arange(12, dtype=np.float32).reshape(4, 3) / 7
 LEAKS = environment.HARNESS / "openvino_lsan.supp"
 UNDER_ASAN = {
     # Its thread library would otherwise open another with RTLD_DEEPBIND, which ASan refuses.
-    "TBB_ENABLE_SANITIZERS": 1,
+    "TBB_ENABLE_SANITIZERS": "1",
     # ASan guesses the bounds of a plug-in's thread-local storage, and the leak check can crash.
     "ASAN_OPTIONS": "intercept_tls_get_addr=0",
     "LSAN_OPTIONS": f"suppressions='{LEAKS}':print_suppressions=0",
