@@ -13,11 +13,13 @@ foreach(name TRITONSERVER_InferenceRequestSetReleaseCallback TRITONSERVER_Server
     wk_workers_submit)
   target_link_options(whelk_fuzz_server INTERFACE LINKER:--wrap=${name})
 endforeach()
-add_dependencies(whelk_fuzz_server triton_identity)
 
 function(whelk_fuzz_target name)
   add_executable(${name}_fuzz ${name}_fuzz.c)
   target_link_libraries(${name}_fuzz PRIVATE ${ARGN} whelk_fuzz)
+  if(whelk_fuzz_server IN_LIST ARGN) # Ninja would not follow an object library's dependency
+    add_dependencies(${name}_fuzz triton_identity)
+  endif()
   if(WHELK_SANITIZE MATCHES "fuzzer")
     target_link_options(${name}_fuzz PRIVATE -fsanitize=fuzzer)
     return()
