@@ -38,7 +38,7 @@ static wk_error *fetch(wk_client *client, const char *path, const char *body, in
     wk_buf_fini(&reply);
     if (*status == 401)
         err = wk_error_append(err, "; give a key with --api-key-file or WHELK_API_KEY");
-    else if (*status == 403 && !strstr(err->message, "API key"))
+    else if (err && *status == 403 && !strstr(err->message, "API key"))
         err = wk_error_append(err, "; give the header that it asks for with -H NAME:VALUE");
     return *status ? wk_error_wrap(err, "%s", path) : err;
 }
@@ -64,7 +64,7 @@ static void describe_other(wk_client *client, json_t *out)
     json_decref(reply);
     if (status == 200 || status == 400 || status == 503)
         json_object_set_new(out, "ready", json_boolean(status == 200));
-    else
+    else if (err)
         wk_terminal_note("cannot tell whether the server is ready: %s", err->message);
     wk_error_free(err);
 }

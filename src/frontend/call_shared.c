@@ -37,12 +37,12 @@ static void release_span(void *span)
 static wk_error *acquire(wk_call *call, const char *role, wk_str name, wk_shm_range range,
                          wk_call_span **out)
 {
-    if (call->state.is_limited)
-        return wk_errorf(WK_FORBIDDEN, "an API key that is limited to some models may not use "
-                                       "shared memory, whose regions are common to all callers");
     wk_call_span *item = *out = wk_arena_array(&call->arena, 1, sizeof *item);
     if (!item)
         return wk_error_no_memory();
+    if (call->state.is_limited)
+        return wk_errorf(WK_FORBIDDEN, "an API key that is limited to some models may not use "
+                                       "shared memory, whose regions are common to all callers");
     WK_TRY(wk_error_append(wk_shm_acquire(call->state.frontend->shm, &range, &item->span),
                            " (%s '%.*s')", role, WK_STR_ARG(name)));
     WK_TRY(wk_call_hold(call, release_span, &item->span));

@@ -61,9 +61,10 @@ static wk_error *load_with_retries(wk_server *server, const wk_terms *terms, int
                                     .config = terms->config};
     WK_LOG_INFO("loading: " WK_ID ":%lld", WK_ID_ARG(location), (long long)version);
     for (unsigned retries = server->runtime.options->load_retry_count;; retries--) {
-        wk_error *err = wk_download_reword(download, load_by_kind(server, &source, out));
+        wk_error *err = load_by_kind(server, &source, out);
         if (!err)
             return NULL;
+        err = wk_download_reword(download, err);
         WK_LOG_ERROR("failed to load '" WK_ID "' version %lld: %s: %s", WK_ID_ARG(location),
                      (long long)version, wk_code_name(err->code), err->message);
         if (retries == 0 || !wk_server_may_load(server))
