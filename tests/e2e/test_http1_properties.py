@@ -20,6 +20,8 @@ CHUNKED = GET + b"Transfer-Encoding: chunked\r\n\r\n"
 STRICTER = {
     "ends in LF, not CR LF": GET + b"A: b\n\r\n",
     "may not continue on another line": GET + b"A: b\r\n c\r\n\r\n",
+    # The same fold, in a header whose first line is judged before its second is seen.
+    "expected 'chunked', got ''": GET + b"Transfer-Encoding:\r\n chunked\r\n\r\n0\r\n\r\n",
     "holds the control character": GET + b"A: b\x01\r\n\r\n",
     "Content-Length: expected a number": GET + b"Content-Length: 0, 0\r\n\r\n",
     "both Content-Length and": GET + b"Content-Length: 0\r\n" + CHUNKED[len(GET) :] + b"0\r\n\r\n",
