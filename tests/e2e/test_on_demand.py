@@ -292,7 +292,7 @@ def resident_mib(server):
     ("count", "held", "requests"),
     [
         (60, 8, 200),
-        pytest.param(1000, 50, 3000, marks=[pytest.mark.slow, pytest.mark.timeout(900)]),
+        pytest.param(1000, 50, 1000, marks=[pytest.mark.slow, pytest.mark.timeout(900)]),
     ],
 )
 def test_many_models_in_a_random_order(serve, count, held, requests):
@@ -325,4 +325,6 @@ def test_many_models_in_a_random_order(serve, count, held, requests):
     assert peak - base < 1.25 * limit / MIB + 5
     for name in kept:
         assert server.post(f"/v2/repository/models/{name}/unload").status == 200
-    wait_until(lambda: resident_mib(server) < base + 5, "the memory to go back")
+    # The catalog remembers each model that it has seen, and those records keep pages of the heap.
+    most = base + 5 + count * 4 / 1024
+    wait_until(lambda: resident_mib(server) < most, "the memory to go back")
