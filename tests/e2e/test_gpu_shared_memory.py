@@ -2,7 +2,6 @@
 
 import base64
 import json
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -175,12 +174,9 @@ def test_a_bad_range_writes_nothing(server, protocol, memory, inputs, outputs, m
 
 @needs_double
 def test_unregistering_closes_the_handle(server, memory):
-    def mappings():
-        return Path(f"/proc/{server.process.pid}/maps").read_text().count("gpu-double")
-
-    before = mappings()
+    assert memory.mappings_in(server.process) == 1
     server.http.unregister_cuda_shared_memory("gpu")
-    assert mappings() == before - 1
+    assert memory.mappings_in(server.process) == 0
 
 
 def test_registering_needs_the_flag(serve):

@@ -6,7 +6,9 @@ A real one also needs onnxruntime-gpu, which `make test-gpu` sees to.
 import ctypes
 import json
 import os
+import struct
 import subprocess
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -85,6 +87,12 @@ class Buffer:
         content = ctypes.create_string_buffer(self.size)
         self._copy(content, self._address, self.size)
         return content.raw
+
+    def mappings_in(self, process):
+        """How often another process has it open. Only for the double, whose handle names a file."""
+        _magic, _exporter, _descriptor, inode = struct.unpack_from("QiiQ", self.handle)
+        lines = Path(f"/proc/{process.pid}/maps").read_text().splitlines()
+        return sum(line.split()[4:6] == [str(inode), "/memfd:gpu-double"] for line in lines)
 
     def __enter__(self):
         return self
