@@ -10,7 +10,6 @@
 #include <unistd.h>
 
 #define AHEAD 8
-#define CACHE_LINE 64
 #define PREFETCHED_BYTES 256 /* of a vector; the processor sees where a longer one is going */
 
 static inline const float *vector_at(const wk_ctr_table *table, uint64_t row_plus_one)
@@ -22,7 +21,7 @@ static inline const float *vector_at(const wk_ctr_table *table, uint64_t row_plu
 
 static inline void prefetch(const float *vector, size_t size)
 {
-    for (size_t at = 0; at < size && at < PREFETCHED_BYTES; at += CACHE_LINE)
+    for (size_t at = 0; at < size && at < PREFETCHED_BYTES; at += WK_CACHE_LINE)
         __builtin_prefetch((const char *)vector + at);
 }
 

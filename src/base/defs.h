@@ -10,6 +10,8 @@
 #define WK_PRINTF(format_at, args_at) __attribute__((format(printf, format_at, args_at)))
 #define WK_COLD __attribute__((cold))
 
+#define WK_CACHE_LINE 64
+
 #define WK_COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 #define WK_CONTAINER_OF(pointer, type, member)                                                     \
     ((type *)(void *)((char *)(pointer)-offsetof(type, member)))

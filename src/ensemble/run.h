@@ -17,7 +17,7 @@
 
 /* Where a cancellation finds the run of a request. There are several, so that loops seldom meet. */
 typedef struct {
-    alignas(64) pthread_mutex_t lock;
+    alignas(WK_CACHE_LINE) pthread_mutex_t lock;
     wk_list runs;
 } wk_shelf;
 

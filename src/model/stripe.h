@@ -11,7 +11,6 @@
 
 #define WK_STRIPE_COUNT 65U
 #define WK_SHARED_STRIPE 0U
-#define WK_CACHE_LINE 64
 
 extern _Thread_local unsigned wk_this_stripe;
 

@@ -6,13 +6,12 @@
 #include <stdatomic.h>
 #include <stdio.h>
 
-#define CACHE_LINE 64
 #define STEPS 256
 #define SMALLEST_STEP ((ptrdiff_t)64 << 10)
 
 static struct {
-    _Alignas(CACHE_LINE) atomic_ptrdiff_t total;
-    _Alignas(CACHE_LINE) atomic_ptrdiff_t limit;
+    _Alignas(WK_CACHE_LINE) atomic_ptrdiff_t total;
+    _Alignas(WK_CACHE_LINE) atomic_ptrdiff_t limit;
     atomic_ptrdiff_t step;
 } budget = {.limit = PTRDIFF_MAX, .step = PTRDIFF_MAX / STEPS};
 

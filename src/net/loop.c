@@ -18,7 +18,6 @@
 #include <sys/timerfd.h>
 #include <unistd.h>
 
-#define CACHE_LINE 64
 #define MAX_OWED 8
 
 typedef struct {
@@ -28,12 +27,12 @@ typedef struct {
 
 struct wk_loop {
     /* Tasks from other threads, newest first, or &asleep. Posts release and the loop acquires. */
-    _Alignas(CACHE_LINE) _Atomic(wk_task *) mailbox;
+    _Alignas(WK_CACHE_LINE) _Atomic(wk_task *) mailbox;
     int wake_fd;
     unsigned index;
     atomic_uint connections; /* relaxed: it is only a hint */
 
-    _Alignas(CACHE_LINE) task_queue posted;
+    _Alignas(WK_CACHE_LINE) task_queue posted;
     task_queue deferred;
     wk_turn_hooks hooks;
     wk_pace pace;
@@ -418,7 +417,7 @@ static void free_loop(wk_loop *loop)
 
 static wk_error *add_loop(wk_loops *loops, const wk_turn_hooks *hooks)
 {
-    wk_loop *loop = aligned_alloc(CACHE_LINE, sizeof *loop);
+    wk_loop *loop = aligned_alloc(WK_CACHE_LINE, sizeof *loop);
     if (!loop)
         return wk_error_no_memory();
     *loop = (wk_loop){.index = loops->count,
