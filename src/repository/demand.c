@@ -33,16 +33,21 @@ static history history_of(wk_server *server, const char *name)
     return known;
 }
 
-/* Whether a repository has a model of this name. If so, *bytes is as for wk_room_least_bytes. */
-static bool look_for(wk_server *server, const char *name, int64_t version, uint64_t *bytes)
+/* Empty if no repository has a model of this name, or if none can be read. */
+static wk_locations look_for(wk_server *server, const char *name)
 {
     wk_locations found = {0};
     wk_error *err = wk_check_model_name(name);
     if (!err)
         err = wk_scan_repositories(&server->repositories, server->runtime.options, name, &found);
     wk_error_free(err);
+    return found;
+}
+
+static bool is_stored(wk_server *server, const char *name)
+{
+    wk_locations found = look_for(server, name);
     bool exists = found.count > 0;
-    *bytes = exists ? wk_room_least_bytes(found.items, version) : UINT64_MAX;
     wk_locations_fini(&found);
     return exists;
 }
@@ -55,9 +60,12 @@ static bool needs_load(wk_server *server, const char *name)
 
 bool wk_demand_would_load(wk_server *server, const char *name, int64_t version)
 {
-    uint64_t bytes;
-    return needs_load(server, name) && look_for(server, name, version, &bytes) &&
-           bytes != UINT64_MAX;
+    if (!needs_load(server, name))
+        return false;
+    wk_locations found = look_for(server, name);
+    bool has_version = found.count > 0 && wk_room_least_bytes(found.items, version) != UINT64_MAX;
+    wk_locations_fini(&found);
+    return has_version;
 }
 
 /* The load that has the turn may be waiting for the very model that asks, in its warm-up or through
@@ -124,9 +132,7 @@ wk_error *wk_demand_acquire(wk_server *server, const char *name, int64_t version
 {
     bool was_absent = needs_load(server, name);
     wk_error *err = wk_catalog_acquire(&server->catalog, NULL, name, version, out);
-    uint64_t bytes;
-    if (!err || !(was_absent || needs_load(server, name)) ||
-        !look_for(server, name, WK_ANY_VERSION, &bytes))
+    if (!err || !(was_absent || needs_load(server, name)) || !is_stored(server, name))
         return err;
     wk_error_free(err);
     WK_TRY(wk_server_check_loading(server));
