@@ -48,19 +48,11 @@ def ask(server, name, value=7):
     return server.infer(name, wire.inputs(INPUT0=np.int32([value])))
 
 
-def is_asleep(server):
-    try:
-        threads = Path(f"/proc/{server.process.pid}/task").glob("*/stat")
-        return all(each.read_text().rpartition(") ")[2].startswith("S") for each in threads)
-    except OSError:
-        return False  # one has just ended
-
-
 def use(server, *names):
     """A model is busy until its thread has let go of the request, which is after the reply."""
     for name in names:
         assert ask(server, name).outputs() == {"OUTPUT0": [7]}
-        wait_until(lambda: is_asleep(server) and is_asleep(server), "the server to fall idle")
+        server.wait_until_idle()
 
 
 def loaded(server):

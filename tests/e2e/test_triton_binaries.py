@@ -14,10 +14,10 @@ import pytest
 from tritonclient import grpc
 
 from harness import environment, models, pymodels, wire
-from harness.server import Server
+from harness.server import Server, reserved_ports
 from harness.waiting import PATIENCE_S
 from scripts import libraries, pypi
-from scripts.peers.triton import free_ports, listen_flags
+from scripts.peers.triton import listen_flags
 
 pytestmark = pytest.mark.skipif(
     bool(environment.SANITIZE), reason="NVIDIA's binaries have no sanitizer's runtime"
@@ -127,7 +127,7 @@ def test_their_program_serves_both_protocols_and_stops(prefix, tmp_path):
     folder = models.repository(tmp_path / "models", models.add_sub(), models.classifier())
     command = [prefix / "bin/tritonserver", f"--model-repository={folder}"]
     command += ["--model-control-mode=explicit", "--load-model=add_sub"]
-    words = [str(word) for word in (*command, *listen_flags(free_ports()))]
+    words = [str(word) for word in (*command, *listen_flags(reserved_ports()))]
     server = Server(words, tmp_path / "server.log", environment.variables(), is_whelk=False)
     try:
         server.wait_for_ports()

@@ -6,6 +6,7 @@ import itertools
 import os
 import re
 import signal
+import socket
 import subprocess
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,7 +19,7 @@ import tritonclient.http
 from prometheus_client.parser import text_string_to_metric_families
 from tritonclient.grpc import service_pb2_grpc
 
-from scripts.peers.triton import LOOPBACK, Ports, free_ports, listen_flags
+from scripts.peers.triton import LOOPBACK, Ports, listen_flags
 
 from . import environment, wire
 from .models import repository
@@ -39,6 +40,21 @@ def is_listening(port):
     with contextlib.suppress(ConnectionRefusedError), wire.Connection(port):
         return True
     return False
+
+
+def reserved_ports():
+    """For real Triton, which cannot report port 0. Each port is left in TIME_WAIT: for a minute the
+    kernel gives it to no other test's server, but lets Triton bind it, with SO_REUSEADDR."""
+
+    def reserve():
+        with (
+            socket.create_server((LOOPBACK, 0)) as listener,
+            socket.create_connection(listener.getsockname()),
+        ):
+            listener.accept()[0].close()
+            return listener.getsockname()[1]
+
+    return Ports(*(reserve() for _ in Ports._fields))
 
 
 @dataclass
@@ -137,6 +153,29 @@ class Server:
                     found.append(int(stat.parent.name))
         return found
 
+    def wait_until_idle(self, prefix=""):
+        """Waits for an instant at which all its threads sleep, or all whose names start so.
+
+        A reply goes out before its request is released and freed. This waits for all such work,
+        except what a timer or another process has yet to set off.
+        """
+
+        def sleepers():
+            found = {}
+            for task in Path(f"/proc/{self.process.pid}/task").iterdir():
+                try:
+                    status = (task / "status").read_text(errors="replace")
+                except (FileNotFoundError, ProcessLookupError):
+                    return None
+                if status.startswith(f"Name:\t{prefix}"):
+                    if "\nState:\tS" not in status:
+                        return None
+                    found[task.name] = re.findall(r"ctxt_switches:\s+(\d+)", status)
+            return found
+
+        # During one pass, a thread may wake one that has been looked at, and fall asleep.
+        wait_until(lambda: (first := sleepers()) is not None and first == sleepers(), "idleness")
+
     # NVIDIA's clients
 
     @property
@@ -211,6 +250,7 @@ class Server:
     def wait_for_pending(self, model, count):
         """Waits until exactly `count` of the model's requests are queued and not yet running."""
         self.wait_for_metric(count, "nv_inference_pending_request_count", model=model)
+        self.wait_until_idle("whelk-loop")  # a loop counts a request just before it queues it
 
     def wait_for_statistics(self, model, condition):
         """Returns the statistics once they meet the condition. They may trail the responses."""
@@ -266,7 +306,9 @@ class Launcher:
             command = [environment.program(program), *["serve"] * (program == "whelk")]
             command += listen_flags(Ports(0, 0, 0))
         else:
-            command = environment.triton_command(folder / "backends") + listen_flags(free_ports())
+            command = environment.triton_command(folder / "backends") + listen_flags(
+                reserved_ports()
+            )
         if models:
             command.append(f"--model-repository={repository(folder / 'models', *models)}")
         build = environment.BUILD if is_whelk else environment.PLAIN_BUILD
