@@ -76,7 +76,8 @@ def test_each_failure_has_its_reason(held):
     line.send("extra")
     assert line.reply("extra").status == 503
     queued.close()
-    line.wait_for_pending(0)
+    line.server.wait_for_metric(1, "nv_inference_request_failure", reason="CANCELED")
+    assert line.pending == 0
     line.release()
 
     assert failures(line.server) == {"REJECTED": 2, "CANCELED": 1, "BACKEND": 2, "OTHER": 0}

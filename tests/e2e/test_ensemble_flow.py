@@ -68,7 +68,7 @@ def test_an_error_does_not_wait_for_the_other_steps(serve, gate):
     gate.next().refuse()
     server.wait_for_metric(1, "nv_inference_request_failure", model="left", reason="CANCELED")
     left.answer()
-    assert server.metric("nv_inference_request_failure", model="fork", reason="OTHER") == 2
+    server.wait_for_metric(2, "nv_inference_request_failure", model="fork", reason="OTHER")
     assert server.metric("nv_inference_request_success", model="fork") == 0
 
 

@@ -240,7 +240,7 @@ def test_metrics(serve):
     server = serve(models.add_sub(), flags=flags, variables=gpu.variables())
     check_adds(server)
     assert server.metric("nv_pinned_memory_pool_total_bytes") == 1000000
-    assert server.metric("nv_pinned_memory_pool_used_bytes") == 0
+    server.wait_for_metric(0, "nv_pinned_memory_pool_used_bytes")
     assert server.metric("nv_gpu_memory_total_bytes") > server.metric("nv_gpu_memory_used_bytes")
 
     quiet = serve(models.add_sub(), flags=["--allow-gpu-metrics=false"], variables=gpu.variables())

@@ -60,6 +60,7 @@ def test_a_model_that_suddenly_turns_slow_delays_nothing_else(serve):
 @pytest.mark.parametrize(("priority", "added"), [("DEFAULT", 5), ("MAX", 0), ("MIN", 19)])
 def test_instances_yield_to_the_event_loops_as_their_priority_says(serve, priority, added):
     server = serve(models.add_sub(config=f"optimization {{ priority: PRIORITY_{priority} }}"))
+    server.wait_until_idle()  # a thread that has loaded models may still be ending
     niceness = {
         name.read_text().strip(): os.getpriority(os.PRIO_PROCESS, int(name.parent.name))
         for name in Path(f"/proc/{server.process.pid}/task").glob("*/comm")

@@ -35,6 +35,7 @@ def server(shared):
 
 def logged(server, action):
     """What the log gains during an action."""
+    server.wait_until_idle()  # an unload is logged after its reply
     before = len(server.log)
     action()
     return server.log[before:]

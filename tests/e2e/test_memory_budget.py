@@ -29,9 +29,12 @@ def raw_message(size):
 
 
 def assert_budget_is_free(server):
+    """A request is freed after its reply, and perhaps on another loop than the next one's."""
+    server.wait_until_idle()
     size = BUDGET - 8000
     response = server.stub.ModelInfer(raw_message(size), timeout=PATIENCE_S)
     assert rpc.outputs(response) == {"OUTPUT0": bytes(size)}
+    server.wait_until_idle()
 
 
 def assert_refused(server, message):
@@ -82,6 +85,7 @@ def test_small_requests_that_pile_up_on_a_stream_count(held):
             connection.settle()
             assert (call.code if call.ended else None) == code
             assert not code or NAMES_IT in call.details
+            line.server.wait_until_idle()  # another thread drops a refused stream's requests
         line.wait_for_pending(50)
 
 

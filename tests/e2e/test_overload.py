@@ -28,6 +28,7 @@ def teach(line, is_for_deadline=False):
         time.sleep(RUN_S)
         execution.answer()
         line.expect_answer("lesson")
+        line.server.wait_until_idle()  # the run's time ends when execute returns, after the reply
         was_held_up = time.monotonic() - start > 1.9 * RUN_S
         lessons = 8 if is_for_deadline and was_held_up else lessons - 1
     line.occupy()

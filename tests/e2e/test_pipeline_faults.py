@@ -98,7 +98,9 @@ def test_a_request_that_timed_out_does_not_share_its_region_with_a_later_one(ser
         wait_until(lambda: len(server.grpc.get_system_shared_memory_status().regions) == 2, "two")
         gate.__exit__()
         assert scores([later.result(PATIENCE_S)]) == [2]
-        assert stale not in server.grpc.get_system_shared_memory_status().regions
+        # It stays listed until its own request has ended, on the other instance.
+        status = server.grpc.get_system_shared_memory_status
+        wait_until(lambda: stale not in status().regions, "the stale region to go")
 
 
 def test_the_worker_gives_an_error_to_its_caller(serve):

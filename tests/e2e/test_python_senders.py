@@ -173,7 +173,7 @@ def test_an_exception_ends_the_stream(kind, expression, request):
     for text in (error, puppet.server.log[logged:]):
         assert "ValueError: told to fail" in text
         assert puppet.place() in text
-    assert list(puppet.counts - counts) == [0, 1]
+    puppet.wait_for_counts(counts, 0, 1)
 
 
 @pytest.mark.parametrize("kind", ["decoupled", "background"])
@@ -227,7 +227,7 @@ def test_an_ordinary_model_that_drops_its_sender_later(pair):
     pair.reached("drop")
     pair.release("drop")
     assert "its response sender was dropped unused" in held.receive().error
-    assert list(pair.counts - counts) == [0, 1]
+    pair.wait_for_counts(counts, 0, 1)
 
 
 def test_instances_run_in_parallel_and_a_batch_crosses_whole(pair):

@@ -105,8 +105,8 @@ def test_priority_also_divides_the_work_of_one_model(serve, gate):
         execution = run(gate, server, "a", "x")
         instances.append(execution.instance)
         execution.answer()
-        server.get("/v2/health/live")
-    assert 5 <= instances.count("a_1_0") <= 18  # 10, but for an instance that is not yet back
+        server.wait_until_idle()  # an instance that is not yet back would miss its turn
+    assert instances.count("a_1_0") == 10
 
 
 def test_needs_that_cannot_be_met_fail_the_load(serve, gate):

@@ -347,6 +347,7 @@ def test_a_request_joins_the_batches_of_one_that_is_iterating(iterating, model):
 def test_an_iterative_request_may_bring_its_id_and_ends_its_sequence(iterating):
     with Count(iterating, "oldest", 2, **marks(99, "start")) as count:
         assert [count.next(), count.next()] == [[1, 1, 1, 99], [0, 1, 0, 99]]
+    iterating.wait_until_idle()  # the sequence ends with the release, after the last response
     with Count(iterating, "oldest", 2, **marks(99)) as count:
         assert NO_START in count.next()
 

@@ -53,6 +53,7 @@ def is_ready(connection):
 
 
 def threads(server, prefix):
+    server.wait_until_idle()  # a thread that has loaded models may still be ending
     tasks = Path(f"/proc/{server.process.pid}/task").iterdir()
     return [task for task in tasks if (task / "comm").read_text().startswith(prefix)]
 
@@ -328,8 +329,7 @@ def test_no_load_begins_after_a_signal(serve, tmp_path):
     server = serve.spawn(flags=[repository, "--model-load-thread-count=1"])
     with (repository / "slow/config.pbtxt").open("w"):  # holds the first load until it closes
         server.process.send_signal(signal.SIGTERM)
-        status = Path(f"/proc/{server.process.pid}/status")
-        wait_until(lambda: re.search(r"ShdPnd:\s+0+\n", status.read_text()), "the signal's arrival")
+        server.wait_until_idle()  # the signal has woken the thread that notes it
     ended = server.wait()
     assert ended.status == 0
     assert "loading: waiting9" not in ended.log

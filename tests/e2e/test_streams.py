@@ -143,6 +143,7 @@ def test_an_error_that_ends_the_stream_cancels_the_rest(server):
 
 @pytest.mark.parametrize("way", ["http", "unary", "half-closed stream", "lost connection"])
 def test_a_running_request_learns_that_its_caller_has_gone(server, way):
+    server.wait_until_idle()  # this model counts an execution after it has responded
     before = server.statistics("single")["execution_count"]
     message = repeat.message([1], [FOREVER_MS], model="single", request_id=way)
     with Connection(server) as bare:
