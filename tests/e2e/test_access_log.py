@@ -147,7 +147,13 @@ def test_grpc(server, log):
 
 def test_each_message_of_a_stream(server, log):
     requests = [message(id="a"), message("absent", id="b"), repeat.message([1, 2], request_id="c")]
-    assert len(list(server.stub.ModelStreamInfer(iter(requests), metadata=metadata("s-1")))) == 4
+    with rpc.Stream(server, metadata("s-1")) as stream:
+        for request in requests[:2]:
+            stream.send(request)
+        for _ in range(2):  # a decoupled model's responses would not wait for these
+            stream.receive()
+        stream.send(requests[2])
+        assert len(stream.finish()) == 2
     *each, whole = lines(log, "s-1", 4)
     assert [
         (line["stream_message"], line["id"], line["model"], line["status"]) for line in each

@@ -58,10 +58,16 @@ def test_http_both_ways(server):
 
 def test_a_bomb_is_refused_and_a_later_call_overtakes_it(server):
     with Connection(server) as connection:
-        bomb = connection.start("ModelInfer", framed(ZEROS * 1000, 1), GZIP)
-        small = connection.call("ModelInfer", packed(b"ok"), GZIP)
-        assert (small.code, bomb.blocks) == (StatusCode.OK, [])
+        bomb, small = (connection.open("ModelInfer", GZIP) for _ in range(2))
+        data = framed(ZEROS * 1000, 1)
+        connection.send(bomb, data[:-1])
+        # Both end in one write, so a pause of this client gives the bomb no head start.
+        connection.h2.send_data(bomb.id, data[-1:], end_stream=True)
+        connection.h2.send_data(small.id, packed(b"ok"), end_stream=True)
+        connection.flush()
         connection.finished(bomb)
+    assert [call.id for call in connection.endings] == [small.id, bomb.id]
+    assert small.code == StatusCode.OK
     assert bomb.code == StatusCode.RESOURCE_EXHAUSTED
     assert "limit of 100 times its size" in bomb.details
     reply = server.infer(ECHO, ZEROS * 1000, {"Content-Encoding": "gzip"})

@@ -62,6 +62,7 @@ class Connection:
         self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self.h2 = h2.connection.H2Connection(h2.config.H2Configuration(header_encoding="ascii"))
         self.goaways = []  # the last stream and the error code of each
+        self.endings = []  # the calls that the server has ended, in that order
         self.pings = 0
         self.closed = False
         self._calls = {}
@@ -169,6 +170,7 @@ class Connection:
             self._calls[event.stream_id].body += event.data
         elif isinstance(event, h2.events.StreamEnded):
             self._calls[event.stream_id].ended = True
+            self.endings.append(self._calls[event.stream_id])
         elif isinstance(event, h2.events.StreamReset):
             self._calls[event.stream_id].reset = event.error_code
         elif isinstance(event, h2.events.PingReceived):
