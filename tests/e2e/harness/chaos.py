@@ -54,11 +54,15 @@ class Caller:
         self.random = random.Random(f"{seed}/{number}")
         self.requests = []
         self._signalled = signalled
+        self._deck = []  # of visits; drawn one by one, a short run could lack a kind
         self._numbers = itertools.count(number * 10_000_000 + 1)
 
     def act(self):
         """One visit, on connections of its own."""
-        (visit,) = self.random.choices(list(VISITS), VISITS.values())
+        if not self._deck:
+            self._deck = [visit for visit, count in VISITS.items() for _ in range(count)]
+            self.random.shuffle(self._deck)
+        visit = self._deck.pop()
         first = len(self.requests)
         try:
             visit(self)
