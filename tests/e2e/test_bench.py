@@ -153,7 +153,7 @@ def test_the_python_model_runs_in_the_peers_environment_and_its_time_is_counted(
     rig = dataclasses.replace(rig, triton_env=Path(sys.prefix))
     with rig.whelk("add_sub_python") as server:
         traffic = calls.ENCODINGS["json"](server.ports, rig.model("add_sub_python"))
-        assert rig.load(server, traffic, SHAPES["json"]).calls_per_second > 0
+        assert rig.load(server, traffic, SHAPES["json"], "--calls=21").calls_per_second > 0
         (worker,) = process.descendants(server.process.pid)
         of_worker = process.cpu_seconds(SimpleNamespace(pid=worker))
         assert process.cpu_seconds(server.process) > of_worker > 0
@@ -166,7 +166,7 @@ def test_the_recommender_gives_numpys_answers_in_any_batch(rig):
         merlin.load_models(server)
         traffic = calls.ENCODINGS["grpc"](server.ports, model)
         assert len({exchange.reply for exchange in traffic.exchanges}) == len(model.samples)
-        assert rig.load(server, traffic, SHAPES["grpc"]).calls_per_second > 0
+        assert rig.load(server, traffic, SHAPES["grpc"], "--calls=21").calls_per_second > 0
     assert any((rig.scratch / "plans").iterdir())
 
 
