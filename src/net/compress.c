@@ -209,11 +209,3 @@ void wk_coder_free(wk_coder *coder)
     wk_body_free(coder->body);
     free(coder);
 }
-
-wk_error *wk_compress(wk_coding coding, int level, const wk_str *pieces, size_t count,
-                      wk_coded *out)
-{
-    *out = (wk_coded){0};
-    wk_coder *coder = wk_compressor_new(coding, level, pieces, count);
-    return coder ? wk_coder_finish(coder, out, NULL) : wk_error_no_memory();
-}

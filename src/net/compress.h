@@ -45,7 +45,3 @@ WK_NODISCARD wk_error *wk_coder_finish(wk_coder *coder, wk_coded *out, wk_excess
 
 /* Accepts NULL. */
 void wk_coder_free(wk_coder *coder);
-
-/* Makes a compressor and finishes it. */
-WK_NODISCARD wk_error *wk_compress(wk_coding coding, int level, const wk_str *pieces, size_t count,
-                                   wk_coded *out);

@@ -6,6 +6,7 @@
 
 #include "base/arena.h"
 #include "net/coding_job.h"
+#include "net/grpc_packer.h"
 #include "net/grpc_server.h"
 #include "net/http2.h"
 
@@ -56,9 +57,10 @@ typedef struct {
     bool peer_done;
     bool end_due; /* the peer has finished, and the handler has yet to hear it */
 
-    bool started; /* the reply's headers are out */
-    bool over;    /* its status is decided, and the handler has let go */
-    wk_coding reply_coding;
+    bool started;           /* the reply's headers are out */
+    bool over;              /* its status is decided, and the handler has let go */
+    uint8_t trailer_count;  /* of a reply that has started; 0 until its status is decided */
+    wk_grpc_packer *packer; /* in the arena; NULL unless the reply is compressed */
     nghttp2_nv trailers[2];
     wk_arena arena;
 } wk_grpc_state;

@@ -1,9 +1,5 @@
 /* grpc_reply.c: what a call sends: headers with its first message, messages, and a status. */
-#include "net/body.h"
 #include "net/grpc_call.h"
-
-/* Below this, a compressed stream's own header eats the gain. */
-#define MIN_COMPRESSED_SIZE ((size_t)64)
 
 #define MAX_REPLY_HEADERS 6
 
@@ -30,21 +26,6 @@ static size_t first_headers(const wk_grpc_state *state, const char *http_status,
     return count;
 }
 
-static void start_reply(wk_grpc_state *state)
-{
-    wk_grpc_call *call = &state->call;
-    nghttp2_nv fields[MAX_REPLY_HEADERS];
-    size_t count = first_headers(state, "200", fields);
-    if (call->compression_level &&
-        wk_grpc_coding_choose(state->head.accepted, &state->reply_coding))
-        fields[count++] =
-            field(WK_STR("grpc-encoding"), wk_grpc_coding_name(state->reply_coding), true);
-    else
-        call->compression_level = 0;
-    state->started = true;
-    wk_http2_respond(&state->stream, (wk_http2_headers){fields, count}, true);
-}
-
 static void queue_message(wk_grpc_state *state, const wk_grpc_reply *reply, size_t size,
                           bool compressed)
 {
@@ -67,25 +48,33 @@ static void queue_message(wk_grpc_state *state, const wk_grpc_reply *reply, size
     wk_grpc_watch_reply(state);
 }
 
-/* False if the message is better sent as it is. */
-static bool queue_compressed(wk_grpc_state *state, const wk_grpc_reply *reply, size_t size)
+/* The status waits for the last message. */
+static void finish_if_packed(wk_grpc_state *state)
 {
-    wk_coded coded;
-    wk_error *err = wk_compress(state->reply_coding, state->call.compression_level, reply->pieces,
-                                reply->piece_count, &coded);
-    if (err) {
-        wk_error_free(err);
-        return false;
+    if (state->trailer_count && wk_grpc_packer_is_idle(state->packer))
+        wk_http2_finish(&state->stream, (wk_http2_headers){state->trailers, state->trailer_count});
+}
+
+static void on_packed(void *owner, const wk_grpc_reply *message, size_t size, bool is_compressed)
+{
+    queue_message(owner, message, size, is_compressed);
+    finish_if_packed(owner);
+}
+
+/* Without memory for a packer, the messages go out as they are. */
+static void start_reply(wk_grpc_state *state)
+{
+    int level = state->call.compression_level;
+    nghttp2_nv fields[MAX_REPLY_HEADERS];
+    size_t count = first_headers(state, "200", fields);
+    wk_coding coding;
+    if (level && wk_grpc_coding_choose(state->head.accepted, &coding) &&
+        (state->packer = wk_arena_array(&state->arena, 1, sizeof *state->packer))) {
+        wk_grpc_packer_init(state->packer, coding, level, on_packed, state);
+        fields[count++] = field(WK_STR("grpc-encoding"), wk_grpc_coding_name(coding), true);
     }
-    if (coded.data.len >= size) {
-        wk_body_free(coded.body);
-        return false;
-    }
-    if (reply->release)
-        reply->release(reply->object);
-    queue_message(state, &(wk_grpc_reply){&coded.data, 1, wk_body_free, coded.body}, coded.data.len,
-                  true);
-    return true;
+    state->started = true;
+    wk_http2_respond(&state->stream, (wk_http2_headers){fields, count}, true);
 }
 
 void wk_grpc_send(wk_grpc_call *call, const wk_grpc_reply *reply)
@@ -97,14 +86,16 @@ void wk_grpc_send(wk_grpc_call *call, const wk_grpc_reply *reply)
     for (size_t i = 0; i < reply->piece_count; i++)
         size += reply->pieces[i].len;
     wk_visit_count(call->visit, 0, size);
-    bool may_shrink = call->compression_level && size >= MIN_COMPRESSED_SIZE;
-    if (!may_shrink || !queue_compressed(state, reply, size))
+    if (!state->packer)
         queue_message(state, reply, size, false);
+    else if (!wk_grpc_packer_add(state->packer, reply, size))
+        wk_http2_abort(&state->stream);
 }
 
 size_t wk_grpc_backlog(const wk_grpc_call *call)
 {
-    return WK_CONTAINER_OF(call, const wk_grpc_state, call)->stream.outbox.size;
+    const wk_grpc_state *state = WK_CONTAINER_OF(call, const wk_grpc_state, call);
+    return state->stream.outbox.size + (state->packer ? state->packer->backlog : 0);
 }
 
 /* Without memory the text is left out: the status alone still ends the call. */
@@ -133,7 +124,8 @@ void wk_grpc_send_status(wk_grpc_state *state, const char *http_status, wk_grpc_
     state->trailers[0] = field(WK_STR("grpc-status"), wk_str_of(numbers[status]), true);
     size_t count = 1 + (text.len ? add_status_text(state, text, &state->trailers[1]) : 0);
     if (state->started) {
-        wk_http2_finish(&state->stream, (wk_http2_headers){state->trailers, count});
+        state->trailer_count = (uint8_t)count;
+        finish_if_packed(state);
     } else {
         nghttp2_nv fields[MAX_REPLY_HEADERS];
         size_t first = first_headers(state, http_status, fields);
@@ -152,6 +144,8 @@ void wk_grpc_finish(wk_grpc_call *call, wk_grpc_status status, wk_str text)
 
 void wk_grpc_cut_short(wk_grpc_call *call, wk_grpc_status status, wk_str text)
 {
-    wk_http2_drop_output(&WK_CONTAINER_OF(call, wk_grpc_state, call)->stream);
+    wk_grpc_state *state = WK_CONTAINER_OF(call, wk_grpc_state, call);
+    wk_grpc_packer_clear(state->packer);
+    wk_http2_drop_output(&state->stream);
     wk_grpc_finish(call, status, text);
 }

@@ -41,15 +41,21 @@ static WK_COLD void fail(wk_grpc_state *state, wk_grpc_status status, wk_error *
     wk_error_free(err);
 }
 
+static void reset(wk_grpc_state *state)
+{
+    wk_grpc_packer_clear(state->packer);
+    wk_http2_reset(&state->stream);
+}
+
 static void on_deadline(wk_timer *timer)
 {
     wk_grpc_state *state = WK_CONTAINER_OF(timer, wk_grpc_state, deadline);
     bool was_over = state->over;
     wk_visit_set_status(state->call.visit, WK_GRPC_DEADLINE_EXCEEDED);
     cancel(state);
-    /* A status would have to wait behind output that the peer is not taking. */
-    if (state->stream.outbox.size)
-        wk_http2_reset(&state->stream);
+    /* A status would have to wait behind output that the peer has not had. */
+    if (wk_grpc_backlog(&state->call))
+        reset(state);
     else if (!was_over)
         wk_grpc_finish(&state->call, WK_GRPC_DEADLINE_EXCEEDED, WK_STR("Deadline Exceeded"));
 }
@@ -66,7 +72,7 @@ static WK_COLD void fail_unary(wk_grpc_state *state, const char *found)
 /* If not, arranges for on_wake once that may have changed. */
 static bool can_take_message(wk_grpc_state *state)
 {
-    if (state->stream.outbox.size < WK_GRPC_HIGH_WATER)
+    if (wk_grpc_backlog(&state->call) < WK_GRPC_HIGH_WATER)
         return !state->paused;
     state->stream.wake_below = WK_GRPC_HIGH_WATER / 2;
     return false;
@@ -256,7 +262,7 @@ static void on_watch(wk_timer *timer)
         return;
     }
     cancel(state);
-    wk_http2_reset(&state->stream);
+    reset(state);
 }
 
 void wk_grpc_pause(wk_grpc_call *call, bool paused)
@@ -394,6 +400,7 @@ static void on_closed(wk_http2_stream *stream)
         wk_timer_stop(state->call.loop, &state->deadline);
     wk_timer_stop(state->call.loop, &state->watch);
     drop_input(state);
+    wk_grpc_packer_clear(state->packer);
     wk_budget_recount(&state->head.counted, 0);
     wk_arena_fini(&state->arena);
     wk_pool_put(&blocks, state);

@@ -83,7 +83,8 @@ void wk_grpc_finish(wk_grpc_call *call, wk_grpc_status status, wk_str text);
 /* Stops or resumes `message` and `end`. The peer is held back once its window is full. */
 void wk_grpc_pause(wk_grpc_call *call, bool paused);
 
-/* Bytes sent that the peer's window or the socket has had no room for. */
+/* Bytes sent that wait to be compressed, or that the peer's window or the socket has had no room
+ * for. */
 size_t wk_grpc_backlog(const wk_grpc_call *call);
 
 /* As wk_grpc_finish, but drops the backlog, perhaps from the middle of a message on. */

@@ -14,12 +14,14 @@ MIB = 2**20
 ECHO = "copier"
 INFER = f"/v2/models/{ECHO}/infer"
 GZIP = {"grpc-encoding": "gzip"}
+TAKES_GZIP = {"grpc-accept-encoding": "gzip"}
 ZEROS = gzip.compress(bytes(MIB))  # a file may be many of these in a row
 
 
 @pytest.fixture(scope="module")
 def server(serve_module):
     flags = ["--http-thread-count=1", f"--http-max-input-size={1024 * MIB}"]
+    flags += ["--grpc-infer-response-compression-level=low"]
     return serve_module(models.copier(datatype="UINT8"), flags=flags)
 
 
@@ -47,6 +49,40 @@ def test_a_stream_keeps_its_order(server):
     replies = [service_pb2.ModelStreamInferResponse.FromString(data) for _, data in call.messages]
     assert [reply.infer_response.raw_output_contents[0] for reply in replies] == tensors
     assert call.code == StatusCode.OK
+
+
+def plain(data):
+    return framed(rpc.request(ECHO, tensor(data)))
+
+
+def unpacked(call):
+    return [gzip.decompress(data) if flag else data for flag, data in call.messages]
+
+
+def test_compressed_replies_keep_their_order_and_the_status_comes_last(server):
+    noise = random.Random(1).randbytes(300_000)
+    tensors = [bytes(2 * MIB), b"1", noise, b"3" * 3000, b"", bytes(700_000)]
+    with Connection(server) as connection:
+        call = connection.call("ModelStreamInfer", b"".join(map(plain, tensors)), TAKES_GZIP)
+    replies = map(service_pb2.ModelStreamInferResponse.FromString, unpacked(call))
+    assert [reply.infer_response.raw_output_contents[0] for reply in replies] == tensors
+    assert [flag for flag, _ in call.messages] == [1, 0, 0, 1, 0, 1]
+    assert call.code == StatusCode.OK
+
+
+def test_callers_may_leave_while_their_replies_are_compressed(server):
+    def begin():
+        call = connection.start("ModelInfer", plain(bytes(8 * MIB)), TAKES_GZIP)
+        connection.wait(lambda: call.blocks)
+        return call
+
+    with Connection(server, window=0) as connection:  # so that no call has ended
+        connection.h2.reset_stream(begin().id)
+        begin()
+    with Connection(server) as connection:
+        call = connection.finished(begin())
+    (reply,) = map(service_pb2.ModelInferResponse.FromString, unpacked(call))
+    assert (call.code, reply.raw_output_contents[0] == bytes(8 * MIB)) == (StatusCode.OK, True)
 
 
 def test_http_both_ways(server):

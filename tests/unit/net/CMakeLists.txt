@@ -7,5 +7,6 @@ foreach(name http1 listener)
 endforeach()
 
 # HTTP/2 and gRPC.
+whelk_unit_test(net/grpc_packer LINKS whelk_net)
 whelk_unit_test(net/grpc_wire LINKS whelk_net)
 whelk_unit_test(net/http2_memory LINKS whelk_net)

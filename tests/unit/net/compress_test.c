@@ -41,6 +41,14 @@ static void reads_what_others_wrote(void **state)
     expect_text(WK_CODING_ZLIB, WK_STR(ZLIB_HELLO), WK_STR("hello"));
 }
 
+static wk_error *compress(wk_coding coding, int level, const wk_str *pieces, size_t count,
+                          wk_coded *out)
+{
+    wk_coder *coder = wk_compressor_new(coding, level, pieces, count);
+    assert_non_null(coder);
+    return wk_coder_finish(coder, out, NULL);
+}
+
 static void pieces_come_back_as_one(void **state)
 {
     (void)state;
@@ -53,12 +61,12 @@ static void pieces_come_back_as_one(void **state)
     wk_str pieces[] = {{noise, 10}, {noise, 0}, {noise + 10, sizeof noise - 10}};
     for (wk_coding coding = WK_CODING_GZIP; coding <= WK_CODING_ZLIB; coding++) {
         wk_coded packed;
-        assert_ok(wk_compress(coding, 1, pieces, WK_COUNT_OF(pieces), &packed));
+        assert_ok(compress(coding, 1, pieces, WK_COUNT_OF(pieces), &packed));
         assert_true(packed.data.len < sizeof noise);
         expect_text(coding, packed.data, (wk_str){noise, sizeof noise});
         wk_body_free(packed.body);
 
-        assert_ok(wk_compress(coding, 6, NULL, 0, &packed));
+        assert_ok(compress(coding, 6, NULL, 0, &packed));
         expect_text(coding, packed.data, WK_STR(""));
         wk_body_free(packed.body);
     }
