@@ -118,8 +118,9 @@ static wk_error *get_file(job *self, const wk_object *object)
         return object->size ? wk_errorf(WK_INVALID_ARG, "a folder has the same name") : NULL;
     if (borrow(self->donors[0], object, path) || borrow(self->donors[1], object, path))
         return NULL;
-    /* An object has no mode, and may be a program. */
-    writer out = {download, open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, S_IRWXU),
+    /* An object has no mode, and may be a program. If two keys name one file, as on a disk that
+     * ignores case, the first may be a link to a file in use. */
+    writer out = {download, open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, S_IRWXU),
                   object->size};
     if (out.fd < 0)
         return disk_error(download);

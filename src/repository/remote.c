@@ -11,7 +11,7 @@
 #define SETTLE_VARIABLE "WHELK_S3_SETTLE_SECS"
 #define SETTLE_S 2
 #define MOST_SETTLE_S 3600
-#define SECOND_CHANCE_NS (3 * WK_SECOND) /* for one folder's listing, during an outage */
+#define SECOND_CHANCE_NS (3 * WK_SECOND) /* for a folder's first object, during an outage */
 
 bool wk_path_is_remote(const char *path)
 {
@@ -91,12 +91,21 @@ wk_error *wk_remote_check(wk_remote *remote)
 typedef struct {
     const wk_patience *patience;
     uint64_t deadline_ns;
+    wk_inventory *out;
 } time_limit;
 
 static bool has_time(void *argument)
 {
     const time_limit *limit = argument;
     return wk_now_ns() < limit->deadline_ns && limit->patience->goes_on(limit->patience->argument);
+}
+
+/* A store that answers is back, however many pages the folder has. */
+static wk_error *take_object(const wk_object *object, void *context)
+{
+    time_limit *limit = context;
+    limit->deadline_ns = WK_NEVER;
+    return wk_inventory_add(object, limit->out);
 }
 
 wk_error *wk_remote_list(wk_remote *remote, const wk_patience *patience, const char *folder,
@@ -106,11 +115,10 @@ wk_error *wk_remote_list(wk_remote *remote, const wk_patience *patience, const c
     if (!prefix)
         return wk_error_no_memory();
     wk_error *known = wk_remote_check(remote);
-    time_limit limit = {patience, known && folder && patience == &remote->patience
-                                      ? wk_now_ns() + SECOND_CHANCE_NS
-                                      : WK_NEVER};
+    bool is_brief = known && folder && patience == &remote->patience;
+    time_limit limit = {patience, is_brief ? wk_now_ns() + SECOND_CHANCE_NS : WK_NEVER, out};
     wk_error *err = remote->storage->list(remote->bucket, &(wk_patience){has_time, &limit}, prefix,
-                                          wk_inventory_add, out);
+                                          take_object, &limit);
     free(prefix);
     if (err && known && wk_now_ns() >= limit.deadline_ns) {
         wk_error_free(err);

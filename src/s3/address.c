@@ -38,11 +38,21 @@ static wk_str next_part(wk_str *rest)
     return part;
 }
 
+/* Otherwise "user:pass/word@host" would pass for a host and a path. */
+static bool has_sound_port(wk_str host)
+{
+    if (wk_str_starts(host, WK_STR("[")))
+        wk_str_cut(&host, ']');
+    wk_str_cut(&host, ':');
+    return !host.len || is_made_of(host, "0123456789");
+}
+
 /* No message quotes a URL, since a wrong one may hold a password. */
 static wk_error *join_endpoint(bool is_secure, wk_str host, wk_str path, wk_arena *arena,
                                const char **out)
 {
-    if (!is_made_of(host, NAME ":[]") || (path.len && !is_made_of(path, NAME "/~")))
+    if (!is_made_of(host, NAME ":[]") || !has_sound_port(host) ||
+        (path.len && !is_made_of(path, NAME "/~")))
         return wk_errorf(WK_INVALID_ARG, "expected a host's name and perhaps a port, with no user, "
                                          "password or query");
     wk_str usual_port = is_secure ? WK_STR(":443") : WK_STR(":80");

@@ -115,6 +115,35 @@ static void warn_of(const wk_bucket *self, wk_error *err)
     wk_error_free(err);
 }
 
+/* Whether a refusal's date shows that a request with this lag was signed with the wrong time. */
+static bool learn_time(wk_bucket *self, int64_t date_s, int64_t used_lag_s)
+{
+    int64_t lag_s = date_s - (int64_t)(wk_unix_ns() / WK_SECOND);
+    if (!date_s || llabs(lag_s - used_lag_s) <= HARMLESS_LAG_S)
+        return false;
+    self->clock_lag_s = lag_s;
+    warn_of(self, wk_errorf(WK_UNKNOWN,
+                            "this machine's clock is %lld s %s the store's: signing with the "
+                            "store's time",
+                            llabs(lag_s), lag_s > 0 ? "behind" : "ahead of"));
+    return true;
+}
+
+/* A role is asked for with a signature, so STS may be the first to object to the clock. */
+static wk_error *find_keys(wk_bucket *self, const wk_patience *patience, wk_aws_settings *settings,
+                           wk_keys *out)
+{
+    int64_t lag_s = self->clock_lag_s, refused_s = 0;
+    wk_asker asker = {&self->http, patience, settings, wk_bucket_time(self), &refused_s};
+    wk_error *err = wk_credentials_find(&asker, out);
+    if (!err || !learn_time(self, refused_s, lag_s))
+        return err;
+    wk_error_free(err);
+    wk_keys_fini(out);
+    asker.now_s = wk_bucket_time(self);
+    return wk_credentials_find(&asker, out);
+}
+
 /* Under the lock. If there are no new ones, the old ones serve until they expire. */
 static wk_error *renew(wk_bucket *self, const wk_patience *patience)
 {
@@ -122,8 +151,7 @@ static wk_error *renew(wk_bucket *self, const wk_patience *patience)
     wk_keys keys = {0};
     wk_error *err = wk_aws_settings_read(self->path, &settings);
     if (!err)
-        err = wk_credentials_find(
-            &(wk_asker){&self->http, patience, &settings, wk_bucket_time(self)}, &keys);
+        err = find_keys(self, patience, &settings, &keys);
     wk_arena_fini(&settings.arena);
     wk_keys_fini(err ? &keys : &self->keys);
     if (!err)
@@ -218,15 +246,8 @@ static bool learn(wk_bucket *self, const wk_reply *reply, attempt *with)
         snprintf(with->region, sizeof with->region, "%.*s", WK_STR_ARG(region));
         return with->is_region_new = true;
     }
-    int64_t lag_s = reply->date_s - (int64_t)(wk_unix_ns() / WK_SECOND);
-    if (reply->date_s && llabs(lag_s - with->lag_s) > HARMLESS_LAG_S) {
-        self->clock_lag_s = lag_s;
-        warn_of(self, wk_errorf(WK_UNKNOWN,
-                                "this machine's clock is %lld s %s the store's: signing with the "
-                                "store's time",
-                                llabs(lag_s), lag_s > 0 ? "behind" : "ahead of"));
+    if (learn_time(self, reply->date_s, with->lag_s))
         return true;
-    }
     if (with->has_renewed || !is_about_keys(reply))
         return false;
     return with->must_renew = with->has_renewed = true;
@@ -257,8 +278,11 @@ wk_error *wk_bucket_get(wk_bucket *bucket, wk_get *get)
     for (unsigned tries = 0; !(err = begin(bucket, get->patience, &with));) {
         get->has_advanced = false;
         err = try_once(bucket, get, &with);
-        if (!err && get->reply.status / 100 == 2)
-            break;
+        if (!err && get->reply.status / 100 == 2) {
+            err = get->check ? get->check(get) : NULL;
+            if (!err)
+                break;
+        }
         if (!err && learn(bucket, &get->reply, &with))
             continue;
         if (!err)

@@ -33,6 +33,8 @@ typedef struct wk_get {
     /* Both or neither. The first adds headers before each try, and the second takes the body. */
     void (*prepare)(struct wk_get *get, wk_buf *headers);
     wk_error *(*take)(wk_str bytes, void *get);
+    /* May be NULL. Finds fault with a success; after WK_UNAVAILABLE it is tried again. */
+    wk_error *(*check)(struct wk_get *get);
     bool has_advanced; /* a try that sets it does not count */
     wk_reply reply;    /* the latest; the caller frees it */
 } wk_get;

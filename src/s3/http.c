@@ -148,7 +148,9 @@ static wk_error *run(void *handle, transfer *self, struct curl_slist *headers)
         return self->err;
     if (!code)
         return reply->body.failed || reply->tag.failed ? wk_error_no_memory() : NULL;
-    const char *cause = *message ? message : wk_curl.easy_strerror(code);
+    /* It quotes a proxy's URL that it cannot read, password and all. */
+    bool is_shown = *message && !strchr(message, '@') && !strstr(message, "proxy syntax");
+    const char *cause = is_shown ? message : wk_curl.easy_strerror(code);
     if (code == WK_CURLE_PEER_FAILED_VERIFICATION || code == WK_CURLE_SSL_CACERT_BADFILE)
         return wk_errorf(WK_INTERNAL, "%s. AWS_CA_BUNDLE names a file of certificates to trust",
                          cause);
@@ -213,10 +215,13 @@ bool wk_http_pause(const wk_http *http, const wk_patience *patience, unsigned tr
 wk_error *wk_reply_error(const wk_reply *reply, wk_str secret)
 {
     wk_str code = wk_xml_find(wk_buf_str(&reply->body), "Code");
+    /* STS also calls a token invalid when it could not fetch the keys of its issuer. */
+    static const char *const passing[] = {"RequestTimeout", "Throttling", "IDPCommunicationError",
+                                          "InvalidIdentityToken"};
     bool passes = (reply->status >= 500 && reply->status != 501) || reply->status == 429 ||
-                  reply->status == 408 || wk_str_eq(code, WK_STR("RequestTimeout")) ||
-                  wk_str_eq(code, WK_STR("Throttling")) ||
-                  wk_str_eq(code, WK_STR("IDPCommunicationError"));
+                  reply->status == 408;
+    for (size_t i = 0; i < WK_COUNT_OF(passing); i++)
+        passes |= wk_str_eq(code, wk_str_of(passing[i]));
     wk_error *err = wk_errorf(passes ? WK_UNAVAILABLE : WK_INTERNAL, "HTTP %u", reply->status);
     if (code.len)
         err = wk_error_append(err, " %.*s", WK_STR_ARG(code));

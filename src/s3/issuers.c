@@ -18,6 +18,8 @@ static wk_error *ask(const wk_asker *asker, const wk_exchange *exchange, wk_str 
         wk_error *err = wk_http_exchange(asker->http, exchange, reply);
         if (!err && reply->status != 200)
             err = wk_reply_error(reply, secret);
+        if (reply->status / 100 == 4)
+            *asker->refused_s = reply->date_s;
         if (!err || err->code != WK_UNAVAILABLE ||
             !wk_http_pause(asker->http, asker->patience, tries))
             return err;

@@ -27,6 +27,7 @@ typedef struct {
     wk_str page; /* borrowed from the reply */
     wk_buf key;
     wk_buf tag;
+    wk_buf previous_key;
 } lister;
 
 static wk_error *visit_item(lister *self, wk_str item, bool is_escaped, wk_arena *arena)
@@ -53,9 +54,26 @@ static wk_error *visit_item(lister *self, wk_str item, bool is_escaped, wk_arena
         (self->kind == &of_objects && !has_size))
         return wk_errorf(WK_INTERNAL, "the listing's entry for '%.*s' makes no sense",
                          WK_STR_ARG(key));
+    if (self->kind == &of_objects && self->previous_key.len &&
+        wk_str_eq(key, wk_buf_str(&self->previous_key)))
+        return NULL; /* as when a page starts with the last of the one before */
+    self->previous_key.len = 0;
+    wk_buf_add_str(&self->previous_key, key);
+    if (self->previous_key.failed)
+        return wk_error_no_memory();
     object.key = whole + start.len;
     bool is_sought = wk_str_starts(wk_str_of(object.key), wk_str_of(self->prefix));
     return is_sought ? self->visit(&object, self->context) : NULL;
+}
+
+/* Taken for an empty listing, a proxy's page or half an answer would unload every model. */
+static wk_error *find_page(wk_get *get)
+{
+    lister *self = WK_CONTAINER_OF(get, lister, get);
+    wk_str body = wk_buf_str(&get->reply.body);
+    return wk_xml_next(&body, self->kind->root, &self->page)
+               ? NULL
+               : wk_errorf(WK_UNAVAILABLE, "the answer is not a whole listing of S3's");
 }
 
 /* The query has all that sorts before the prefix. */
@@ -67,12 +85,9 @@ static wk_error *list_page(lister *self, wk_buf *query)
     if (self->kind == &of_uploads)
         wk_buf_add_text(query, "&uploads=");
     self->get.query = wk_buf_text(query);
+    self->get.check = find_page;
     WK_TRY(query->failed ? wk_error_no_memory() : wk_bucket_get(self->bucket, &self->get));
 
-    /* Taken for an empty listing, a proxy's page or half an answer would unload every model. */
-    wk_str body = wk_buf_str(&self->get.reply.body);
-    if (!wk_xml_next(&body, self->kind->root, &self->page))
-        return wk_errorf(WK_UNAVAILABLE, "the answer is not a whole listing of S3's");
     bool is_escaped = wk_str_eq(wk_xml_find(self->page, "EncodingType"), WK_STR("url"));
     wk_arena arena = {0};
     wk_error *err = NULL;
@@ -87,6 +102,7 @@ static void lister_fini(lister *self)
     wk_reply_fini(&self->get.reply);
     wk_buf_fini(&self->key);
     wk_buf_fini(&self->tag);
+    wk_buf_fini(&self->previous_key);
 }
 
 wk_error *wk_bucket_list(wk_bucket *bucket, const wk_patience *patience, const char *prefix,
@@ -114,6 +130,9 @@ wk_error *wk_bucket_list(wk_bucket *bucket, const wk_patience *patience, const c
             err = wk_errorf(WK_INTERNAL, "the listing is cut short, and does not say where it goes "
                                          "on: the store must support ListObjectsV2");
     }
+    /* A bucket is a folder, though no object can mark it as one. */
+    if (!err && !*bucket->address.prefix && !*prefix)
+        err = visit(&(wk_object){.key = "", .tag = "", .age_s = WK_AGE_UNKNOWN}, context);
     wk_buf_fini(&query);
     wk_buf_fini(&token);
     lister_fini(&self);

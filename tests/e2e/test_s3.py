@@ -123,6 +123,14 @@ def test_a_wrong_path_stops_the_start(serve, start, url, message):
     assert message in start(url=url, how=serve.failing).last_line
 
 
+def test_an_empty_bucket_is_an_empty_repository(start, store):
+    store.objects = {}
+    server = start(EXPLICIT, url="s3://bucket")
+    assert index(server) == {}
+    store.objects = {key: (data, 0) for key, data in s3.files_of(copier()).items()}
+    assert load(server).status == 200
+
+
 def test_polling_fetches_and_loads_only_what_changed(start, store):
     latest_two = "version_policy { latest { num_versions: 2 } }"
     store.put(copier(config=latest_two, **{"1/a": b"1", "shared": b"s"}), copier("n"), copier("o"))
@@ -261,6 +269,31 @@ def test_a_passing_fault_is_tried_again(idle, kind, fault):
     assert local(store, DATA) == CONTENT
 
 
+def test_half_a_listing_with_a_good_status_is_tried_again(idle):
+    store, server = idle
+    store.meddle = once("list", lambda right: s3.Answer(body=right.body[:-30]))
+    assert load(server).status == 200
+
+
+def test_a_key_that_is_listed_twice_counts_once(idle):
+    store, server = idle
+    assert (load(server).status, store.fetched()) == (200, [DATA])
+    store.put(files={"m/1/more": b"more"})
+    entry = re.compile(b"<Contents>.*?</Contents>")
+    store.meddle = lambda r, a: (
+        s3.Answer(body=entry.sub(rb"\g<0>\g<0>", a.body)) if r.kind == "list" else None
+    )
+    assert (load(server).status, store.fetched()) == (200, ["m/1/more"])
+
+
+def test_a_file_in_use_is_never_written_to(idle):
+    store, server = idle
+    assert load(server).status == 200
+    store.put(files={f"{DATA}\0twin": CONTENT})  # a second key for the same file
+    assert "File exists" in load(server).error
+    assert local(store, DATA) == CONTENT
+
+
 @pytest.mark.parametrize("heeds_range", [True, False])
 def test_a_download_goes_on_where_it_broke(idle, heeds_range):
     store, server = idle
@@ -341,7 +374,7 @@ def test_a_loads_error_has_the_stores_path(idle):
 
 def test_files_that_go_on_arriving_are_waited_for(idle):
     store, server = idle
-    store.put(copier(), age_s=0)
+    store.put(copier(), age_s=-3600)  # so they are young, however long this test takes
     store.page_size = 1000
     listings = []
 
@@ -399,6 +432,20 @@ def test_an_outage_unloads_nothing(start, store):
     store.meddle = None
     wait_until(lambda: index(server).get(("m", "2")) == "READY", "the new version")
     assert "'s3://bucket/models' answers again" in server.log
+
+
+def test_a_long_listing_ends_an_outage(start, store):
+    store.put(copier(**{f"1/{name}": b"-" for name in "abc"}))
+    server = start(EXPLICIT)
+    store.meddle = lambda *_: s3.refusal(503, "SlowDown")
+    assert "SlowDown" in load(server).error
+
+    def delay(request, _):
+        if "continuation-token" in request.fields and "answers again" not in server.log:
+            store.released.wait(3.1)  # more than a store that was down gets for its first answer
+
+    store.meddle = delay
+    wait_until(lambda: load(server).status == 200, "the load")
 
 
 def test_a_silent_store_holds_up_no_probe_and_no_exit(start, store):

@@ -9,6 +9,7 @@ from harness import environment, models, s3
 from harness.credentials import Identity
 from harness.s3_chain import AGENT, NO_KEYS, ROLE, WAYS, WEB, Way, keys
 from harness.server import run
+from scripts.peers.triton import LOOPBACK
 
 EXPLICIT = "--model-control-mode=explicit"
 
@@ -92,9 +93,17 @@ def test_a_mistake_is_named(store, message):
     assert message in check(store, MISTAKES[message].set_up(store))
 
 
-def test_a_password_in_a_url_is_refused_unseen(store):
-    assert "no user, password" in check(store, url=f"s3://http://me:sesame@{store.address}/bucket")
+@pytest.mark.parametrize("password", ["sesame", "sesame/with/slashes"])
+def test_a_password_in_a_url_is_refused_unseen(serve, store, password):
+    url = f"s3://http://{LOOPBACK}:{password}@{store.address}/bucket"
+    assert "no user, password" in check(store, url=url)
+    assert "sesame" not in serve.failing(flags=[url], variables=store.variables).log
     assert not store.requests
+
+
+def test_a_proxys_password_is_not_shown(store):
+    proxy = {"http_proxy": f"http://{LOOPBACK}:sesame/@{store.address}", "no_proxy": None}
+    assert "proxy" in check(store, proxy | {"NO_PROXY": None})
 
 
 def test_a_refusal_that_quotes_the_token_is_cut(store):
@@ -103,6 +112,12 @@ def test_a_refusal_that_quotes_the_token_is_cut(store):
     said = check(store, Way("", NO_KEYS | WEB).set_up(store))
     assert f"cannot assume the role '{ROLE}web'" in said
     assert "HTTP 400 InvalidIdentityToken" in said
+
+
+def test_a_token_that_sts_could_not_verify_is_tried_again(store):
+    refusals = [s3.refusal(400, "InvalidIdentityToken")]
+    store.meddle = lambda *_: refusals.pop() if refusals else None
+    assert check(store, Way("", NO_KEYS | WEB).set_up(store)) is None
 
 
 @pytest.mark.parametrize(("variables", "name"), [(WEB, "web"), (AGENT, "pod")])
@@ -140,6 +155,12 @@ def test_another_region_and_a_wrong_clock_are_learnt_once(serve, store):
     assert server.get("/v2/models/copier/ready").status == 200
     assert server.log.count("the bucket is in the region ap-south-1, not us-east-1") == 1
     assert server.log.count("ahead of the store's") == 1
+
+
+def test_a_wrong_clock_is_learnt_from_sts_too(store):
+    store.clock_lead_s = 7200
+    assert check(store, WAYS["a chain of roles"].set_up(store)) is None
+    assert store.count("sts") == 3
 
 
 def test_no_other_redirect_is_followed(store):

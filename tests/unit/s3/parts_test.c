@@ -60,8 +60,8 @@ static void urls(void **state)
                         "https://b.store:1/https://sts.eu-west-1.amazonaws.com/");
     wk_buf_fini(&url);
 
-    static const char *const wrong[] = {"s3:",           "s3://",    "s3://store:9000",
-                                        "s3://https://", "s3://a?b", "s3://../p"};
+    static const char *const wrong[] = {"s3:",      "s3://",     "s3://store:9000", "s3://https://",
+                                        "s3://a?b", "s3://../p", "s3://a:b/c/d"};
     for (size_t i = 0; i < WK_COUNT_OF(wrong); i++)
         assert_error(wk_s3_address_parse(wrong[i], &arena, &(wk_s3_address){0}), WK_INVALID_ARG,
                      "expected");
