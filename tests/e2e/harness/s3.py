@@ -25,6 +25,7 @@ from xml.sax.saxutils import escape
 from scripts.peers.triton import LOOPBACK
 
 from .environment import ROOT
+from .waiting import PATIENCE_S
 
 BUCKET = "bucket"
 KEY_ID = "tester"
@@ -81,6 +82,7 @@ def sealed_variables(endpoint, home):
         "AWS_ACCESS_KEY_ID": KEY_ID,
         "AWS_SECRET_ACCESS_KEY": secret_of(KEY_ID),
         "TRITON_AWS_MOUNT_DIRECTORY": str(home / "downloads"),
+        "WHELK_S3_TIMEOUT_SECS": str(PATIENCE_S),  # a loaded machine is not a silent store
         "no_proxy": "*",
         "WHELK_CURL_LIBRARY": os.environ.get("WHELK_CURL_LIBRARY") or SPARE_CURL,
     }

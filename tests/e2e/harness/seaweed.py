@@ -1,5 +1,6 @@
 """SeaweedFS from conda-forge, on loopback and with authentication on. botocore uploads to it."""
 
+import atexit
 import contextlib
 import json
 import socket
@@ -51,9 +52,14 @@ def conda_program(package, version, name):
 
 
 def unused_ports(count):
-    with contextlib.ExitStack() as stack:
-        sockets = [stack.enter_context(socket.create_server((LOOPBACK, 0))) for _ in range(count)]
-        return [each.getsockname()[1] for each in sockets]
+    """They stay bound, but not listened on, until this process ends. So a server may take them,
+    and the kernel gives them to nobody else while that starts or restarts."""
+    holders = [socket.socket() for _ in range(count)]
+    for holder in holders:
+        atexit.register(holder.close)
+        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        holder.bind((LOOPBACK, 0))
+    return [holder.getsockname()[1] for holder in holders]
 
 
 class Seaweed:
