@@ -1,5 +1,6 @@
 """The console in a real browser. Each tab must also stay free of errors and ask no other server."""
 
+import itertools
 import json
 import re
 import subprocess
@@ -43,6 +44,19 @@ DROP = """(target, bytes) => {
     const dataTransfer = new DataTransfer();
     dataTransfer.items.add(new File([new Uint8Array(bytes)], "<i>dropped.png"));
     target.dispatchEvent(new DragEvent("drop", {dataTransfer, bubbles: true, cancelable: true}));
+}"""
+# Whether each reading, of one model with that load, is taken to come from several servers.
+SEEMS_SEVERAL = """async (loads) => {
+    const activity = new (await import("./activity.js")).Activity();
+    const model = {name: "a", successes: 1, failures: 0, latencies: [], batches: []};
+    return loads.map((load_ns, i) => {
+        activity.record({clock_ns: 1e9 * (i + 1), models: load_ns ? [{...model, load_ns}] : []});
+        return activity.isOfSeveralServers;
+    });
+}"""
+ARE_SCORES = """async (shapes) => {
+    const { isScores } = await import("./request.js");
+    return shapes.map((shape) => isScores({datatype: "FP32", shape}));
 }"""
 
 
@@ -100,6 +114,7 @@ def server(serve_module):
         models.add_sub(),
         models.copier("broken", config='<script>alert("config")</script>'),
         models.copier("bytes", "BYTES", (1,)),
+        models.copier("floats", "FP32"),
         models.copier("halves", "FP16", (12, 16, 3)),
         models.copier("wide", "INT64"),
         flags=["--exit-on-error=false"],
@@ -120,6 +135,18 @@ def sent_tensor(tab, action):
     tab.page.evaluate(WATCH)
     action()
     return bytes(tab.page.evaluate("sentTensor"))
+
+
+def enter(tab, label, value):
+    tab.page.get_by_label(label).fill(value)
+    tab.page.keyboard.press("Enter")
+
+
+def wind(tab):
+    """Lets a second pass in the page, once no reading is under way that could time out in it."""
+    for request in [each for each in tab.requests if "/whelk/" in each.url][-4:]:
+        request.response()
+    tab.page.clock.run_for(1000)
 
 
 def test_markup_stays_text(browser, server):
@@ -152,12 +179,57 @@ def test_markup_stays_text(browser, server):
         assert f"/v2/models/{quote(NAME, safe='')}/versions/1/infer" in tab.paths
 
 
+def test_figures_are_true_or_absent(browser, server, serve):
+    with browser.tab(server, link("floats")) as tab:
+        values = "16777216, 12345678, 1.0000001, 0.1, 3.4028235e+38, NaN"
+        request = json.dumps({"inputs": [wire.tensor("INPUT0", "FP32", [6], [0])]})
+        tab["textarea"].fill(request.replace("[0]", f"[{values}]"))
+        tab.press("Send")
+        tab.expect(".output pre").to_have_text(values)
+
+        vectors, others = [[9], [-1, 9], [1, 9, 1, 1]], [[-1, 3, -1, -1], [1, -1, 4], [2, 9]]
+        assert tab.page.evaluate(ARE_SCORES, vectors + others) == [True] * 3 + [False] * 3
+
+        assert not any(tab.page.evaluate(SEEMS_SEVERAL, [1, 1, 2, None, 3, 1, 1, 4]))
+        for other in (2, None):
+            verdicts = tab.page.evaluate(SEEMS_SEVERAL, [1, other] * 3 + [1] * 40)
+            assert verdicts[4] and not verdicts[-1]
+
+        replicas = [server, serve(models.copier("floats", "FP32"))]
+        assert replicas[1].infer("floats", wire.inputs(INPUT0=np.float32([1]))).status == 200
+        turns = itertools.cycle(replicas)
+        path = "/whelk/v1/activity"
+        tab.page.route(f"**{path}", lambda route: route.fulfill(body=next(turns).get(path).body))
+        wait_until(lambda: wind(tab) or tab["#no-activity"].is_visible(), "the notice")
+        tab.expect("#no-activity").to_contain_text("several servers")
+        tab.expect("#charts").to_be_hidden()
+        tab.page.unroute_all(behavior="wait")
+
+
+def test_two_secrets_of_one_header_and_a_step_in_another_namespace(browser, serve, tmp_path):
+    flags = ["--model-namespacing=true"]
+    for name, model in (("a", chain()), ("b", marked())):
+        flags.append(f"--model-repository={models.repository(tmp_path / name, model)}")
+    flags.append("--http-restricted-api=model-repository,metadata:x-secret=one")
+    flags.append("--http-restricted-api=model-config:x-secret=two")
+    with browser.tab(serve(flags=flags), link("chain")) as tab:
+        tab.expect("#details .bad").to_contain_text("restricted")
+        enter(tab, "x-secret", "one")
+        tab.expect("#credentials").to_contain_text("did not accept that for model-config")
+        enter(tab, "x-secret", "two")
+        tab[".graph .step"].first.click()
+        tab.expect("#heading").to_have_text(NAME)
+        tab.expect("#facts").to_contain_text(str(tmp_path / "b"))
+        tab.expect(".tensors td").to_contain_text([TENSOR])
+        tab.expect("#credentials form").to_have_count(0)
+
+
 @pytest.mark.slow
 def test_json_by_keyboard_and_then_traffic(browser, server):
     with browser.tab(server) as tab:
-        tab.expect("#count").to_have_text("8 models")
+        tab.expect("#count").to_have_text("9 models")
         tab.page.keyboard.type("/wid")
-        tab.expect("#count").to_have_text("1 of 8 models")
+        tab.expect("#count").to_have_text("1 of 9 models")
         tab.page.keyboard.press("ArrowDown")
         tab.page.keyboard.press("Enter")
         tab["textarea"].press("Control+Enter")
@@ -169,7 +241,7 @@ def test_json_by_keyboard_and_then_traffic(browser, server):
 
         # With the page's clock stopped, it reads only when told to, and forgets nothing meanwhile.
         def reads(selector, text):
-            tab.page.clock.run_for(1000)
+            wind(tab)
             return tab[selector].first.text_content() == text
 
         tab.page.goto(tab.origin + link("add_sub"))
@@ -222,18 +294,14 @@ def test_keys_and_secrets(browser, serve, tmp_path):
     flags = [f"--api-keys={keys}", "--http-restricted-api=statistics:x-secret=pässword"]
     server = serve(models.copier("mine"), models.copier("theirs"), flags=flags)
 
-    def enter(label, value):
-        tab.page.get_by_label(label).fill(value)
-        tab.page.keyboard.press("Enter")
-
     with browser.tab(server) as tab:
-        enter("API key", key("wrong"))
+        enter(tab, "API key", key("wrong"))
         tab.expect("#credentials").to_contain_text("did not accept")
         tab.expect("#panes").to_be_hidden()
-        enter("API key", key("some"))
+        enter(tab, "API key", key("some"))
         tab.expect("#models .name").to_have_text(["mine"])
         tab.expect("#charts").to_be_hidden()
-        enter("x-secret", "pässword")
+        enter(tab, "x-secret", "pässword")
         tab.expect("#charts").to_be_visible()
 
         tab.page.reload()
@@ -248,9 +316,9 @@ def test_keys_and_secrets(browser, serve, tmp_path):
         hang_up(server)
         tab.expect("#panes").to_be_hidden()
         assert "mine" not in tab.page.content()
-        enter("API key", key("caller"))
+        enter(tab, "API key", key("caller"))
         tab.expect("#no-list").to_contain_text("role 'read'")
-        enter("A model's name", "theirs")
+        enter(tab, "A model's name", "theirs")
         tab.press("Send")
         tab.expect(".output pre").to_have_text("0")
 
@@ -277,16 +345,19 @@ def test_thousands_on_demand_and_then_an_outage(browser, serve, tmp_path):
         tab.expect("#state").to_have_text("not loaded")
         assert not [path for path in tab.paths if path.startswith("/v2")]
         assert loads() == 0
-        tab.press("Load it")
+        with tab.page.expect_request("**/versions/1/config"):  # the last that the load leads to
+            tab.press("Load it")
         tab.expect("#state").to_have_text("ready")
         tab.expect("textarea").to_be_visible()
         assert loads() == 1
 
         # The page's own clock runs for a minute while it is hidden.
+        barrier = "fetch('../v2').then((reply) => reply.text())"
         tab.page.evaluate(HIDE, True)
+        tab.page.evaluate(barrier)
         before = len(tab.requests)
         tab.page.clock.run_for(60_000)
-        tab.page.evaluate("fetch('../v2').then((reply) => reply.text())")
+        tab.page.evaluate(barrier)
         assert tab.paths[before:] == ["/v2"]
 
         server.stop()

@@ -24,10 +24,16 @@ function classes(data) {
   }));
 }
 
+// The fewest digits that tell the value from every other FP32.
+function shortened(value) {
+  const candidates = [6, 7, 8, 9].map((digits) => Number(value.toPrecision(digits)));
+  return candidates.find((candidate) => Math.fround(candidate) === Math.fround(value));
+}
+
 // The server prints every float as a double. The JSON below the outputs keeps that.
 function written(datatype, value) {
   if (datatype === "BYTES") return JSON.stringify(value);
-  return String(/P16|F16|FP32/.test(datatype) && typeof value === "number" ? Number(value.toPrecision(7)) : value);
+  return String(/P16|F16|FP32/.test(datatype) && typeof value === "number" ? shortened(value) : value);
 }
 
 function values({ datatype, data }) {

@@ -1,6 +1,6 @@
 // The server's HTTP API. Paths are relative, so that a proxy may put a prefix before them.
 
-import { headersFor, learnFromRefusal } from "./credentials.js";
+import { headersFor, learnFromRefusal, learnFromSuccess } from "./credentials.js";
 
 // `status` is 0 if no reply came.
 export class ApiError extends Error {
@@ -28,7 +28,10 @@ async function call(group, path, options = {}) {
   } catch {
     throw new ApiError(0, "The server cannot be reached.");
   }
-  if (reply.ok) return reply;
+  if (reply.ok) {
+    learnFromSuccess(group, sent);
+    return reply;
+  }
   const error = new ApiError(reply.status, await messageOf(reply));
   if (error.isDenial && learnFromRefusal(group, sent, error)) return call(group, path, options);
   throw error;

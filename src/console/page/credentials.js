@@ -6,7 +6,7 @@ import { byId, html, setText } from "./dom.js";
 const STORE = `whelk ${location.pathname}`;
 const KEY_HEADER = "Authorization";
 
-const values = new Map(recall()); // by header
+const values = new Map(recall()); // by header, and those that a group has accepted by ownName
 const restrictions = new Map(); // each API group's header
 const forms = new Map(); // by header
 
@@ -32,9 +32,20 @@ function store() {
 
 export const lacksKey = () => forms.has(KEY_HEADER);
 
+// Groups may share a header and differ in its secret.
+const ownName = (group, header) => `${group} ${header}`;
+const valueFor = (group, header) => values.get(ownName(group, header)) ?? values.get(header);
+
 export function headersFor(group) {
-  const wanted = [KEY_HEADER, restrictions.get(group)].filter((header) => values.has(header));
-  return Object.fromEntries(wanted.map((header) => [header, values.get(header)]));
+  const wanted = [KEY_HEADER, restrictions.get(group)].map((header) => [header, valueFor(group, header)]);
+  return Object.fromEntries(wanted.filter(([, value]) => value !== undefined));
+}
+
+export function learnFromSuccess(group, sent) {
+  const header = restrictions.get(group);
+  if (!Object.hasOwn(sent, header) || values.has(ownName(group, header))) return;
+  values.set(ownName(group, header), sent[header]);
+  store();
 }
 
 // fetch takes a header's value as one character for each byte.
@@ -58,12 +69,12 @@ function newForm(header, label, prefix) {
   return form;
 }
 
-function ask(header, label, prefix, wasWrong) {
+function ask(header, label, prefix, complaint) {
   const isNew = !forms.has(header);
   const note = (forms.get(header) ?? newForm(header, label, prefix)).lastChild;
-  if (!isNew && !wasWrong) return;
-  setText(note, wasWrong ? "The server did not accept that." : "It is kept only for this tab.");
-  note.className = wasWrong ? "bad" : "muted";
+  if (!isNew && !complaint) return;
+  setText(note, complaint || "It is kept only for this tab.");
+  note.className = complaint ? "bad" : "muted";
 }
 
 // Returns whether to try again, since there is a value that the request did not carry.
@@ -73,16 +84,18 @@ export function learnFromRefusal(group, sent, { status, message }) {
   if (!header) return false;
   if (!isKey) restrictions.set(group, header);
   const wasWrong = Object.hasOwn(sent, header);
-  if (values.has(header) && (!wasWrong || sent[header] !== values.get(header))) return true;
-  values.delete(header);
+  for (const name of [header, ownName(group, header)]) if (values.get(name) === sent[header]) values.delete(name);
   store();
-  ask(header, isKey ? "API key" : `Secret for the header ${header}`, isKey ? "Bearer " : "", wasWrong);
+  if (valueFor(group, header) !== undefined) return true;
+  const complaint = wasWrong && `The server did not accept that${isKey ? "" : ` for ${group}`}.`;
+  ask(header, isKey ? "API key" : `Secret for the header ${header}`, isKey ? "Bearer " : "", complaint);
   return false;
 }
 
 byId("forget").hidden = !values.size;
 byId("forget").addEventListener("click", () => {
   values.clear();
+  restrictions.clear(); // or a reply that is on its way would store its secret again
   store();
   location.reload();
 });

@@ -12,13 +12,15 @@ import { find, isLoaded, keyOf, linked, problemOf, stateOf, summaryOf } from "./
 import { busiest, overviewFacts, problems } from "./overview.js";
 import { Poller } from "./poller.js";
 
+const SEVERAL_SERVERS = "several servers answer at this address. Open the console of one of them.";
+
 const activity = new Activity();
 let status = null;
 let view = null; // of the model in the address
 
 const statusPoller = new Poller(api.status, 5000, (value) => {
   if (value || statusPoller.error.isDenial) status = value;
-  if (statusPoller.error?.status === 401) forgetAll();
+  if (lacksKey()) forgetAll();
   render();
 });
 
@@ -26,7 +28,7 @@ let wasCutOff = false;
 const activityPoller = new Poller(api.activity, 1000, (value) => {
   if (value) activity.record(value);
   else activity.clear();
-  if (activityPoller.error?.status === 401) forgetAll();
+  if (lacksKey()) forgetAll();
   if (value && wasCutOff) statusPoller.now();
   wasCutOff = !value;
   render();
@@ -62,7 +64,7 @@ function showTitle(heading, state, facts, problem) {
 
 function showOverview(rows, rates) {
   showTitle("All models", null, status ? overviewFacts(rows) : "");
-  const traffic = status && !activityPoller.error && busiest(rows, activity, rates);
+  const traffic = status && !activityPoller.error && !activity.isOfSeveralServers && busiest(rows, activity, rates);
   setChildren(byId("details"), [traffic, problems(rows)].filter(Boolean));
 }
 
@@ -93,9 +95,9 @@ function render() {
   if (wanted) showModel(wanted, row);
   else showOverview(rows, rates);
 
-  const denial = denialOf(activityPoller);
-  say(byId("no-activity"), denial && `Traffic cannot be shown: ${denial}`);
-  byId("charts").hidden = Boolean(denial || (wanted && !(row && isLoaded(row))));
+  const obstacle = denialOf(activityPoller) ?? (activity.isOfSeveralServers ? SEVERAL_SERVERS : null);
+  say(byId("no-activity"), obstacle && `Traffic cannot be shown: ${obstacle}`);
+  byId("charts").hidden = Boolean(obstacle || (wanted && !(row && isLoaded(row))));
   showCharts(activity, row ? keyOf(row) : null);
 }
 

@@ -17,9 +17,12 @@ export function linked() {
 
 export const isLoaded = (row) => row.state === "READY";
 
-// The row that a request for the model would reach, or else its highest version.
+// The row that a request for the model would reach, or else its highest version. As for an
+// ensemble's step, another namespace serves if the given one has no model of that name.
 export function find(rows, { name, version, namespace }) {
-  const named = rows.filter((row) => row.name === name && (!namespace || row.namespace === namespace));
+  const all = rows.filter((row) => row.name === name);
+  const own = all.filter((row) => row.namespace === namespace);
+  const named = own.length ? own : all;
   return named.find((row) => version && row.version === version) ?? named.findLast(isLoaded) ?? named.at(-1);
 }
 

@@ -21,8 +21,9 @@ export function sequenceParameters(config) {
 }
 
 // Whether the server can rank the output's values, and they look like one score for each class.
+// A free size beyond the batch's means boxes, tokens or pixels.
 export function isScores({ datatype, shape }) {
-  return /INT|FP32|FP64/.test(datatype) && shape.filter((size) => size > 1).length === 1;
+  return /INT|FP32|FP64/.test(datatype) && shape.filter((size) => size > 1).length === 1 && !shape.includes(-1, 1);
 }
 
 export const askForClasses = (name, count) => (count ? { name, parameters: { classification: count } } : { name });
