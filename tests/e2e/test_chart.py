@@ -77,6 +77,7 @@ MISTAKES = [
     ({"models": {"s3": {"url": "gs://bucket"}}}, "/models/s3/url"),
     ({"models": CLAIM | {"control": "lazy"}}, "/models/control"),
     ({"models": CLAIM | {"memoryLimit": "3G"}}, "needs models.control=on-demand"),
+    ({"models": CLAIM | {"control": "on-demand", "memoryLimit": "0"}}, "/models/memoryLimit"),
     ({"models": CLAIM | {"load": ["a"]}}, "needs models.control=explicit"),
     ({"models": {"s3": BUCKET | {"roleArn": ROLE, "credentialsSecret": "a"}}}, "not both"),
     ({"models": CLAIM, "tls": {"clientCaSecret": "a"}}, "needs tls.secret"),
