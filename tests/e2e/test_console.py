@@ -56,7 +56,8 @@ def test_activity_has_the_totals_of_the_keys_busy_models(serve, tmp_path):
 
     def is_counted():
         rows = read("all")
-        return "lookup" in rows and rows["add_sub"]["batches"] == [[1, 1], [3, 2]]
+        ended = [row["successes"] + row["failures"] for row in rows.values()]
+        return ended == [3, 1] and rows["add_sub"]["batches"] == [[1, 1], [3, 2]]
 
     wait_until(is_counted, "the totals")
     sums, failed = read("all").values()

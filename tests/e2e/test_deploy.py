@@ -1,5 +1,6 @@
 """The files in deploy/ agree with the server: its flags, its signals and its metrics."""
 
+import functools
 import json
 import re
 import shlex
@@ -163,9 +164,8 @@ def test_prometheus_answers_the_dashboard_and_the_autoscaler(watched, prometheus
     assert targets
     for target in targets:
         text = target["expr"].replace("$job", "whelk").replace("$model", ".*")
-        rows = under_load(text.replace("$__rate_interval", "5m"))
-        assert rows, text
-        for labels, value in rows:
+        text = text.replace("$__rate_interval", "5m")
+        for labels, value in wait_until(functools.partial(under_load, text), text):
             assert value >= 0, text
             assert set(re.findall(r"\{\{(\w+)\}\}", target["legendFormat"])) <= set(labels), text
 

@@ -23,7 +23,7 @@ from PIL import Image
 from harness import environment, models, rpc, wire
 from harness.credentials import Identity, hang_up, key, openssl, openssl_program, write_keys
 from harness.server import run
-from harness.waiting import PATIENCE_S
+from harness.waiting import PATIENCE_S, wait_until
 from scripts.peers.triton import LOOPBACK
 
 HOSTS = f"DNS:localhost,IP:{LOOPBACK}"
@@ -213,10 +213,22 @@ def test_plain_text_is_told_so(server):
 
 def test_a_handshake_that_stalls_is_closed(serve, pki):
     server = serve(models.copier(), flags=[*pki.server.flags, "--tls-handshake-timeout-secs=1"])
-    silent, partial = server.connect(), wire.Connection(server.grpc_port)
-    with partial, connect(server.http_port, pki.root.trusting()) as idle:
+
+    def established():
+        """On a loaded machine, a handshake of ours may also take too long."""
+        with contextlib.suppress(OSError), contextlib.ExitStack() as undo:
+            connection = undo.enter_context(connect(server.http_port, pki.root.trusting()))
+            assert connection.request("GET", "/v2").status == 200
+            undo.pop_all()
+            return connection
+        return None
+
+    with (
+        wait_until(established, "a handshake") as idle,
+        wire.Connection(server.grpc_port) as partial,
+    ):
         partial.socket.sendall(b"\x16\x03\x01\x02\x00\x01")
-        assert read_to_end(silent) == read_to_end(partial) == b""
+        assert read_to_end(server.connect()) == read_to_end(partial) == b""
         server.wait_for_log("the handshake did not finish in time")
         assert idle.request("GET", "/v2").status == 200
     with wire.Connection(server.http_port):
@@ -349,7 +361,7 @@ def test_our_clients(strict, pki, protocol, tmp_path):
     assert "1 () = 200" in done.stdout, done.stderr
 
     page = tmp_path / "page.html"
-    windows = ["-p", "20", "-r", "3", "-s", "100", "--concurrency-range=4", "--max-threads=2"]
+    windows = ["-p", "20", "-r", "2000", "-s", "1e9", "--concurrency-range=4", "--max-threads=2"]
     done = run("perf_client", "-m", "copier", *windows, *access, f"--html={page}")
     assert "infer/sec" in done.stdout and "TLS" not in done.stderr, done.stderr
     assert "sesame" not in done.stdout + done.stderr + page.read_text()
