@@ -5,6 +5,7 @@
 #include "s3/answer.h"
 #include "s3/libcurl.h"
 
+#include <fcntl.h>
 #include <signal.h>
 #include <unistd.h>
 
@@ -84,6 +85,13 @@ static int on_progress(void *context, int64_t to_get, int64_t got, int64_t to_se
     return self->err != NULL;
 }
 
+/* Otherwise a Python worker would inherit the connection, and keep it open. */
+static int on_socket(void *context, int socket, unsigned purpose)
+{
+    (void)context, (void)purpose;
+    return fcntl(socket, F_SETFD, FD_CLOEXEC) != 0;
+}
+
 static wk_error *list_headers(wk_str lines, struct curl_slist **list)
 {
     while (lines.len) {
@@ -112,6 +120,7 @@ static bool set_options(void *handle, transfer *self, struct curl_slist *headers
              set(handle, WK_CURLOPT_NOSIGNAL, 1L) ||
              set(handle, WK_CURLOPT_CONNECTTIMEOUT, (long)self->http->timeout_s) ||
              set(handle, WK_CURLOPT_ERRORBUFFER, message) ||
+             set(handle, WK_CURLOPT_SOCKOPTFUNCTION, on_socket) ||
              set(handle, WK_CURLOPT_HEADERFUNCTION, on_header) ||
              set(handle, WK_CURLOPT_HEADERDATA, self) ||
              set(handle, WK_CURLOPT_WRITEFUNCTION, on_body) ||

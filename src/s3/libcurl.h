@@ -20,6 +20,7 @@
     X(CURLOPT_PATH_AS_IS, 234)                                                                     \
     X(CURLOPT_POSTFIELDS, 10015)                                                                   \
     X(CURLOPT_QUICK_EXIT, 322)                                                                     \
+    X(CURLOPT_SOCKOPTFUNCTION, 20148)                                                              \
     X(CURLOPT_URL, 10002)                                                                          \
     X(CURLOPT_USERAGENT, 10018)                                                                    \
     X(CURLOPT_WRITEDATA, 10001)                                                                    \

@@ -1,9 +1,11 @@
 """Repositories in S3, against the small one of harness/s3.py."""
 
 import hashlib
+import os
 import re
 import signal
 import subprocess
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -121,6 +123,20 @@ def test_an_endpoint_in_the_path_wins(start, store, form):
 )
 def test_a_wrong_path_stops_the_start(serve, start, url, message):
     assert message in start(url=url, how=serve.failing).last_line
+
+
+def test_no_child_would_inherit_the_connection_to_the_store(start, store):
+    store.put(copier())
+    server = start()
+    server.wait_until_idle()
+    process, port = Path(f"/proc/{server.process.pid}"), int(store.address.partition(":")[2])
+    rows = [line.split() for line in (process / "net/tcp").read_text().splitlines()[1:]]
+    to_store = {f"socket:[{row[9]}]" for row in rows if row[2].endswith(f":{port:04X}")}
+    files = [file.name for file in (process / "fd").iterdir() if str(file.readlink()) in to_store]
+    assert files
+    for name in files:
+        flags = re.search(r"flags:\s+(\d+)", (process / "fdinfo" / name).read_text())[1]
+        assert int(flags, 8) & os.O_CLOEXEC
 
 
 def test_an_empty_bucket_is_an_empty_repository(start, store):
