@@ -282,12 +282,13 @@ WHELK_API TRITONSERVER_Error *WHELK_ServerStatus(TRITONSERVER_Server *server,
 /* Running totals of each loaded version that has had a request, as JSON for the caller to delete.
  * Two readings give rates and percentiles. Later versions may add members.
  *
- *   {"clock_ns": 5000000000, "first_bound_ns": 10000, "models": [
+ *   {"server": "1800000000123456789", "clock_ns": 5000000000, "first_bound_ns": 10000, "models": [
  *     {"name": "resnet", "version": "1", "load_ns": 250000123, "pending": 0, "successes": 3,
  *      "failures": 0, "request_ns": 75000, "queue_ns": 900, "latencies": [0, 1, 2],
  *      "batches": [[1, 1], [2, 1]]}]}
  *
- * The clock is monotonic. "load_ns" is how long the load took, and so differs once the totals have
+ * "server" differs between replicas and after a restart, when readings cannot be compared. The
+ * clock is monotonic. "load_ns" is how long the load took, and so differs once the totals have
  * started anew. "latencies" counts the successes in buckets whose upper bounds double from the
  * first, without the empty ones at the end. "batches" pairs each size with its executions. */
 WHELK_API TRITONSERVER_Error *WHELK_ServerActivity(TRITONSERVER_Server *server,

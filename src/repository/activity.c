@@ -70,7 +70,8 @@ wk_error *wk_describe_activity(wk_server *server, wk_buf *out)
     WK_TRY(wk_server_check_running(server));
     wk_models models;
     wk_error *err = wk_catalog_collect(&server->catalog, NULL, &models);
-    add_count(out, "{\"clock_ns\":", wk_now_ns());
+    add_count(out, "{\"server\":\"", server->started_unix_ns);
+    add_count(out, "\",\"clock_ns\":", wk_now_ns());
     add_count(out, ",\"first_bound_ns\":", WK_FIRST_LATENCY_BOUND_NS);
     wk_buf_add_text(out, ",\"models\":[");
     for (size_t i = 0; i < models.count && !err; i++)

@@ -58,6 +58,7 @@ wk_error *wk_server_new(const wk_options *options, wk_server **out)
     if (!server)
         return wk_error_no_memory();
     server->exit_timeout_s = options->exit_timeout_s;
+    server->started_unix_ns = wk_unix_ns();
     wk_catalog_init(&server->catalog, options->namespacing);
     wk_repositories_init(&server->repositories);
     wk_claims_init(&server->claims);

@@ -27,6 +27,7 @@ struct TRITONSERVER_Server {
     _Atomic wk_server_phase phase; /* only moves on; publishes nothing */
     atomic_bool is_unready;        /* WHELK_ServerSetUnready */
     atomic_uint exit_timeout_s;
+    uint64_t started_unix_ns;
 };
 
 /* Returns when the models have loaded. With exit_on_error, one that did not is an error. */

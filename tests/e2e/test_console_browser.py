@@ -45,13 +45,15 @@ DROP = """(target, bytes) => {
     dataTransfer.items.add(new File([new Uint8Array(bytes)], "<i>dropped.png"));
     target.dispatchEvent(new DragEvent("drop", {dataTransfer, bubbles: true, cancelable: true}));
 }"""
-# Whether each reading, of one model with that load, is taken to come from several servers.
-SEEMS_SEVERAL = """async (loads) => {
+# After each reading, from the server of that letter: whether there seem to be several, and the rate.
+READ_FROM = """async (servers) => {
     const activity = new (await import("./activity.js")).Activity();
-    const model = {name: "a", successes: 1, failures: 0, latencies: [], batches: []};
-    return loads.map((load_ns, i) => {
-        activity.record({clock_ns: 1e9 * (i + 1), models: load_ns ? [{...model, load_ns}] : []});
-        return activity.isOfSeveralServers;
+    const model = {name: "a", load_ns: 1, failures: 0, latencies: [], batches: []};
+    return [...servers].map((server, i) => {
+        const successes = 1000 * server.charCodeAt() + 7 * i;
+        activity.record({server, clock_ns: 1e9 * (i + 1), models: [{...model, successes}]});
+        const [rate] = activity.rates().values();
+        return [activity.isOfSeveralServers, rate ? Math.round(rate) : null];
     });
 }"""
 ARE_SCORES = """async (shapes) => {
@@ -190,10 +192,10 @@ def test_figures_are_true_or_absent(browser, server, serve):
         vectors, others = [[9], [-1, 9], [1, 9, 1, 1]], [[-1, 3, -1, -1], [1, -1, 4], [2, 9]]
         assert tab.page.evaluate(ARE_SCORES, vectors + others) == [True] * 3 + [False] * 3
 
-        assert not any(tab.page.evaluate(SEEMS_SEVERAL, [1, 1, 2, None, 3, 1, 1, 4]))
-        for other in (2, None):
-            verdicts = tab.page.evaluate(SEEMS_SEVERAL, [1, other] * 3 + [1] * 40)
-            assert verdicts[4] and not verdicts[-1]
+        fresh, steady, several = [False, None], [False, 7], [True, None]
+        assert tab.page.evaluate(READ_FROM, "aabb") == [fresh, steady, fresh, steady]
+        readings = tab.page.evaluate(READ_FROM, "ab" + "a" * 40)
+        assert (readings[:4], readings[-1]) == ([fresh, fresh, several, several], steady)
 
         replicas = [server, serve(models.copier("floats", "FP32"))]
         assert replicas[1].infer("floats", wire.inputs(INPUT0=np.float32([1]))).status == 200

@@ -56,38 +56,18 @@ class Figures {
   }
 }
 
-// Tells when a balancer hands the readings to several servers, whose totals cannot be compared. On
-// one server a load that has gone never returns, though the next one may take as long by chance.
-class Rotation {
-  #reading = 0;
-  #seen = new Map(); // each load's latest reading
-  #returns = []; // the readings in which a load had returned
-
-  get isSeen() {
-    return this.#returns.length > 1;
-  }
-
-  note(totals) {
-    const reading = ++this.#reading;
-    const loads = [...totals].map(([key, { load_ns }]) => key + load_ns);
-    if (loads.some((load) => this.#seen.get(load) < reading - 1)) this.#returns.push(reading);
-    for (const load of loads) this.#seen.set(load, reading);
-    const isRecent = (when) => reading - when < REMEMBERED_READINGS;
-    this.#seen = new Map([...this.#seen].filter(([, when]) => isRecent(when)));
-    this.#returns = this.#returns.filter(isRecent);
-  }
-}
-
 // A key is that of a model, or null for all together.
 export class Activity {
-  #rotation = new Rotation();
+  #servers = []; // of the latest readings, oldest first
   #totals = new Map();
   #steps = []; // oldest first
   #clock = null;
   #firstBoundNs = 0;
 
+  // Whether a balancer hands the readings to several. After a restart, the old one never returns.
   get isOfSeveralServers() {
-    return this.#rotation.isSeen;
+    const turns = this.#servers.filter((server, i, all) => server !== all[i - 1]);
+    return new Set(turns).size < turns.length;
   }
 
   // After a break, so that the next reading starts afresh.
@@ -97,11 +77,12 @@ export class Activity {
     this.#clock = null;
   }
 
-  record({ clock_ns, first_bound_ns, models }) {
+  record({ server, clock_ns, first_bound_ns, models }) {
     const clock = clock_ns / 1e9;
     const totals = new Map(models.map((model) => [keyOf(model), model]));
-    this.#rotation.note(totals);
-    if (clock <= this.#clock || this.isOfSeveralServers) this.clear();
+    const isOfAnother = server !== this.#servers.at(-1);
+    this.#servers = [...this.#servers, server].slice(-REMEMBERED_READINGS);
+    if (isOfAnother || clock <= this.#clock || this.isOfSeveralServers) this.clear();
     if (this.#clock !== null) {
       const tallies = new Map([[null, empty()]]);
       for (const [key, now] of totals) {
