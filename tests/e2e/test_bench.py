@@ -52,7 +52,7 @@ def test_the_load_generator_accepts_right_replies_only(rig, encoding):
     with rig.whelk("mlp") as server:
         traffic = calls.ENCODINGS[encoding](server.ports, rig.model("mlp"))
         assert len({exchange.reply for exchange in traffic.exchanges}) == len(traffic.exchanges)
-        assert rig.load(server, traffic, SHAPES[encoding]).calls_per_second > 0
+        assert rig.load(server, traffic, SHAPES[encoding], "--calls=21").calls_per_second > 0
 
         first, *others = traffic.exchanges
         for wrong in (others[0].reply, first.reply + b"!", first.reply[:-1]):

@@ -97,6 +97,16 @@ static void a_repository_comes_and_goes(void **state)
     assert_api_ok(TRITONSERVER_ServerDelete(server));
 }
 
+static sem_t model_gone;
+
+static TRITONSERVER_Error *note_model_gone(char letter, void *subject)
+{
+    (void)subject;
+    if (letter == 'm')
+        sem_post(&model_gone);
+    return NULL;
+}
+
 static void a_poll_returns_when_it_is_done(void **state)
 {
     (void)state;
@@ -114,7 +124,10 @@ static void a_poll_returns_when_it_is_done(void **state)
     assert_string_equal(probe.stages, "MmMmMm");
     assert_true(is_ready(server, "m", 1) && is_ready(server, "e", 1));
     probe.failing_stage = 0;
+    sem_init(&model_gone, 0, 0);
+    probe.on_stage = note_model_gone;
     assert_api_ok(TRITONSERVER_ServerPollModelRepository(server));
+    await(&model_gone); /* the one that was replaced, or both might be finalized at once */
     assert_api_ok(WHELK_ServerBeginPoll(server));
     assert_api_ok(TRITONSERVER_ServerDelete(server));
     assert_string_equal(probe.stages, "MmMmMmMIimimb");
