@@ -7,6 +7,7 @@ with shared.Objects(server) as objects:
 """
 
 import contextlib
+import functools
 import os
 import uuid
 from pathlib import Path
@@ -17,7 +18,7 @@ from tritonclient.utils import np_to_triton_dtype
 
 from . import rpc
 from .oracle import Answer
-from .waiting import PATIENCE_S
+from .waiting import PATIENCE_S, wait_until
 
 FLAG = "--allow-client-shm=true"
 PROTOCOLS = ("http", "grpc", "stream")
@@ -88,7 +89,15 @@ class Objects:
     def __exit__(self, *_):
         with self._made:
             for server in self._servers:
-                server.http.unregister_system_shared_memory()
+                if server.is_whelk:
+                    server.http.unregister_system_shared_memory()
+                else:
+                    wait_until(functools.partial(_lets_go, server), "Triton to let go of regions")
+
+
+def _lets_go(triton):
+    """Triton refuses while a request holds a region, which it may for a while after the reply."""
+    return triton.post("/v2/systemsharedmemory/unregister").status == 200
 
 
 def body(inputs, outputs):
