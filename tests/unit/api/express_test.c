@@ -4,12 +4,14 @@
 
 #include <stdatomic.h>
 #include <stdio.h>
+#include <time.h>
 
-#define MAX_TURNS 100000
+#define PATIENCE_S 60
 #define BATCHING "dynamic_batching {}"
 
 static TRITONSERVER_Server *server;
 static atomic_int instances, extras, requests;
+static time_t deadline;
 
 static TRITONSERVER_Error *on_stage(char letter, void *subject)
 {
@@ -25,6 +27,7 @@ static int setup(void **state)
     probe_reset(state);
     probe.on_stage = on_stage;
     requests = extras = 0;
+    deadline = time(NULL) + PATIENCE_S;
     return 0;
 }
 
@@ -49,48 +52,61 @@ static bool run_turn(call *calls, size_t count, int32_t value)
     return pthread_equal(calls[0].thread, pthread_self());
 }
 
-static void run_until_inline(call *calls, size_t count)
+/* It aborts, since it also runs where cmocka cannot. */
+static void check_patience(void)
 {
-    for (int turn = 0; !run_turn(calls, count, 1); turn++)
-        assert_true(turn < MAX_TURNS);
+    if (time(NULL) > deadline)
+        must(TRITONSERVER_ErrorNew(TRITONSERVER_ERROR_INTERNAL, "an awaited run never came"));
 }
 
-/* Only an instance of this thread's own can run a request here while the model's is held. One that
- * waits for the model's is let go, and tried again. */
-static bool runs_beside_the_instance(void)
+/* The model was cheap when the last run began. That run may have changed it. */
+static void run_until_inline(call *calls, size_t count)
 {
-    call held, one;
-    call_hold(&held, server);
-    WHELK_TurnBegin();
-    call_start(&one, server, 1);
-    WHELK_TurnEnd();
-    sem_post(&probe.resume);
-    call_finish(&held);
-    call_finish(&one);
-    requests += 2;
-    return pthread_equal(one.thread, pthread_self()) && one.batch_size == 1;
+    while (!run_turn(calls, count, 1))
+        check_patience();
+}
+
+/* Only an instance of this thread's own can run a turn here while the model's is held. One that
+ * waits for the model's is let go, and tried again. */
+static void run_beside_the_instance(call *calls, size_t count)
+{
+    do {
+        check_patience();
+        run_until_inline(calls, 1);
+        run_until_inline(calls, count);
+        call held;
+        call_hold(&held, server);
+        WHELK_TurnBegin();
+        for (size_t i = 0; i < count; i++)
+            call_start(&calls[i], server, 1 + (int32_t)i);
+        WHELK_TurnEnd();
+        sem_post(&probe.resume);
+        call_finish(&held);
+        for (size_t i = 0; i < count; i++)
+            call_finish(&calls[i]);
+        requests += 1 + (int)count;
+    } while (!pthread_equal(calls[0].thread, pthread_self()));
+    assert_int_equal(calls[0].batch_size, count);
 }
 
 static void earn_instance(void)
 {
     call one;
-    int before = extras;
-    for (int turn = 0; extras == before || !runs_beside_the_instance(); turn++) {
-        if (turn == MAX_TURNS)
-            abort();
+    for (int before = extras; extras == before; check_patience())
         run_turn(&one, 1, 1);
-    }
+    run_beside_the_instance(&one, 1);
 }
 
 static sem_t earned, go;
+static atomic_bool all_are_held;
 
 static void *hold_in_a_turn(void *argument)
 {
     earn_instance();
     sem_post(&earned);
     await(&go);
-    call one;
-    *(bool *)argument = run_turn(&one, 1, PROBE_HOLD);
+    for (call one; !all_are_held; check_patience())
+        *(bool *)argument = run_turn(&one, 1, PROBE_HOLD_EXTRA);
     return NULL;
 }
 
@@ -101,23 +117,19 @@ static void two_threads_and_the_instance_execute_at_once(void **state)
     sem_init(&earned, 0, 0);
     sem_init(&go, 0, 0);
     pthread_t threads[2];
-    bool ran_there[2];
+    bool ran_there[2] = {false, false};
     for (int i = 0; i < 2; i++) {
         assert_int_equal(pthread_create(&threads[i], NULL, hold_in_a_turn, &ran_there[i]), 0);
         await(&earned);
-    }
-    call one;
-    for (int turn = 0; turn < 20; turn++) { /* in case the last of their runs was pre-empted */
-        call_start(&one, server, 1);
-        call_finish(&one);
-        requests++;
     }
     for (int i = 0; i < 2; i++) {
         sem_post(&go);
         await(&probe.held);
     }
+    call one;
     call_hold(&one, server);
     assert_int_equal(instances, 3);
+    all_are_held = true;
     for (int i = 0; i < 3; i++)
         sem_post(&probe.resume);
     call_finish(&one);
@@ -136,15 +148,10 @@ static void a_turn_is_one_batch_also_while_the_instance_is_busy(void **state)
 {
     (void)state;
     server = embed_start(BATCHING);
-    call calls[5], held;
+    call calls[5];
     earn_instance();
-    run_until_inline(calls, 1);
-    run_until_inline(calls, WK_COUNT_OF(calls));
-    call_hold(&held, server);
-    assert_true(run_turn(calls, WK_COUNT_OF(calls), 1));
+    run_beside_the_instance(calls, WK_COUNT_OF(calls));
     assert_int_equal(calls[4].batch_size, WK_COUNT_OF(calls));
-    sem_post(&probe.resume);
-    call_finish(&held);
 }
 
 static void a_slow_run_sends_the_model_back_to_its_thread(void **state)
@@ -153,20 +160,19 @@ static void a_slow_run_sends_the_model_back_to_its_thread(void **state)
     server = embed_start("");
     call one;
     earn_instance();
-    run_until_inline(&one, 1);
-    assert_true(run_turn(&one, 1, PROBE_SLOW));
+    do {
+        check_patience();
+        run_until_inline(&one, 1);
+    } while (!run_turn(&one, 1, PROBE_SLOW));
     for (int turn = 0; turn < 10; turn++)
         assert_false(run_turn(&one, 1, 1));
     run_until_inline(&one, 1);
 }
 
-static void a_cancelled_or_overdue_request_does_not_run(void **state)
+/* The first of three calls is cancelled and the second overdue when their turn ends. Returns
+ * whether they waited for that: the calls of a model that is not cheap go to its thread at once. */
+static bool run_spoiled_turn(call calls[3])
 {
-    (void)state;
-    server = embed_start(BATCHING);
-    call calls[3];
-    earn_instance();
-    run_until_inline(calls, 1);
     must(call_init(&calls[1], server, 2));
     must(WHELK_InferenceRequestSetDeadlineMicroseconds(calls[1].request, 100));
     WHELK_TurnBegin();
@@ -176,11 +182,29 @@ static void a_cancelled_or_overdue_request_does_not_run(void **state)
     must(TRITONSERVER_InferenceRequestCancel(calls[0].request));
     nanosleep(&(struct timespec){.tv_nsec = 200000}, NULL);
     WHELK_TurnEnd();
+    call_finish(&calls[2]);
+    return pthread_equal(calls[2].thread, pthread_self());
+}
+
+static void a_cancelled_or_overdue_request_does_not_run(void **state)
+{
+    (void)state;
+    server = embed_start(BATCHING);
+    call calls[3];
+    earn_instance();
+    for (;; check_patience()) {
+        run_until_inline(calls, 1);
+        if (run_spoiled_turn(calls))
+            break;
+        for (size_t i = 0; i < 2; i++) {
+            TRITONSERVER_ErrorDelete(call_await(&calls[i]));
+            call_fini(&calls[i]);
+        }
+    }
     assert_api_error(call_await(&calls[0]), WK_CANCELLED, "Cancelled");
     assert_api_error(call_await(&calls[1]), WK_UNAVAILABLE, "Deadline Exceeded: model 'm'");
     call_fini(&calls[0]);
     call_fini(&calls[1]);
-    call_finish(&calls[2]);
     assert_int_equal(calls[2].batch_size, 1);
 }
 
@@ -193,7 +217,7 @@ static void without_an_extra_instance_the_model_s_own_serves(void **state)
     call one;
     for (int turn = 0; turn % 64 || !has_logged("goes on without an extra instance: the probe");
          turn++) {
-        assert_true(turn < MAX_TURNS);
+        check_patience();
         run_turn(&one, 1, 1);
     }
     run_until_inline(&one, 1);

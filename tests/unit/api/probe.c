@@ -79,6 +79,12 @@ void probe_answer_lent(void)
     must(answer(probe.instance, probe.request, 1));
 }
 
+static void hold(void)
+{
+    sem_post(&probe.held);
+    await(&probe.resume);
+}
+
 TRITONSERVER_Error *probe_execute(TRITONBACKEND_ModelInstance *instance,
                                   TRITONBACKEND_Request **requests, uint32_t count)
 {
@@ -86,8 +92,11 @@ TRITONSERVER_Error *probe_execute(TRITONBACKEND_ModelInstance *instance,
     probe.thread = pthread_self();
     switch (value_of(requests[0])) {
     case PROBE_HOLD:
-        sem_post(&probe.held);
-        await(&probe.resume);
+        hold();
+        break;
+    case PROBE_HOLD_EXTRA:
+        if (WHELK_ModelInstanceIsExtra(instance))
+            hold();
         break;
     case PROBE_REFUSE:
         return TRITONSERVER_ErrorNew(TRITONSERVER_ERROR_UNSUPPORTED, "the probe refused");

@@ -10,12 +10,13 @@
 
 /* Values of x that are orders for the execution which they lead. */
 enum {
-    PROBE_HOLD = -1,   /* posts `held`, then waits for `resume` */
-    PROBE_REFUSE = -2, /* returns an error from execute */
-    PROBE_SLOW = -3,   /* takes far longer than a cheap run */
-    PROBE_DETACH = -4, /* releases the request and leaves its factory in `factory` */
-    PROBE_LEND = -5,   /* leaves the request in `request`, then posts `held` */
-    PROBE_STARVE = -6, /* fails allocation `starve_at`, sets `starved`, then posts `held` */
+    PROBE_HOLD = -1,       /* posts `held`, then waits for `resume` */
+    PROBE_REFUSE = -2,     /* returns an error from execute */
+    PROBE_SLOW = -3,       /* takes far longer than a cheap run */
+    PROBE_DETACH = -4,     /* releases the request and leaves its factory in `factory` */
+    PROBE_LEND = -5,       /* leaves the request in `request`, then posts `held` */
+    PROBE_STARVE = -6,     /* fails allocation `starve_at`, sets `starved`, then posts `held` */
+    PROBE_HOLD_EXTRA = -7, /* as PROBE_HOLD, but only on an extra instance */
 };
 
 typedef struct {
