@@ -1,8 +1,10 @@
 """What happens while a model loads or leaves. A warm-up at the gate holds a load open."""
 
+import itertools
 import select
 import signal
 import threading
+import time
 
 import pytest
 
@@ -165,26 +167,46 @@ def test_a_stop_waits_for_a_load_and_begins_no_other(gate, serve, tmp_path):
     assert "successfully unloaded 'm'" in ended.log
 
 
-def test_a_file_that_is_being_copied_is_tried_again_once_whole(serve, tmp_path):
-    live = Live.start(serve, tmp_path, adder("m", 1), flags=["--load-model=m"])
-    content = adder_file(2)
-    path = live.repository / "m/2/model.onnx"
-    live.write(path, content[:20])
-    is_noticed = threading.Event()
+def load_during_a_copy(live, path, content):
+    """Returns the reply, or None if the load failed while the copy stood still. The server takes a
+    file that has rested for 0.1 s, by the file system's coarse clock, to be whole, and one that
+    it has seen change after 1 s."""
+    logged, is_over, changes = len(live.server.log), threading.Event(), []
+
+    def change(function, *arguments):
+        start = time.monotonic()
+        function(*arguments)
+        changes.append((start, time.monotonic()))
 
     def trickle():
-        while not is_noticed.wait(0.001):
-            path.touch()
-        path.write_bytes(content)
+        while not is_over.wait(0.001):
+            change(path.touch)
+        change(path.write_bytes, content)
 
+    def is_noticed():
+        return "still changing" in live.server.log[logged:]
+
+    change(live.write, path, content[:20])
     copier = threading.Thread(target=trickle)
     copier.start()
     try:
         load = live.begin("load", "m")
-        wait_until(lambda: "still changing" in live.server.log, "the copy to be noticed")
+        wait_until(lambda: is_noticed() or has_replied(load), "the copy to be noticed")
         assert live.ask("m") == 1
     finally:
-        is_noticed.set()
+        is_over.set()
         copier.join()
-    assert load.receive().status == 200
+    reply = load.receive()
+    pause_s = max(end - start for (start, _), (_, end) in itertools.pairwise(changes))
+    if reply.status == 400 and pause_s > (0.9 if is_noticed() else 0.08):
+        return None
+    assert is_noticed()
+    return reply
+
+
+def test_a_file_that_is_being_copied_is_tried_again_once_whole(serve, tmp_path):
+    live = Live.start(serve, tmp_path, adder("m", 1), flags=["--load-model=m"])
+    path, content = live.repository / "m/2/model.onnx", adder_file(2)
+    reply = wait_until(lambda: load_during_a_copy(live, path, content), "a copy without a pause")
+    assert reply.status == 200
     assert live.ask("m") == 2
