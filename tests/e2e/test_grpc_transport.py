@@ -317,11 +317,12 @@ def test_the_status_needs_no_window(server):
         assert connection.finished(call).code == StatusCode.OK
 
 
-def send_until_held_back(connection, call, data):
+def send_until_held_back(server, connection, call, data):
     """Returns what is left once the server has stopped opening the stream's window."""
     while True:
         data = connection.offer(call, data)
         connection.settle()
+        server.wait_until_idle()  # only what the model has answered is a backlog
         if not data or not connection.h2.local_flow_control_window(call.id):
             return data
 
@@ -331,7 +332,7 @@ def test_a_stream_that_does_not_read_is_held_back_alone(server):
     data = b"".join(framed(echo(bytes(MIB // 8), id=name)) for name in ids)
     with Connection(server, window=0) as connection:
         call = connection.open("ModelStreamInfer")
-        rest = send_until_held_back(connection, call, data)
+        rest = send_until_held_back(server, connection, call, data)
         assert rest
         other = connection.start("ServerLive", LIVE)
         connection.h2.increment_flow_control_window(100, other.id)
@@ -352,7 +353,7 @@ def test_a_stream_that_outruns_its_model_is_held_back(held, gate):
     data = b"".join(framed(line.message(name)) for name in ids)
     with Connection(line.server) as connection:
         call = connection.open("ModelStreamInfer")
-        rest = send_until_held_back(connection, call, data)
+        rest = send_until_held_back(line.server, connection, call, data)
         assert rest
         assert line.pending == 1024
         gate.__exit__()
@@ -371,18 +372,19 @@ def test_keepalive_pings_only_during_calls(serve):
         busy.open("ModelStreamInfer")
         busy.wait(lambda: busy.pings >= 5)
         assert_serves(busy)
+        idle.settle()
+        assert idle.pings == 0
         assert_serves(idle)
-        assert idle.pings <= 1
 
 
 def test_keepalive_closes_on_a_silent_peer(serve):
     flags = ["time=20", "timeout=1000", "permit-without-calls=true"]
     server = serve(echo_model(), flags=[f"--grpc-keepalive-{flag}" for flag in flags])
+    start = time.monotonic()
     with Connection(server) as connection:
-        start = time.monotonic()
         while connection.socket.recv(1000):
             pass
-        assert time.monotonic() - start > 0.5
+        assert time.monotonic() - start >= 1
 
 
 def test_a_client_may_ping_as_often_as_it_likes(server):
