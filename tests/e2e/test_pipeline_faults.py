@@ -16,6 +16,7 @@ import pytest
 
 from harness import environment, models, shared
 from harness.autoencoders import config
+from harness.server import reserved_ports
 from harness.waiting import PATIENCE_S, wait_until
 from whelk import pipeline
 from whelk.pipeline import InferenceError, MultiInferenceMessage, TritonInferenceStage
@@ -124,7 +125,7 @@ def test_the_worker_gives_an_error_to_its_caller(serve):
 @pytest.mark.parametrize("program", ["whelk", pytest.param("triton", marks=pytest.mark.slow)])
 def test_a_stream_outlives_a_restart_and_ends_with_the_server(serve, beside, program):
     model = models.identity("INT32", (1,), max_batch_size=2)
-    flags = [shared.FLAG] * (program == "whelk")
+    flags = [f"--grpc-port={reserved_ports().grpc}", *[shared.FLAG] * (program == "whelk")]
     server = serve(model, program=program, flags=flags)
     c = config("FIL", retries=200, retry_delay_s=0.001)
     with TritonInferenceStage(c, model.name, server.grpc_url, use_shared_memory=True) as stage:
@@ -133,7 +134,7 @@ def test_a_stream_outlives_a_restart_and_ends_with_the_server(serve, beside, pro
         server.process.kill()
         server.wait()
         more = beside(scores, itertools.islice(responses, 30))
-        server = serve(model, program=program, flags=[*flags, f"--grpc-port={server.grpc_port}"])
+        server = serve(model, program=program, flags=flags)
         assert got + more.result(PATIENCE_S) == list(range(120))
 
         c.retries = 2

@@ -5,6 +5,7 @@ import hashlib
 import http.server
 import json
 import os
+import random
 import re
 import shutil
 import signal
@@ -12,14 +13,15 @@ import socket
 import subprocess
 import sys
 import threading
+from pathlib import Path
 
 import pytest
 
-from examples.quickstart import demos, hub
+from examples.quickstart import demos, hub, serving
 from harness import environment
 from harness.server import check_sanitizers
 from harness.waiting import wait_until
-from scripts.peers.triton import LOOPBACK, free_ports
+from scripts.peers.triton import LOOPBACK
 
 # The first run installs packages and downloads the model.
 pytestmark = pytest.mark.timeout(600)
@@ -50,6 +52,14 @@ def mock_hub(monkeypatch):
         yield server
         server.shutdown()
         thread.join()
+
+
+def quiet_port():
+    """A free one below those that the kernel hands out. Any other test's socket could get one of
+    those between the quickstart's look at it and the server's start."""
+    lowest = int(Path("/proc/sys/net/ipv4/ip_local_port_range").read_text().split()[0])
+    ports = range(10_000, max(lowest - 100, 20_000))
+    return next(filter(serving.is_free, random.SystemRandom().sample(ports, 100)))
 
 
 @contextlib.contextmanager
@@ -103,7 +113,7 @@ def test_resnet_recognizes_the_photo():
         demos.resnet()
     except hub.HubError as error:
         pytest.skip(f"the Hugging Face hub cannot be reached: {error}")
-    with quickstart(free_ports().http) as (process, output):
+    with quickstart(quiet_port()) as (process, output):
         assert best_class(output) == "espresso"
         assert best_class_by_curl(output) == "espresso"
         os.killpg(process.pid, signal.SIGINT)
@@ -113,7 +123,7 @@ def test_resnet_recognizes_the_photo():
 
 def test_a_cut_download_falls_back_to_digits_and_a_busy_port_is_passed_over(mock_hub, tmp_path):
     mock_hub.limit = 100
-    with socket.create_server((LOOPBACK, 0)) as busy:
+    with socket.create_server((LOOPBACK, quiet_port())) as busy:
         port = busy.getsockname()[1]
         with quickstart(port, f"--cache={tmp_path / 'with space'}") as (process, output):
             assert "hub cannot be reached (config.json was cut off after 100 of" in output
@@ -128,7 +138,7 @@ def test_a_cut_download_falls_back_to_digits_and_a_busy_port_is_passed_over(mock
 
 def test_the_server_does_not_outlive_a_killed_quickstart(mock_hub, tmp_path):
     mock_hub.limit = 0
-    with quickstart(free_ports().http, f"--cache={tmp_path}") as (process, output):
+    with quickstart(quiet_port(), f"--cache={tmp_path}") as (process, output):
         port = int(re.search(r"Serving HTTP on port (\d+)", output)[1])
         process.kill()
         remaining_output(process)
