@@ -3,6 +3,7 @@
 import base64
 import contextlib
 import csv
+import functools
 import html
 import itertools
 import json
@@ -21,7 +22,7 @@ import pytest
 from harness import canned, ensembles, environment, gpu, models, pymodels, sequences
 from harness.models import Tensor
 from harness.server import check_sanitizers, run
-from harness.waiting import PATIENCE_S
+from harness.waiting import PATIENCE_S, wait_until
 
 # Any three windows in a row that are not empty count as stable, however busy the machine is.
 QUICK = ["-p", "15", "-s", "1e9", "-r", "2000"]
@@ -354,8 +355,16 @@ def test_ranges(server, flags, expected):
 
 def test_an_unstable_level_is_reported_and_ends_the_sweep(server):
     flags = ["--concurrency-range=1:3", "-s", "0", "-r", "3", "-p", "100"]
+
+    def with_a_request(style):
+        """A model that is starved for all three windows leaves nothing to judge."""
+        arguments = ["-m", "slow", "-u", server.http_url, *flags, "--output-style", style]
+        ended = run("perf_client", *arguments)
+        return None if "No valid requests recorded" in ended.stderr else ended
+
     for style, status in (("1.12", 0), ("current", 2)):
-        ended = perf(server, "slow", *flags, "--output-style", style, status=status)
+        ended = wait_until(functools.partial(with_a_request, style), "a window with a request")
+        assert ended.returncode == status, ended.stdout + ended.stderr
         assert levels(ended) == ["1"]
         assert "Failed to obtain stable measurement within 3 measurement windows" in ended.stderr
 
@@ -376,7 +385,13 @@ def test_intervals(server, tmp_path):
 
 def test_a_rate_that_cannot_be_kept_counts_the_wait_and_says_so(server, tmp_path):
     flags = ["--request-rate-range=100000:200000", "--max-in-flight=1", "-p", "40"]
-    ended = perf(server, "slow", *flags, "-f", tmp_path / "perf.csv")
+
+    def with_four_requests():
+        """The first of the last window may have been sent at any time in the one before."""
+        ended = perf(server, "slow", *flags, "-f", tmp_path / "perf.csv")
+        return ended if int(re.search(r"Request count: (\d+)", ended.stdout)[1]) >= 4 else None
+
+    ended = wait_until(with_four_requests, "a last window with four requests")
     assert "Could not keep the rate of 100000 requests per second" in ended.stderr
     assert "Delayed Request Count" in ended.stdout
     (row,) = rows(tmp_path / "perf.csv")
