@@ -24,6 +24,7 @@ tensorflow   That engine, stored models and its answers
 images       Builds and runs the Dockerfile's images without Docker, as dockerfile reads it
 kubernetes   Helm, and an API server on loopback
 oracle       Compares whelk's replies with real Triton's
+analyzer     Runs NVIDIA's perf_analyzer so that it misses no reply
 waiting      Waits for a condition, so that no test has to sleep
 live         A server whose repository a test changes while it runs
 credentials  API keys and certificates, made as a test runs
