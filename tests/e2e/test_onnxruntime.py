@@ -5,7 +5,7 @@ import onnx
 import pytest
 from onnx import TensorProto, helper, numpy_helper
 
-from harness import models, wire
+from harness import models, sequences, wire
 from harness.models import Model, Tensor, node
 
 FLOAT = TensorProto.FLOAT
@@ -530,8 +530,7 @@ def test_a_ragged_batch_is_described_and_divided(ragged_server, kind, datatype):
 
 # The same backend in real Triton
 
-CONTROL = """sequence_batching { control_input { name: "START"
-    control { kind: CONTROL_SEQUENCE_START fp32_false_true: [0, 1] } } }"""
+CONTROL = sequences.batching(sequences.control("START", "START", "fp32_false_true: [0, 1]"))
 
 
 def test_tritons_sequence_controls_arrive_as_inputs(serve):
@@ -544,11 +543,15 @@ def test_tritons_sequence_controls_arrive_as_inputs(serve):
     )
     triton = serve(model, program="triton")
     # The second sequence has the second slot, so Triton fills the first with a request of its own.
-    for sequence, start, y in [(1, True, [2, 3]), (2, True, [2, 3]), (2, False, [1, 2])]:
-        parameters = {"sequence_id": sequence, "sequence_start": start}
-        assert triton.infer("m", floats(x=[[1, 2]]) | {"parameters": parameters}).outputs() == {
-            "y": y
-        }
+    for sequence, flags, y in [
+        (1, "start", [2, 3]),
+        (2, "start", [2, 3]),
+        (2, "", [1, 2]),
+        (2, "end", [1, 2]),
+        (1, "end", [1, 2]),
+    ]:
+        body = floats(x=[[1, 2]]) | {"parameters": sequences.marks(sequence, flags)}
+        assert triton.infer("m", body).outputs() == {"y": y}
 
 
 def test_a_control_that_the_graph_lacks_is_refused(serve):

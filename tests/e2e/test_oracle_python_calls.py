@@ -3,7 +3,7 @@
 import pytest
 from google.protobuf.json_format import MessageToDict
 
-from harness import oracle, probes, rpc
+from harness import oracle, probes, rpc, sequences
 
 
 @pytest.fixture(scope="module")
@@ -11,7 +11,7 @@ def servers(serve_module):
     served = (
         probes.model(body=probes.ASYNC_BODY),
         probes.model("other", config="version_policy { all {} }", versions=(1, 3)),
-        probes.model("sequence", config="sequence_batching {}"),
+        probes.model("sequence", config=sequences.batching()),
         probes.stream(),
     )
     flags = ["--disable-auto-complete-config"]
