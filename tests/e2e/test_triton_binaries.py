@@ -105,8 +105,7 @@ def with_plug_ins(prefix, serve_module):
 
 def test_their_python_backend_serves_calls_a_model_and_counts(with_plug_ins):
     server = with_plug_ins
-    children = Path(f"/proc/{server.process.pid}/task").glob("*/children")
-    (child,) = (pid for file in children for pid in file.read_text().split())
+    (child,) = server.children()
     assert "triton_python_backend_stub" in Path(f"/proc/{child}/cmdline").read_text()
     row = np.arange(16, dtype=np.int32)
     assert server.infer("caller", wire.inputs(IN=row)).outputs() == {"OUT": (row * 2).tolist()}
