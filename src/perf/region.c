@@ -12,6 +12,8 @@
 #include <unistd.h>
 
 #define GPU 0
+#define IN_USE_PATIENCE_NS (3 * WK_SECOND)
+#define IN_USE_PAUSE_US 10000
 
 /* The pages are claimed first, so that a full /dev/shm is no SIGBUS. */
 static wk_error *open_file(wk_perf_region *region)
@@ -106,12 +108,23 @@ wk_error *wk_perf_region_register(wk_perf_region *region, wk_client *client)
                                    : "have the same GPU 0 as this client");
 }
 
+/* Triton holds a region for a moment after its reply, and refuses to unregister it meanwhile. */
+static wk_error *unregister(const wk_perf_region *region, wk_client *client)
+{
+    for (uint64_t deadline_ns = wk_now_ns() + IN_USE_PATIENCE_NS;; usleep(IN_USE_PAUSE_US)) {
+        wk_error *err = wk_client_unregister_region(client, &region->facts);
+        if (!err || !strstr(err->message, "currently in use") || wk_now_ns() >= deadline_ns)
+            return err;
+        wk_error_free(err);
+    }
+}
+
 wk_error *wk_perf_region_close(wk_perf_region *region, wk_client *client)
 {
     wk_error *err = NULL;
     if (region->registered)
-        err = wk_error_wrap(wk_client_unregister_region(client, &region->facts),
-                            "cannot unregister the shared memory '%s'", region->name);
+        err = wk_error_wrap(unregister(region, client), "cannot unregister the shared memory '%s'",
+                            region->name);
     region->registered = false;
     release(region);
     return err;

@@ -19,7 +19,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from harness import canned, ensembles, environment, gpu, models, pymodels, sequences
+from harness import analyzer, canned, ensembles, environment, gpu, models, pymodels, sequences
 from harness.models import Tensor
 from harness.server import check_sanitizers, run
 from harness.waiting import PATIENCE_S, wait_until
@@ -219,19 +219,15 @@ def test_a_sweep_prints_and_writes_what_1_12_did(either, tmp_path):
     assert "\r" not in ended.stderr
 
 
-def test_todays_style_has_the_lines_and_columns_of_perf_analyzer(server, tmp_path):
-    command = environment.perf_analyzer_command(tmp_path / "libraries")
-    command += ["-m", "add_sub", "-u", server.http_url, "--request-count=20", "-f", "theirs.csv"]
-    theirs = subprocess.run(
-        command, capture_output=True, text=True, timeout=PATIENCE_S, check=True, cwd=tmp_path
-    )
+def test_todays_style_has_the_lines_and_columns_of_perf_analyzer(server, serve, tmp_path):
+    _, theirs = analyzer.run(serve, tmp_path, "--request-count=20", "-f", "theirs.csv")
     ours = perf(server, "add_sub", "-f", "ours.csv", program=("whelk", "perf"), cwd=tmp_path)
 
-    def report(ended):
-        lines = form(ended.stdout[ended.stdout.index("Request concurrency") :]).splitlines()
+    def report(text):
+        lines = form(text[text.index("Request concurrency") :]).splitlines()
         return [line for line in lines if line and "WARNING" not in line]
 
-    assert report(ours) == report(theirs)
+    assert report(ours.stdout) == report(theirs)
     assert list(rows(tmp_path / "ours.csv")[0]) == list(rows(tmp_path / "theirs.csv")[0])
     assert "Execution count" in perf(server, "add_sub", "--output-style=current").stdout
 
@@ -602,6 +598,22 @@ def test_a_server_without_statistics():
     assert ended.returncode == 0, ended.stderr
     assert "cannot get the statistics of model 'm'" in ended.stderr
     assert "Throughput" in ended.stdout and "Server:" not in ended.stdout
+
+
+def test_a_region_that_triton_still_uses_is_unregistered_a_moment_later():
+    in_use = {"error": "Cannot unregister shared memory region 'r', it is currently in use."}
+    answers = [(500, in_use, {}), (500, in_use, {}), {}]
+
+    class Replies(dict):
+        def get(self, path, absent):
+            if path.endswith("/unregister"):
+                return answers.pop(0)
+            return {} if path.endswith("/register") else super().get(path, absent)
+
+    config = {"name": "m", "input": [{"name": "x", "data_type": "TYPE_INT32", "dims": [1]}]}
+    with canned.replies(Replies({"/v2/models/m/config": config, "/v2/models/m/infer": {}})) as url:
+        ended = run("perf_client", "-m", "m", "-u", url, "--shared-memory=system", *QUICK)
+    assert (ended.returncode, answers) == (0, []), ended.stderr
 
 
 def test_too_few_descriptors(server):

@@ -14,7 +14,7 @@ import tritonclient.utils.shared_memory as shm
 from harness import autoencoders, forests, models, shared
 from harness.autoencoders import FOLDER, check, config
 from harness.models import Tensor, node, onnx_model
-from harness.waiting import PATIENCE_S, wait_until
+from harness.waiting import PATIENCE_S
 from whelk import pipeline
 from whelk.pipeline import InputError, MultiInferenceMessage, PipelineError, TritonInferenceStage
 
@@ -66,20 +66,6 @@ def regions(server):
     return set(server.grpc.get_system_shared_memory_status().regions)
 
 
-def clear_triton(server):
-    """Triton holds a region for a moment after its reply, and meanwhile refuses to unregister it.
-    So it may have kept one of an earlier test."""
-    if not server.is_whelk:
-        path = "/v2/systemsharedmemory/unregister"
-        wait_until(lambda: server.post(path).status == 200, "Triton to let go of regions")
-
-
-def let_triton_finish(server):
-    """whelk must have let go of a region by the time it replies."""
-    if not server.is_whelk:
-        server.wait_until_idle()
-
-
 def numbered(count):
     return {"row": np.arange(count)}
 
@@ -120,7 +106,6 @@ def test_a_data_frame_keeps_its_index_and_may_have_any_types(whelk):
 
 @with_and_without_memory
 def test_the_worker_as_morpheus_drives_it(server, memory):
-    clear_triton(server)
     events, features = autoencoders.events(), pipeline.AutoEncoder.load(FOLDER)
     inputs = features.input(features.targets(events))
     c = pipeline.Config(feature_length=inputs.shape[1], ae=pipeline.ConfigAutoEncoder(FOLDER))
@@ -143,7 +128,6 @@ def test_the_worker_as_morpheus_drives_it(server, memory):
     assert worker.process(MultiInferenceMessage.of(response.get_meta()), id).result().count == 30
     with pytest.raises(InputError, match="1 to 64 rows, and this one has 150"):
         worker.process(MultiInferenceMessage.of(events), print)
-    let_triton_finish(server)
     worker.stop()
     expected = autoencoders.answers()["reconstruct_loss"][20:50]
     np.testing.assert_allclose(response.probs[:, 0], expected, atol=1e-5, rtol=0)
@@ -265,7 +249,6 @@ def test_a_result_does_not_wait_for_the_next_message(whelk):
 
 
 def test_only_the_workers_own_regions_are_freed(server):
-    clear_triton(server)
     name = f"another_client_{server.process.pid}"
     theirs = shm.create_shared_memory_region(name, f"/{name}", 64)
     try:
@@ -275,7 +258,6 @@ def test_only_the_workers_own_regions_are_freed(server):
             ours = regions(server) - {name}
             assert ours
             assert all((SHM / each).stat().st_mode & 0o777 == 0o600 for each in ours)
-            let_triton_finish(server)
         assert regions(server) == {name}
         assert not any((SHM / each).exists() for each in ours)
     finally:

@@ -33,8 +33,8 @@ def leaves_no_memory():
 @pytest.fixture
 def beside():
     """Runs a function on another thread."""
-    with ThreadPoolExecutor(1) as thread:
-        yield thread.submit
+    with ThreadPoolExecutor(2) as threads:
+        yield threads.submit
 
 
 def message(*values):
@@ -102,6 +102,31 @@ def test_a_request_that_timed_out_does_not_share_its_region_with_a_later_one(ser
         # It stays listed until its own request has ended, on the other instance.
         status = server.grpc.get_system_shared_memory_status
         wait_until(lambda: stale not in status().regions, "the stale region to go")
+
+
+def test_a_stage_that_stops_waits_for_triton_to_let_go(serve, gate, beside, caplog, monkeypatch):
+    monkeypatch.setattr("whelk.pipeline.regions._IN_USE_PATIENCE_S", PATIENCE_S)
+    caplog.set_level("DEBUG", "whelk.pipeline")
+    server, c = serve(gate.model("held"), program="triton"), config("FIL", retries=0)
+    with TritonInferenceStage(c, "held", server.grpc_url, use_shared_memory=True) as stage:
+        first = beside(stage.process, message(1))
+        gate.next().answer()
+        assert scores([first.result(PATIENCE_S)]) == [1]
+        (name,) = server.grpc.get_system_shared_memory_status().regions
+        # Another request holds the region for as long as the test likes.
+        place = {"shared_memory_region": name, "shared_memory_byte_size": 4}
+        inputs = {"INPUT0": {"datatype": "INT32", "shape": [1, 1], "parameters": place}}
+        other = beside(shared.infer, server, "grpc", "held", inputs, {"OUTPUT0": {}})
+        execution = gate.next()
+
+        def answer_once_refused():
+            wait_until(lambda: "still uses" in caplog.text, "a refusal")
+            execution.answer()
+
+        answered = beside(answer_once_refused)
+    assert not server.grpc.get_system_shared_memory_status().regions
+    answered.result(PATIENCE_S)
+    assert other.result(PATIENCE_S).error is None
 
 
 def test_the_worker_gives_an_error_to_its_caller(serve):

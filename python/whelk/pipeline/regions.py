@@ -13,6 +13,7 @@ import logging
 import mmap
 import os
 import threading
+import time
 import uuid
 import weakref
 from typing import Any, Callable
@@ -27,6 +28,8 @@ from whelk.pipeline.tables import Array
 
 _log = logging.getLogger("whelk.pipeline")
 _MOST_RETIRED = 8
+_IN_USE_PATIENCE_S = 3
+_IN_USE_PAUSE_S = 0.01
 
 
 def finally_call(
@@ -193,14 +196,26 @@ class RegionPool:
     def close(self) -> None:
         """Call it when none is on loan."""
         regions, self._idle, self._retired = self._idle + self._retired, [], []
-        for region in self._release(regions):
+        for region in self._release(regions, _IN_USE_PATIENCE_S):
             region.free()
 
-    def _release(self, regions: list[Region]) -> list[Region]:
+    def _unregister(self, region: Region, deadline: float) -> None:
+        """Triton holds a region for a moment after its reply, and refuses meanwhile."""
+        while True:
+            try:
+                return region.unregister(self._client, self._timeout_s)
+            except InferenceServerException as error:
+                if "currently in use" not in str(error) or time.monotonic() >= deadline:
+                    raise
+                _log.debug("the server still uses %s", region.name)
+            time.sleep(_IN_USE_PAUSE_S)
+
+    def _release(self, regions: list[Region], patience_s: float = 0) -> list[Region]:
+        deadline = time.monotonic() + patience_s
         kept: list[Region] = []
         for index, region in enumerate(regions):
             try:
-                region.unregister(self._client, self._timeout_s)
+                self._unregister(region, deadline)
             except InferenceServerException as error:
                 _log.info("the server did not unregister %s: %s", region.name, error)
                 if error.status() == "StatusCode.DEADLINE_EXCEEDED":  # wait for it only once

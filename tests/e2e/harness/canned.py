@@ -15,6 +15,7 @@ def replies(by_path):
 
     class Handler(http.server.BaseHTTPRequestHandler):
         protocol_version = "HTTP/1.1"
+        disable_nagle_algorithm = True  # or each body waits 40 ms behind its headers
 
         def answer(self):
             self.rfile.read(int(self.headers.get("Content-Length", 0)))
