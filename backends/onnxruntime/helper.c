@@ -2,11 +2,15 @@
  * calls that on the pool's thread. */
 #include "onnxruntime/helper.h"
 
+#include "base/clock.h"
+#include "base/thread.h"
 #include "onnxruntime/writer.h"
 
-#include <pthread.h>
-
 #define CPUS 2
+
+/* A busy model starts its next run within this time. Woken in that gap, the thread would take on a
+ * share of the other run, and then have to take turns with the new one. */
+#define GAP_NS WK_MS
 
 struct wk_ort_helper {
     const wk_ort_engine *engine;
@@ -18,6 +22,7 @@ struct wk_ort_helper {
     pthread_mutex_t lock; /* for what follows */
     pthread_cond_t changed;
     unsigned runs;
+    uint64_t gap_end_ns; /* of the latest time that a CPU came free */
     bool has_task;
     pthread_t giver; /* of the task */
 };
@@ -28,8 +33,10 @@ static void end_task(wk_ort_helper *helper, bool waits)
     helper->engine->api.ReleaseValue(helper->values[0]);
     helper->values[0] = NULL;
     /* With a full queue the engine calls back on the giver's own thread, which has a run to do. */
-    while (waits && helper->runs >= CPUS && !pthread_equal(helper->giver, pthread_self()))
-        pthread_cond_wait(&helper->changed, &helper->lock);
+    waits &= !pthread_equal(helper->giver, pthread_self());
+    while (waits && (helper->runs >= CPUS || wk_now_ns() < helper->gap_end_ns))
+        wk_cond_wait_until(&helper->changed, &helper->lock,
+                           helper->runs >= CPUS ? WK_NEVER : helper->gap_end_ns);
     helper->has_task = false;
     pthread_cond_broadcast(&helper->changed);
     pthread_mutex_unlock(&helper->lock);
@@ -69,8 +76,10 @@ void wk_ort_helper_begin_run(wk_ort_helper *helper)
 void wk_ort_helper_end_run(wk_ort_helper *helper)
 {
     pthread_mutex_lock(&helper->lock);
-    if (--helper->runs == CPUS - 1)
+    if (--helper->runs == CPUS - 1) {
+        helper->gap_end_ns = wk_now_ns() + GAP_NS;
         pthread_cond_broadcast(&helper->changed);
+    }
     pthread_mutex_unlock(&helper->lock);
 }
 
@@ -97,8 +106,8 @@ wk_error *wk_ort_helper_new(const wk_ort_engine *engine, wk_ort_helper **out)
     wk_ort_helper *helper = malloc(sizeof *helper);
     if (!helper)
         return wk_error_no_memory();
-    *helper = (wk_ort_helper){
-        .engine = engine, .lock = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER};
+    *helper = (wk_ort_helper){.engine = engine, .lock = PTHREAD_MUTEX_INITIALIZER};
+    wk_cond_init(&helper->changed);
     OrtSessionOptions *options = NULL;
     wk_buf onnx = {0};
     wk_error *err = WK_ORT(engine, CreateSessionOptions(&options));
