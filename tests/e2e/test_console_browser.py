@@ -45,7 +45,7 @@ DROP = """(target, bytes) => {
     dataTransfer.items.add(new File([new Uint8Array(bytes)], "<i>dropped.png"));
     target.dispatchEvent(new DragEvent("drop", {dataTransfer, bubbles: true, cancelable: true}));
 }"""
-# After each reading, from the server of that letter: whether there seem to be several, and the rate.
+# After a reading from each letter's server: whether there seem to be several, and the rate.
 READ_FROM = """async (servers) => {
     const activity = new (await import("./activity.js")).Activity();
     const model = {name: "a", load_ns: 1, failures: 0, latencies: [], batches: []};
