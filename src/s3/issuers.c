@@ -18,8 +18,6 @@ static wk_error *ask(const wk_asker *asker, const wk_exchange *exchange, wk_str 
         wk_error *err = wk_http_exchange(asker->http, exchange, reply);
         if (!err && reply->status != 200)
             err = wk_reply_error(reply, secret);
-        if (reply->status / 100 == 4)
-            *asker->refused_s = reply->date_s;
         if (!err || err->code != WK_UNAVAILABLE ||
             !wk_http_pause(asker->http, asker->patience, tries))
             return err;
@@ -80,6 +78,8 @@ static wk_error *post_role(const wk_asker *asker, const wk_role *role, wk_str to
         url.failed || form.failed || headers.failed
             ? wk_error_no_memory()
             : ask(asker, &exchange, role->keys ? wk_buf_str(&role->keys->token) : token, &reply);
+    if (reply.status / 100 == 4)
+        *asker->refused_s = reply.date_s;
     if (!err)
         err = read_role(wk_buf_str(&reply.body),
                         role->token_file ? "a web identity" : "an assumed role", out);

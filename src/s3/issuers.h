@@ -10,7 +10,7 @@ typedef struct {
     const wk_patience *patience;
     wk_aws_settings *settings;
     int64_t now_s;
-    int64_t *refused_s; /* gets the date of a refusal, if that has one */
+    int64_t *refused_s; /* gets the date of a refusal by STS, if that has one */
 } wk_asker;
 
 typedef struct {
