@@ -1,5 +1,6 @@
 /* coding_job.h: runs coders on a loop without holding it up. All of a loop's jobs together get a
- * millisecond or two of each turn, and take turns at that. Thread: the loop's. */
+ * millisecond or two of each turn, and take turns at that. Only a few bulky ones are under way at
+ * once, which bounds their working memory. Thread: the loop's. */
 #pragma once
 
 #include "base/list.h"
@@ -9,6 +10,7 @@
 typedef struct wk_coding_job {
     wk_coder *coder; /* from wk_coding_job_start until it is finished or cancelled */
     bool is_ready;
+    bool has_place; /* among the bulky ones that are under way */
     void (*ready)(struct wk_coding_job *job);
     wk_list link;
 } wk_coding_job;

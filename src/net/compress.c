@@ -10,6 +10,7 @@
 
 #define INPUT_STEP ((size_t)32 << 10)
 #define OUTPUT_STEP ((size_t)128 << 10)
+#define SMALL_INPUT ((size_t)64 << 10)
 #define FIRST_CAPACITY ((size_t)2 << 10)
 #define MEMORY_LEVEL 8 /* zlib's default */
 
@@ -27,6 +28,7 @@ static const struct {
 struct wk_coder {
     wk_coding coding;
     bool compresses;
+    bool is_bulky;
     int level;
     size_t max_size;
 
@@ -56,8 +58,12 @@ static wk_coder *copy_of(const wk_coder *model)
 
 wk_coder *wk_compressor_new(wk_coding coding, int level, const wk_str *pieces, size_t count)
 {
+    size_t size = 0;
+    for (size_t i = 0; i < count; i++)
+        size += pieces[i].len;
     return copy_of(&(wk_coder){.coding = coding,
                                .compresses = true,
+                               .is_bulky = size > SMALL_INPUT,
                                .level = level,
                                .input = WK_STR(""),
                                .pieces = pieces,
@@ -172,9 +178,15 @@ static size_t effort_so_far(const wk_coder *self)
            self->end;
 }
 
+bool wk_coder_is_bulky(const wk_coder *coder)
+{
+    return coder->is_bulky;
+}
+
 bool wk_coder_run(wk_coder *coder, ptrdiff_t *effort)
 {
-    while (!coder->is_done && *effort > 0) {
+    bool goes_to_the_end = *effort > 0 && coder->compresses && !coder->is_bulky;
+    while (!coder->is_done && (*effort > 0 || goes_to_the_end)) {
         size_t before = effort_so_far(coder);
         coder->error = coder->compresses ? compress_some(coder) : decompress_some(coder);
         coder->is_done |= coder->error != NULL;

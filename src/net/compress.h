@@ -35,6 +35,10 @@ wk_coder *wk_compressor_new(wk_coding coding, int level, const wk_str *pieces, s
 wk_coder *wk_decompressor_new(wk_coding coding, wk_str input, size_t max_size,
                               size_t aligned_offset);
 
+/* Whether it keeps a compressor's working memory, about 256 KiB, between two runs. A small
+ * compressor finishes in the run that begins it, and a decompressor keeps a sixth of that. */
+bool wk_coder_is_bulky(const wk_coder *coder);
+
 /* Works until it has an outcome, and then returns true, or until *effort is used up. The unit of
  * effort is the time that a byte of decompressed output takes. */
 bool wk_coder_run(wk_coder *coder, ptrdiff_t *effort);

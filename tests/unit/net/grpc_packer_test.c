@@ -92,11 +92,56 @@ static void clearing_releases_what_waits(void **state)
     run(add_three_and_clear, "t");
 }
 
+static struct {
+    wk_grpc_packer packers[40];
+    size_t placed;
+    size_t finished;
+} crowd;
+
+static void count_finished(void *owner, const wk_grpc_reply *message, size_t size,
+                           bool is_compressed)
+{
+    (void)owner, (void)size;
+    crowd.finished += is_compressed;
+    message->release(message->object);
+}
+
+/* The last is small. One that is under way leaves, and one that is parked. */
+static void add_to_each(void *argument)
+{
+    (void)argument;
+    for (size_t i = 0; i < WK_COUNT_OF(crowd.packers); i++) {
+        wk_str piece = {zeros, i + 1 < WK_COUNT_OF(crowd.packers) ? 500000 : 5000};
+        wk_grpc_reply message = {&piece, 1, count_release, NULL};
+        wk_grpc_packer_init(&crowd.packers[i], WK_CODING_GZIP, 1, count_finished, NULL);
+        trial.is_refused |= !wk_grpc_packer_add(&crowd.packers[i], &message, piece.len);
+    }
+    wk_grpc_packer_clear(&crowd.packers[0]);
+    wk_grpc_packer_clear(&crowd.packers[30]);
+    for (size_t i = 0; i < WK_COUNT_OF(crowd.packers); i++)
+        crowd.placed += crowd.packers[i].job.has_place;
+}
+
+static void only_a_few_large_messages_are_compressed_at_once(void **state)
+{
+    (void)state;
+    memset(&trial, 0, sizeof trial);
+    wk_loops *loops;
+    assert_ok(wk_loops_new(1, NULL, &loops));
+    wk_loop_call(wk_loops_at(loops, 0), add_to_each, NULL);
+    wk_loops_free(loops);
+    assert_false(trial.is_refused);
+    assert_int_equal(crowd.placed, 16);
+    assert_int_equal(crowd.finished, WK_COUNT_OF(crowd.packers) - 2);
+    assert_int_equal(trial.released, WK_COUNT_OF(crowd.packers));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_large_message_holds_up_its_successors_but_not_the_loop),
         cmocka_unit_test(clearing_releases_what_waits),
+        cmocka_unit_test(only_a_few_large_messages_are_compressed_at_once),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
