@@ -257,9 +257,9 @@ static void on_result(void *owner, wk_result *result)
 
 /* ---- Requests ---- */
 
-static size_t backlog(void *rpc)
+static wk_backlog backlog(void *rpc)
 {
-    return wk_grpc_backlog(rpc);
+    return (wk_backlog){.unread = wk_grpc_backlog(rpc), .unpacked = wk_grpc_unpacked(rpc)};
 }
 
 static wk_error *throttle(const entry *e)

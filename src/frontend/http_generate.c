@@ -149,15 +149,15 @@ static void on_only_result(void *owner, wk_result *result)
 
 /* ---- generate_stream ---- */
 
-static size_t backlog(void *owner)
+static wk_backlog backlog(void *owner)
 {
-    return wk_exchange_backlog(((wk_http_generate *)owner)->exchange);
+    return (wk_backlog){.unread = wk_exchange_backlog(((wk_http_generate *)owner)->exchange)};
 }
 
 /* Fails if the reader has fallen too far behind. */
 static wk_error *check_backlog(wk_http_generate *self)
 {
-    size_t unread = backlog(self);
+    size_t unread = backlog(self).unread;
     wk_error *err = unread > wk_limits.stream_backlog
                         ? wk_errorf(WK_UNAVAILABLE, "the limit is %zu", wk_limits.stream_backlog)
                     : unread > FREE_BACKLOG ? wk_budget_check()

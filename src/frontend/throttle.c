@@ -9,16 +9,17 @@
 
 #define LOOK_NS (2 * WK_MS)
 
-/* For the responses that the loop has not come to yet. */
+/* For the responses that the loop has not come to yet, and again for those to be compressed. */
 #define MAX_IN_TRANSIT ((size_t)8 << 20)
 
 struct wk_throttle {
     /* The loop's. */
     wk_loop *loop;
-    size_t (*backlog)(void *owner); /* NULL once it is closed */
+    wk_backlog (*backlog)(void *owner); /* NULL once it is closed */
     void *owner;
     int call_count;
     bool is_behind; /* its calls are not among the eager ones */
+    bool reader_holds;
     wk_timer timer;
     size_t last_backlog;
     uint64_t looked_ns;
@@ -57,7 +58,7 @@ static void settle_credit(wk_throttle *throttle, size_t backlog, uint64_t now_ns
 {
     size_t taken = throttle->last_backlog - WK_MIN(backlog, throttle->last_backlog);
     int64_t earned_ns = (int64_t)(taken * (WK_SECOND / WK_THROTTLE_PACE));
-    int64_t spent_ns = throttle->is_holding ? (int64_t)(now_ns - throttle->looked_ns) : 0;
+    int64_t spent_ns = throttle->reader_holds ? (int64_t)(now_ns - throttle->looked_ns) : 0;
     throttle->credit_ns = WK_MIN(throttle->credit_ns + earned_ns - spent_ns, patience_ns(throttle));
     throttle->last_backlog = backlog;
     throttle->looked_ns = now_ns;
@@ -65,12 +66,13 @@ static void settle_credit(wk_throttle *throttle, size_t backlog, uint64_t now_ns
 
 static void look(wk_throttle *throttle, size_t arrived)
 {
-    size_t backlog = throttle->backlog ? throttle->backlog(throttle->owner) : 0;
+    wk_backlog backlog = throttle->backlog ? throttle->backlog(throttle->owner) : (wk_backlog){0};
     uint64_t now_ns = wk_loop_now_ns(throttle->loop);
     /* The calls of a closed stream are cancelled, so nobody waits for them. */
-    set_behind(throttle, backlog > WK_THROTTLE_BACKLOG || !throttle->backlog);
-    settle_credit(throttle, backlog, now_ns);
-    bool holds = backlog > WK_THROTTLE_BACKLOG && throttle->credit_ns > 0;
+    set_behind(throttle, backlog.unread > WK_THROTTLE_BACKLOG || !throttle->backlog);
+    settle_credit(throttle, backlog.unread, now_ns);
+    throttle->reader_holds = backlog.unread > WK_THROTTLE_BACKLOG && throttle->credit_ns > 0;
+    bool holds = throttle->reader_holds || backlog.unpacked > MAX_IN_TRANSIT;
     if (!holds)
         wk_timer_stop(throttle->loop, &throttle->timer);
     else if (!wk_timer_running(throttle->loop, &throttle->timer))
@@ -89,7 +91,7 @@ static void on_timer(wk_timer *timer)
     look(WK_CONTAINER_OF(timer, wk_throttle, timer), 0);
 }
 
-wk_throttle *wk_throttle_new(wk_loop *loop, size_t (*backlog)(void *owner), void *owner)
+wk_throttle *wk_throttle_new(wk_loop *loop, wk_backlog (*backlog)(void *owner), void *owner)
 {
     wk_throttle *throttle = malloc(sizeof *throttle);
     if (!throttle)

@@ -19,8 +19,13 @@
 
 typedef struct wk_throttle wk_throttle;
 
-/* backlog(owner) gives the bytes that wait for the reader. NULL without memory. */
-wk_throttle *wk_throttle_new(wk_loop *loop, size_t (*backlog)(void *owner), void *owner);
+typedef struct {
+    size_t unread;   /* bytes that wait for the reader */
+    size_t unpacked; /* and for the compressor, which holds the model at no cost to the reader */
+} wk_backlog;
+
+/* NULL without memory. */
+wk_throttle *wk_throttle_new(wk_loop *loop, wk_backlog (*backlog)(void *owner), void *owner);
 
 /* The owner is done: nothing waits any more, and backlog is not called again. Accepts NULL. */
 void wk_throttle_close(wk_throttle *throttle);

@@ -94,8 +94,13 @@ void wk_grpc_send(wk_grpc_call *call, const wk_grpc_reply *reply)
 
 size_t wk_grpc_backlog(const wk_grpc_call *call)
 {
-    const wk_grpc_state *state = WK_CONTAINER_OF(call, const wk_grpc_state, call);
-    return state->stream.outbox.size + (state->packer ? state->packer->backlog : 0);
+    return WK_CONTAINER_OF(call, const wk_grpc_state, call)->stream.outbox.size;
+}
+
+size_t wk_grpc_unpacked(const wk_grpc_call *call)
+{
+    const wk_grpc_packer *packer = WK_CONTAINER_OF(call, const wk_grpc_state, call)->packer;
+    return packer ? packer->backlog : 0;
 }
 
 /* Without memory the text is left out: the status alone still ends the call. */

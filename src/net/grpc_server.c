@@ -41,6 +41,11 @@ static WK_COLD void fail(wk_grpc_state *state, wk_grpc_status status, wk_error *
     wk_error_free(err);
 }
 
+static size_t unsent(const wk_grpc_state *state)
+{
+    return wk_grpc_backlog(&state->call) + wk_grpc_unpacked(&state->call);
+}
+
 static void reset(wk_grpc_state *state)
 {
     wk_grpc_packer_clear(state->packer);
@@ -54,7 +59,7 @@ static void on_deadline(wk_timer *timer)
     wk_visit_set_status(state->call.visit, WK_GRPC_DEADLINE_EXCEEDED);
     cancel(state);
     /* A status would have to wait behind output that the peer has not had. */
-    if (wk_grpc_backlog(&state->call))
+    if (unsent(state))
         reset(state);
     else if (!was_over)
         wk_grpc_finish(&state->call, WK_GRPC_DEADLINE_EXCEEDED, WK_STR("Deadline Exceeded"));
@@ -72,7 +77,7 @@ static WK_COLD void fail_unary(wk_grpc_state *state, const char *found)
 /* If not, arranges for on_wake once that may have changed. */
 static bool can_take_message(wk_grpc_state *state)
 {
-    if (wk_grpc_backlog(&state->call) < WK_GRPC_HIGH_WATER)
+    if (unsent(state) < WK_GRPC_HIGH_WATER)
         return !state->paused;
     state->stream.wake_below = WK_GRPC_HIGH_WATER / 2;
     return false;

@@ -83,9 +83,11 @@ void wk_grpc_finish(wk_grpc_call *call, wk_grpc_status status, wk_str text);
 /* Stops or resumes `message` and `end`. The peer is held back once its window is full. */
 void wk_grpc_pause(wk_grpc_call *call, bool paused);
 
-/* Bytes sent that wait to be compressed, or that the peer's window or the socket has had no room
- * for. */
+/* Bytes sent that the peer's window or the socket has had no room for. */
 size_t wk_grpc_backlog(const wk_grpc_call *call);
 
-/* As wk_grpc_finish, but drops the backlog, perhaps from the middle of a message on. */
+/* Bytes sent that wait to be compressed, and so are not yet in the backlog. */
+size_t wk_grpc_unpacked(const wk_grpc_call *call);
+
+/* As wk_grpc_finish, but drops both of those, perhaps from the middle of a message on. */
 void wk_grpc_cut_short(wk_grpc_call *call, wk_grpc_status status, wk_str text);

@@ -202,6 +202,14 @@ def test_a_reader_that_holds_a_model_back_misses_nothing_and_delays_no_other(ser
     assert values_of(call) == values
 
 
+def test_a_model_waits_for_the_compressor_and_its_reader_is_not_blamed(serve):
+    flags = ["--grpc-infer-response-compression-level=medium", "--stream-patience-ms=1"]
+    flags += [f"--max-body-memory={32 * MIB}", f"--max-stream-backlog={4 * MIB}"]
+    server, values = serve(repeat.model(width=MIB // 4), flags=flags), list(range(64))
+    replies = server.stub.ModelStreamInfer(iter([repeat.message(values)]), timeout=PATIENCE_S)
+    assert [repeat.value(reply) for reply in replies] == values
+
+
 def test_unread_responses_count_against_the_budget_for_bodies(serve):
     server = serve(repeat.model(width=MIB // 4), flags=[f"--max-body-memory={8 * MIB}"])
     size = 7 * MIB - MIB // 8  # a response counts in full until its last bytes are read
