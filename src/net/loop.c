@@ -376,7 +376,7 @@ static wk_error *start_loop(wk_loop *loop)
     loop->scratch = malloc(WK_LOOP_SCRATCH_SIZE);
     if (!loop->scratch)
         return wk_error_no_memory();
-    int failure = uv_loop_init(&loop->uv);
+    int failure = wk_watch_init_loop(&loop->uv);
     if (failure)
         return wk_errorf(WK_UNAVAILABLE, "%s", uv_strerror(failure));
     loop->has_uv = true;

@@ -8,6 +8,7 @@
 
 #include <semaphore.h>
 #include <string.h>
+#include <unistd.h>
 
 #define POSTERS 3
 #define POSTS 20000
@@ -232,21 +233,36 @@ static void timers_fire_in_order_and_never_early(void **state)
     }
 }
 
-static void survives_each_failed_allocation(void **state)
+/* Loops may start all the same, when the failure was one that watch.c keeps a reserve for. */
+static void fail_each_allocation(void)
 {
-    (void)state;
-    for (size_t i = 0;; i++) {
+    for (size_t i = 0, has_failed = true; has_failed; i++) {
         wk_loops *loops;
         fail_allocation(i);
         wk_error *err = wk_loops_new(2, NULL, &loops);
-        if (!allocation_failed()) {
-            assert_ok(err);
-            wk_loops_free(loops);
-            return;
+        has_failed = allocation_failed();
+        if (err && has_failed) {
+            assert_error(err, WK_UNAVAILABLE, "memory");
+            assert_null(loops);
+            continue;
         }
-        assert_error(err, WK_UNAVAILABLE, "memory");
-        assert_null(loops);
+        assert_ok(err);
+        wk_loops_await_callbacks(loops);
+        wk_loops_free(loops);
     }
+}
+
+/* Which call has to enlarge libuv's table of descriptors depends on their numbers. */
+static void survives_each_failed_allocation(void **state)
+{
+    (void)state;
+    int spacers[16];
+    for (size_t i = 0; i < WK_COUNT_OF(spacers); i++) {
+        fail_each_allocation();
+        spacers[i] = dup(STDERR_FILENO);
+    }
+    for (size_t i = 0; i < WK_COUNT_OF(spacers); i++)
+        close(spacers[i]);
 }
 
 int main(void)
