@@ -10,6 +10,7 @@
 #include "server.h"
 
 #include <fcntl.h>
+#include <inttypes.h>
 #include <limits.h>
 #include <math.h>
 #include <stdio.h>
@@ -73,13 +74,15 @@ static const char *fill(int which, wk_str content)
 /* Returns the size that the dense file should have had, or 0. */
 static uint64_t translate(const wk_ctr_network *network, uint64_t dense_size)
 {
-    static const char clue[] = " bytes; expected ";
+    /* It must open the message, since another error may quote these words from the network. */
+    char clue[PATH_MAX + 64];
+    snprintf(clue, sizeof clue, "'%s' has %" PRIu64 " bytes; expected ", paths[DENSE], dense_size);
     wk_signature ports = {0};
     wk_buf onnx = {0};
     FUZZ_CHECK(ftruncate(files[DENSE], (off_t)dense_size) == 0);
     wk_error *err = wk_ctr_translate(network, "m", paths[DENSE], &ports, &onnx);
-    const char *found = err ? strstr(err->message, clue) : NULL;
-    uint64_t wanted = found ? strtoull(found + strlen(clue), NULL, 10) : 0;
+    bool is_about_size = err && wk_str_starts(wk_str_of(err->message), wk_str_of(clue));
+    uint64_t wanted = is_about_size ? strtoull(err->message + strlen(clue), NULL, 10) : 0;
     if (fuzz_accepts(err)) {
         FUZZ_CHECK(wk_onnx_runs_straight(wk_buf_str(&onnx)));
         FUZZ_CHECK(ports.output_count == 1 && ports.outputs->dims[1] > 0);
