@@ -165,6 +165,18 @@ static bool inflate_into(reader *r, uint8_t *out, size_t size)
     return true;
 }
 
+static bool is_lower(int letter)
+{
+    return letter >= 'a' && letter <= 'z';
+}
+
+/* Four letters: the first in lower case, and the third in upper. */
+static bool may_be_skipped(const char *name)
+{
+    return is_lower(name[0]) && is_lower(name[1] | ' ') && name[2] >= 'A' && name[2] <= 'Z' &&
+           is_lower(name[3] | ' ');
+}
+
 /* The stream ends with the last row, and only chunks that a decoder may skip come before IEND. */
 static bool ends_well(reader *r, uint8_t *spare)
 {
@@ -172,7 +184,7 @@ static bool ends_well(reader *r, uint8_t *spare)
         return false;
     const char *name;
     for (wk_str data; take_chunk(r, &name, &data);) {
-        if (name[0] < 'a' || name[0] > 'z')
+        if (!may_be_skipped(name))
             return memcmp(name, "IEND", 4) == 0;
     }
     return false;
